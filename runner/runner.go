@@ -19,7 +19,6 @@ import (
 	"touba/air"
 	"touba/internal/diag"
 	"touba/manifest"
-	"touba/sandbox"
 	"touba/trace"
 )
 
@@ -135,7 +134,6 @@ func Run(ctx context.Context, o Options) *Result {
 	}
 	defer a.snapshots.Close()
 
-	go sandbox.Warm() // Opening the store mostly waits for the disk.
 	s, err := newSession(a.layout, &o, trace.NewRunID())
 	if err != nil {
 		return new(Result).fail(err)

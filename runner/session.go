@@ -90,7 +90,12 @@ func (s *session) execute(ctx context.Context, opening string, args []air.Value,
 	s.restoreGate()
 	budgets, widened, err := s.budgets(o.Limits)
 	s.recordOpening(opening, site, budgets)
-	if err := s.recorder.Sync(); err != nil {
+	opened := sync.OnceValue(s.recorder.Sync)
+	if opening == "run_started" && o.Observer.Started == nil {
+		// Nobody waits for this write, so the first sandbox is set up meanwhile. No handler
+		// or model is reached before a later Sync, which follows this one and shares its failure.
+		go func() { _ = opened() }() // It is asked again below.
+	} else if err := opened(); err != nil {
 		return new(Result).fail(err)
 	}
 	if o.Observer.Started != nil {
@@ -121,6 +126,9 @@ func (s *session) execute(ctx context.Context, opening string, args []air.Value,
 	}
 	endClock()
 	endWatch()
+	if err := opened(); err != nil {
+		return new(Result).fail(err)
+	}
 	return s.finish(execution, err)
 }
 

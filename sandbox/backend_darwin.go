@@ -51,5 +51,3 @@ func prepareConfined(p Policy) (_ *launch, err error) {
 	}
 	return l, nil
 }
-
-func warmBackend() {}

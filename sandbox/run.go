@@ -21,16 +21,6 @@ func Check(p Policy) error {
 	return err
 }
 
-// Warm does ahead of time what the first launch of a program would otherwise
-// wait for. It is never needed, and starts no command.
-func Warm() {
-	// The os package tries out the kernel's process handles at their first use.
-	if self, err := os.FindProcess(os.Getpid()); err == nil {
-		_ = self.Release()
-	}
-	warmBackend()
-}
-
 // Run starts the policy's command and waits until its whole tree has ended.
 // An error means that the command never started. If ctx ends first, that error
 // is its cause; if ctx ends later, the result's Ending is [Cancelled].

@@ -30,8 +30,6 @@ var theSpawner = sync.OnceValue(func() *spawner {
 	return s
 })
 
-func warmBackend() { theSpawner() }
-
 func (s *spawner) do(job func()) {
 	done := make(chan struct{})
 	s.jobs <- func() {

@@ -12,5 +12,3 @@ func prepareConfined(Policy) (*launch, error) {
 	return nil, diag.Errorf(codeUnsupportedPlatform, "there is no sandbox for %s", runtime.GOOS).
 		Hintf("run handlers on Linux")
 }
-
-func warmBackend() {}
