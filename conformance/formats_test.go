@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"database/sql"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"regexp"
@@ -88,12 +87,7 @@ func post(ts *testscript.TestScript, path, body string, headers map[string]strin
 	for name, value := range headers {
 		request.Header.Set(name, value)
 	}
-	response, err := http.DefaultClient.Do(request)
-	ts.Check(err)
-	defer response.Body.Close()
-	reply, err := io.ReadAll(response.Body)
-	ts.Check(err)
-	fmt.Fprintf(ts.Stdout(), "%d %s", response.StatusCode, reply)
+	testbin.Send(ts, request)
 }
 
 func editDatabase(ts *testscript.TestScript, args []string) {

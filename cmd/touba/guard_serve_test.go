@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -87,10 +86,5 @@ func postToGuard(ts *testscript.TestScript, path, body string) {
 	if token := ts.Getenv("BEARER"); token != "" {
 		request.Header.Set("Authorization", "Bearer "+token)
 	}
-	response, err := http.DefaultClient.Do(request)
-	ts.Check(err)
-	defer response.Body.Close()
-	reply, err := io.ReadAll(response.Body)
-	ts.Check(err)
-	fmt.Fprintf(ts.Stdout(), "%d %s", response.StatusCode, reply)
+	testbin.Send(ts, request)
 }

@@ -2,6 +2,9 @@ package testbin
 
 import (
 	"errors"
+	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -82,6 +85,16 @@ func needs(ts *testscript.TestScript, _ bool, args []string) {
 			NeedProgram(t, name)
 		}
 	}
+}
+
+// Send makes a request for a script's command, and prints the status and the body of the reply.
+func Send(ts *testscript.TestScript, request *http.Request) {
+	response, err := http.DefaultClient.Do(request)
+	ts.Check(err)
+	defer response.Body.Close()
+	reply, err := io.ReadAll(response.Body)
+	ts.Check(err)
+	fmt.Fprintf(ts.Stdout(), "%d %s", response.StatusCode, reply)
 }
 
 type testKey struct{}
