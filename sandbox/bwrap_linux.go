@@ -132,9 +132,8 @@ func (r *root) addView(v *view, workDir string) error {
 func (r *root) addNames(v *view, p Policy) error {
 	hosts := "127.0.0.1 localhost sandbox\n"
 	for _, f := range p.Forwards {
-		// A client that checks a certificate must connect by the server's name.
-		if _, isAddress := f.To.address(); !isAddress && f.To.name() != "localhost" {
-			hosts += "127.0.0.1 " + f.To.name() + "\n"
+		if name := f.serverName(); name != "" {
+			hosts += "127.0.0.1 " + name + "\n"
 		}
 	}
 	for _, file := range [][2]string{{"/etc/passwd", "nobody:x:" + nobody + ":" + nobody + "::/tmp:/bin/sh\n"}, {"/etc/hosts", hosts}} {

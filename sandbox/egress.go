@@ -60,7 +60,7 @@ func (p Policy) reachable(address netip.Addr) bool {
 // decide is the whole decision on a connection. A name that is not listed is
 // never looked up, since the question alone would carry data out.
 func (p Policy) decide(ctx context.Context, c Connection, resolve func(context.Context, string) ([]netip.Addr, error)) Connection {
-	if c.Via != viaForward && !slices.ContainsFunc(p.Hosts, func(listed Endpoint) bool { return listed.covers(c.To) }) {
+	if c.Via != viaForward && !p.lists(c.To) {
 		c.Refusal = HostNotListed
 		return c
 	}
@@ -82,6 +82,10 @@ func (p Policy) decide(ctx context.Context, c Connection, resolve func(context.C
 		c.Addresses, c.Refusal = found, AddressNotPublic
 	}
 	return c
+}
+
+func (p Policy) lists(asked Endpoint) bool {
+	return slices.ContainsFunc(p.Hosts, func(listed Endpoint) bool { return listed.covers(asked) })
 }
 
 func (p Policy) proxied() bool { return len(p.Hosts)+len(p.Forwards) > 0 }
@@ -132,6 +136,9 @@ func (p Policy) proxyEnv(authority string) []string {
 	for _, f := range p.Forwards {
 		port := ":" + strconv.Itoa(int(f.Port))
 		direct = append(direct, "127.0.0.1"+port, "localhost"+port)
+		if name := f.serverName(); name != "" && !p.lists(Endpoint{name, f.Port}) {
+			direct = append(direct, name+port)
+		}
 	}
 	if len(direct) > 0 {
 		set("NO_PROXY", strings.Join(direct, ","))

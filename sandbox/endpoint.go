@@ -66,6 +66,15 @@ func (e Endpoint) String() string { return net.JoinHostPort(e.Host, strconv.Itoa
 
 func (f Forward) String() string { return strconv.Itoa(int(f.Port)) + " -> " + f.To.String() }
 
+// serverName returns the name that leads to the forward beside localhost, or "".
+// A client that checks a certificate must connect by the server's name.
+func (f Forward) serverName() string {
+	if _, isAddress := f.To.address(); isAddress || f.To.name() == "localhost" {
+		return ""
+	}
+	return f.To.name()
+}
+
 // address returns the host, if it is an address and not a name.
 func (e Endpoint) address() (netip.Addr, bool) {
 	address, err := netip.ParseAddr(e.Host)

@@ -274,8 +274,21 @@ func TestAForwardAnswersToItsServersName(t *testing.T) {
 			return []netip.Addr{netip.MustParseAddr("192.0.2.1")}, nil
 		},
 		func(context.Context, netip.AddrPort) (net.Conn, error) { return net.Dial("tcp", "127.0.0.1:"+port) })
-	if got := output(t, policy, call); got != "served" {
-		t.Errorf("the handler gets %q", got)
+	var asked sandbox.Connection
+	call.Connecting = func(c sandbox.Connection) error { asked = c; return nil }
+	// Beside hosts the client knows a proxy, which it must use only for a name and port that they list.
+	for _, c := range []struct {
+		hosts []sandbox.Endpoint
+		want  string
+	}{
+		{nil, "forward db.example:80"},
+		{[]sandbox.Endpoint{{Host: "api.example", Port: 443}}, "forward db.example:80"},
+		{[]sandbox.Endpoint{{Host: "db.example", Port: 8080}}, "http db.example:8080"},
+	} {
+		policy.Hosts = c.hosts
+		if got := output(t, policy, call); got != "served" || asked.Via+" "+asked.To.String() != c.want {
+			t.Errorf("beside %v the handler gets %q by %+v, want %s", c.hosts, got, asked, c.want)
+		}
 	}
 }
 
