@@ -114,6 +114,10 @@ func (s *seatbelt) addNetwork(p Policy, proxyPort int) {
 	if proxyPort != 0 {
 		fmt.Fprintf(&s.profile, "(allow network-outbound (remote tcp \"localhost:%d\"))\n", proxyPort)
 	}
+	// Making a Unix socket is an operation of its own, and connects it to nothing. The resolver is behind one.
+	if p.Network || len(p.Sockets) > 0 {
+		s.profile.WriteString("(allow system-socket (socket-domain AF_UNIX))\n")
+	}
 	if !p.Network {
 		return
 	}

@@ -87,6 +87,7 @@ func TestSeatbeltAddsOnlyEachGrantsRules(t *testing.T) {
 	}
 	defer l.Close()
 	const trust = `(allow file-read-data (subpath "/private/etc/ssl")`
+	const unixSocket = "(allow system-socket (socket-domain AF_UNIX))"
 	for _, c := range []struct {
 		grant     func(*Policy)
 		proxyPort int
@@ -95,11 +96,11 @@ func TestSeatbeltAddsOnlyEachGrantsRules(t *testing.T) {
 		{func(p *Policy) { p.Read = []string{dir + "/data"} }, 0, []string{`(allow file-read-data (subpath "PROJECT/data"))`}},
 		{func(p *Policy) { p.Read = []string{dir + `/a") (allow default) ("\`} }, 0, []string{`(allow file-read-data (subpath "PROJECT/a\") (allow default) (\"\\"))`}},
 		{func(p *Policy) { p.Write = []string{dir + "/out"} }, 0, []string{`(allow file-write* (require-all (subpath "PROJECT/out") (require-any (vnode-type REGULAR-FILE) (vnode-type DIRECTORY))))`}},
-		{func(p *Policy) { p.Sockets = []string{dir + "/data/s"} }, 0, []string{`(allow network-outbound (remote unix-socket (path-literal "PROJECT/data/s")))`}},
+		{func(p *Policy) { p.Sockets = []string{dir + "/data/s"} }, 0, []string{unixSocket, `(allow network-outbound (remote unix-socket (path-literal "PROJECT/data/s")))`}},
 		{func(p *Policy) { p.Hosts = endpoints(t, "api.example:443") }, 4000, []string{trust, `(allow network-outbound (remote tcp "localhost:4000"))`}},
 		{func(p *Policy) { p.Process = true }, 0, []string{"(allow file-read-data file-map-executable (subpath", "(allow process-fork)", "(allow process-exec (subpath"}},
 		{func(p *Policy) { p.Network = true }, 0, []string{
-			trust, `(allow network-outbound (remote unix-socket (path-literal "/private/var/run/mDNSResponder")))`, `(allow mach-lookup (global-name "com.apple.trustd.agent"))`,
+			trust, unixSocket, `(allow network-outbound (remote unix-socket (path-literal "/private/var/run/mDNSResponder")))`, `(allow mach-lookup (global-name "com.apple.trustd.agent"))`,
 			`(allow network-outbound (remote ip "*:*"))`, `(allow network-bind network-inbound (local ip "*:*"))`, `(allow file-read-data (subpath "/private/etc/hosts")`,
 		}},
 	} {
