@@ -92,7 +92,7 @@ func BenchmarkSandboxTenThousandCalls(b *testing.B) {
 	}
 
 	// A sample may fall within a call or between two, so the most of each tenth is compared.
-	for name, slack := range map[string]float64{"MiB": 4, "descriptors": 8, "threads": 4, "children": 0} {
+	for name, slack := range map[string]float64{"MiB": 4, "descriptors": 8, "threads": 4, "children": 0, "processes": 4} {
 		all := samples[name]
 		tenth := len(all) / 10
 		early, late := slices.Max(all[tenth:2*tenth]), slices.Max(all[9*tenth:])
@@ -113,6 +113,8 @@ func useOfProcess(pid string) map[string]float64 {
 	descriptors, _ := os.ReadDir("/proc/" + pid + "/fd")
 	use := map[string]float64{"MiB": status(pid, "VmRSS") / 1024, "threads": status(pid, "Threads"), "descriptors": float64(len(descriptors)), "children": 0}
 	others, _ := filepath.Glob("/proc/[0-9]*")
+	// An orphan is nobody's child, and shows only in the machine's count.
+	use["processes"] = float64(len(others))
 	for _, other := range others {
 		if strconv.Itoa(int(status(filepath.Base(other), "PPid"))) == pid {
 			use["children"]++
