@@ -109,6 +109,7 @@ func TestEditedDocumentIsRefused(t *testing.T) {
 		{stop, `{"kind":"stop","node":11`, "node 11 is repeated"},
 		{`{"kind":"give","node":6`, `{"kind":"show","node":6`, "may have no effect"},
 		{`"into":"answer"`, `"into":"codes"`, "bound twice"},
+		{`"into":"sent","var":"code"`, `"into":"sent","var":"codes"`, "bound twice"},
 		{`"name":"answer"`, `"name":"verdict"`, "not bound here"},
 		{`"max_concurrency":2`, `"max_concurrency":11`, "is above"},
 		{`{"name":"rejected"`, `{"name":"approved"`, "no branches but"},

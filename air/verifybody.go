@@ -145,6 +145,8 @@ func (b bodyVerifier) statement(s *Stmt, depth int) error {
 		return fmt.Errorf("node %d is repeated", s.Node)
 	case impure && b.owner.Ref.Kind() == KindFunction:
 		return errors.New("a function may have no effect")
+	case b.visible[s.Var]:
+		return fmt.Errorf("the name %q is bound twice", s.Var)
 	case s.MaxConcurrency > s.MaxItems:
 		return errors.New(`"max_concurrency" is above "max_items"`)
 	case s.Kind == StmtApprove && slices.ContainsFunc(s.Cases, func(c Case) bool { return c.Name != "rejected" && c.Name != "expired" }):

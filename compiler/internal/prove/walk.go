@@ -105,9 +105,9 @@ func (w *walker) block(body []*air.Stmt, around *value) {
 
 func (w *walker) statement(s *air.Stmt, around *value) {
 	at, v := w.at(s.At), w.expression(s.Value)
+	// No variable hides a name, so its label may stay. That of a `parallel` can share its name with the result.
 	if s.Var != "" {
 		w.locals[s.Var] = v.as(computed, at, "", s.Var)
-		defer delete(w.locals, s.Var)
 	}
 	switch s.Kind {
 	case air.StmtBind:
