@@ -276,7 +276,7 @@ func (s *session) approveCall(call *gate.Call, b *manifest.Binding, rulings []ga
 			return err
 		}
 		if d.Verdict != approved {
-			return &interp.Stop{Reason: "human_approval_" + d.Verdict, Site: call.Site}
+			return d.stop(call)
 		}
 		events = append(events, r.event("", trace.Payload{"subject_ref": d.Signer}))
 	}
@@ -285,6 +285,36 @@ func (s *session) approveCall(call *gate.Call, b *manifest.Binding, rulings []ga
 		s.record(e)
 	}
 	return nil
+}
+
+// alreadyRefused stops the run at a call for which any request was rejected or has expired.
+// The gate may no longer ask: a gap can close during a pause, and an earlier check can fail.
+func (s *session) alreadyRefused(call *gate.Call) error {
+	for key := range s.journal {
+		id, isDecision := strings.CutPrefix(key, decisionKey)
+		if !isDecision {
+			continue
+		}
+		d, err := recall[decision](s.journal, key)
+		if err != nil {
+			return err
+		}
+		if d.Verdict != rejected && d.Verdict != expired {
+			continue
+		}
+		r, err := recall[request](s.journal, requestKey+id)
+		if r == nil {
+			return cmp.Or(err, journalEdited("it lacks the request %.40q", id))
+		}
+		if r.Path == call.Path {
+			return d.stop(call)
+		}
+	}
+	return nil
+}
+
+func (d *decision) stop(call *gate.Call) error {
+	return &interp.Stop{Reason: "human_approval_" + d.Verdict, Site: call.Site}
 }
 
 // stillWaiting spares a call whose approval is still open a second way through the gate.
@@ -316,7 +346,7 @@ func (s *session) settleUnknown(call *gate.Call, authorities []string) (air.Valu
 	case d.Verdict == approved:
 		return nil, nil
 	case d.Verdict != answered:
-		return nil, &interp.Stop{Reason: "human_approval_" + d.Verdict, Site: call.Site}
+		return nil, d.stop(call)
 	}
 	outcome, err := s.replayCall(call, &callEntry{Value: d.Answer})
 	return outcome.Value, err
