@@ -153,7 +153,7 @@ func (f *frame) runBranches(callee *procedure, branches []branch, concurrency in
 			if b.err == nil {
 				b.err = checkSize(int(size.Add(int64(air.Size(b.gave.Value)))))
 			}
-			if b.err != nil && f.guarded() {
+			if b.err != nil && f.guard != nil {
 				b.gave, b.err = result{}, own.failed(b.err, at)
 			}
 			if own.seen != nil {
@@ -184,15 +184,28 @@ func (f *frame) runBranches(callee *procedure, branches []branch, concurrency in
 // outlasts reports whether the other branches go on to their ends in spite of one's error.
 func (f *frame) outlasts(err error) bool { return f.guarded() && catchable(err) }
 
+// finality ranks errors by how little can follow them: a fallback, then a model's next step, then nothing.
+func (f *frame) finality(err error) int {
+	switch {
+	case err == nil:
+		return 0
+	case f.guard != nil && catchable(err):
+		return 1
+	case f.agent != nil && blocked(err) != nil:
+		return 2
+	}
+	return 3
+}
+
 func paused(err error) bool {
 	_, is := errors.AsType[*Pause](err)
 	return is
 }
 
 // gather passes on the branches' messages and returns their values, both in
-// the order of the list. The error is that of the first branch that failed or
-// stopped, or else a pause for all that wait. An unknown outcome is settled first.
-// An error that the others outlast comes last, so that catching it hides nothing of theirs.
+// the order of the list. The error is the first of the most final ones, so that going on
+// from one hides no stop or failure of another branch; or else a pause for all that wait.
+// That pause comes first if an outcome is unknown, or if the others outlast the error.
 func (f *frame) gather(branches []branch) (values []air.Value, err error) {
 	values = make([]air.Value, len(branches))
 	var waiting *Pause
@@ -204,7 +217,7 @@ func (f *frame) gather(branches []branch) (values []air.Value, err error) {
 			waiting = cmp.Or(waiting, new(Pause))
 			waiting.Requests = append(waiting.Requests, pause.Requests...)
 			waiting.Unknown = waiting.Unknown || pause.Unknown
-		} else if err == nil || b.err != nil && f.outlasts(err) && !f.outlasts(b.err) {
+		} else if f.finality(b.err) > f.finality(err) {
 			err = b.err
 		}
 	}
