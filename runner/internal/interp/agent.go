@@ -198,7 +198,7 @@ func (a *invocation) carryOut(action provider.Action, o *provider.Observation) e
 	if problem := blocked(err); problem != nil {
 		// The refusal may depend on a reference, or on anything that a skill saw before it.
 		a.outer = a.outer.and(seen)
-		o.Refusal = a.explainBlock(problem)
+		o.Refusal = a.explainBlock(problem, action.Value)
 		a.note("agent_capability_blocked", trace.Payload{"target_ref": action.Target, "code": problem.Code})
 	} else if err != nil {
 		return err

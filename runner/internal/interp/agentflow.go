@@ -53,14 +53,28 @@ func (a *invocation) readable(callee *procedure) bool { return callee.Gives != "
 var quotedText = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
 
 // explainBlock tells the model why a call was not made, and what it can still do.
-func (a *invocation) explainBlock(problem *diag.Diagnostic) string {
+//
+// A label keeps the names of its readers through a sanitizer, though they may come from untrusted
+// or restricted data. So only a name that the model already has, or that the source has, is quoted.
+func (a *invocation) explainBlock(problem *diag.Diagnostic, arguments any) string {
+	known := []any{arguments, a.request.Inputs}
+	for _, turn := range a.request.Turns {
+		for _, o := range turn.Observations {
+			known = append(known, o.Arguments, o.Value)
+		}
+	}
+	for _, c := range a.source.Callables {
+		known = append(known, c.Flow)
+	}
+	quotable := canonical(known)
 	reasons := []string{problem.Message}
 	for _, note := range problem.Notes {
-		// A reader that a note quotes may be a value which the model must not be shown.
-		if a.request.Opaque {
-			note.Message = quotedText.ReplaceAllString(note.Message, "a hidden name")
-		}
-		reasons = append(reasons, note.Message)
+		reasons = append(reasons, quotedText.ReplaceAllStringFunc(note.Message, func(name string) string {
+			if a.request.Opaque || !strings.Contains(quotable, name) {
+				return "a hidden name"
+			}
+			return name
+		}))
 	}
 	return "Blocked: " + strings.Join(reasons, "; ") + ". Remedies: " + problem.Hint +
 		". What you have read restricts every later call of yours. If no allowed call does the job, put your draft in your final answer, for your caller to send."

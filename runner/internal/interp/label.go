@@ -201,10 +201,10 @@ func (f *frame) fromPerson(shown *mark, at site) *mark {
 // inputMarks returns the marks of the entry's arguments.
 func (p *Program) inputMarks(entry *procedure, args []air.Value) ([]*mark, error) {
 	marks := make([]*mark, len(entry.Takes))
+	if !p.checked {
+		return marks, nil
+	}
 	for i, param := range entry.Takes {
-		if !p.checked {
-			break
-		}
 		label, err := p.source.InputLabel(entry.Callable, param.Name, entry.ReadersIn(args))
 		if err != nil {
 			return nil, err
