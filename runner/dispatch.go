@@ -168,7 +168,7 @@ func (s *server) startQueued(t *trigger) error {
 // runEvent starts an event's run. If the project is not admitted, the event stays in the queue.
 func (s *server) runEvent(t *trigger, e inbox.Event) *Result {
 	o := &Options{
-		Entry: string(t.Runs), Inputs: e.Arguments, Timeout: t.timeout, Trust: s.Trust,
+		Entry: string(t.Runs), Inputs: t.withLiterals(e.Arguments), Timeout: t.timeout, Trust: s.Trust,
 		service:   &service{event: &triggerEvent{t.Ref, e.ID}, closing: s.closing},
 		triggered: true,
 		// If this fails, the next look at the queue finds the run and tries again.

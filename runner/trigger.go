@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json"
+
 	"touba/air"
 	"touba/internal/diag"
 	"touba/manifest"
@@ -147,4 +149,19 @@ func (t *trigger) arguments(a *admission, payload any) ([]byte, *diag.Diagnostic
 		return nil, diag.Errorf(codeSecretInTrigger, "the event holds the value of the secret %s", handle).Hintf("send it without the value, and replace the secret")
 	}
 	return encode(inputs), nil
+}
+
+// withLiterals gives a queued event the literals that its trigger has now. The program may have changed
+// since the event was accepted, and an input that no payload fills any more is labelled as trusted.
+func (t *trigger) withLiterals(arguments []byte) []byte {
+	var inputs map[string]any
+	if json.Unmarshal(arguments, &inputs) != nil || inputs == nil {
+		return arguments // Admission says what is wrong.
+	}
+	for _, arg := range t.Args {
+		if arg.Value.Op != air.OpPayload {
+			inputs[arg.Name] = arg.Value.Value
+		}
+	}
+	return encode(inputs)
 }
