@@ -99,6 +99,9 @@ func (s *session) reopen() (trace.Run, error) {
 		s.journal, err = s.store.Journal(id, "")
 	}
 	if err == nil {
+		err = s.checkJournalVersion()
+	}
+	if err == nil {
 		s.recorder, err = s.store.Continue(id)
 	}
 	if err != nil {
@@ -121,6 +124,18 @@ func (s *session) reopen() (trace.Run, error) {
 	return run, s.loadOrigin()
 }
 
+// checkJournalVersion reads the version alone, since a newer journal may differ in all else, its digest too.
+func (s *session) checkJournalVersion() error {
+	start, err := recall[struct {
+		Version int `json:"journal_version"`
+	}](s.journal, originKey)
+	if start != nil && start.Version != journalVersion {
+		return diag.Errorf(codeIncompatible, "the journal of %s has version %d, and this touba reads version %d", s.result.RunID, start.Version, journalVersion).
+			Hintf("a newer touba wrote it: upgrade")
+	}
+	return err
+}
+
 func (s *session) loadOrigin() error {
 	start, err := recall[origin](s.journal, originKey)
 	switch {
@@ -129,9 +144,6 @@ func (s *session) loadOrigin() error {
 	case start == nil:
 		return diag.Errorf(codeIncompatible, "%s has no journal to go on from: its inputs were refused, or held a secret", s.result.RunID).
 			Hintf("start it again; `touba cancel` ends this one")
-	case start.Version != journalVersion:
-		return diag.Errorf(codeIncompatible, "the journal of %s has version %d, and this touba reads version %d", s.result.RunID, start.Version, journalVersion).
-			Hintf("a newer touba wrote it: upgrade")
 	}
 	s.origin = *start
 	spent, err := recall[int64](s.journal, clockKey)

@@ -145,19 +145,37 @@ func TestRacingResumesApproveOneCall(t *testing.T) {
 	p.same("log", p.read("out/log"), "Pay all\n")
 }
 
-func TestAnEditedJournalIsRefused(t *testing.T) {
-	p := newProject(t)
-	run := p.begin("run", "--entry", "Pay", "--input", "word=ten").ends(3, "human_approval_pending").Run
+func (p *project) editOrigin(old, replacement string) {
+	p.Helper()
 	db, err := sql.Open("sqlite", p.path(".touba/traces.sqlite"))
 	p.check(err)
 	defer db.Close()
-	swap := func(old, replacement string) {
-		_, err := db.Exec("UPDATE journal SET entry = CAST(replace(CAST(entry AS TEXT), ?, ?) AS BLOB) WHERE key = 'origin'", old, replacement)
-		p.check(err)
-	}
-	swap(`"ten"`, `"a million"`)
+	_, err = db.Exec("UPDATE journal SET entry = CAST(replace(CAST(entry AS TEXT), ?, ?) AS BLOB) WHERE key = 'origin'", old, replacement)
+	p.check(err)
+}
+
+func TestANewerJournalIsRefused(t *testing.T) {
+	p := newProject(t)
+	run := p.begin("run", "--entry", "Pay", "--input", "word=ten").ends(3, "human_approval_pending").Run
+	before := p.must("trace", run, "--json")
+	// A later version may give a key another type.
+	const ours, newer = `"journal_version":1,"entry_ref":`, `"journal_version":2,"entry_ref":[],"new":`
+	p.editOrigin(ours, newer)
+	o := p.begin("resume", run, "--approve").ends(1, "HumanApprovalCheckpointIncompatible")
+	p.same("the version and the way out", strings.Contains(o.printed, "has version 2") && strings.Contains(o.printed, "upgrade"), true)
+	p.same("the trace", p.must("trace", run, "--json"), before)
+	p.same("log", p.read("out/log"), "")
+	p.editOrigin(newer, ours)
+	p.begin("resume", run, "--approve").ends(0, "completed")
+	p.same("log", p.read("out/log"), "Pay ten\n")
+}
+
+func TestAnEditedJournalIsRefused(t *testing.T) {
+	p := newProject(t)
+	run := p.begin("run", "--entry", "Pay", "--input", "word=ten").ends(3, "human_approval_pending").Run
+	p.editOrigin(`"ten"`, `"a million"`)
 	p.begin("resume", run, "--approve").ends(1, "HumanApprovalCheckpointIntegrityMismatch")
-	swap(`"a million"`, `"ten"`)
+	p.editOrigin(`"a million"`, `"ten"`)
 	p.begin("resume", run, "--approve").ends(0, "completed")
 	p.same("log", p.read("out/log"), "Pay ten\n")
 }
