@@ -112,9 +112,6 @@ func (l *List) Items() []Value { return l.items }
 // Value returns the value, or nil if it is absent.
 func (o *Optional) Value() Value { return o.value }
 
-// Decl returns the record's declaration.
-func (r *Record) Decl() *TypeDecl { return r.decl }
-
 // Fields returns the values in the declaration's order. The caller must not change them.
 func (r *Record) Fields() []Value { return r.fields }
 
