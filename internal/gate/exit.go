@@ -19,25 +19,25 @@ import (
 
 // How Python, Node, Go and C word the errors that the sandbox causes.
 var (
-	moduleMissing = wording(`No module named '([^']*)'|Cannot find (?:module|package) '([^']*)'`)
-	sdkName       = wording(`touba_sdk|@touba/sdk`)
-	absent        = wording(`(?i)no such file or directory|\bENOENT`)
-	readOnly      = wording(`(?i)read-only file system|\bEROFS`)
-	forbidden     = wording(`(?i)operation not permitted|\bEPERM\b`)
-	denied        = wording(`(?i)permission denied|\bEACCES\b`)
-	unresolved    = wording(`(?i)failure in name resolution|EAI_AGAIN|network is unreachable|ENETUNREACH`)
-	unanswered    = wording(`(?i)connection refused|ECONNREFUSED|name or service not known|\bENOTFOUND|could not translate host name|dial udp`)
-	outOfMemory   = wording(`(?m)^\S*MemoryError|(?i:out of memory|cannot allocate memory|\bENOMEM|bad_alloc|buffer allocation failed)`)
-	outOfSpace    = wording(`(?i)no space left on device|\bENOSPC`)
-	notOnPath     = wording(`executable file not found in \$PATH`)
-	aboutUnix     = wording(`AF_UNIX|dial unix|\.sock(['":]|$)|\.s\.PGSQL`)
-	aboutNetwork  = wording(`(?i)socket|connect|urlopen|dial |listen`)
-	aboutProcess  = wording(`(?i)subprocess|spawn|fork|exec`)
-	pathLike      = wording(`'([^']+)'|"([^"]+)"|(\S+): `)
+	moduleMissing = lazyRegexp(`No module named '([^']*)'|Cannot find (?:module|package) '([^']*)'`)
+	sdkName       = lazyRegexp(`touba_sdk|@touba/sdk`)
+	absent        = lazyRegexp(`(?i)no such file or directory|\bENOENT`)
+	readOnly      = lazyRegexp(`(?i)read-only file system|\bEROFS`)
+	forbidden     = lazyRegexp(`(?i)operation not permitted|\bEPERM\b`)
+	denied        = lazyRegexp(`(?i)permission denied|\bEACCES\b`)
+	unresolved    = lazyRegexp(`(?i)failure in name resolution|EAI_AGAIN|network is unreachable|ENETUNREACH`)
+	unanswered    = lazyRegexp(`(?i)connection refused|ECONNREFUSED|name or service not known|\bENOTFOUND|could not translate host name|dial udp`)
+	outOfMemory   = lazyRegexp(`(?m)^\S*MemoryError|(?i:out of memory|cannot allocate memory|\bENOMEM|bad_alloc|buffer allocation failed)`)
+	outOfSpace    = lazyRegexp(`(?i)no space left on device|\bENOSPC`)
+	notOnPath     = lazyRegexp(`executable file not found in \$PATH`)
+	aboutUnix     = lazyRegexp(`AF_UNIX|dial unix|\.sock(['":]|$)|\.s\.PGSQL`)
+	aboutNetwork  = lazyRegexp(`(?i)socket|connect|urlopen|dial |listen`)
+	aboutProcess  = lazyRegexp(`(?i)subprocess|spawn|fork|exec`)
+	pathLike      = lazyRegexp(`'([^']+)'|"([^"]+)"|(\S+): `)
 )
 
-// wording compiles a pattern on first use, which a run that succeeds never comes to.
-func wording(pattern string) func() *regexp.Regexp {
+// lazyRegexp compiles a pattern on first use, which most runs never come to.
+func lazyRegexp(pattern string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
 }
 

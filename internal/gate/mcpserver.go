@@ -119,7 +119,7 @@ func (p *passage) serverEnvironment(name string) (env []string, err error) {
 	settings := p.Manifest.Servers[name].Env
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
 		at := p.Manifest.Place("mcp_servers", name, "env", key)
-		if slices.Contains(obeyedNames, key) || slices.ContainsFunc(obeyedPrefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) {
+		if obeyed(key) {
 			return nil, diag.Errorf(codeEnvironmentInvalid, "%s is a variable that changes how a process runs", key).At(at).Hintf(`remove it from "env"`)
 		}
 		if handle := p.Secrets.Find(settings[key]); handle != "" {

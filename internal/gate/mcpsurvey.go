@@ -2,8 +2,6 @@ package gate
 
 import (
 	"context"
-	"regexp"
-	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
@@ -18,7 +16,7 @@ const (
 )
 
 // itemName is what MCP allows a tool to be called. It holds for prompts too, so that a policy can spell each.
-var itemName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9_.-]{1,128}$`) })
+var itemName = lazyRegexp(`^[A-Za-z0-9_.-]{1,128}$`)
 
 // survey asks a server for all that it offers.
 func (s *server) survey(ctx context.Context) (*mcpdef.Server, error) {

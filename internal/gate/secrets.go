@@ -55,13 +55,18 @@ func (p *passage) resolveSecrets() error {
 // interpreter obeys is refused, since its value could choose code that no lock pins.
 func (p *passage) environment() (env []string, err error) {
 	for i, handle := range p.Tool.Secrets {
-		if slices.Contains(obeyedNames, handle) || slices.ContainsFunc(obeyedPrefixes, func(prefix string) bool { return strings.HasPrefix(handle, prefix) }) {
+		if obeyed(handle) {
 			return nil, diag.Errorf(codeEnvironmentInvalid, "the handle %s is also a variable that changes how a process runs", handle).
 				Hintf("give the secret another handle")
 		}
 		env = append(env, handle+"="+p.values[i].Reveal())
 	}
 	return env, nil
+}
+
+// obeyed reports whether a loader or an interpreter obeys the variable of that name.
+func obeyed(name string) bool {
+	return slices.Contains(obeyedNames, name) || slices.ContainsFunc(obeyedPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }
 
 var (
