@@ -79,20 +79,36 @@ func (b *Binding) Effective(tool *air.Callable) []air.Capability {
 	return grants
 }
 
-// CheckFlow refuses the binding of a tool in a flow-checked program, if its handler could fetch or send behind its contract's back.
-func (m *Manifest) CheckFlow(program *air.Program, tool air.Ref) error {
-	b := m.Bindings[tool]
-	if b == nil || !program.FlowChecked() {
-		return nil
+// CheckFlow refuses the binding of each tool whose handler could fetch or send behind
+// its flow contract's back. It passes over a callable that lacks a binding or a contract.
+func (m *Manifest) CheckFlow(tools ...*air.Callable) error {
+	var problems diag.List
+	for _, tool := range tools {
+		b := m.Bindings[tool.Ref]
+		if b == nil || tool.Flow == nil {
+			continue
+		}
+		incomplete := func(key, why string) {
+			problems = append(problems, m.errorf(codeFlowIncomplete, tool.Ref, []string{key},
+				"%s %s, so it can both fetch and send, and its contract does not cover both", tool.Ref.Name(), why).
+				Hintf("below its `flow`, state a `delta` and `requires audience contains`"))
+		}
+		switch {
+		case !b.Sandbox.Confined():
+			problems = append(problems, m.errorf(codeFlowUnconfined, tool.Ref, []string{"sandbox", "required"},
+				"the program is flow-checked, and %s runs with no sandbox, so no contract can hold it", tool.Ref.Name()).
+				Hintf(`remove "required": false, and grant what the handler needs`))
+		case tool.Flow.Delta != nil && !tool.Flow.RequiresAudience.IsZero():
+		case b.Handler.Kind == KindMCP:
+			// Whatever its grants, a server can keep what one call gives it and hand that to a later one.
+			incomplete("handler", "is an MCP tool")
+		case b.reachesStore(tool):
+			// The compiler takes a memory grant to go one way, and a connection to its store goes both.
+			incomplete("sandbox", "reaches its memory's store by the network")
+		}
 	}
-	if !b.Sandbox.Confined() {
-		return diag.Errorf(codeFlowUnconfined, "the program is flow-checked, and %s runs with no sandbox, so no contract can hold it", tool.Name()).
-			At(m.PlaceOf(tool, "sandbox", "required")).Hintf(`remove "required": false, and grant what the handler needs`)
-	}
-	// The compiler takes a memory grant to go one way, and a connection to its store goes both.
-	if c := program.Callable(tool); c != nil && b.reachesStore(c) && (c.Flow.Delta == nil || c.Flow.RequiresAudience.IsZero()) {
-		return diag.Errorf(codeFlowIncomplete, "%s reaches its memory's store by the network, so it can both fetch and send, and its contract does not cover both", tool.Name()).
-			At(m.PlaceOf(tool, "sandbox")).Hintf("below its `flow`, state a `delta` and `requires audience contains`")
+	if len(problems) > 0 {
+		return problems
 	}
 	return nil
 }

@@ -14,11 +14,6 @@ import (
 // KindMCP is the kind of a handler that is a tool of an MCP server.
 const KindMCP = "mcp"
 
-const (
-	codeServerUnknown      diag.Code = "McpServerUnknown"
-	codeContractIncomplete diag.Code = "McpContractIncomplete"
-)
-
 // usualPathArguments are taken for paths on a server that may touch files, unless it lists its own.
 var usualPathArguments = []string{"path", "paths", "source", "destination"}
 
@@ -162,25 +157,6 @@ func (b *Binding) placeInServer(below []string) strictjson.Path {
 		return at.With(below[1:]...)
 	case below[0] == "sandbox" || below[0] == "max_payload_bytes":
 		return at.With(below...)
-	}
-	return nil
-}
-
-// CheckContracts refuses, in a flow-checked program, an MCP tool whose contract
-// leaves out either half. Whatever its grants, a server can keep what one call
-// gives it and hand that to a later one.
-func (m *Manifest) CheckContracts(tools ...*air.Callable) error {
-	var problems diag.List
-	for _, tool := range tools {
-		b, f := m.Bindings[tool.Ref], tool.Flow
-		if b != nil && b.Handler.Kind == KindMCP && f != nil && (f.Delta == nil || f.RequiresAudience.IsZero()) {
-			problems = append(problems, m.errorf(codeContractIncomplete, tool.Ref, []string{"handler"},
-				"%s is an MCP tool, which can both fetch and send, and its contract does not cover both", tool.Ref.Name()).
-				Hintf("below its `flow`, state a `delta` and `requires audience contains`"))
-		}
-	}
-	if len(problems) > 0 {
-		return problems
 	}
 	return nil
 }

@@ -70,15 +70,7 @@ func (a *admission) loadManifest(*Options) (err error) {
 
 // checkFlowBindings refuses a handler that could fetch or send behind its contract's back.
 func (a *admission) checkFlowBindings(*Options) error {
-	if !a.program.FlowChecked() {
-		return nil
-	}
-	for _, tool := range a.manifest.Tools() {
-		if err := a.manifest.CheckFlow(a.program, tool); err != nil {
-			return err
-		}
-	}
-	return nil
+	return a.manifest.CheckFlow(a.program.Callables...)
 }
 
 // SecretPaths says where a project keeps its secrets.

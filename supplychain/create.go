@@ -68,10 +68,14 @@ type Summary struct {
 }
 
 // Create pins the project as it is now. It replaces the lock in one step, or not at all.
+// It refuses bindings that [manifest.Manifest.CheckFlow] does, since no run would be admitted.
 func Create(l *manifest.Layout, o CreateOptions) (*Summary, error) {
 	p, errs := readProject(l)
 	if len(errs) > 0 {
 		return nil, errs[0]
+	}
+	if err := p.Manifest.CheckFlow(p.program().Callables...); err != nil {
+		return nil, err
 	}
 	s := newSurvey(l, p.Manifest, o.Host.Progress)
 	file := &lockFile{Version: lockVersion, Review: &review{Status: pending}, Provenance: o.Provenance}
