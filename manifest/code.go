@@ -122,6 +122,10 @@ func outermost(paths []string, covers func(below string) bool) []string {
 
 func (c *handlerCode) findOwn(b *Binding) {
 	m, dir := c.m, c.m.workDir(b)
+	if problem := m.checkServerCommand(b.Handler); problem != nil {
+		c.problems = append(c.problems, problem)
+		return
+	}
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 		c.refuse(codeHandlerMissing, m.layout.Name(dir), "is no folder", "handler", "cwd").Hintf(`"cwd" is relative to the manifest's folder`)
 		return

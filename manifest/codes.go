@@ -37,6 +37,7 @@ const (
 	codeUnsupportedPolicy   diag.Code = "HandlerSandboxUnsupportedPolicy"
 	codeHandlerMissing      diag.Code = "HandlerMissing"
 	codeHandlerPathInvalid  diag.Code = "HandlerPathInvalid"
+	codeCommandUnpinned     diag.Code = "McpCommandUnpinned"
 	codeProcessError        diag.Code = "ToolHandlerProcessError"
 )
 

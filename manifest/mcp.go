@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -78,6 +79,25 @@ func (m *Manifest) loadServers() (problems diag.List) {
 		}
 	}
 	return problems
+}
+
+// checkServerCommand refuses a package manager, by which most servers' own pages start them.
+// With a grant of network it would run code that no lock pins, while the lock still verified.
+func (m *Manifest) checkServerCommand(h Handler) *diag.Diagnostic {
+	if h.Kind != KindMCP {
+		return nil
+	}
+	var hint string
+	switch filepath.Base(h.Command) {
+	case "npx", "pnpx", "bunx", "npm", "pnpm", "yarn":
+		hint = `install it with npm in the project, and write "command": "node", "args": ["node_modules/PACKAGE/dist/index.js"]`
+	case "uvx", "uv", "pipx":
+		hint = `install it in a virtual environment in the project, and write "command": "python3", "args": ["-m", "MODULE"], "venv": ".venv"`
+	default:
+		return nil
+	}
+	return m.errorf(codeCommandUnpinned, ServerRef(h.Server), []string{"handler", "command"},
+		"%q cannot start the MCP server %s, since it fetches code that no lock pins", h.Command, h.Server).Hintf("%s", hint)
 }
 
 // Reach returns the absolute read paths of one of Processes, and then its write paths.

@@ -184,8 +184,8 @@ func (c *content) pin(p Project, s *survey) (here platformPins, err error) {
 		c.Handlers = append(c.Handlers, h)
 	}
 	if len(problems) > 0 {
-		// Handlers that share a folder share its problems.
-		return here, slices.Compact(problems)
+		// Handlers that share a folder or a server share its problems.
+		return here, slices.CompactFunc(problems, func(a, b *diag.Diagnostic) bool { return a.Error() == b.Error() })
 	}
 	for _, h := range c.Handlers {
 		if executable := c.Files[h.Entrypoint]; h.Native && executable != "" {

@@ -5,7 +5,6 @@ import "touba/internal/diag"
 // Refusals and failures of a call to an MCP server.
 const (
 	codeServerUnavailable diag.Code = "McpServerUnavailable"
-	codeCommandUnpinned   diag.Code = "McpCommandUnpinned"
 	codeProtocolError     diag.Code = "McpProtocolError"
 	codeToolUnknown       diag.Code = "McpToolUnknown"
 	codeDefinitionChanged diag.Code = "McpDefinitionChanged"

@@ -144,9 +144,6 @@ func (g *Gate) serverPassage(name string) *passage {
 
 // reachServer is findServer with the checks that a tool's call has passed by then. A secret that is revoked ends the process that holds it.
 func (p *passage) reachServer(ctx context.Context) (*server, *Offer, error) {
-	if err := p.checkServerCommand(); err != nil {
-		return nil, nil, err
-	}
 	if err := p.resolveSecrets(); err != nil {
 		if slot, stopped := p.takeSlot(ctx); stopped == nil {
 			if slot.running != nil {

@@ -18,9 +18,6 @@ import (
 // It returns the server's answer as the reply that a handler would have given.
 func (p *passage) callServer(ctx context.Context, dispatching func()) (*reply, error) {
 	name := p.binding.Handler.Tool
-	if err := p.checkServerCommand(); err != nil {
-		return nil, err
-	}
 	s, o, err := p.findServer(ctx)
 	if err != nil {
 		return nil, err
