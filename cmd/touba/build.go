@@ -137,6 +137,15 @@ func (a *app) refresh(layout *manifest.Layout) diag.List {
 	return problems
 }
 
+// noProgram returns the refusal for a folder with neither sources nor AIR, where the advice to build would lead nowhere.
+func (a *app) noProgram(layout *manifest.Layout) *diag.Diagnostic {
+	if _, err := os.Lstat(layout.AIR); a.paths.AIR != "" || !errors.Is(err, fs.ErrNotExist) || hasSources(layout) {
+		return nil
+	}
+	return diag.Errorf(codeAirUnreadable, "this folder has no program: no .tb file in src/, and no %s", layout.Name(layout.AIR)).In(layout.Dir).
+		Hintf("go to the project's folder, name it with -C, or start a project with `touba init DIR`")
+}
+
 func hasSources(layout *manifest.Layout) (found bool) {
 	_ = filepath.WalkDir(layout.Sources()+"/", func(_ string, entry fs.DirEntry, err error) error {
 		// Sources that cannot be read are for the compiler to report.

@@ -5,6 +5,7 @@ import "touba/internal/diag"
 const (
 	codeArgumentsInvalid diag.Code = "ArgumentsInvalid"
 	codeFileUnwritable   diag.Code = "FileUnwritable"
+	codeAirUnreadable    diag.Code = "AirUnreadable"
 	codeAirTooLarge      diag.Code = "AirTooLarge"
 	codeSecretInFile     diag.Code = "SecretValueInProgram"
 	codeSecretShort      diag.Code = "SecretValueShort"

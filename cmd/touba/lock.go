@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"touba/air"
+	"touba/internal/diag"
 	"touba/internal/mcpdef"
 	"touba/manifest"
 	"touba/supplychain"
@@ -76,6 +77,10 @@ which is the default where there are MCP servers.`,
 			}
 			summary, err := supplychain.Create(layout, o)
 			if err != nil {
+				// A guard's project needs no program, so only the lock knows whether one is lacking.
+				if problem := app.noProgram(layout); problem != nil && diag.From(err, codeProjectInvalid).Code == problem.Code {
+					return problem
+				}
 				return err
 			}
 			app.report(summary.Warnings...)

@@ -72,6 +72,9 @@ The language defaults to that of the SDK in handlers/, or else to Python.`,
 // program returns the project's program, and writes nothing. It is compiled
 // if that is wanted and possible, and is otherwise read from the AIR.
 func (a *app) program(layout *manifest.Layout, compile bool) (*air.Program, error) {
+	if problem := a.noProgram(layout); problem != nil {
+		return nil, problem
+	}
 	if compile && a.paths.AIR == "" && hasSources(layout) {
 		program, problems := compiler.CompileProject(layout.Dir)
 		if program == nil {

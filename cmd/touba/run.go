@@ -151,6 +151,9 @@ func (a *app) prepareRun(unlocked bool) diag.List {
 	if layout.Locked() && !unlocked {
 		return nil
 	}
+	if problem := a.noProgram(layout); problem != nil {
+		return diag.List{problem}
+	}
 	return a.refresh(layout)
 }
 
