@@ -18,6 +18,11 @@ func (s *Snapshots) hold() error {
 	if err := os.MkdirAll(s.store, 0o700); err != nil {
 		return err
 	}
+	// A link, which a checkout can bring, would have another folder cleared, and the copy put where a handler may write.
+	if _, err := os.Readlink(s.store); err == nil {
+		return diag.Errorf(codeSnapshotFailed, "it is a link, and the handlers' code is copied only into a folder of touba's own").
+			In(s.layout.Name(s.store)).Hintf("remove the link; to keep the copies on another disk, move the whole folder that holds it")
+	}
 	// Another run may place or clear the same copy at any point, so this takes a few tries.
 	var err error
 	for range 8 {
