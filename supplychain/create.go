@@ -95,7 +95,7 @@ func Create(l *manifest.Layout, o CreateOptions) (*Summary, error) {
 	}
 
 	name := l.Name(l.Lock)
-	warnings := slices.Concat(p.Manifest.Gaps(p.program()), p.Manifest.Warnings(p.program()), p.Manifest.ServerWarnings(),
+	warnings := slices.Concat(p.Manifest.Gaps(p.program()), p.Manifest.Warnings(p.program()),
 		slices.DeleteFunc(s.remarks(file.Content.Handlers, name), func(d *diag.Diagnostic) bool { return d.Severity == note }))
 	old, lost, err := replaceable(l)
 	if err != nil {

@@ -79,7 +79,7 @@ func TestDiffOfWideningEdits(t *testing.T) {
 		{grants, `["books"]`, `["books", "web"]`, "The role finance may now be acted for by the account web", narrows},
 		{grants, `"finance": {"accounts": ["books"], "tokens": ["FINANCE_TOKEN"]}`, "", "The role finance no longer limits approvers", widens},
 		{grants, `["books@example.com"]`, `["books@example.com", "all@example.com"]`, "The audience @finance now includes all@example.com", widens},
-		{grants, `, "secret": "HOOK_KEY"`, "", "Hook no longer demands a signature made with HOOK_KEY", narrows},
+		{grants, "HOOK_KEY", "SPARE_KEY", "Hook changes signed_with from HOOK_KEY to SPARE_KEY", widens},
 
 		{source, "requires network, secret_read", "requires network, secret_read, process", "SendMail may now use the grant process", narrows},
 		{source, "secrets MAIL_KEY", "secrets MAIL_KEY, SPARE_KEY", "SendMail may now use the secret SPARE_KEY", narrows},
@@ -122,6 +122,7 @@ func TestDiffOfEditsThatStopCalls(t *testing.T) {
 	_, open := lockProject(t, t.TempDir(), shop(t), supplychain.KeepRuntime)
 	for _, c := range [][3]string{
 		{grants, `"enabled": true`, `"enabled": false`},
+		{grants, `, "secret": "HOOK_KEY"`, ""},
 		{grants, `"tool:shop/Pay"`, `"tool:shop/Unknown"`},
 		{grants, `["MAIL_KEY", "SPARE_KEY"]`, `["SPARE_KEY"]`},
 		{grants, `["*.mail.example.com:443"]`, `[]`},

@@ -101,9 +101,10 @@ var rules = map[string]rule{
 	"max_agent_invocations": budget,
 	"max_provider_calls":    budget,
 	"max_runs_per_day":      budget,
-	"max_payload_bytes":     budget,
 	"max_tokens":            budget,
 	"timeout_ms":            budget,
+	// An MCP server that does not state it has a default.
+	"max_payload_bytes": {order: ceiling, ordinary: true},
 
 	"entries":   {order: members, absent: allowsAll, may: "start at %s"},
 	"approvers": {order: members, may: "be acted for by %s"},
@@ -127,9 +128,10 @@ var rules = map[string]rule{
 	"approval_logic": {absent: allowsAll, ordinary: true, gained: "now leads to an approval%.0[1]s", lost: "no longer leads to an approval%.0[1]s",
 		changed: "changes code that decides what an approval guards%.0[1]s"},
 	"refused_for_want_of": {absent: allowsAll, gained: "is now refused for want of %[2]s", lost: "is no longer refused for want of %[1]s"},
-	"signed_with":         {absent: allowsAll, gained: "now demands a signature made with %[2]s", lost: "no longer demands a signature made with %[1]s"},
-	"content_mode":        {order: unordered, strictest: "opaque_refs"},
-	"endpoint":            {changed: "now sends what its agents see to %[2]s, not %[1]s", gained: "sends what its agents see to %[2]s"},
+	// A webhook with no key is not served.
+	"signed_with":  {absent: allowsNothing, gained: "now takes requests that are signed with %[2]s", lost: "no longer takes requests that are signed with %[1]s"},
+	"content_mode": {order: unordered, strictest: "opaque_refs"},
+	"endpoint":     {changed: "now sends what its agents see to %[2]s, not %[1]s", gained: "sends what its agents see to %[2]s"},
 }
 
 // constraintRules holds the rules of facts such as "input order.code max_length", by their last word.
