@@ -37,6 +37,9 @@ func (s *survey) exposures(handlers []handler, runtime *runtimePins) (found []ex
 		if filepath.IsAbs(h.Cwd) {
 			places = h.loadsFrom(s.layout.Name(h.Cwd))
 		}
+		for i, place := range places {
+			places[i] = s.layout.Name(place)
+		}
 		for _, place := range sortedSet(append(places, runtime.linkTargets(code.Installed)...)) {
 			shows := func(dir string) bool {
 				real, _, _ := files.Resolve(dir)
@@ -63,16 +66,26 @@ func (h handler) loadsFrom(cwd string) (places []string) {
 	}
 	add := func(name string) {
 		if !path.IsAbs(name) {
-			places = append(places, path.Join(cwd, name))
+			name = path.Join(cwd, name)
+		}
+		places = append(places, path.Clean(name))
+	}
+	addValue := func(option, value string) {
+		// Node takes any other name for a package's.
+		isPath := path.IsAbs(value) || strings.HasPrefix(value, "./") || strings.HasPrefix(value, "../")
+		if scriptName.MatchString(value) || isPath && slices.Contains(loadingOptions, option) {
+			add(value)
 		}
 	}
-	python, started := strings.HasPrefix(path.Base(h.Command), "py"), false
-	for i, arg := range h.Args {
-		_, value, _ := strings.Cut(arg, "=")
+	python, args := strings.HasPrefix(path.Base(h.Command), "py"), h.Args
+	if python {
+		args = splitPythonOptions(args)
+	}
+	for i, arg := range args {
+		option, value, _ := strings.Cut(arg, "=")
 		switch {
-		case started:
-		case arg == "-m" && i+1 < len(h.Args):
-			module := strings.ReplaceAll(h.Args[i+1], ".", "/")
+		case arg == "-m" && i+1 < len(args):
+			module := strings.ReplaceAll(args[i+1], ".", "/")
 			// The working folder is searched first.
 			if add("."); !slices.Contains(h.Code, path.Join(cwd, module+".py")) {
 				add(module)
@@ -84,23 +97,36 @@ func (h handler) loadsFrom(cwd string) (places []string) {
 			}
 			return places
 		case strings.HasPrefix(arg, "-"):
-			if scriptName.MatchString(value) {
-				add(value)
-			}
-		case i > 0 && slices.Contains(optionsWithValue, h.Args[i-1]):
-			if scriptName.MatchString(arg) {
-				add(arg)
-			}
+			addValue(option, value)
+		case i > 0 && (slices.Contains(loadingOptions, args[i-1]) || args[i-1] == "-W" || args[i-1] == "-X"):
+			// It is that option's value, and not the script.
+			addValue(args[i-1], arg)
 		default:
 			add(arg)
-			started = true
+			return places
 		}
 	}
 	return places
 }
 
-// optionsWithValue take the next argument, which so is not the script.
-var optionsWithValue = []string{"-r", "--require", "--import", "--loader", "--experimental-loader", "-W", "-X"}
+// loadingOptions make Node load their value before the script.
+var loadingOptions = []string{"-r", "--require", "--import", "--loader", "--experimental-loader"}
+
+// splitPythonOptions spells "-um NAME" and "-mNAME" as "-m NAME", and likewise for "-c".
+func splitPythonOptions(args []string) (split []string) {
+	for _, arg := range args {
+		letters, isOption := strings.CutPrefix(arg, "-")
+		switch letters = strings.TrimLeft(letters, "bBdEiIOPqRsSuvx"); {
+		case !isOption || letters == "" || letters[0] != 'm' && letters[0] != 'c':
+			split = append(split, arg)
+		case len(letters) == 1:
+			split = append(split, "-"+letters)
+		default:
+			split = append(split, "-"+letters[:1], letters[1:])
+		}
+	}
+	return split
+}
 
 // linkTargets returns where the pinned links in some installed folders lead, as those of an npm workspace do.
 func (r *runtimePins) linkTargets(roots []string) (targets []string) {

@@ -20,10 +20,18 @@ func TestCodeThatOnlyAReadPathShowsIsNamed(t *testing.T) {
 		{"python3", `"-m", "pkg.main"`, `"read_paths": ["pkg"]`, "pkg/main"},
 		{"python3", `"-m", "pkg.main"`, `"read_paths": ["."], "code_paths": ["pkg"]`, "."},
 		{"python3", `"-m", "pkg.main"`, `"required": false`, ". pkg/main"},
+		{"python3", `"-mpkg.main"`, `"read_paths": ["."]`, ". pkg/main"},
+		{"python3", `"-um", "pkg.main"`, `"read_paths": ["pkg"]`, "pkg/main"},
+		{"python3", `"-um", "pkg.main"`, `"read_paths": ["data"], "code_paths": ["pkg"]`, ""},
+		{"python3", `"PROJECT/pkg/main.py"`, `"read_paths": ["."]`, ""},
 		{"python3", `"-X", "utf8", "pkg/main.py", "data/lint.py"`, `"read_paths": ["."]`, ""},
 		{"python3", `"pkg/main.py"`, `"read_paths": ["data"], "code_paths": ["data/lint.py"]`, "data"},
 		{"node", `"data"`, `"read_paths": ["data"]`, "data"},
 		{"node", `"--require=./data/hook.js", "js/main.js"`, `"read_paths": ["data"]`, "data/hook.js"},
+		{"node", `"-r", "./data/hook", "js/main.js"`, `"read_paths": ["data"]`, "data/hook"},
+		{"node", `"--import=PROJECT/data/hook.js", "js/main.js"`, `"read_paths": ["data"]`, "data/hook.js"},
+		{"node", `"-r", "data/register", "--redirect-warnings=./data/log", "js/main.js"`, `"read_paths": ["data"]`, ""},
+		{"node", `"/srv/app"`, `"read_paths": ["/srv"]`, "/srv/app"},
 		{"node", `"js/main.js"`, `"read_paths": ["data"]`, ""},
 		{"node", `"js/main.js"`, `"read_paths": ["pkg"]`, "pkg"},
 		{"node", `"js/main.js"`, `"read_paths": ["pkg"], "code_paths": ["pkg"]`, ""},
@@ -34,7 +42,7 @@ func TestCodeThatOnlyAReadPathShowsIsNamed(t *testing.T) {
 		l, _ := lockProject(t, dir, map[string]string{
 			"src/main.tb": "module main\n\ntool Read\n    gives Text\n    requires filesystem_read\n",
 			"touba.manifest.json": fmt.Sprintf(`{"manifest_version": "touba-manifest-v1", "bindings": {"tool:main/Read": {
-				"handler": {"kind": "process", "command": %q, "args": [%s]}, "grants": ["filesystem_read"], "sandbox": {%s}}}}`, c.command, c.args, c.sandbox),
+				"handler": {"kind": "process", "command": %q, "args": [%s]}, "grants": ["filesystem_read"], "sandbox": {%s}}}}`, c.command, strings.ReplaceAll(c.args, "PROJECT", dir), c.sandbox),
 			"interpreter": "", "main.py": "", "pkg/main.py": "", "data/lint.py": "", "data/hook.js": "", "js/main.js": "",
 		}, supplychain.PinRuntime)
 		report := supplychain.Verify(l, supplychain.Demands{}, host(l))
