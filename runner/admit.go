@@ -97,13 +97,7 @@ func (a *admission) mask(r *Result) {
 	}
 	r.Detail = vault.Mask(r.Detail)
 	for _, d := range r.Problems {
-		if vault.Find(d.Source) != "" {
-			d.Source = ""
-		}
-		d.Message, d.Hint = vault.Mask(d.Message), vault.Mask(d.Hint)
-		for i := range d.Notes {
-			d.Notes[i].Message = vault.Mask(d.Notes[i].Message)
-		}
+		d.Redact(vault)
 	}
 }
 

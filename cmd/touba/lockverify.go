@@ -54,6 +54,7 @@ Exits 0 if all is in order, and 1 if not.`,
 			if !problems.Failed() {
 				problems = append(compareWithSources(layout), problems...)
 			}
+			problems = app.redacted(problems)
 			report := lockReport{Status: "ok", Review: found.Review, SignedBy: found.SignedBy, Unpinned: found.Unpinned}
 			counts := map[diag.Severity]int{}
 			for _, d := range problems {

@@ -45,8 +45,11 @@ func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 // report prints diagnostics on standard error, in colour if that is a terminal.
 func (a *app) report(problems ...*diag.Diagnostic) {
 	colour := isTerminal(os.Stderr) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
-	for _, d := range problems[:min(len(problems), mostShown)] {
+	shown := problems[:min(len(problems), mostShown)]
+	for _, d := range shown {
 		a.attachSource(d)
+	}
+	for _, d := range a.redacted(shown) {
 		fmt.Fprint(os.Stderr, d.Render(colour)) // Render escapes all but its own colours.
 	}
 	if more := len(problems) - mostShown; more > 0 {

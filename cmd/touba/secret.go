@@ -222,6 +222,24 @@ func (a *app) openSecrets() (*manifest.Layout, *secrets.Vault, error) {
 	return layout, vault, nil
 }
 
+// redacted returns copies of diagnostics without the project's secrets, since they quote files where someone may have pasted one.
+func (a *app) redacted(problems diag.List) (copies diag.List) {
+	if len(problems) == 0 {
+		return nil
+	}
+	_, vault, err := a.openSecrets()
+	if err != nil {
+		return problems // There is no project.
+	}
+	for _, d := range problems {
+		own := *d
+		own.Notes = slices.Clone(d.Notes)
+		own.Redact(vault)
+		copies = append(copies, &own)
+	}
+	return copies
+}
+
 // refuseSecretsIn refuses files that hold the value of one of the project's secrets. One that is absent holds none.
 func (a *app) refuseSecretsIn(l *manifest.Layout, paths ...string) (err error) {
 	for _, path := range paths {

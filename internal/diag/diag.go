@@ -109,6 +109,23 @@ func From(err error, code Code) *Diagnostic {
 	return Errorf(code, "%v", err)
 }
 
+// Secrets knows the values that no diagnostic may show, as a vault does.
+type Secrets interface {
+	Find(data any) string
+	Mask(text string) string
+}
+
+// Redact takes any secret out of what d says. A quoted line that holds one is dropped, since its columns would move.
+func (d *Diagnostic) Redact(secrets Secrets) {
+	if secrets.Find(d.Source) != "" {
+		d.Source = ""
+	}
+	d.Message, d.Hint = secrets.Mask(d.Message), secrets.Mask(d.Hint)
+	for i := range d.Notes {
+		d.Notes[i].Message = secrets.Mask(d.Notes[i].Message)
+	}
+}
+
 // A List is several diagnostics that together are one error.
 type List []*Diagnostic
 
