@@ -15,7 +15,6 @@ import (
 // Sandbox holds what a binding lets its handler reach. Paths are relative to the handler's Cwd.
 type Sandbox struct {
 	Required     *bool    `json:"required"`
-	Profile      string   `json:"profile"`
 	CodePaths    []string `json:"code_paths"`
 	ReadPaths    []string `json:"read_paths"`
 	WritePaths   []string `json:"write_paths"`
