@@ -54,12 +54,12 @@ func (r *Requirements) Check(label Label, history *History, d *Directory) []Gap 
 		}
 	}
 	for _, effect := range r.Recorded {
-		if !history.Recorded(effect) {
+		if !history.isRecorded(effect) {
 			gaps = append(gaps, Gap{Kind: RecordedGap, Name: effect})
 		}
 	}
 	for _, effect := range r.Excluded {
-		if history.Recorded(effect) || history.Reserved(effect) {
+		if history.isRecorded(effect) || history.isReserved(effect) {
 			gaps = append(gaps, Gap{Kind: ExcludedGap, Name: effect})
 		}
 	}

@@ -18,11 +18,11 @@ const (
 	Indeterminate Outcome = "indeterminate"
 )
 
-// Recorded reports whether a call with this effect has succeeded.
-func (h *History) Recorded(effect string) bool { return h != nil && h.recorded[effect] }
+// isRecorded reports whether a call with this effect has succeeded.
+func (h *History) isRecorded(effect string) bool { return h != nil && h.recorded[effect] }
 
-// Reserved reports whether a call with this effect is under way, or ended indeterminate.
-func (h *History) Reserved(effect string) bool { return h != nil && h.reserved[effect] > 0 }
+// isReserved reports whether a call with this effect is under way, or ended indeterminate.
+func (h *History) isReserved(effect string) bool { return h != nil && h.reserved[effect] > 0 }
 
 // Reserve notes that a call with these effects is released. One Settle follows.
 func (h *History) Reserve(effects []string) {
@@ -38,7 +38,7 @@ func (h *History) Settle(effects []string, outcome Outcome) {
 		return
 	}
 	for _, effect := range effects {
-		if h.Reserved(effect) {
+		if h.isReserved(effect) {
 			h.reserved[effect]--
 			put(&h.recorded, effect, h.recorded[effect] || outcome == Succeeded)
 		}
