@@ -19,7 +19,7 @@ func (c *Client) builtin(ctx context.Context, name string, q flow.Question) ([]b
 	case "redact-email":
 		return Rewrite(q, func(body string) string { return redact(body, maskEmail) }), nil
 	case "redact-secrets":
-		return Rewrite(q, func(body string) string { return redact(body, c.maskLikely) }), nil
+		return Rewrite(q, func(body string) string { return redact(c.maskProject("", body), c.maskLikely) }), nil
 	case "llm":
 		return c.askModel(ctx, q)
 	}

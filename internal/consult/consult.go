@@ -175,7 +175,7 @@ func (c *Client) route(ctx context.Context, q flow.Question) (via string, answer
 func (c *Client) masked(r Record) Record {
 	for _, document := range []*stdjson.RawMessage{&r.Question.Artifact, &r.Answer} {
 		if *document != nil {
-			*document = []byte(redact(string(*document), c.maskKnown))
+			*document = c.maskDocument(*document)
 		}
 	}
 	r.Error, r.Detail = c.maskKnown("", r.Error), c.maskKnown("", r.Detail)

@@ -52,8 +52,8 @@ func (c *Client) askModel(ctx context.Context, q flow.Question) ([]byte, error) 
 	}
 	// The declaration is an input too, since an argument may have filled in one of its audiences.
 	inputs := object{
-		"declaration": jsontext.Value(redact(string(q.Declaration), c.maskKnown)),
-		"artifact":    jsontext.Value(redact(string(q.Artifact), c.maskKnown)),
+		"declaration": jsontext.Value(c.maskDocument(q.Declaration)),
+		"artifact":    jsontext.Value(c.maskDocument(q.Artifact)),
 	}
 	if !inputs["artifact"].(jsontext.Value).IsValid() {
 		return nil, errors.New("two keys of the call are the same once secrets are masked")

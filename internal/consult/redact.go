@@ -1,6 +1,7 @@
 package consult
 
 import (
+	"cmp"
 	"math"
 	"os"
 	"regexp"
@@ -53,12 +54,24 @@ type mask func(key, text string) string
 // redact masks a body. In JSON it masks each text as it reads once decoded, so
 // that an escape hides nothing, and the result is still JSON.
 func redact(body string, m mask) string {
-	trimmed := strings.TrimSpace(body)
-	if trimmed == "" || !strings.ContainsAny(trimmed[:1], `{["`) || !jsontext.Value(body).IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) {
+	if !isJSON(body) {
 		return m("", body)
 	}
+	// A text may hold JSON in its turn.
+	return maskScalars(body, func(key, text string) string {
+		return redact(text, func(inner, part string) string { return m(cmp.Or(inner, key), part) })
+	})
+}
+
+func isJSON(body string) bool {
+	trimmed := strings.TrimSpace(body)
+	return trimmed != "" && strings.ContainsAny(trimmed[:1], `{["`) && jsontext.Value(body).IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+}
+
+// maskScalars masks each key, text and number of valid JSON.
+func maskScalars(document string, m mask) string {
 	var key string
-	return jsonScalar().ReplaceAllStringFunc(body, func(token string) string {
+	return jsonScalar().ReplaceAllStringFunc(document, func(token string) string {
 		literal := strings.TrimRight(token, ": \t\r\n")
 		text, held := literal, key
 		if literal[0] == '"' {
@@ -67,18 +80,28 @@ func redact(body string, m mask) string {
 		if literal != token {
 			key, held = text, ""
 		}
-		// A text may hold JSON in its turn.
-		masked := redact(text, func(inner, part string) string {
-			if inner == "" {
-				inner = held
-			}
-			return m(inner, part)
-		})
+		masked := m(held, text)
 		if masked == text {
 			return token
 		}
 		return string(encode(masked)) + token[len(literal):]
 	})
+}
+
+// maskProject masks the project's secrets. It comes before [redact], which takes apart one that is JSON itself.
+func (c *Client) maskProject(_, text string) string {
+	if c.options.Vault == nil {
+		return text
+	}
+	if isJSON(text) {
+		text = maskScalars(text, c.maskProject)
+	}
+	return c.options.Vault.Mask(text)
+}
+
+// maskDocument is [Client.maskKnown] for valid JSON, which it leaves so.
+func (c *Client) maskDocument(document []byte) []byte {
+	return []byte(redact(maskScalars(string(document), c.maskProject), c.maskKnown))
 }
 
 func maskEmail(_, text string) string { return email().ReplaceAllString(text, redactedEmail) }
