@@ -28,7 +28,7 @@ func (c *Config) Check() []*diag.Diagnostic {
 			c.checkPasses(at(tool), tool)
 		}
 	}
-	for _, a := range c.Annotators {
+	for _, a := range c.annotators {
 		if !slices.ContainsFunc(c.tools(), func(t *flow.Tool) bool { return t.Annotator == a }) {
 			at(a).warningf(codeIdle, "no contract names the annotator %q", a.Name).Hintf("add annotator = %q to a tool, or remove it", a.Name)
 		}

@@ -32,11 +32,11 @@ type Config struct {
 	Externals Externals
 	// Files holds the root file, and then its includes in order.
 	Files []File
-	// Annotators holds all that are declared, in order.
-	Annotators []*flow.Annotator
 	// Warnings concern the parts that load but will give no answer.
 	Warnings []*diag.Diagnostic
 
+	// annotators holds all that are declared, in order.
+	annotators []*flow.Annotator
 	// at is where each tool, part and binding is declared.
 	at map[any]node
 }
@@ -53,9 +53,9 @@ type loader struct {
 	spell    func(path string) string
 	problems diag.List
 	// roots holds the top table of each file. The first is the root file's.
-	roots      []node
-	aliases    map[string][]string
-	annotators map[string]*flow.Annotator
+	roots          []node
+	aliases        map[string][]string
+	annotatorNamed map[string]*flow.Annotator
 	// replaced holds the included annotators that the root file has replaced.
 	replaced map[string]bool
 	// declared is where each outside part is.
@@ -69,7 +69,7 @@ type loader struct {
 func Load(path string, spell func(path string) string) (*Config, error) {
 	l := &loader{
 		Config: &Config{Policy: &flow.Policy{}, at: map[any]node{}},
-		spell:  spell, aliases: map[string][]string{}, annotators: map[string]*flow.Annotator{},
+		spell:  spell, aliases: map[string][]string{}, annotatorNamed: map[string]*flow.Annotator{},
 		replaced: map[string]bool{}, declared: map[Part]node{},
 	}
 	if l.readFiles(path); l.problems.Failed() {

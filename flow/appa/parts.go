@@ -70,14 +70,14 @@ func (l *loader) readAnnotator(n node) {
 		}
 	}
 	if l.at[a] = n; l.declare(n, part) {
-		l.annotators[a.Name], l.Annotators = a, append(l.Annotators, a)
+		l.annotatorNamed[a.Name], l.annotators = a, append(l.annotators, a)
 	}
 }
 
 // completeAnnotators gives each list of permits that is left out all that the policy names.
 func (l *loader) completeAnnotators() {
 	set := func(names ...string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
-	for _, a := range l.Annotators {
+	for _, a := range l.annotators {
 		if a.Ranks == nil {
 			a.Ranks = l.Policy.Chain.Names()
 		}

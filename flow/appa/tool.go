@@ -115,9 +115,9 @@ func (l *loader) annotate(n, name node, tool *flow.Tool) {
 		}
 	}
 	written := name.text()
-	if tool.Annotator = l.annotators[written]; tool.Annotator == nil {
+	if tool.Annotator = l.annotatorNamed[written]; tool.Annotator == nil {
 		name.errorf(codeUndeclared, "the annotator %q is not declared", written).
-			Hintf("add a [[policy.annotator]] of that name").Suggest(written, slices.Collect(maps.Keys(l.annotators)))
+			Hintf("add a [[policy.annotator]] of that name").Suggest(written, slices.Collect(maps.Keys(l.annotatorNamed)))
 		return
 	}
 	for _, alias := range slices.Sorted(maps.Keys(tool.Annotator.Inputs)) {
