@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -123,6 +124,16 @@ func TestAnOfferIsForOneTrajectoryOnce(t *testing.T) {
 	a.send("deny_call", "tool_call", control)
 	b.send("deny_call", "tool_call", read)
 	a.run(read)
+}
+
+func TestTheKillSwitchStopsRemedies(t *testing.T) {
+	var on atomic.Bool
+	s := start(t, load(t, policy), guard.Options{KillSwitch: on.Load}).session("a")
+	offer := s.offer(read, "accept")
+	on.Store(true)
+	contains(t, s.take(offer, ""), "GuardKillSwitchOn")
+	on.Store(false)
+	contains(t, s.take(offer, ""), "Authorized")
 }
 
 func TestAPersonRules(t *testing.T) {

@@ -32,8 +32,8 @@ func (t *Trajectory) propose(ctx context.Context, call flow.Call, prompt string)
 	}
 	return perform(ctx, t, "call", func(o *operation) (flow.Decision, error) {
 		o.about["tool_ref"], o.about["policy_digest"] = call.Tool, o.policy.Digest
-		if o.options.KillSwitch != nil && o.options.KillSwitch() {
-			return flow.Decision{}, diag.Errorf(codeSwitchedOff, "the kill switch is on, so no call runs").Hintf("the operator ends this with `touba kill-switch off`")
+		if err := o.checkSwitch(); err != nil {
+			return flow.Decision{}, err
 		}
 		d, err := o.decide(call)
 		switch _, open := errors.AsType[flow.Questions](err); {
@@ -51,6 +51,13 @@ func (t *Trajectory) propose(ctx context.Context, call flow.Call, prompt string)
 		}
 		return d, nil
 	})
+}
+
+func (o *operation) checkSwitch() error {
+	if o.options.KillSwitch != nil && o.options.KillSwitch() {
+		return diag.Errorf(codeSwitchedOff, "the kill switch is on, so no call runs").Hintf("the operator ends this with `touba kill-switch off`")
+	}
+	return nil
 }
 
 func (o *operation) decide(call flow.Call) (d flow.Decision, err error) {
