@@ -31,6 +31,10 @@ type call struct {
 	child *agent
 	// trail is the way to the file of a Read or a Grep, as it was when the call was released.
 	trail trail
+	// ended counts the commands that were over by then, and so cannot move it.
+	ended int
+	// task is the background task that the call reports on.
+	task string
 	// kept holds the lines of the result that a replacement keeps from the agent.
 	kept []string
 }
@@ -137,9 +141,28 @@ func (s *step) checkCall(c *call, in input) error {
 	case pathKeys[c.tool] != "":
 		return s.checkFile(c, in)
 	case c.tool == "TaskOutput" || c.tool == "TaskStop":
-		if problem := s.holds("the task", s.taskLabel(in.text("task_id")+in.text("shell_id"))); problem != nil {
-			return problem.Hintf("leave it to the agent that started it")
-		}
+		c.task = in.text("task_id") + in.text("shell_id")
+		return s.checkTask(c)
+	}
+	return nil
+}
+
+// checkTask refuses to show a task whose label the agent lacks.
+func (s *step) checkTask(c *call) error {
+	if problem := s.holds("the task", s.taskLabel(c.task)); problem != nil {
+		return problem.Hintf("leave it to the agent that started it, or wait for its answer")
+	}
+	return nil
+}
+
+// recheck refuses a result whose source is no longer what was decided on.
+func (s *step) recheck(c *call) error {
+	switch {
+	case c.task != "":
+		// The task works on while the call waits for it.
+		return s.checkTask(c)
+	case s.launched > c.ended && c.trail.moved():
+		return diag.Errorf(codePathRefused, "the file, or a folder above it, changed while it was read").Hintf("read it again, or read it with Bash")
 	}
 	return nil
 }
@@ -181,13 +204,15 @@ func (s *step) result() (reply, error) {
 		return reply{}, err
 	}
 	delivery, err := s.finish(c, flow.Succeeded, body)
-	if err == nil && c.trail.moved() {
-		c.kept = linesLost(text, "")
-		err = diag.Errorf(codePathRefused, "the file, or a folder above it, changed while it was read").Hintf("read it again, or read it with Bash")
+	if err == nil {
+		err = s.recheck(c)
 	}
 	switch {
-	case err != nil || delivery.Kind == flow.AsIs:
+	case err != nil:
+		c.kept = linesLost(text, "")
 		return reply{}, err
+	case delivery.Kind == flow.AsIs:
+		return reply{}, nil
 	case delivery.Kind == flow.Withheld:
 		c.kept = linesLost(text, delivery.Reason)
 		return s.refuse(delivery.Reason), nil
@@ -226,6 +251,9 @@ func (s *step) reveal(c *call) error {
 	}
 	if c.child != nil {
 		label = label.Combine(c.child.label)
+	}
+	if c.task != "" {
+		label = label.Combine(s.taskLabel(c.task))
 	}
 	if covers(c.by.label, label) {
 		return nil

@@ -60,7 +60,9 @@ type Host struct {
 	// command gets the network between a label's change and what follows from it.
 	turn     chan struct{}
 	sessions map[string]*session
+	// shells holds the commands that still run, and launched counts all that have started.
 	shells   map[*shell]bool
+	launched int
 	// probe is the session by which the launch is checked, and nil after that.
 	probe *probe
 	// broken, unless nil, refuses every call.

@@ -3,6 +3,7 @@ package claude
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -124,10 +125,12 @@ func (s *step) checkFile(c *call, in input) error {
 	}
 	in.set(key, real)
 	held := s.agent.label
-	if len(s.shells) > 0 && (c.tool == "Read" || c.tool == "Grep") {
-		c.trail = s.places.follow(path, real)
+	if c.tool == "Read" || c.tool == "Grep" {
+		c.trail, c.ended = s.places.follow(path, real), s.launched-len(s.shells)
 	}
 	switch info, absent := os.Stat(real); {
+	case c.tool == "Read" && absent != nil && twin(path) != "":
+		return diag.Errorf(codePathRefused, "%s does not exist, and Claude Code would read %+q in its place", path, twin(path)).Hintf("name that file exactly")
 	case c.tool == "Read":
 		// The policy may restrict a link by its own name.
 		if path == real || s.readable(path, held) {
@@ -156,6 +159,20 @@ func (s *step) checkFile(c *call, in input) error {
 	return nil
 }
 
+// twin returns the file that the client reads for an absent screenshot, or "". Its name has the other kind of blank before AM or PM.
+func twin(path string) string {
+	if parts := screenshot.FindStringSubmatch(path); parts != nil {
+		for _, blank := range []string{" ", "\u202f"} {
+			if _, err := os.Stat(parts[1] + blank + parts[2]); err == nil {
+				return parts[1] + blank + parts[2]
+			}
+		}
+	}
+	return ""
+}
+
+var screenshot = regexp.MustCompile(`(?is)^(.*)[ \x{202f}]([AP]M\.png)$`)
+
 func (p *places) holdsHidden(dir string) bool {
 	return slices.ContainsFunc(p.hidden, func(hidden string) bool { return files.Within(hidden, dir) })
 }
@@ -175,12 +192,26 @@ func stampOf(path string) stamp {
 	return stamp{info.Ino, info.Ctim}
 }
 
-func (p *places) follow(paths ...string) trail {
+// follow returns the trail from a path to its real one. A way that it cannot vouch for counts as moved.
+func (p *places) follow(path, real string) trail {
+	_, links, _ := files.Resolve(path)
+	paths, unsure := []string{real}, trail{path: {}}
+	for _, link := range links {
+		// The folder of "folder/.." is above neither a link nor the file.
+		if strings.Contains(link.Target, "..") && link.Target != filepath.Clean(link.Target) {
+			return unsure
+		}
+		paths = append(paths, link.Path)
+	}
 	t := trail{}
 	for _, path := range paths {
 		for ; withinAny(path, p.writable) && !slices.Contains(p.writable, path); path = filepath.Dir(path) {
 			t[path] = stampOf(path)
 		}
+	}
+	// The stamps must be those of the way that is decided on.
+	if now, met, _ := files.Resolve(path); now != real || !slices.Equal(met, links) {
+		return unsure
 	}
 	return t
 }

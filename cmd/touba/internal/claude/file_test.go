@@ -8,13 +8,13 @@ import (
 )
 
 func TestATrailShowsALinkThatIsSwappedIn(t *testing.T) {
-	work := t.TempDir()
+	work := resolved(t.TempDir())[0]
 	dir := filepath.Join(work, "notes")
 	file := filepath.Join(dir, "today")
 	if err := errors.Join(os.Mkdir(dir, 0o700), os.WriteFile(file, nil, 0o600)); err != nil {
 		t.Fatal(err)
 	}
-	way := (&places{writable: []string{work}}).follow(file)
+	way := (&places{writable: []string{work}}).follow(file, file)
 	if way.moved() {
 		t.Error("nothing has moved yet")
 	}

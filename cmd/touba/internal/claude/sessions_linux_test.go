@@ -60,6 +60,9 @@ func labelDrivesBash(d *desk) {
 		bash(`basename "$PWD"; cat <<'X'; cd ..`+"\nit's \"$quoted\" && eval 'x'\nX").gives("app\n", `it's "$quoted" && eval 'x'`),
 		bash("echo to-stderr >&2; exit 3").gives("Exit code 3", "to-stderr"),
 		use("Grep", object{"pattern": "TOKEN", "output_mode": "content"}).gives("ClaudePathRefused").never("hunter2"),
+		bash(`ln -s .env $'shot\xe2\x80\xafPM.png'`),
+		read("shot PM.png").gives("ClaudePathRefused"),
+		read("shot AM.png").never("[appa]"),
 		use("Write", object{"file_path": d.path("work/new.txt"), "content": "written"}).gives("created"),
 		watch,
 		read("alias").after(func() { d.await("the background command", func() bool { return d.exists("work/beats") }) }).

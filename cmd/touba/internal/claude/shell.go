@@ -203,6 +203,7 @@ func (s *step) startShell(request shellRequest) (*shell, error) {
 		return nil, err
 	}
 	s.shells[running] = true
+	s.launched++
 	return running, nil
 }
 
