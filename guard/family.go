@@ -41,6 +41,8 @@ type family struct {
 	engine *flow.Family
 	ties   ties
 	policy *flow.Policy
+	// announced is the policy that the trace has last named, as far as this guard knows.
+	announced *rules
 }
 
 type storedState struct {
@@ -60,7 +62,7 @@ func (f *family) load(store *trace.Store, name string) (err error) {
 	if f.recorder != nil {
 		return nil
 	}
-	f.engine = nil
+	f.engine, f.announced = nil, nil
 	f.recorder, f.saved, err = store.Rejoin(trace.Run{ID: f.runID, Entry: air.Ref("guard:" + name)})
 	if errors.Is(err, trace.ErrChanged) {
 		return f.damaged(trace.ErrChanged)

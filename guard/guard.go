@@ -36,6 +36,9 @@ import (
 // gives no answer if the field that it needs is nil.
 type Policy struct {
 	Config *appa.Config
+	// Provenance says what vouches for the policy, such as a lock. It goes into a
+	// trajectory's trace before the first step that this guard takes under the policy.
+	Provenance trace.Payload
 	// Vault holds the secrets that are masked in the log and in what models are asked.
 	Vault *secrets.Vault
 	// Run runs the command of a part to its end, in a sandbox.
@@ -52,7 +55,7 @@ type Options struct {
 	AcceptNarrowing bool
 	// Observe logs what would be blocked, and lets it pass.
 	Observe bool
-	// KillSwitch, unless nil, refuses every call while it returns true, also while observing.
+	// KillSwitch, unless nil, refuses every call and remedy while it returns true, also while observing.
 	KillSwitch func() bool
 	// Notify, unless nil, gets each event once it is durable. It must not call the guard.
 	Notify func(runID string, e trace.Event)

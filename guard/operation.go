@@ -3,6 +3,7 @@ package guard
 import (
 	"context"
 	"errors"
+	"maps"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -51,9 +52,7 @@ func (o *operation) record(kind string, payload trace.Payload) {
 	if payload == nil {
 		payload = trace.Payload{}
 	}
-	for key, value := range o.about {
-		payload[key] = value
-	}
+	maps.Copy(payload, o.about)
 	o.log = append(o.log, logged{Event: trace.Event{Kind: kind, Payload: payload}})
 }
 
@@ -196,7 +195,7 @@ func (g *Guard) attempt(o *operation, name string, consults []consult.Record, st
 	if err := o.commit(o.log); err != nil {
 		return err
 	}
-	clean = true
+	clean, o.announced = true, o.rules
 	if g.options.Notify != nil {
 		for _, l := range o.log {
 			g.options.Notify(o.runID, l.Event)
@@ -218,12 +217,17 @@ func (o *operation) run(step func() error) error {
 	return step()
 }
 
-// preface puts the start of the trace and the parts' answers before the step's events, and masks them all.
+// preface puts the policy in force and the parts' answers before the step's events, and masks them all.
 func (o *operation) preface(consults []consult.Record) {
 	own := o.log
 	o.log, o.about = nil, nil
-	if o.saved == nil {
-		o.record("trajectory_started", trace.Payload{"root_id": o.root, "policy_digest": o.policy.Digest, "label": o.describe(o.policy.Start)})
+	if o.announced != o.rules {
+		kind, payload := "trajectory_resumed", trace.Payload{}
+		maps.Copy(payload, o.rules.Provenance)
+		if payload["policy_digest"] = o.policy.Digest; o.saved == nil {
+			kind, payload["root_id"], payload["label"] = "trajectory_started", o.root, o.describe(o.policy.Start)
+		}
+		o.record(kind, payload)
 	}
 	for i, c := range consults {
 		if i == mostConsults {

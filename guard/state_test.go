@@ -70,8 +70,14 @@ func TestTwoGuardsShareATrajectory(t *testing.T) {
 	if all.Wait(); paid.Load() != 1 {
 		t.Errorf("it was paid %d times", paid.Load())
 	}
-	if chain := must(one.store().Chain("last")); chain.Verify() != nil || len(chain.Links) != 21 {
-		t.Errorf("the trace has %d events, and %v", len(chain.Links), chain.Verify())
+	chain, decisions := must(one.store().Chain("last")), 0
+	for _, link := range chain.Links {
+		if strings.HasPrefix(must(link.Decode()).Kind, "call_") {
+			decisions++
+		}
+	}
+	if chain.Verify() != nil || decisions != 20 {
+		t.Errorf("the trace has %d decisions, and %v", decisions, chain.Verify())
 	}
 }
 

@@ -2,11 +2,13 @@ package runner
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/gate"
 	"touba/manifest"
 	"touba/supplychain"
 	"touba/trace"
@@ -67,21 +69,8 @@ func (a *admission) takeSnapshots(o *Options) (err error) {
 
 // describeLock adds to the first event of a run what vouches for its code.
 func (a *admission) describeLock(o *Options, payload trace.Payload) {
-	switch {
-	case o.Trust.Unlocked:
-		payload["lock"] = "unlocked"
-		return
-	case a.lock == nil:
-		payload["lock"] = "none"
-		return
-	}
-	report := a.lock.Checked()
-	payload["lock"], payload["lock_digest"], payload["unpinned"] = "enforced", a.lock.Digest(), report.Unpinned
-	payload["lock_review"], payload["lock_signature"] = report.Review, "not checked"
-	if report.SignedBy != "" {
-		payload["lock_signature"], payload["lock_signed_by"] = "checked", report.SignedBy
-	}
-	if o.Trust.Demands.Production {
+	maps.Copy(payload, gate.DescribeLock(a.lock, o.Trust.Unlocked))
+	if a.lock != nil && o.Trust.Demands.Production {
 		payload["profile"] = "prod"
 	}
 }

@@ -1,18 +1,15 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"os"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
 
-	"touba/air"
 	"touba/guard"
-	"touba/manifest"
+	"touba/internal/gate"
 	"touba/runner"
-	"touba/supplychain"
 	"touba/trace"
 )
 
@@ -37,64 +34,53 @@ func guardCommand(app *app) *cobra.Command {
 
 // guardFlags are what every way to run a guard shares.
 type guardFlags struct {
-	config, state             string
-	accept, observe, unlocked bool
-	// locked says that a lock has been enforced, so that removing it does not get a reload past it.
-	locked bool
+	config, state   string
+	accept, observe bool
+	trust           runner.Trust
 	// notify is [guard.Options.Notify].
 	notify func(runID string, e trace.Event)
 }
 
 func (f *guardFlags) add(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&f.config, "config", "", "the policy's `file` (default appa.toml)")
-	flags.StringVar(&f.state, "state", "", "the `folder` for labels and traces (default .touba in the policy's project)")
+	flags.Var(filledFlag{&f.config}, "config", "the policy's `file` (default appa.toml)")
+	flags.Var(filledFlag{&f.state}, "state", "the `folder` for labels and traces (default .touba in the policy's project)")
 	flags.BoolVar(&f.accept, "accept-narrowing", false, "take a plain acceptance on the agent's behalf")
 	flags.BoolVar(&f.observe, "observe", false, "log what would be blocked, and block nothing")
-	flags.BoolVar(&f.unlocked, "unlocked", false, "use the policy as it is now, whatever the lock pins")
+	flags.BoolVar(&f.trust.Unlocked, "unlocked", false, "use the policy as it is now, whatever the lock pins; the trace says so")
+	signerFlags(cmd, &f.trust.Demands.Signer)
 }
 
-// guardPolicy loads the policy, checks it against the lock if there is one, and prepares its parts.
-func (a *app) guardPolicy(ctx context.Context, f *guardFlags) (guard.Policy, *policyProject, error) {
-	if err := a.checkGuardState(f); err != nil {
-		return guard.Policy{}, nil, err
+// anchorTrustFiles starts the signer's paths where those of the other flags
+// do, and not in the policy's project, which they vouch for. It returns them.
+func (a *app) anchorTrustFiles(f *guardFlags) (paths []string) {
+	s := &f.trust.Demands.Signer
+	for _, path := range []*string{&s.Key, &s.Sigstore.TrustedRoot, &s.Sigstore.TUFRoot} {
+		if *path != "" {
+			*path, _ = filepath.Abs(a.inProject(*path))
+			paths = append(paths, *path)
+		}
 	}
-	project, err := a.loadPolicy(f.config)
-	if err != nil {
-		return guard.Policy{}, nil, err
+	return paths
+}
+
+// admitGuard holds the policy's project to its lock, and to what the flags demand of that.
+func (a *app) admitGuard(ctx context.Context, f *guardFlags, project *policyProject) error {
+	if err := a.checkGuardState(f); err != nil {
+		return err
 	}
 	a.report(project.config.Warnings...)
-	if f.locked && !project.layout.Locked() {
-		_, err := supplychain.Load(project.layout)
-		return guard.Policy{}, nil, cmp.Or[error](err, usageError("the lock changed while it was read").Hintf("reload again"))
-	}
-	locked := project.layout.Locked() && !f.unlocked
-	parts, release, err := project.openParts(ctx, f.unlocked)
-	if err == nil && locked && project.manifest == nil {
-		err = project.checkPolicyLock(ctx)
-	}
-	if err != nil {
-		return guard.Policy{}, nil, err
-	}
-	f.locked = locked
-	return guard.Policy{Config: project.config, Vault: parts.Vault, Run: parts.Run, Release: release}, project, nil
+	a.anchorTrustFiles(f)
+	return project.checkLock(ctx, f.trust)
 }
 
-// checkPolicyLock holds a policy that has no command to the lock, which openParts does for the others.
-func (p *policyProject) checkPolicyLock(ctx context.Context) (err error) {
-	if p.manifestData, err = manifest.ReadFile(p.layout); err != nil {
-		return err
+// guardPolicy admits a policy, and prepares its parts.
+func (a *app) guardPolicy(ctx context.Context, f *guardFlags, project *policyProject) (guard.Policy, error) {
+	if err := a.admitGuard(ctx, f, project); err != nil {
+		return guard.Policy{}, err
 	}
-	if p.manifest, err = manifest.Load(p.layout, p.manifestData); err != nil {
-		return err
-	}
-	policies, err := p.manifest.Policies(new(air.Program))
-	if err == nil {
-		_, err = p.checkLock(ctx, policies)
-	}
-	// The lock is checked against the bytes that the manifest read, so those are the ones to use.
-	p.config = cmp.Or(p.manifest.Policy, p.config)
-	return err
+	parts, release, err := project.openParts()
+	return guard.Policy{Config: project.config, Provenance: gate.DescribeLock(project.lock, f.trust.Unlocked), Vault: parts.Vault, Run: parts.Run, Release: release}, err
 }
 
 // checkGuardState refuses a --state such as /tmp or a project's root, which the store would close to other accounts.
@@ -120,13 +106,12 @@ func (a *app) guardState(f *guardFlags, project *policyProject) string {
 }
 
 // openGuard starts a guard as the flags say. The caller closes it.
-func (a *app) openGuard(ctx context.Context, f *guardFlags) (*guard.Guard, *policyProject, error) {
-	policy, project, err := a.guardPolicy(ctx, f)
+func (a *app) openGuard(ctx context.Context, f *guardFlags, project *policyProject) (*guard.Guard, error) {
+	policy, err := a.guardPolicy(ctx, f, project)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	g, err := guard.Open(policy, a.guardOptions(f, project))
-	return g, project, err
+	return guard.Open(policy, a.guardOptions(f, project))
 }
 
 func (a *app) guardOptions(f *guardFlags, project *policyProject) guard.Options {

@@ -78,12 +78,12 @@ func (a *app) guardClaude(ctx context.Context, flags *guardFlags, options claude
 	options.Hidden = append(options.Hidden, state)
 	// A link on the way to the policy counts as well.
 	named, _ := filepath.Abs(a.inProject(flags.config))
-	options.Protected = append(project.ownFiles(), named)
+	options.Protected = append(append(project.ownFiles(), named), a.anchorTrustFiles(flags)...)
 	if err := options.CheckPlaces(); err != nil {
 		return err
 	}
 
-	g, _, err := a.openGuard(ctx, flags)
+	g, err := a.openGuard(ctx, flags, project)
 	if err != nil {
 		return err
 	}
@@ -146,7 +146,7 @@ func (p *policyProject) ownFiles() (paths []string) {
 		paths = append(paths, file.Path)
 	}
 	l := p.layout
-	if p.manifest != nil {
+	if p.hasCommand() {
 		// The code of its commands may lie anywhere in the project.
 		paths = append(paths, l.Dir)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"maps"
 	"net"
 	"net/http"
 	"os"
@@ -15,7 +16,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"touba/air"
 	"touba/cmd/touba/internal/gateway"
 	"touba/guard"
 	"touba/internal/access"
@@ -56,11 +56,6 @@ Any address but loopback needs a token, from --token-file or $` + guardTokenVari
 		Example: "  touba -C ~/project guard mcp --accept-narrowing\n  touba guard mcp --listen 127.0.0.1:8788",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			for _, name := range []string{"listen", "token-file", "trajectory", "state", "config"} {
-				if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
-					return usageError("--%s is empty", name).Hintf("give it a value, or leave it out")
-				}
-			}
 			switch {
 			case s.tokenFile != "" && s.address == "":
 				return usageError("--token-file goes with --listen").Hintf("standard input needs no token")
@@ -70,12 +65,8 @@ Any address but loopback needs a token, from --token-file or $` + guardTokenVari
 			return s.run(cmd.Context())
 		},
 	}
-	cmd.Flags().SortFlags = false
-	cmd.Flags().StringVar(&s.address, "listen", "", "serve HTTP at this `address`; port 0 picks a free one")
-	cmd.Flags().StringVar(&s.tokenFile, "token-file", "", "demand the bearer token in this `file`")
-	cmd.Flags().StringVar(&s.trajectory, "trajectory", "", "keep all sessions' labels under this `name`")
-	s.flags.add(cmd)
-	cmd.Flags().BoolVarP(&s.verbose, "verbose", "v", false, "print every event, and not only what is or would be blocked")
+	s.addFlags(cmd, "serve HTTP at this `address`; port 0 picks a free one")
+	cmd.Flags().Var(filledFlag{&s.trajectory}, "trajectory", "keep all sessions' labels under this `name`")
 	showStderrFlag(cmd, &s.gate.ShowStderr)
 	return cmd
 }
@@ -137,13 +128,9 @@ func (s *mcpGateway) admit(ctx context.Context) error {
 		return err
 	}
 	l, g := p.layout, &s.gate
-	if p.manifestData, err = manifest.ReadFile(l); err != nil {
+	if err := p.loadManifest(); err != nil {
 		return err
 	}
-	if p.manifest, err = manifest.Load(l, p.manifestData); err != nil {
-		return err
-	}
-	p.config, g.Manifest = cmp.Or(p.manifest.Policy, p.config), p.manifest
 	state := s.guardState(&s.flags, p)
 	if err := cmp.Or(needServers(l, p.manifest), checkHidden(l, p.manifest, "--state", state)); err != nil {
 		return err
@@ -156,39 +143,34 @@ func (s *mcpGateway) admit(ctx context.Context) error {
 	if g.Secrets, err = secrets.Open(runner.SecretPaths(l)); err != nil {
 		return err
 	}
-	if g.Policies, err = p.manifest.Policies(new(air.Program)); err != nil {
+	if err := p.loadPolicies(); err != nil {
 		return err
 	}
-	var lock *supplychain.Lock
-	if l.Locked() && !s.flags.unlocked {
-		if lock, err = p.checkLock(ctx, g.Policies); err != nil {
-			return err
-		}
-	} else {
+	g.Manifest, g.Policies = p.manifest, p.policies
+	if err := s.admitGuard(ctx, &s.flags, p); err != nil {
+		return err
+	}
+	if p.lock == nil {
 		s.say("no lock is enforced, so each server is taken as it is now; `touba lock create` pins them")
 	}
-	s.report(p.config.Warnings...)
 	s.report(p.manifest.ServerWarnings()...)
 	if err := trace.MakeStateDir(state); err != nil {
 		return cannotWrite(state, err)
 	}
-	if g.Snapshots, err = supplychain.TakeSnapshotsIn(filepath.Join(state, "mcp-code"), l, p.manifest, lock); err != nil {
+	if g.Snapshots, err = supplychain.TakeSnapshotsIn(filepath.Join(state, "mcp-code"), l, p.manifest, p.lock); err != nil {
 		return err
 	}
 	s.flags.notify = s.print
+	provenance := gate.DescribeLock(p.lock, s.flags.trust.Unlocked)
 	s.guard, err = guard.Open(
-		guard.Policy{Config: p.config, Vault: g.Secrets, Run: external.Runner(p.manifest, g.Policies, g.Snapshots), Release: g.Snapshots.Close},
+		guard.Policy{Config: p.config, Provenance: provenance, Vault: g.Secrets, Run: external.Runner(p.manifest, g.Policies, g.Snapshots), Release: g.Snapshots.Close},
 		s.guardOptions(&s.flags, p))
 	if err != nil {
 		return err
 	}
 	servers := s.guard.Trajectory("mcp:servers:" + rand.Text())
 	g.Trace = &notes{to: servers}
-	opening := trace.Payload{"lock": "none"}
-	if lock != nil {
-		opening = trace.Payload{"lock": "enforced", "lock_digest": lock.Digest(), "unpinned": lock.Checked().Unpinned}
-	}
-	g.Trace.Record(trace.Event{Kind: "gateway_started", Payload: opening})
+	g.Trace.Record(trace.Event{Kind: "gateway_started", Payload: maps.Clone(provenance)})
 	s.say("the servers' starts and connections are traced as %s", servers.RunID())
 	if s.flags.observe {
 		s.say("observing: the policy blocks nothing, while the sandbox and the lock still hold")

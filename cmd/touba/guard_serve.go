@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,12 +20,14 @@ import (
 	"touba/internal/diag"
 	"touba/internal/files"
 	"touba/secrets"
+	"touba/supplychain"
 	"touba/trace"
 )
 
 const (
 	codeTokenInvalid diag.Code = "GuardTokenInvalid"
 
+	guardAddress       = "127.0.0.1:8787"
 	guardTokenVariable = "TOUBA_GUARD_TOKEN"
 	shortestGuardToken = 16
 	// guardGrace is how long a shutdown waits for the requests under way.
@@ -41,6 +44,8 @@ type guardServer struct {
 
 	guard     *guard.Guard
 	reloading sync.Mutex
+	// locked says that a lock has been enforced, so that removing it does not get a reload past it.
+	locked bool
 }
 
 func guardServeCommand(app *app) *cobra.Command {
@@ -55,22 +60,20 @@ Any address but loopback needs a token, from --token-file or $` + guardTokenVari
 POST /reload or SIGHUP loads the policy again; if that fails, the old one stays.`,
 		Example: "  touba guard serve --config appa.toml --accept-narrowing\n  touba guard serve --listen 0.0.0.0:8787 --token-file /run/secrets/guard",
 		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			// An unset variable in a script must not open the guard, or move its labels.
-			for _, name := range []string{"listen", "token-file", "state", "config"} {
-				if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
-					return usageError("--%s is empty", name).Hintf("give it a value, or leave it out")
-				}
-			}
-			return s.serve(cmd.Context())
-		},
+		RunE:    func(cmd *cobra.Command, _ []string) error { return s.serve(cmd.Context()) },
 	}
-	cmd.Flags().SortFlags = false
-	cmd.Flags().StringVar(&s.address, "listen", "127.0.0.1:8787", "the `address` to listen on; port 0 picks a free one")
-	cmd.Flags().StringVar(&s.tokenFile, "token-file", "", "demand the bearer token in this `file`")
-	s.flags.add(cmd)
-	cmd.Flags().BoolVarP(&s.verbose, "verbose", "v", false, "print every event, and not only what is or would be blocked")
+	s.addFlags(cmd, "the `address` to listen on; port 0 picks a free one (default "+guardAddress+")")
 	return cmd
+}
+
+// addFlags refuses blank values, since an unset variable in a script must not open the guard, or move its labels.
+func (s *guardServer) addFlags(cmd *cobra.Command, listenUsage string) {
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.Var(filledFlag{&s.address}, "listen", listenUsage)
+	flags.Var(filledFlag{&s.tokenFile}, "token-file", "demand the bearer token in this `file`")
+	s.flags.add(cmd)
+	flags.BoolVarP(&s.verbose, "verbose", "v", false, "print every event, and not only what is or would be blocked")
 }
 
 func (s *guardServer) token() (secrets.Value, error) {
@@ -127,17 +130,22 @@ func (s *guardServer) serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	s.address = cmp.Or(s.address, guardAddress)
 	listener, err := s.listen(token)
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
 	s.flags.notify = s.print
-	var project *policyProject
-	if s.guard, project, err = s.openGuard(ctx, &s.flags); err != nil {
+	project, err := s.loadPolicy(s.flags.config)
+	if err != nil {
+		return err
+	}
+	if s.guard, err = s.openGuard(ctx, &s.flags, project); err != nil {
 		return err
 	}
 	defer s.guard.Close()
+	s.locked = project.lock != nil
 
 	// A request may wait for a person, so only reading it has a deadline.
 	server := &http.Server{Handler: s.guard.Handler(guard.ServerOptions{Token: token, Reload: s.reload}),
@@ -146,7 +154,7 @@ func (s *guardServer) serve(ctx context.Context) error {
 	go func() { ended <- server.Serve(listener) }()
 	s.say("listening on http://%s", listener.Addr())
 	s.say("policy %s, %s; state in %s", project.layout.Name(project.config.Files[0].Path),
-		map[bool]string{true: "locked", false: "not locked"}[s.flags.locked], s.guardState(&s.flags, project))
+		map[bool]string{true: "locked", false: "not locked"}[project.lock != nil], s.guardState(&s.flags, project))
 	if s.flags.observe {
 		s.say("observing: nothing is blocked")
 	}
@@ -172,15 +180,32 @@ func (s *guardServer) reload(ctx context.Context) error {
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
 	// The policy outlives the request that loads it.
-	policy, _, err := s.guardPolicy(context.WithoutCancel(ctx), &s.flags)
-	if err == nil {
-		err = s.guard.Reload(policy)
-	}
-	if err != nil {
+	if err := s.replacePolicy(context.WithoutCancel(ctx)); err != nil {
 		s.report(diag.All(err, codeArgumentsInvalid)...)
 		s.say("the reload failed, and the old policy stays in force")
 		return err
 	}
+	return nil
+}
+
+func (s *guardServer) replacePolicy(ctx context.Context) error {
+	project, err := s.loadPolicy(s.flags.config)
+	if err != nil {
+		return err
+	}
+	policy, err := s.guardPolicy(ctx, &s.flags, project)
+	if err != nil {
+		return err
+	}
+	if s.locked && project.lock == nil {
+		policy.Release()
+		_, err := supplychain.Load(project.layout)
+		return cmp.Or[error](err, usageError("the lock changed while it was read").Hintf("reload again"))
+	}
+	if err := s.guard.Reload(policy); err != nil {
+		return err
+	}
+	s.locked = project.lock != nil
 	s.say("reloaded the policy: %s", policy.Config.Policy.Digest)
 	return nil
 }

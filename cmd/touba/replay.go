@@ -20,6 +20,7 @@ import (
 	"touba/internal/consult"
 	"touba/internal/diag"
 	"touba/internal/files"
+	"touba/runner"
 )
 
 func init() { register(replayCommand) }
@@ -84,7 +85,12 @@ func (a *app) replay(ctx context.Context, flags *replayFlags, paths []string) (s
 		return exitCannotRun, nil
 	}
 
-	options, closeParts, err := project.openParts(ctx, flags.unlocked)
+	if project.hasCommand() {
+		if err := project.checkLock(ctx, runner.Trust{Unlocked: flags.unlocked}); err != nil {
+			return 0, err
+		}
+	}
+	options, closeParts, err := project.openParts()
 	if err != nil {
 		return 0, err
 	}

@@ -14,6 +14,7 @@ import (
 	"touba/internal/files"
 	"touba/internal/gate/external"
 	"touba/manifest"
+	"touba/runner"
 	"touba/secrets"
 	"touba/supplychain"
 )
@@ -22,9 +23,13 @@ import (
 type policyProject struct {
 	config *appa.Config
 	layout *manifest.Layout
-	// manifest is nil if the policy has no command.
+	// manifest is nil until a command, a server or the lock needs it.
 	manifest     *manifest.Manifest
 	manifestData []byte
+	// policies remember each interpreter, so the one that is checked is the one that is launched.
+	policies *manifest.Policies
+	// lock is nil unless one is in force.
+	lock *supplychain.Lock
 }
 
 // loadPolicy loads the policy that --config names. One that lies outside the
@@ -56,18 +61,40 @@ func (a *app) loadPolicy(name string) (*policyProject, error) {
 	if p.layout, err = paths.Resolve(); err != nil {
 		return nil, err
 	}
-	if !slices.ContainsFunc(config.Externals.Sorted(), func(b *appa.Binding) bool { return b.Command != nil }) {
-		return p, nil
+	if p.hasCommand() {
+		if err := p.loadManifest(); err != nil {
+			return nil, err
+		}
+	}
+	return p, nil
+}
+
+func (p *policyProject) hasCommand() bool {
+	return slices.ContainsFunc(p.config.Externals.Sorted(), func(b *appa.Binding) bool { return b.Command != nil })
+}
+
+// loadManifest reads the manifest, once.
+func (p *policyProject) loadManifest() (err error) {
+	if p.manifest != nil {
+		return nil
 	}
 	if p.manifestData, err = manifest.ReadFile(p.layout); err != nil {
-		return nil, err
+		return err
 	}
 	if p.manifest, err = manifest.Load(p.layout, p.manifestData); err != nil {
-		return nil, err
+		return err
 	}
 	// The lock is checked against the bytes that the manifest read, so those are the ones to use.
-	p.config = cmp.Or(p.manifest.Policy, config)
-	return p, nil
+	p.config = cmp.Or(p.manifest.Policy, p.config)
+	return nil
+}
+
+// loadPolicies works out the sandbox of each command and server, once.
+func (p *policyProject) loadPolicies() (err error) {
+	if err = p.loadManifest(); err == nil && p.policies == nil {
+		p.policies, err = p.manifest.Policies(new(air.Program))
+	}
+	return err
 }
 
 // hasProjectFiles reports whether a folder has a manifest or a lock, which an include above it must not displace.
@@ -80,20 +107,14 @@ func hasProjectFiles(dir string) bool {
 	return err == nil || layout.Locked()
 }
 
-// openParts prepares what the policy's outside parts need: the secrets, and for
-// commands the check of the lock and a copy of their code.
-func (p *policyProject) openParts(ctx context.Context, unlocked bool) (options consult.Options, done func(), err error) {
-	l := p.layout
-	options.Vault, err = secrets.Open(secrets.Paths{File: l.Secrets, Name: l.Name(l.Secrets), Store: l.SecretStore(), Key: l.SecretKey()})
-	if err != nil || p.manifest == nil {
+// openParts prepares what the policy's outside parts need: the secrets, and a copy
+// of the commands' code, as the lock pins it if checkLock has put one in force.
+func (p *policyProject) openParts() (options consult.Options, done func(), err error) {
+	options.Vault, err = secrets.Open(runner.SecretPaths(p.layout))
+	if err != nil || !p.hasCommand() {
 		return options, func() {}, err
 	}
-	policies, err := p.manifest.Policies(new(air.Program))
-	var lock *supplychain.Lock
-	if err == nil && l.Locked() && !unlocked {
-		lock, err = p.checkLock(ctx, policies)
-	}
-	if err != nil {
+	if err := p.loadPolicies(); err != nil {
 		return options, nil, err
 	}
 	// The copies go outside the project, which may be a read-only checkout.
@@ -101,35 +122,48 @@ func (p *policyProject) openParts(ctx context.Context, unlocked bool) (options c
 	if err != nil {
 		return options, nil, diag.Errorf(codeFileUnwritable, "cannot make a temporary folder: %v", files.Cause(err)).Hintf("set TMPDIR to a folder that you can write")
 	}
-	snapshots, err := supplychain.TakeSnapshotsIn(store, l, p.manifest, lock)
+	snapshots, err := supplychain.TakeSnapshotsIn(store, p.layout, p.manifest, p.lock)
 	if err != nil {
 		os.RemoveAll(store)
 		return options, nil, err
 	}
-	options.Run = external.Runner(p.manifest, policies, snapshots)
+	options.Run = external.Runner(p.manifest, p.policies, snapshots)
 	return options, func() {
 		snapshots.Close()
 		os.RemoveAll(store)
 	}, nil
 }
 
-func (p *policyProject) checkLock(ctx context.Context, policies *manifest.Policies) (*supplychain.Lock, error) {
+// checkLock holds the project to its lock, if it has one, as `run` does.
+func (p *policyProject) checkLock(ctx context.Context, t runner.Trust) error {
+	switch {
+	case t.Unlocked:
+		return t.Demands.LockRequired("--unlocked passes over the lock")
+	case !p.layout.Locked():
+		return t.Demands.LockRequired("the policy's project has no lock")
+	}
+	if err := p.loadPolicies(); err != nil {
+		return err
+	}
 	lock, err := supplychain.Load(p.layout)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	// An AIR that cannot be read or loaded counts as missing.
 	project := supplychain.Project{Layout: p.layout, ManifestData: p.manifestData, Manifest: p.manifest}
 	if project.AIRData, _ = air.ReadFile(p.layout.AIR, p.layout.Name(p.layout.AIR)); project.AIRData != nil {
 		project.Program, _ = air.Load(project.AIRData)
 	}
-	report := lock.Check(project, supplychain.Demands{}, supplychain.Host{Interpreter: func(_ *manifest.Manifest, ref air.Ref) ([]string, error) {
-		return policies.Interpreter(ctx, ref)
+	report := lock.Check(project, t.Demands, supplychain.Host{Interpreter: func(_ *manifest.Manifest, ref air.Ref) ([]string, error) {
+		return p.policies.Interpreter(ctx, ref)
 	}})
 	drift := slices.DeleteFunc(diag.List(slices.Clone(report.Diagnostics)), func(d *diag.Diagnostic) bool { return d.Severity != diag.Error })
-	if len(drift) > 0 {
-		drift[len(drift)-1].Notef(diag.Place{}, "--unlocked tests the policy as it is now")
-		return nil, drift
+	if len(drift) == 0 {
+		p.lock = lock
+		return nil
 	}
-	return lock, nil
+	if t.Demands == (supplychain.Demands{}) {
+		drift[len(drift)-1].Notef(diag.Place{}, "--unlocked tests the policy as it is now")
+	}
+	return drift
 }

@@ -21,10 +21,16 @@ func demandFlags(cmd *cobra.Command, d *supplychain.Demands) {
 	flags := cmd.Flags()
 	flags.Var(profileFlag{&d.Production}, "profile", "`prod` demands a reviewed, signed and fully pinned lock, sandboxes, entries and budgets")
 	flags.BoolVar(&d.Review, "require-review", false, "demand an approved review")
-	flags.Var(filledFlag{&d.Signer.Key}, "key", "demand a signature by the PEM public key in this `file`")
-	flags.Var(filledFlag{&d.Signer.Identity}, "identity", "demand a keyless signature by exactly this `identity`")
-	flags.Var(filledFlag{&d.Signer.Issuer}, "issuer", "the `URL` of the identity's OIDC issuer")
-	sigstoreFlags(cmd, &d.Signer.Sigstore)
+	signerFlags(cmd, &d.Signer)
+}
+
+// signerFlags adds the flags that name who must have signed the lock.
+func signerFlags(cmd *cobra.Command, s *supplychain.Signer) {
+	flags := cmd.Flags()
+	flags.Var(filledFlag{&s.Key}, "key", "demand a signature by the PEM public key in this `file`")
+	flags.Var(filledFlag{&s.Identity}, "identity", "demand a keyless signature by exactly this `identity`")
+	flags.Var(filledFlag{&s.Issuer}, "issuer", "the `URL` of the identity's OIDC issuer")
+	sigstoreFlags(cmd, &s.Sigstore)
 	cmd.MarkFlagsRequiredTogether("identity", "issuer")
 	cmd.MarkFlagsMutuallyExclusive("key", "identity")
 }
