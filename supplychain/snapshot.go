@@ -12,6 +12,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/files"
 	"touba/manifest"
 )
 
@@ -39,8 +40,12 @@ func TakeSnapshots(l *manifest.Layout, m *manifest.Manifest, k *Lock) (*Snapshot
 	return TakeSnapshotsIn(filepath.Join(l.State(), "code"), l, m, k)
 }
 
-// TakeSnapshotsIn is [TakeSnapshots] with the copies kept in a given private folder, of which all else is cleared.
+// TakeSnapshotsIn is [TakeSnapshots] with the copies kept in a given private folder.
 func TakeSnapshotsIn(store string, l *manifest.Layout, m *manifest.Manifest, k *Lock) (*Snapshots, error) {
+	// The sandbox mounts no path that has a link in it.
+	if parent, _, err := files.Resolve(filepath.Dir(store)); err == nil {
+		store = filepath.Join(parent, filepath.Base(store))
+	}
 	s := &Snapshots{
 		layout: l, m: m, lock: k, store: store,
 		pins: pins{}, code: map[air.Ref]manifest.Code{}, failures: map[air.Ref]error{},

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"syscall"
 
 	"touba/internal/diag"
@@ -18,7 +19,7 @@ func (s *Snapshots) hold() error {
 	if err := os.MkdirAll(s.store, 0o700); err != nil {
 		return err
 	}
-	// A link, which a checkout can bring, would have another folder cleared, and the copy put where a handler may write.
+	// A link, which a checkout can bring, could put the copy where a handler may write.
 	if _, err := os.Readlink(s.store); err == nil {
 		return diag.Errorf(codeSnapshotFailed, "it is a link, and the handlers' code is copied only into a folder of touba's own").
 			In(s.layout.Name(s.store)).Hintf("remove the link; to keep the copies on another disk, move the whole folder that holds it")
@@ -155,11 +156,14 @@ func (s *Snapshots) discard(dir string) {
 	_ = os.RemoveAll(trash)                         // What is left is cleared next time.
 }
 
+// ownName matches the folders that are made here. Behind a link to the state folder, there may be others.
+var ownName = regexp.MustCompile(`^([0-9a-f]{64}|(draft|trash)-\d+)$`)
+
 func (s *Snapshots) clearStale() {
 	entries, _ := os.ReadDir(s.store)
 	for _, entry := range entries {
 		dir := filepath.Join(s.store, entry.Name())
-		if dir == s.dir {
+		if dir == s.dir || !ownName.MatchString(entry.Name()) {
 			continue
 		}
 		if unused, err := lockDir(dir, syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
