@@ -242,7 +242,9 @@ func (a *auditor) checkCourse() {
 }
 
 // opensTurn reports whether an event names the files with which a process took up the run.
-func opensTurn(e trace.Event) bool { return e.Kind == "run_started" || e.Kind == "run_resumed" }
+func opensTurn(e trace.Event) bool {
+	return slices.Contains([]string{"run_started", "run_resumed", "trajectory_started", "trajectory_resumed", "gateway_started"}, e.Kind)
+}
 
 func text(e trace.Event, key string) string {
 	value, _ := e.Payload[key].(string)
