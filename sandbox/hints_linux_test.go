@@ -18,10 +18,19 @@ func TestADenialNamesTheGrantThatWouldHelp(t *testing.T) {
 		{`import subprocess; subprocess.run(['ls'])`, `require('child_process').execFileSync('ls')`, "add process to"},
 		{`import urllib.request as r; r.urlopen('http://127.0.0.1:` + port + `')`, `fetch('http://127.0.0.1:` + port + `')`, "add network to"},
 		{`import socket; socket.getaddrinfo('name.invalid', 80)`, `fetch('http://name.invalid')`, "add network to"},
+		{`import socket; socket.gethostbyname('name.invalid')`, `require('dns').promises.lookup('name.invalid')`, "add network to"},
 	} {
 		p.fails(binding{handler: p.python(c.python)}, "ToolHandlerSandboxAccessDenied", c.grant, "stderr | ")
 		p.fails(binding{handler: p.node(c.node)}, "ToolHandlerSandboxAccessDenied", c.grant, "stderr | ")
 	}
+}
+
+func TestAListedNameThatDoesNotResolveGetsAHint(t *testing.T) {
+	t.Parallel()
+	p := ownProject(t)
+	// Go's own resolver asks no server about such a name.
+	p.env = append(p.env, "GODEBUG=netdns=go")
+	p.fails(fetching(p, "http://name.onion", object{"hosts": []string{"name.onion:80"}}), "ToolHandlerNonZeroExit", "name.onion is listed, and does not resolve")
 }
 
 // Go, unlike Python and Node, has no default for PATH.

@@ -25,7 +25,7 @@ var (
 	readOnly      = lazyRegexp(`(?i)read-only file system|\bEROFS`)
 	forbidden     = lazyRegexp(`(?i)operation not permitted|\bEPERM\b`)
 	denied        = lazyRegexp(`(?i)permission denied|\bEACCES\b`)
-	unresolved    = lazyRegexp(`(?i)failure in name resolution|EAI_AGAIN|network is unreachable|ENETUNREACH`)
+	unresolved    = lazyRegexp(`(?i)failure in name resolution|EAI_AGAIN|name or service not known|network is unreachable|ENETUNREACH`)
 	unanswered    = lazyRegexp(`(?i)connection refused|ECONNREFUSED|name or service not known|\bENOTFOUND|could not translate host name|dial udp`)
 	outOfMemory   = lazyRegexp(`(?m)^\S*MemoryError|(?i:out of memory|cannot allocate memory|\bENOMEM|bad_alloc|buffer allocation failed)`)
 	outOfSpace    = lazyRegexp(`(?i)no space left on device|\bENOSPC`)
@@ -68,6 +68,9 @@ func (p *passage) explainExit(result *sandbox.Result) *diag.Diagnostic {
 		ending += fmt.Sprintf(" (as after the signal %q)", syscall.Signal(signal))
 	}
 	hint := `a handler exits 0 even to report an error, with {"ok": false, "error": {…}}`
+	if c := result.Refused; c != nil && c.Refusal == sandbox.NameUnresolved {
+		hint = fmt.Sprintf(`%s is listed, and does not resolve on this machine: check its spelling and the machine's DNS`, p.Secrets.Mask(c.To.Host))
+	}
 	if moduleMissing().MatchString(stderr) && !p.policy.Unconfined {
 		hint = `it lacks a module: the sandbox shows only its script's folder, the sandbox's "code_paths", the handler's "venv" and the project's node_modules`
 	}
