@@ -3,10 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -68,12 +65,6 @@ With --config or --check it describes a flow policy instead.`,
 	return cmd
 }
 
-// lacksProgram reports whether a project has neither sources nor AIR.
-func (a *app) lacksProgram(layout *manifest.Layout) bool {
-	_, err := os.Lstat(layout.AIR)
-	return errors.Is(err, fs.ErrNotExist) && a.paths.AIR == "" && !hasSources(layout)
-}
-
 func (a *app) describeProject(ctx context.Context) (*describe.Report, error) {
 	layout, err := a.layout()
 	if err != nil {
@@ -81,7 +72,7 @@ func (a *app) describeProject(ctx context.Context) (*describe.Report, error) {
 	}
 	// A guard's project has a manifest and no program. One whose manifest binds tools has lost it.
 	program, programErr := a.program(layout, !layout.Locked())
-	if programErr != nil && !a.lacksProgram(layout) {
+	if programErr != nil && a.noProgram(layout) == nil {
 		return nil, programErr
 	}
 	data, err := manifest.ReadFile(layout)
@@ -96,6 +87,9 @@ func (a *app) describeProject(ctx context.Context) (*describe.Report, error) {
 		return nil, programErr
 	}
 	program = cmp.Or(program, new(air.Program))
+	if err := a.refuseSecretsInData(layout, layout.Name(layout.Manifest), data); err != nil {
+		return nil, err
+	}
 	vault, err := secrets.Open(runner.SecretPaths(layout))
 	if err != nil {
 		return nil, err
