@@ -37,9 +37,26 @@ func Parse(text string, zone *time.Location) (Schedule, error) {
 	if err != nil {
 		return nil, err
 	}
-	next := func(after time.Time) time.Time { return line.Next(after.In(zone)) }
+	const allHours = 1<<24 - 1
+	spec, _ := line.(*cron.SpecSchedule)
+	hourly := spec != nil && spec.Hour&allHours == allHours
+	next := func(after time.Time) time.Time {
+		at := line.Next(after.In(zone))
+		for !hourly && repeated(at) {
+			at = line.Next(at)
+		}
+		return at
+	}
 	if next(time.Now()).IsZero() {
 		return nil, errors.New("it names a day that never comes")
 	}
 	return next, nil
+}
+
+// repeated reports whether the clock has shown this time already, before it was put back.
+func repeated(at time.Time) bool {
+	change, _ := at.ZoneBounds()
+	_, before := change.Add(-time.Second).Zone()
+	_, now := at.Zone()
+	return !change.IsZero() && at.Sub(change) < time.Duration(before-now)*time.Second
 }
