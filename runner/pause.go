@@ -276,7 +276,7 @@ func (s *session) approveCall(call *gate.Call, b *manifest.Binding, rulings []ga
 			return err
 		}
 		if d.Verdict != approved {
-			return d.stop(call)
+			return d.stop(call.Site)
 		}
 		events = append(events, r.event("", trace.Payload{"subject_ref": d.Signer}))
 	}
@@ -287,9 +287,10 @@ func (s *session) approveCall(call *gate.Call, b *manifest.Binding, rulings []ga
 	return nil
 }
 
-// alreadyRefused stops the run at a call for which any request was rejected or has expired.
+// alreadyRefused stops the run before any new call, once a request about a call was rejected or has expired.
 // The gate may no longer ask: a gap can close during a pause, and an earlier check can fail.
-func (s *session) alreadyRefused(call *gate.Call) error {
+// And a run that must yet settle an unknown outcome would go on in its other branches.
+func (s *session) alreadyRefused() error {
 	for key := range s.journal {
 		id, isDecision := strings.CutPrefix(key, decisionKey)
 		if !isDecision {
@@ -306,15 +307,15 @@ func (s *session) alreadyRefused(call *gate.Call) error {
 		if r == nil {
 			return cmp.Or(err, journalEdited("it lacks the request %.40q", id))
 		}
-		if r.Path == call.Path {
-			return d.stop(call)
+		if r.Tool != "" {
+			return d.stop(r.Site)
 		}
 	}
 	return nil
 }
 
-func (d *decision) stop(call *gate.Call) error {
-	return &interp.Stop{Reason: "human_approval_" + d.Verdict, Site: call.Site}
+func (d *decision) stop(at trace.Site) error {
+	return &interp.Stop{Reason: "human_approval_" + d.Verdict, Site: at}
 }
 
 // stillWaiting spares a call whose approval is still open a second way through the gate.
@@ -346,7 +347,7 @@ func (s *session) settleUnknown(call *gate.Call, authorities []string) (air.Valu
 	case d.Verdict == approved:
 		return nil, nil
 	case d.Verdict != answered:
-		return nil, d.stop(call)
+		return nil, d.stop(call.Site)
 	}
 	outcome, err := s.replayCall(call, &callEntry{Value: d.Answer})
 	return outcome.Value, err

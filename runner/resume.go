@@ -23,7 +23,7 @@ type ResumeOptions struct {
 	Decision *Decision
 	// Limits can only lower those that the run has.
 	Limits air.Limits
-	// Trust is demanded as well as what the run was started with.
+	// Trust is demanded as well as what the run has, and the run keeps its demands.
 	Trust    Trust
 	Observer Observer
 
@@ -68,8 +68,10 @@ func Resume(ctx context.Context, r ResumeOptions) *Result {
 	if err != nil {
 		return s.refuseResume(layout, who, err)
 	}
-	s.origin.Limits = s.options.Limits
+	s.origin.Limits, s.origin.Trust.Demands = s.options.Limits, s.options.Trust.Demands
 	s.Remember(originKey, s.origin)
+	// After a crash in this turn, no decision may go to a request of the last pause, which nobody is shown.
+	s.Remember(waitingKey, []string{})
 	s.recorder.SetState(trace.Running, "")
 	return s.execute(ctx, "run_resumed", args, nil)
 }
@@ -172,8 +174,13 @@ func (s *session) readmit(r *ResumeOptions, run trace.Run) error {
 	if err != nil {
 		return err
 	}
-	if o.Trust == (Trust{}) && !start.Locked {
-		o.Trust = r.Trust
+	o.Trust.Demands = both(start.Trust.Demands, r.Trust.Demands)
+	if start.Trust.Unlocked && o.Trust != start.Trust {
+		return diag.Errorf(codeIncompatible, "%s began with --unlocked, so no lock vouches for it", run.ID).
+			Hintf("resume it without demands on the lock, or end it with `touba cancel %s`", run.ID)
+	}
+	if start.Trust == (Trust{}) && !start.Locked {
+		o.Trust.Unlocked = r.Trust.Unlocked
 	}
 
 	s.admission, err = admit(layout, o)
@@ -189,23 +196,14 @@ func (s *session) readmit(r *ResumeOptions, run trace.Run) error {
 		return err
 	case start.Locked && (s.lock == nil || r.Trust.Unlocked):
 		return incompatible("the lock has been removed or passed over", "resume it with the lock")
-	case r.Trust != (Trust{}) && r.Trust != o.Trust:
-		if err := s.checkTrustToo(r.Trust); err != nil {
-			return err
-		}
+	case r.Trust.Unlocked && !o.Trust.Unlocked:
+		return o.Trust.Demands.LockRequired("--unlocked passes over the lock")
+	}
+	// A lock has one signature, so another signer passes only as another name for the run's own.
+	if second := both(r.Trust.Demands, o.Trust.Demands); second != o.Trust.Demands {
+		return s.checkDemands(second)
 	}
 	return nil
-}
-
-// checkTrustToo applies a second set of demands to the same files.
-func (s *session) checkTrustToo(t Trust) error {
-	again, o := *s.admission, *s.options
-	if o.Trust.Unlocked {
-		return diag.Errorf(codeIncompatible, "%s began with --unlocked, so no lock vouches for it", s.result.RunID).
-			Hintf("resume it without demands on the lock, or end it with `touba cancel %s`", s.result.RunID)
-	}
-	o.Trust = t
-	return again.checkLock(&o)
 }
 
 // refuseResume leaves the attempt in the trace, and the run as it was.

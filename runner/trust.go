@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -22,6 +23,13 @@ type Trust struct {
 	Demands supplychain.Demands `json:"demands,omitzero"`
 }
 
+// both returns all that either demands, with the first's signer if it names one.
+func both(first, second supplychain.Demands) supplychain.Demands {
+	return supplychain.Demands{
+		Review: first.Review || second.Review, Production: first.Production || second.Production, Signer: cmp.Or(first.Signer, second.Signer),
+	}
+}
+
 func (a *admission) checkLock(o *Options) (err error) {
 	switch {
 	case o.Trust.Unlocked:
@@ -30,11 +38,16 @@ func (a *admission) checkLock(o *Options) (err error) {
 		return o.Trust.Demands.LockRequired("the project has no lock")
 	}
 	if a.lock, err = supplychain.Load(a.layout); err != nil {
-		return a.lockRefusal(o, diag.All(err, codeLockRefused))
+		return a.lockRefusal(o.Trust.Demands, diag.All(err, codeLockRefused))
 	}
+	return a.checkDemands(o.Trust.Demands)
+}
+
+// checkDemands checks the project against the lock that has been loaded.
+func (a *admission) checkDemands(demands supplychain.Demands) error {
 	project := supplychain.Project{Layout: a.layout, AIRData: a.airData, ManifestData: a.manifestData, Program: a.program, Manifest: a.manifest}
 	// The policies remember each interpreter, so the one that is checked is the one that is launched.
-	report := a.lock.Check(project, o.Trust.Demands, supplychain.Host{Interpreter: func(_ *manifest.Manifest, tool air.Ref) ([]string, error) {
+	report := a.lock.Check(project, demands, supplychain.Host{Interpreter: func(_ *manifest.Manifest, tool air.Ref) ([]string, error) {
 		return a.policies.Interpreter(context.Background(), tool)
 	}})
 	causes := slices.DeleteFunc(diag.List(slices.Clone(report.Diagnostics)), func(d *diag.Diagnostic) bool { return d.Severity != diag.Error })
@@ -45,12 +58,12 @@ func (a *admission) checkLock(o *Options) (err error) {
 		// The profile's demands are listed last, so the lock itself is in order.
 		return causes
 	}
-	return a.lockRefusal(o, causes)
+	return a.lockRefusal(demands, causes)
 }
 
-func (a *admission) lockRefusal(o *Options, causes diag.List) error {
+func (a *admission) lockRefusal(demands supplychain.Demands, causes diag.List) error {
 	refusal := diag.Errorf(codeLockRefused, "the lock does not vouch for the project as it is, so nothing was run").In(a.layout.Name(a.layout.Lock))
-	if o.Trust.Demands == (supplychain.Demands{}) {
+	if demands == (supplychain.Demands{}) {
 		refusal.Hintf("while you work on the project, `touba run --unlocked` passes over the lock")
 	}
 	return append(diag.List{refusal}, causes...)
@@ -62,7 +75,7 @@ func (a *admission) takeSnapshots(o *Options) (err error) {
 	}
 	a.snapshots, err = supplychain.TakeSnapshots(a.layout, a.manifest, a.lock)
 	if problem, ok := err.(*diag.Diagnostic); ok && a.lock != nil && problem.Code == "HandlerChanged" { //nolint:errorlint // it is never wrapped
-		return a.lockRefusal(o, diag.List{problem})
+		return a.lockRefusal(o.Trust.Demands, diag.List{problem})
 	}
 	return err
 }

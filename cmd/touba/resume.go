@@ -56,7 +56,7 @@ Exits as run does. If the resume is refused, the run stays as it was.`,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&d.Request, "request", "", "the `id` of the request to decide (default: the only one)")
+	flags.Var(filledFlag{&d.Request}, "request", "the `id` of the request to decide (default: the only one)")
 	flags.BoolVar(&d.Approve, "approve", false, "say yes")
 	flags.BoolVar(&d.Reject, "reject", false, "say no")
 	flags.StringVar(&answer, "answer", "", "answer a question with this `text`")
