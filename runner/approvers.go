@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -92,14 +93,18 @@ var decisionStatuses = map[diag.Code]int{
 func (s *server) decide(o ResumeOptions) response {
 	answer := make(chan response, 1)
 	var started, hasSlot bool
-	o.service.decided = func(verdict string) {
+	o.service.decided = func(verdict string, askedToStop func() bool) {
 		started = true
 		s.logf("%s: %s is %s (%s)", o.Run, o.Decision.Request, verdict, o.signer)
 		answer <- response{http.StatusAccepted, map[string]any{"status": "accepted", "run_id": o.Run, "decision": verdict}}
-		select {
-		case s.slots <- struct{}{}:
-			hasSlot = true
-		case <-s.closing:
+		for !hasSlot && !askedToStop() {
+			select {
+			case s.slots <- struct{}{}:
+				hasSlot = true
+			case <-s.closing:
+				return
+			case <-time.After(10 * pollInterval):
+			}
 		}
 	}
 	s.work.Go(func() {

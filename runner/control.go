@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -53,6 +54,8 @@ func settle(l *manifest.Layout, store *trace.Store, id string, request *stopRequ
 	if err != nil {
 		return err
 	}
+	// A request that the run's process never took up still stands.
+	request = cmp.Or(request, c.request())
 	if run.State == trace.CancelRequested {
 		request = &stopRequest{run.Reason, "host", "its process died while it was being cancelled"}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"touba/internal/diag"
@@ -116,7 +117,7 @@ func (s *server) dispatch(ctx context.Context) {
 	}
 }
 
-// resumeUnattended goes on with the triggered runs that need nobody: those
+// resumeUnattended goes on with the server's runs that need nobody: those
 // that were interrupted, and those with a request that is past its deadline.
 func (s *server) resumeUnattended() error {
 	runs, err := s.store.Runs(-1, trace.Running, trace.Interrupted)
@@ -137,12 +138,26 @@ func (s *server) resumeUnattended() error {
 		}
 	}
 	for _, id := range ids {
-		journal, _ := s.store.Journal(id, originKey)
-		if start, _ := recall[origin](journal, originKey); start != nil && start.Event != nil {
+		if s.owns(id) {
 			s.launch(id, func() *Result { return Resume(s.runs, s.resumeOptions(id)) })
 		}
 	}
 	return err
+}
+
+// owns reports whether a trigger started a run, or a token has decided in it. Nobody has such a run at a command line.
+func (s *server) owns(id string) bool {
+	journal, _ := s.store.Journal(id, originKey)
+	if start, _ := recall[origin](journal, originKey); start != nil && start.Event != nil {
+		return true
+	}
+	journal, _ = s.store.Journal(id, decisionKey)
+	for key := range journal {
+		if d, _ := recall[decision](journal, key); d != nil && strings.HasPrefix(d.Signer, "token:") {
+			return true
+		}
+	}
+	return false
 }
 
 func (s *server) resumeOptions(id string) ResumeOptions {

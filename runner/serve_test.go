@@ -388,3 +388,65 @@ func TestApproversDecideWithTokens(t *testing.T) {
 	p.untilRuns("stopped", 1)
 	p.same("reason", p.events(run, "run_completed")[0]["reason"], "human_approval_expired")
 }
+
+func TestACancelOutlivesTheProcessThatIgnoredIt(t *testing.T) {
+	p := newServedProject(t)
+	s := p.serve()
+	run := s.post("e1", "/notes", note("hold")).Run
+	p.untilLogged("hold")
+	p.check(s.Process.Signal(syscall.SIGSTOP))
+	refusal := p.command("cancel", run).start().outcome().printed
+	p.same("the refusal", strings.Contains(refusal, "the request stands"), true)
+	s.stop(syscall.SIGKILL)
+	p.same("states", p.states(), "map[cancelled:1]")
+	p.same("the call that it leaves", len(p.events(run, "unknown_outcome_left")), 1)
+}
+
+func newApprovedProject(t *testing.T) *project {
+	p := newServedProject(t).withPayments()
+	p.setSecret("FIRST", "token-of-FIRST")
+	p.edit("touba.manifest.json", `"finance": {`, `"finance": {"tokens": ["FIRST"], `)
+	p.edit("touba.manifest.json", `"entries": [], `, "")
+	return p
+}
+
+func (s *server) approve(r request) reply {
+	return s.send("POST", "/approvals/"+r.ID, `{"decision": "approved"}`, "Authorization", "Bearer token-of-FIRST")
+}
+
+func TestARunThatWaitsForASlotCanBeCancelled(t *testing.T) {
+	p := newApprovedProject(t)
+	o := p.begin("run", "--entry", "Pay", "--input", "word=ten").ends(3, "human_approval_pending")
+	s := p.serve("--max-concurrent", "1")
+	s.post("e1", "/notes", note("hold"))
+	p.untilLogged("hold")
+	p.same("the approval", s.approve(o.Requests[0]), 202)
+	p.must("cancel", o.Run)
+	p.write("out/go", "")
+	p.untilRuns("succeeded", 1)
+	p.same("log", p.read("out/log"), "Write hold\nWrite after hold\n")
+}
+
+func TestTheNextServerResumesWhatATokenApproved(t *testing.T) {
+	p := newApprovedProject(t)
+	// This one is no server's.
+	c := p.begin("run", "--entry", "Write", "--input", "word=hold mine")
+	p.untilLogged("hold mine")
+	p.check(c.Process.Kill())
+	c.outcome()
+
+	o := p.begin("run", "--entry", "PayThenWrite", "--input", "word=hold").ends(3, "human_approval_pending")
+	s := p.serve("--grace", "10m")
+	p.same("the approval", s.approve(o.Requests[0]), 202)
+	p.untilLogged("Pay hold")
+	p.check(s.Process.Signal(syscall.SIGTERM))
+	p.until("it shuts down", func() bool { return strings.Contains(s.stderr.String(), "shutting down") })
+	p.write("out/go", "")
+	s.outcome()
+	p.same("states before", p.states(), "map[interrupted:2]")
+
+	p.serve()
+	p.untilRuns("succeeded", 1)
+	p.same("states after", p.states(), "map[interrupted:1 succeeded:1]")
+	p.same("log", p.read("out/log"), "Write hold mine\nPay hold\nWrite after\n")
+}

@@ -9,7 +9,8 @@ type service struct {
 	// closing is closed when the server is shutting down.
 	closing <-chan struct{}
 	// decided, unless nil, is called when a decision is durable and before the run goes on.
-	decided func(verdict string)
+	// It may hold the run back, until that has been asked to stop.
+	decided func(verdict string, askedToStop func() bool)
 }
 
 // errSuspended ends a turn and not its run, which the next server resumes.

@@ -102,7 +102,7 @@ func (s *session) execute(ctx context.Context, opening string, args []air.Value,
 		o.Observer.Started(s.result.RunID)
 	}
 	if o.service != nil && o.service.decided != nil {
-		o.service.decided(s.verdict)
+		o.service.decided(s.verdict, func() bool { return s.claim.request() != nil })
 	}
 
 	s.started = time.Now()
