@@ -138,8 +138,8 @@ func (g *Guard) Config() *appa.Config {
 }
 
 // Reload puts another policy in force. Trajectories keep their labels, effects
-// and denials, and lose their offers and approvals. After an error the old
-// policy stands, and the new one is released.
+// and denials, and lose their offers and approvals if its digest is another.
+// After an error the old policy stands, and the new one is released.
 func (g *Guard) Reload(policy Policy) (err error) {
 	g.mu.Lock()
 	switch {

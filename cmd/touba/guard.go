@@ -48,7 +48,7 @@ func (f *guardFlags) add(cmd *cobra.Command) {
 	flags.BoolVar(&f.accept, "accept-narrowing", false, "take a plain acceptance on the agent's behalf")
 	flags.BoolVar(&f.observe, "observe", false, "log what would be blocked, and block nothing")
 	flags.BoolVar(&f.trust.Unlocked, "unlocked", false, "use the policy as it is now, whatever the lock pins; the trace says so")
-	signerFlags(cmd, &f.trust.Demands.Signer)
+	vouchingFlags(cmd, &f.trust.Demands)
 }
 
 // anchorTrustFiles starts the signer's paths where those of the other flags

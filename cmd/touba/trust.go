@@ -18,15 +18,14 @@ func trustFlags(cmd *cobra.Command, t *runner.Trust) {
 
 // demandFlags adds the flags that those commands share with `lock verify`.
 func demandFlags(cmd *cobra.Command, d *supplychain.Demands) {
-	flags := cmd.Flags()
-	flags.Var(profileFlag{&d.Production}, "profile", "`prod` demands a reviewed, signed and fully pinned lock, sandboxes, entries and budgets")
-	flags.BoolVar(&d.Review, "require-review", false, "demand an approved review")
-	signerFlags(cmd, &d.Signer)
+	cmd.Flags().Var(profileFlag{&d.Production}, "profile", "`prod` demands a reviewed, signed and fully pinned lock, sandboxes, entries and budgets")
+	vouchingFlags(cmd, d)
 }
 
-// signerFlags adds the flags that name who must have signed the lock.
-func signerFlags(cmd *cobra.Command, s *supplychain.Signer) {
-	flags := cmd.Flags()
+// vouchingFlags adds the flags that demand a review of the lock, and name who must have signed it.
+func vouchingFlags(cmd *cobra.Command, d *supplychain.Demands) {
+	flags, s := cmd.Flags(), &d.Signer
+	flags.BoolVar(&d.Review, "require-review", false, "demand an approved review")
 	flags.Var(filledFlag{&s.Key}, "key", "demand a signature by the PEM public key in this `file`")
 	flags.Var(filledFlag{&s.Identity}, "identity", "demand a keyless signature by exactly this `identity`")
 	flags.Var(filledFlag{&s.Issuer}, "issuer", "the `URL` of the identity's OIDC issuer")
