@@ -77,7 +77,7 @@ func placeholders(tool *flow.Tool) []string {
 
 // readParameters reads the schema, and adds to it the arguments that placeholders make mandatory.
 func (l *loader) readParameters(n node, tool *flow.Tool) {
-	if n.keys() == nil {
+	if as[map[string]any](n, "a table", `{ type = "object" }, or under a [heading]`) == nil {
 		return
 	}
 	data, err := json.Marshal(n.value)
@@ -91,21 +91,52 @@ func (l *loader) readParameters(n node, tool *flow.Tool) {
 		return
 	}
 	schema := tool.Parameters
+	tighten(n, schema, true)
 	if schema.Type != "" && schema.Type != "object" {
 		n.get("type").errorf(codeInvalid, "arguments are an object, and never of the type %s", schema.Type).Hintf(`write type = "object"`)
 	}
 	for _, name := range placeholders(tool) {
 		switch property := schema.Properties[name]; {
 		case property == nil:
-			if schema.Properties == nil {
-				schema.Properties = map[string]*flow.Schema{}
-			}
 			schema.Properties[name] = new(flow.Schema)
 		case property.Type == "" || property.Type == "string":
 		case property.Type != "array" || slices.Contains(tool.Contains.Whole, name):
 			n.get("properties").get(name).errorf(codeInvalid, "`$%s` names a reader, and this gives it the type %s", name, property.Type).Hintf(`write type = "string"`)
 		}
 	}
+}
+
+// tighten keeps a schema from admitting more than it seems to. One that names no type and
+// no property takes any keys, which is wrong for the arguments and beside `additionalProperties`.
+func tighten(n node, s *flow.Schema, arguments bool) {
+	if s.Properties == nil && (arguments || n.get("additionalProperties").present()) {
+		s.Properties = map[string]*flow.Schema{}
+	}
+	for _, key := range []string{"enum", "const"} {
+		if holdsLongNumber(n.get(key).value) {
+			n.get(key).errorf(codeInvalid, "`%s` has a whole number of 2^53 or more, which its neighbours would match too", key).
+				Hintf("have the tool take it as a text, or leave the check to an annotator")
+		}
+	}
+	for name, property := range s.Properties {
+		tighten(n.get("properties").get(name), property, false)
+	}
+	if s.Items != nil {
+		tighten(n.get("items"), s.Items, false)
+	}
+}
+
+// holdsLongNumber finds a whole number that a float, which is what a schema compares, may round.
+func holdsLongNumber(value any) bool {
+	switch value := value.(type) {
+	case int64:
+		return value >= 1<<53 || value <= -1<<53
+	case []any:
+		return slices.ContainsFunc(value, holdsLongNumber)
+	case map[string]any:
+		return holdsLongNumber(slices.Collect(maps.Values(value)))
+	}
+	return false
 }
 
 func (l *loader) annotate(n, name node, tool *flow.Tool) {
