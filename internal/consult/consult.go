@@ -102,6 +102,10 @@ func Settle[T any](ctx context.Context, c *Client, operation func(flow.Answers) 
 
 // answer asks all the questions at once, and logs them in their order.
 func (c *Client) answer(ctx context.Context, questions flow.Questions, answers flow.Answers) error {
+	if c.options.Vault != nil {
+		// A search learns the secrets that were set since the last one, which masking does not.
+		c.options.Vault.Find("")
+	}
 	records := make([]Record, len(questions))
 	var asking sync.WaitGroup
 	slots := make(chan struct{}, maxAtOnce)
@@ -146,6 +150,8 @@ func (c *Client) ask(ctx context.Context, q flow.Question) Record {
 		if f, ok := errors.AsType[*failure](err); ok {
 			r.Detail = f.detail
 		}
+	} else if q.Kind == flow.AskAuthority {
+		r.Answer = []byte(maskScalars(string(r.Answer), c.maskReason))
 	}
 	r.DurationMS = time.Since(start).Milliseconds()
 	return r

@@ -106,6 +106,23 @@ func TestURL(t *testing.T) {
 	}
 }
 
+func TestAReasonShowsNoSecret(t *testing.T) {
+	url := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintf(w, `{"version":1,"answer":%s}`, Ruling(false, r.Header.Get("Authorization")+" may not use "+planted))
+	})
+	t.Setenv("APPA_JUDGE", "the-token")
+	c, policy := client(t, `authorities.judge = { url = "`+url+`", token_env = "APPA_JUDGE" }`, Options{})
+	agent := policy.NewFamily("", "").Root()
+	decision, err := agent.Propose(flow.Call{Tool: "mcp/a/pay"}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	taken, err := Settle(t.Context(), c, func(a flow.Answers) (flow.Taken, error) { return agent.Take(decision.Block.Offers[0].ID, nil, a) })
+	if taken.Kind != flow.Declined || taken.Reason != "Bearer [redacted-secret] may not use [redacted-secret]" {
+		t.Errorf("%+v, %v", taken, err)
+	}
+}
+
 func TestEveryFailureIsNoAnswer(t *testing.T) {
 	var followed atomic.Bool
 	elsewhere := serve(t, func(w http.ResponseWriter, _ *http.Request) { followed.Store(true); fmt.Fprint(w, approval) })

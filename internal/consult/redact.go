@@ -104,6 +104,14 @@ func (c *Client) maskDocument(document []byte) []byte {
 	return []byte(redact(maskScalars(string(document), c.maskProject), c.maskKnown))
 }
 
+// maskReason masks the words of an authority, which the agent is shown.
+func (c *Client) maskReason(key, text string) string {
+	if key != "reason" {
+		return text
+	}
+	return c.maskKnown("", text)
+}
+
 func maskEmail(_, text string) string { return email().ReplaceAllString(text, redactedEmail) }
 
 // maskKnown masks the project's secrets, the policy's tokens, and what has the
