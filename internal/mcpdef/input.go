@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math"
 	"net/url"
 	"regexp"
 	"slices"
@@ -112,6 +113,9 @@ func (in *Input) complete(schema, value any, depth int) (_ any, err error) {
 			p, _ := resolve(in.root, property)
 			// A null default stands for none, and its own schema often refuses it.
 			if _, given := value[name]; !given && p["default"] != nil {
+				if x, ok := p["default"].(float64); ok && math.Abs(x) >= 1<<53 {
+					return nil, fmt.Errorf("give %q a value, since its default is too long a number to be sent exactly", name)
+				}
 				value[name] = clone(p["default"])
 			}
 		}

@@ -9,6 +9,7 @@ import os
 import sys
 import time
 from pathlib import Path
+from string import Template
 from typing import Any
 
 NAMES = [
@@ -71,6 +72,8 @@ def call(params: dict[str, Any]) -> dict[str, Any]:
         say(method="notifications/message", params={"level": "info", "data": "unasked"})
         say(id="q", method=params["arguments"]["method"], params={"messages": [], "maxTokens": 1})
         return text(json.loads(sys.stdin.readline()))
+    if "result" in params["arguments"]:
+        return {"result": json.loads(Template(params["arguments"]["result"]).substitute(os.environ))}
     key = "key AKIAIOSFODNN7EXAMPLE"
     answers = {
         "secret": text(key, structuredContent={"value": key}),
