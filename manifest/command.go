@@ -11,11 +11,11 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
 
+	"touba/internal/cmdline"
 	"touba/internal/files"
 )
 
@@ -26,7 +26,6 @@ var (
 	interpreterName = regexp.MustCompile(`^(python|pypy|node|ruby|perl)`)
 	pythonName      = regexp.MustCompile(`^(python|pypy)[\d.]*t?$`)
 	pythonVersion   = regexp.MustCompile(`^\d+\.\d+`)
-	scriptSuffixes  = []string{".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".pl"}
 
 	// How each interpreter that is sought on PATH is made to print its real path.
 	whereAreYou = map[string][]string{
@@ -36,23 +35,23 @@ var (
 	}
 )
 
-// scriptArgument returns the argument that names an interpreter's script: the
-// first that is a file, or is named like a script. It returns "" for code
-// given inline. Later arguments are data, and are not shown for being named.
+// scriptArgument returns the argument that names a command's script, if that is
+// a file or is named like a script. For an unknown command it is the first such
+// argument. Later ones are data, and are not shown for being named.
 func scriptArgument(h Handler, dir string) string {
-	inline := []string{"-c"}
-	if interpreterName.MatchString(filepath.Base(h.Command)) {
-		inline = []string{"-c", "-m", "-e", "-p", "--eval", "--print"}
+	candidates := h.Args
+	if line, known := cmdline.Read(h.Command, h.Args); known {
+		candidates = []string{line.Script}
 	}
-	for _, arg := range h.Args {
-		if slices.Contains(inline, arg) {
+	for _, arg := range candidates {
+		if arg == "-c" {
 			break
 		}
 		if strings.HasPrefix(arg, "-") {
 			continue
 		}
 		info, err := os.Stat(join(dir, arg))
-		if err == nil && info.Mode().IsRegular() || slices.Contains(scriptSuffixes, filepath.Ext(arg)) {
+		if err == nil && info.Mode().IsRegular() || cmdline.NamedLikeScript(arg) {
 			return arg
 		}
 	}

@@ -3,17 +3,12 @@ package supplychain
 import (
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
+	"touba/internal/cmdline"
 	"touba/internal/diag"
 	"touba/internal/files"
-)
-
-var (
-	interpreterName = regexp.MustCompile(`^(python|pypy|node|ruby|perl|(ba|da)?sh$)`)
-	scriptName      = regexp.MustCompile(`\.(py|[cm]?js|ts|sh|rb|pl)$`)
 )
 
 // An exposure is a place from which a handler's interpreter loads code, which
@@ -61,71 +56,28 @@ func (h handler) loadsFrom(cwd string) (places []string) {
 			places = append(places, path.Dir(root))
 		}
 	}
-	if !interpreterName.MatchString(path.Base(h.Command)) {
-		return places
-	}
 	add := func(name string) {
 		if !path.IsAbs(name) {
 			name = path.Join(cwd, name)
 		}
 		places = append(places, path.Clean(name))
 	}
-	addValue := func(option, value string) {
-		// Node takes any other name for a package's.
-		isPath := path.IsAbs(value) || strings.HasPrefix(value, "./") || strings.HasPrefix(value, "../")
-		if scriptName.MatchString(value) || isPath && slices.Contains(loadingOptions, option) {
-			add(value)
-		}
+	line, _ := cmdline.Read(h.Command, h.Args)
+	for _, name := range line.Loaded {
+		add(name)
 	}
-	python, args := strings.HasPrefix(path.Base(h.Command), "py"), h.Args
-	if python {
-		args = splitPythonOptions(args)
-	}
-	for i, arg := range args {
-		option, value, _ := strings.Cut(arg, "=")
-		switch {
-		case arg == "-m" && i+1 < len(args):
-			module := strings.ReplaceAll(args[i+1], ".", "/")
-			// The working folder is searched first.
-			if add("."); !slices.Contains(h.Code, path.Join(cwd, module+".py")) {
-				add(module)
-			}
-			return places
-		case slices.Contains([]string{"-c", "-e", "-p", "--eval", "--print"}, arg):
-			if python {
-				add(".")
-			}
-			return places
-		case strings.HasPrefix(arg, "-"):
-			addValue(option, value)
-		case i > 0 && (slices.Contains(loadingOptions, args[i-1]) || args[i-1] == "-W" || args[i-1] == "-X"):
-			// It is that option's value, and not the script.
-			addValue(args[i-1], arg)
-		default:
-			add(arg)
-			return places
+	switch module := strings.ReplaceAll(line.Module, ".", "/"); {
+	case line.Script != "":
+		add(line.Script)
+	case module != "":
+		// The working folder is searched first.
+		if add("."); !slices.Contains(h.Code, path.Join(cwd, module+".py")) {
+			add(module)
 		}
+	case line.Inline && line.Python:
+		add(".")
 	}
 	return places
-}
-
-// loadingOptions make Node load their value before the script.
-var loadingOptions = []string{"-r", "--require", "--import", "--loader", "--experimental-loader"}
-
-// splitPythonOptions spells "-um NAME" and "-mNAME" as "-m NAME", and likewise for "-c".
-func splitPythonOptions(args []string) (split []string) {
-	for _, arg := range args {
-		letters, isOption := strings.CutPrefix(arg, "-")
-		switch letters = strings.TrimLeft(letters, "bBdEiIOPqRsSuvx"); {
-		case !isOption || letters == "" || letters[0] != 'm' && letters[0] != 'c':
-			split = append(split, arg)
-		case len(letters) == 1:
-			split = append(split, "-"+letters)
-		default:
-			split = append(split, "-"+letters[:1], letters[1:])
-		}
-	}
-	return split
 }
 
 // linkTargets returns where the pinned links in some installed folders lead, as those of an npm workspace do.

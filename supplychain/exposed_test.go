@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -52,6 +53,44 @@ func TestCodeThatOnlyAReadPathShowsIsNamed(t *testing.T) {
 		}
 		if warnings := strings.Count(fmt.Sprint(report.Diagnostics), "warning[HandlerCodeUnpinned]"); !slices.Equal(report.Unpinned, want) || warnings != len(want) {
 			t.Errorf("%s %s with %s: unpinned is %q, want %q\n%v", c.command, c.args, c.sandbox, report.Unpinned, want, report.Diagnostics)
+		}
+	}
+}
+
+func TestOnlyTheScriptBringsItsFolder(t *testing.T) {
+	for line, want := range map[string]string{
+		"python3 -um pkg data/x.json":                 "",
+		"python3 -mpkg data/x.json":                   "",
+		"python3 -Bc pass data/x.json":                "",
+		"python3 pkg data/x.json":                     "",
+		"python3 -uWignore pkg/main.py data/x.json":   "pkg",
+		"python3 -uX utf8 pkg/main.py -m data":        "pkg",
+		"node -r ./data/hook.js js/main.js":           "js",
+		"node --env-file data/x.json js/main.js":      "js",
+		"node --no-warnings js/server data/hook.js":   "js",
+		"node js/main data/x.json":                    "",
+		"node --eval=1 data/x.json":                   "",
+		"sh -ec true data/x.json":                     "",
+		"bash -euo pipefail js/server data/x.json":    "js",
+		"perl -ne print data/x.json":                  "",
+		"perl -Mfeature=say js/server":                "js",
+		"ruby -W:no-deprecated -I data js/server":     "js",
+		"deno run --no-prompt js/main.js data/x.json": "js",
+	} {
+		words := strings.Fields(line)
+		l, _ := lockProject(t, t.TempDir(), map[string]string{
+			"src/main.tb": "module main\n\ntool Read\n    gives Text\n",
+			"touba.manifest.json": fmt.Sprintf(`{"manifest_version": "touba-manifest-v1", "bindings": {"tool:main/Read": {
+				"handler": {"kind": "process", "command": %q, "args": ["%s"]}, "grants": []}}}`, words[0], strings.Join(words[1:], `", "`)),
+			"pkg/main.py": "", "data/x.json": "", "data/hook.js": "", "js/main.js": "", "js/server": "",
+		}, supplychain.KeepRuntime)
+		lock, err := os.ReadFile(l.Lock)
+		check(t, err)
+		pinned := slices.DeleteFunc([]string{"data", "js", "pkg"}, func(dir string) bool {
+			return !regexp.MustCompile(`"` + dir + `/[\w.]+": "sha256:`).Match(lock)
+		})
+		if got := strings.Join(pinned, " "); got != want {
+			t.Errorf("%s: the lock pins %q, want %q", line, got, want)
 		}
 	}
 }
