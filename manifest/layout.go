@@ -94,7 +94,8 @@ func (l *Layout) lockFiles() []string {
 // protected returns the project's own files, which no handler may write. The
 // usual names count even when flags name others, since the next run reads them.
 func (l *Layout) protected() []string {
-	return slices.Concat(l.lockFiles(), []string{
+	_, linked, _ := files.Sources(l.Sources()) // A build refuses what cannot be read.
+	return slices.Concat(l.lockFiles(), linked, []string{
 		l.Sources(), l.Policy, l.path(policyName), l.AIR, l.path(airName), l.Manifest, l.path(manifestName),
 	})
 }

@@ -1,7 +1,6 @@
 package supplychain
 
 import (
-	"bytes"
 	"maps"
 	"slices"
 	"strings"
@@ -130,14 +129,13 @@ func replaceable(l *manifest.Layout) (old *Lock, warnings diag.List, err error) 
 		return old, nil, nil
 	}
 	problem := diag.From(err, codeLockInvalid)
-	data, _ := files.Read(l.Lock, maxLockSize)
 	switch {
 	case problem.Code == codeLockMissing:
 		return new(Lock), nil, nil
 	case strings.Contains(problem.Hint, "upgrade"):
 		return nil, nil, problem
-	case len(data) > 0 && !bytes.Contains(data, []byte(`"lock_version"`)) && !strings.HasSuffix(l.Lock, ".lock.json"):
-		return nil, nil, diag.Errorf(codeLockUnwritable, "it exists and is no lock, so it is not overwritten").In(problem.File).Hintf("give --lock a file of its own")
+	case files.Foreign(l.Lock, ".lock.json", `"lock_version"`):
+		return nil, nil, diag.Errorf(codeLockUnwritable, "it exists and is no lock, so it is not overwritten").In(problem.File).Hintf("remove it, or give --lock a file of its own")
 	}
 	return new(Lock), diag.List{diag.Warningf(problem.Code, "the old lock does not load (%s), so its review and its runtime pins are not kept", problem.Message).
 		In(problem.File).Hintf("if it had any, restore it from version control and run this again")}, nil

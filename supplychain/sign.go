@@ -174,6 +174,10 @@ func Sign(ctx context.Context, l *manifest.Layout, o SignOptions) (*Signature, e
 	for _, pending := range c.drifts {
 		pending.Hint = "a review makes this signature void, so the order is create, review, sign"
 	}
+	name := l.Name(signaturePath(l))
+	if files.Foreign(signaturePath(l), ".sigstore.json", "application/vnd.dev.sigstore.bundle") {
+		return nil, diag.Errorf(codeLockUnwritable, "it leads to a file that is no signature, so it is not overwritten").In(name).Hintf("remove the link")
+	}
 	sign := o.withToken
 	if o.Key != "" {
 		sign = o.withKey
@@ -182,7 +186,6 @@ func Sign(ctx context.Context, l *manifest.Layout, o SignOptions) (*Signature, e
 	if err != nil {
 		return nil, err
 	}
-	name := l.Name(signaturePath(l))
 	if _, err := files.Replace(signaturePath(l), bundle); err != nil {
 		return nil, unwritable(name, err)
 	}

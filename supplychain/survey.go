@@ -1,9 +1,7 @@
 package supplychain
 
 import (
-	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -87,19 +85,17 @@ func (s *survey) pinCode(into pins, code manifest.Code, own, installed bool) (er
 // sources pins the .tb files that a build reads, by their contents alone.
 func (s *survey) sources() (pins, error) {
 	l := s.layout
-	paths, err := listTree(l.Dir, l.Sources(), func(e fs.DirEntry) bool {
-		return !strings.HasPrefix(e.Name(), ".") && (e.IsDir() || filepath.Ext(e.Name()) == ".tb")
-	})
+	paths, _, err := files.Sources(l.Sources())
 	if err != nil {
 		return nil, unreadable(codeSourceChanged, l.Name(l.Sources()), err)
 	}
 	found := pins{}
 	for _, path := range paths {
-		data, err := files.Read(filepath.Join(l.Dir, path), air.MaxSize)
+		data, err := files.Read(path, air.MaxSize)
 		if err != nil {
-			return nil, unreadable(codeSourceChanged, path, err)
+			return nil, unreadable(codeSourceChanged, l.Name(path), err)
 		}
-		found[path] = pin(Digest(data))
+		found[l.Name(path)] = pin(Digest(data))
 	}
 	return found, nil
 }

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -114,6 +115,10 @@ func (a *app) build(layout *manifest.Layout, paths []string, options ...compiler
 	if refusal := a.refuseSecretsInData(layout, name, data); refusal != nil {
 		return false, append(problems, diag.All(refusal, codeSecretInFile)...)
 	}
+	if files.Foreign(layout.AIR, ".air.json", `"air_version"`) {
+		return false, append(problems, diag.Errorf(codeFileUnwritable, "it is, or leads to, a file that is no AIR, so it is not overwritten").
+			In(name).Hintf("remove it, or give -o a file of its own"))
+	}
 	if err == nil && layout.AIR != os.DevNull {
 		changed, err = files.Replace(layout.AIR, data)
 	}
@@ -146,18 +151,8 @@ func (a *app) noProgram(layout *manifest.Layout) *diag.Diagnostic {
 		Hintf("go to the project's folder, name it with -C, or start a project with `touba init DIR`")
 }
 
-func hasSources(layout *manifest.Layout) (found bool) {
-	_ = filepath.WalkDir(layout.Sources()+"/", func(_ string, entry fs.DirEntry, err error) error {
-		// Sources that cannot be read are for the compiler to report.
-		if err != nil {
-			found = !errors.Is(err, fs.ErrNotExist) && entry != nil
-		} else {
-			found = strings.HasSuffix(entry.Name(), ".tb") && !strings.HasPrefix(entry.Name(), ".")
-		}
-		if found {
-			return fs.SkipAll
-		}
-		return nil
-	})
-	return found
+func hasSources(layout *manifest.Layout) bool {
+	// Sources that cannot be read are for the compiler to report.
+	sources, _, err := files.Sources(layout.Sources())
+	return len(sources) > 0 || err != nil && !errors.Is(err, syscall.ENOTDIR)
 }

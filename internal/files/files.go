@@ -53,8 +53,8 @@ func Read(path string, limit int) ([]byte, error) {
 // Replace gives a file new contents in one step, and reports whether they
 // differ from the old. A file that already has them is left untouched.
 func Replace(path string, data []byte) (changed bool, err error) {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
+	if path, err = Target(path); err != nil {
+		return false, err
 	}
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return false, errors.New("not a regular file")
@@ -64,6 +64,36 @@ func Replace(path string, data []byte) (changed bool, err error) {
 	}
 	err = renameio.WriteFile(path, data, 0o666, renameio.WithTempDir(filepath.Dir(path)))
 	return err == nil, err
+}
+
+// Target returns the file that a write to path replaces, so that a link stays one.
+// It refuses a link that leads nowhere, by which a checkout could have any file made.
+func Target(path string) (string, error) {
+	if _, notLink := os.Readlink(path); notLink != nil {
+		return path, nil //nolint:nilerr // The write reports what else is wrong.
+	}
+	target, err := filepath.EvalSymlinks(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = errors.New("it is a link to a file that does not exist")
+	}
+	return target, err
+}
+
+// Foreign reports whether path is, or leads to, a file of another kind than the
+// one to be written there: it is not empty, its own name lacks the suffix, and its
+// first bytes lack the mark. So a damaged file under a usual name can be made anew.
+func Foreign(path, suffix, mark string) bool {
+	target, _ := Target(path)
+	if info, err := os.Stat(target); err != nil || !info.Mode().IsRegular() || info.Size() == 0 || strings.HasSuffix(target, suffix) {
+		return false
+	}
+	f, _, err := Open(target)
+	if err != nil {
+		return true
+	}
+	defer f.Close()
+	head, _ := io.ReadAll(io.LimitReader(f, 1<<20))
+	return !bytes.Contains(head, []byte(mark))
 }
 
 // Cause strips the operation and the path from an error, for a message that names the file itself.
