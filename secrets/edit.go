@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -36,14 +37,21 @@ func Set(p Paths, handle string, value Value, expiry time.Time) error {
 	p.Required = false
 	return edit(p, func(f *file) error {
 		e := f.Secrets[handle]
-		if e == nil || e.Source != sourceStore {
+		fresh := e == nil || e.Source != sourceStore
+		if fresh {
 			e = &entry{Source: sourceStore, Name: handle}
 		}
 		f.Secrets[handle], e.Status, e.ExpiresAt = e, "", ""
 		if !expiry.IsZero() {
 			e.ExpiresAt = expiry.UTC().Format(time.RFC3339)
 		}
-		return editStore(p, e, func(values map[string]string) { values[e.Name] = text })
+		return editStore(p, e, func(values map[string]string) {
+			// A value under that name is another handle's, maybe of another secrets file.
+			for n := 2; fresh && values[e.Name] != ""; n++ {
+				e.Name = handle + "." + strconv.Itoa(n)
+			}
+			values[e.Name] = text
+		})
 	})
 }
 

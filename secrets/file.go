@@ -128,7 +128,8 @@ func (p Paths) pathOf(e *entry) string {
 	case e.Path == "":
 		return p.Store
 	case filepath.IsAbs(e.Path):
-		return e.Path
+		// The sandbox hides the file by this spelling too.
+		return filepath.Clean(e.Path)
 	}
 	return filepath.Join(filepath.Dir(p.File), e.Path)
 }

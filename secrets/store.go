@@ -110,6 +110,10 @@ func makeKey(path string) (*age.X25519Identity, error) {
 
 // changeStore rewrites a store whole, or not at all. One that cannot be opened is never replaced.
 func changeStore(path, keyFile string, change func(values map[string]string)) error {
+	path, err := files.Target(path)
+	if err != nil {
+		return err
+	}
 	values := map[string]string{}
 	data, err := files.Read(path, maxFileSize)
 	if err == nil {
