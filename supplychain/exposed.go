@@ -1,6 +1,7 @@
 package supplychain
 
 import (
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -32,6 +33,7 @@ func (s *survey) exposures(handlers []handler, runtime *runtimePins) (found []ex
 		if filepath.IsAbs(h.Cwd) {
 			places = h.loadsFrom(s.layout.Name(h.Cwd))
 		}
+		places = append(places, s.searchPaths(code.Installed)...)
 		for i, place := range places {
 			places[i] = s.layout.Name(place)
 		}
@@ -76,6 +78,30 @@ func (h handler) loadsFrom(cwd string) (places []string) {
 		}
 	case line.Inline && line.Python:
 		add(".")
+	}
+	return places
+}
+
+// searchPaths returns the folders that the .pth files of a venv add to Python's search, as `pip install -e` does.
+func (s *survey) searchPaths(installed []string) (places []string) {
+	for _, root := range installed {
+		if path.Base(root) != "site-packages" {
+			continue
+		}
+		entries, _ := os.ReadDir(inProject(s.layout, root))
+		for _, entry := range entries {
+			if path.Ext(entry.Name()) != ".pth" {
+				continue
+			}
+			data, _ := files.Read(inProject(s.layout, path.Join(root, entry.Name())), maxMetadataSize)
+			for line := range strings.Lines(string(data)) {
+				// An import or a comment, taken for a name within the root, is pinned.
+				if line = strings.TrimSpace(line); !path.IsAbs(line) {
+					line = path.Join(root, line)
+				}
+				places = append(places, path.Clean(line))
+			}
+		}
 	}
 	return places
 }

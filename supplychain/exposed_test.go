@@ -57,6 +57,27 @@ func TestCodeThatOnlyAReadPathShowsIsNamed(t *testing.T) {
 	}
 }
 
+func TestEditableInstallInAReadPathIsNamed(t *testing.T) {
+	for sandbox, want := range map[string]bool{
+		`"read_paths": ["."]`:                        true,
+		`"read_paths": ["data"]`:                     false,
+		`"read_paths": ["."], "code_paths": ["lib"]`: false,
+	} {
+		dir := t.TempDir()
+		l, _ := lockProject(t, dir, map[string]string{
+			"src/main.tb": "module main\n\ntool Read\n    gives Text\n    requires filesystem_read\n",
+			"touba.manifest.json": `{"manifest_version": "touba-manifest-v1", "bindings": {"tool:main/Read": {"grants": ["filesystem_read"],
+				"handler": {"kind": "process", "command": "python3", "args": ["pkg/main.py"], "venv": ".venv"}, "sandbox": {` + sandbox + `}}}}`,
+			"interpreter": "", "pkg/main.py": "", "lib/shop.py": "", ".venv/pyvenv.cfg": "",
+			".venv/lib/python3.11/site-packages/__editable__.shop.pth": "# A comment.\nimport os\n\n" + dir + "/lib\n",
+		}, supplychain.PinRuntime)
+		unpinned := supplychain.Verify(l, supplychain.Demands{}, host(l)).Unpinned
+		if slices.Equal(unpinned, []string{"code in lib"}) != want || !want && len(unpinned) > 0 {
+			t.Errorf("with %s, unpinned is %q", sandbox, unpinned)
+		}
+	}
+}
+
 func TestOnlyTheScriptBringsItsFolder(t *testing.T) {
 	for line, want := range map[string]string{
 		"python3 -um pkg data/x.json":                 "",
