@@ -20,8 +20,8 @@ import (
 	"touba/trace"
 )
 
-// The keys of a journal, and the starts of those that end in a call path or a
-// request's identifier. The interpreter adds its own.
+// The keys of a journal, and the starts of those that end in a call path, a digest
+// or a request's identifier. The interpreter adds its own.
 const (
 	originKey   = "origin"
 	clockKey    = "clock"
@@ -29,6 +29,7 @@ const (
 	callKey     = "call:"
 	replyKey    = "reply:"
 	shownKey    = "shown:"
+	screenKey   = "screened:"
 	requestKey  = "request:"
 	decisionKey = "decision:"
 )
@@ -195,6 +196,10 @@ func (s *session) Decide(ctx context.Context, c *gate.Consultation, wait time.Du
 
 // Show passes on a message that no earlier turn has shown. The result holds them all.
 func (s *session) Show(m interp.Message) {
+	// A text that an earlier turn let pass may hold what has since become a secret.
+	if s.journal != nil {
+		m.Text = s.secrets.Mask(m.Text)
+	}
 	s.result.Messages = append(s.result.Messages, m.Text)
 	key := shownKey + m.Path
 	if s.journal[key] == nil {

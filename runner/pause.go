@@ -143,8 +143,8 @@ func (s *session) await(r *request) (*decision, error) {
 	case err != nil:
 		return nil, err
 	case earlier == nil:
-		if handle := s.secrets.Find([]byte(r.Subject)); handle != "" {
-			return nil, secretShown(handle)
+		if err := s.screen(r.ID, []byte(r.Subject)); err != nil {
+			return nil, err
 		}
 		if r.RequestedAt = time.Now().UTC(); r.timeout > 0 {
 			r.Deadline = r.RequestedAt.Add(r.timeout)
@@ -185,8 +185,22 @@ func (s *session) wait(ids []string) *request {
 }
 
 func (s *session) Screen(v air.Value) error {
-	if handle := s.findSecret(v); handle != "" {
-		return secretShown(handle)
+	return s.screen(s.digest(air.Plain(v)), air.Plain(v))
+}
+
+// screen refuses what holds a secret. A program can catch that, and the secrets
+// can change during a pause, so a replay takes the verdict from the journal.
+func (s *session) screen(name string, shown any) error {
+	handle, err := recall[string](s.journal, screenKey+name)
+	if err != nil {
+		return err
+	}
+	if handle == nil {
+		handle = new(s.secrets.Find(shown))
+		s.Remember(screenKey+name, *handle)
+	}
+	if *handle != "" {
+		return secretShown(*handle)
 	}
 	return nil
 }

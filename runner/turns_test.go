@@ -2,6 +2,7 @@ package runner_test
 
 import (
 	"os"
+	"strings"
 	"testing"
 )
 
@@ -103,5 +104,65 @@ func TestARunKeepsTheDemandsOfAResume(t *testing.T) {
 		p.check(os.Rename(p.path("aside"), p.path("touba.lock.sigstore.json")))
 		p.begin("resume", o.Run, "--approve", "--key", "other.pub").ends(1, "SupplyChainAdmissionRefused")
 		p.begin("resume", o.Run, "--approve", "--key", p.path("touba.lock.pub")).ends(0, "completed")
+	}
+}
+
+const telling = `module telling
+
+import tool Write from desk
+
+skill Instead
+    gives Text
+    uses Write
+    do
+        Write
+            with word as "instead"
+            into done
+        give done
+
+skill Tell
+    takes start as Text
+    gives Text
+    uses Write
+    uses Instead
+    do
+        TELL as start ++ "_9174"
+        Write
+            with word as "told"
+            into done
+        give done
+    on failure authority
+        fallback Instead
+
+strategy TellThenAsk
+    takes start as Text
+    uses Tell
+    do
+        Tell
+            with start as start
+            into done
+        ask
+            with prompt as "more?"
+            into more
+`
+
+func TestAReplayTakesTheSameWayAfterASecretChanges(t *testing.T) {
+	t.Parallel()
+	const show, ask, other = "show\n            with message", "ask\n            into answer\n            with prompt", "another-key-0123"
+	for name, c := range map[string]struct{ statement, before, after, log string }{
+		"a message that was refused": {show, shopKey, other, "Write instead\n"},
+		"a message that was shown":   {show, other, shopKey, "Write told\n"},
+		"a prompt that was refused":  {ask, shopKey, other, "Write instead\n"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newProject(t)
+			p.write("src/telling.tb", strings.Replace(telling, "TELL", c.statement, 1))
+			p.env = append(p.env, "SHOP_KEY="+c.before)
+			p.begin("run", "--entry", "TellThenAsk", "--input", "start="+strings.TrimSuffix(shopKey, "_9174")).ends(3, "user_input_pending")
+			p.env = append(p.env, "SHOP_KEY="+c.after)
+			o := p.begin("resume", "last", "--answer", "no").ends(0, "completed")
+			p.same("log", p.read("out/log"), c.log)
+			p.same("the secret is printed", strings.Contains(o.printed, shopKey), false)
+		})
 	}
 }
