@@ -64,6 +64,9 @@ which is the default where there are MCP servers.`,
 			if err := app.refuseSecretsIn(layout, layout.AIR, layout.Manifest, layout.Policy); err != nil {
 				return err
 			}
+			if err := app.refuseSecretsInData(layout, layout.Name(layout.Lock), []byte(preparedBy)); err != nil {
+				return err
+			}
 			o := supplychain.CreateOptions{Host: lockHost(cmd.Context()), Provenance: &supplychain.Provenance{
 				GeneratedBy: "touba " + version(), PreparedBy: maker, PreparedAt: time.Now().UTC().Truncate(time.Second), Source: sourceOf(layout),
 			}}
