@@ -132,19 +132,10 @@ func violation(p *air.Program, s *prove.Site, g flow.Gap) string {
 	if g.Label.Audience.Equal(flow.Only(flow.Readers{})) {
 		readers = "nobody"
 	}
-	if sanitizesFrom(p.Callable(s.Callee), g) {
+	if g.Sanitizer {
 		return fmt.Sprintf("%s cleans data that %s may read, and would get data that %s may read", name, recipients(g.Readers), readers)
 	}
 	return fmt.Sprintf("%s would give %s data that %s may read", name, recipients(g.Readers), readers)
-}
-
-// sanitizesFrom reports whether a gap in audience is that of the tool's `sanitizes` rule.
-func sanitizesFrom(tool *air.Callable, g flow.Gap) bool {
-	if tool.Flow.SanitizesAudience == nil {
-		return false
-	}
-	from, _ := flow.ParseReaders(tool.Flow.SanitizesAudience.From...)
-	return slices.Equal(from.Entries(), g.Readers.Entries())
 }
 
 func doubt(p *air.Program, s *prove.Site, g flow.Gap) string {
@@ -172,6 +163,9 @@ func (c *compilation) explain(d *Diagnostic, p *air.Program, s *prove.Site, f *p
 		source = "`" + way.Source + "`"
 	}
 	remedy := "have a sanitizer or an authority release it"
+	if f.Gap.Sanitizer {
+		remedy = "have a sanitizer whose `from` it meets release it"
+	}
 	if name := sanitizerFor(p, s, f.Gap); name != "" {
 		remedy = "pass it through " + name
 	}

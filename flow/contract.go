@@ -95,6 +95,9 @@ type Gap struct {
 
 	// Needs is as in [Truth], for an audience test that is undecided.
 	Needs []string `json:"needs,omitempty"`
+
+	// Sanitizer says that the requirement is the `from` of a [Transition].
+	Sanitizer bool `json:"-"`
 }
 
 // Certain reports whether the gap stands whoever the members and the unknown readers are.

@@ -15,8 +15,12 @@ type Permits struct {
 }
 
 // Covers tests whether an authority with these permits may approve the gap.
-// None covers a `within`, an effect that has yet to happen, or [Blocked].
+// None covers a `within`, an effect that has yet to happen, or [Blocked]. None covers a
+// sanitizer's `from` either: its product would have `to` for good, whatever the permits.
 func (p *Permits) Covers(g Gap, d *Directory) Truth {
+	if g.Sanitizer {
+		return fails
+	}
 	switch g.Kind {
 	case TrustGap:
 		return Truth{Holds: p.TrustBelow != nil && p.TrustBelow.Meets(g.Trust)}
@@ -68,7 +72,13 @@ func AudienceTransition(from, to Readers) Transition {
 }
 
 // Check returns the gap, if any, that keeps the sanitizer from taking data of this label.
-func (t Transition) Check(data Label, d *Directory) []Gap { return t.from.Check(data, nil, d) }
+func (t Transition) Check(data Label, d *Directory) []Gap {
+	gaps := t.from.Check(data, nil, d)
+	for i := range gaps {
+		gaps[i].Sanitizer = true
+	}
+	return gaps
+}
 
 // Apply returns the label of the product of data that has passed Check.
 func (t Transition) Apply(data Label) Label {

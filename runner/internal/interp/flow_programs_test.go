@@ -171,11 +171,16 @@ func newSample(t testing.TB, seed uint64, s shape) sample {
 	g.line(1, "flow\n        input b audience \"hr\", \"boss\"\n    do")
 	g.block(2, 2+g.IntN(4), []string{"b", "a"}, true)
 
-	program, diags := compiler.Compile([]compiler.Source{{Path: "m.tb", Text: []byte(g.String())}})
+	// No authority covers a sanitizer's `from`, so the compiler is shown one that only a run could test.
+	undecided := strings.Replace(g.String(), `from "boss"`, `from "@unlisted"`, 1)
+	program, diags := compiler.Compile([]compiler.Source{{Path: "m.tb", Text: []byte(undecided)}})
 	if len(diags) > 0 {
 		t.Fatalf("seed %d: %s\n%s", seed, diags[0].Render(false), g.String())
 	}
 	program.Authorities = nil
+	if clean := program.Callable("tool:m/Clean"); clean != nil {
+		clean.Flow.SanitizesAudience.From = []string{"boss"}
+	}
 	return sample{seed, g.String(), program}
 }
 
