@@ -130,7 +130,8 @@ func (w *walker) statement(s *air.Stmt, around *value) {
 	case air.StmtAsk:
 		w.answer(s, v, around)
 	case air.StmtApprove:
-		approval := w.answer(s, w.both(v, w.expression(s.Approval.TimeoutMS)), around)
+		approval := w.both(w.answer(s, v, around), w.expression(s.Approval.TimeoutMS).as(computed, at, "", s.Into))
+		w.locals[s.Into] = approval
 		inside := w.condition(s, approval, around)
 		approved := w.state
 		for _, c := range s.Cases {

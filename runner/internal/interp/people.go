@@ -75,7 +75,7 @@ func (l *linker) approve(s *air.Stmt, at site) valueAction {
 	})
 	return func(f *frame, context air.Value, shown *mark) (gave bool, err error) {
 		q := Question{Site: at.traced(), Path: f.pathTo(at.node), Subject: context, Policy: s.Approval}
-		shown = shown.and(timeoutMark(f))
+		timed := timeoutMark(f)
 		if q.Timeout, err = timeout(f); err != nil {
 			return false, err
 		}
@@ -83,7 +83,8 @@ func (l *linker) approve(s *air.Stmt, at site) valueAction {
 		if err != nil {
 			return false, err
 		}
-		decided := result{approval, f.fromPerson(shown, at)}
+		// No person vouches for an expiry, so the timeout keeps its trust.
+		decided := result{approval, f.fromPerson(shown, at).and(timed)}
 		store(f, decided)
 		return follow(f, approval, decided.mark)
 	}
