@@ -163,9 +163,6 @@ func (c *compilation) explain(d *Diagnostic, p *air.Program, s *prove.Site, f *p
 		source = "`" + way.Source + "`"
 	}
 	remedy := "have a sanitizer or an authority release it"
-	if f.Gap.Sanitizer {
-		remedy = "have a sanitizer whose `from` it meets release it"
-	}
 	if name := sanitizerFor(p, s, f.Gap); name != "" {
 		remedy = "pass it through " + name
 	}
@@ -178,6 +175,8 @@ func (c *compilation) explain(d *Diagnostic, p *air.Program, s *prove.Site, f *p
 		d.Hintf("lower the rank after `from`, or keep %s from the agent", source)
 	case s.Caller.Kind() == air.KindAgent:
 		d.Hintf("%s could never make this call: keep %s from it, or make the call in a strategy", s.Caller.Name(), source)
+	case f.Gap.Sanitizer:
+		d.Hintf("no authority covers a sanitizer's `from`: change that of %s, or keep %s from this call and the conditions around it", s.Callee.Name(), source)
 	case way.ByContext:
 		d.Hintf("that the call is made at all tells something of %s: move it to where it does not depend on that, or %s", source, remedy)
 	case f.Gap.Kind == flow.TrustGap:
