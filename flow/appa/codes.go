@@ -21,6 +21,7 @@ const (
 const (
 	codeSilent      diag.Code = "PolicyPartSilent"
 	codeIdle        diag.Code = "PolicyPartUnused"
+	codeMisleading  diag.Code = "PolicyValueMisleading"
 	codeShadowed    diag.Code = "ContractShadowed"
 	codeNeverPasses diag.Code = "ContractNeverPasses"
 )

@@ -32,7 +32,7 @@ type Config struct {
 	Externals Externals
 	// Files holds the root file, and then its includes in order.
 	Files []File
-	// Warnings concern the parts that load but will give no answer.
+	// Warnings concern what loads, and will not do what it seems to.
 	Warnings []*diag.Diagnostic
 
 	// annotators holds all that are declared, in order.

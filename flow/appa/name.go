@@ -13,6 +13,9 @@ import (
 // ControlTool is the canonical id of the tool by which an agent takes an offer.
 const ControlTool = "appa/execute_remedy_plan"
 
+// blankAtEdge finds a blank after an argument's colon, beside a bare bar, or before a bare comma.
+var blankAtEdge = regexp.MustCompile(`(^|[^\\],)[^:,]+: |[^\\]\| | [|,]`)
+
 var segment = regexp.MustCompile(`^[A-Za-z0-9_.-]+$`)
 
 // CheckID returns why a text is not a canonical id, `<family>/<namespace>/<tool>`, or nil.
@@ -85,6 +88,9 @@ func (l *loader) readName(n node, written, server string) (ids []string, selecto
 		}
 		if err != nil {
 			n.errorf(codeInvalid, "the selector of %s is invalid: %v", name, err).Hintf(`write it like "%s(path:/hr/*,mode:read|list)"`, name)
+		} else if blankAtEdge.MatchString(inner) {
+			n.warningf(codeMisleading, "a pattern in the selector of %s starts or ends with a blank, which the argument must then have too", name).
+				Hintf("remove the blanks after `:`, around `|` and before `,`; a `|` or `,` that belongs to the pattern takes a backslash")
 		}
 	}
 	ids = []string{id}

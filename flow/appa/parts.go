@@ -98,9 +98,16 @@ func (l *loader) completeAnnotators() {
 	}
 }
 
+func servedTags(n node) []string {
+	if list, isList := n.value.([]any); isList && len(list) == 0 {
+		n.warningf(codeMisleading, "an empty `tags` serves every tool, and not none").Hintf("name a tag, or leave `tags` out")
+	}
+	return n.texts()
+}
+
 func (l *loader) readAuthority(n node) {
 	n.table("name", "hint", "tags", "permits")
-	a := &flow.Authority{Name: n.need("name", `"treasurer"`).text(), Hint: n.get("hint").prose(), Tags: n.get("tags").texts()}
+	a := &flow.Authority{Name: n.need("name", `"treasurer"`).text(), Hint: n.get("hint").prose(), Tags: servedTags(n.get("tags"))}
 	permits := n.need("permits", `{ attention = ["treasurer"] }`).table("trust_below", "audience_missing", "effects_containing", "attention")
 	a.Permits = flow.Permits{
 		TrustBelow:        l.rank(permits.get("trust_below")),
@@ -124,7 +131,7 @@ func (l *loader) readAuthority(n node) {
 
 func (l *loader) readSanitizer(n node) {
 	n.table("name", "hint", "tags", "on", "permits")
-	s := &flow.Sanitizer{Name: n.need("name", `"mask"`).text(), Hint: n.get("hint").prose(), Tags: n.get("tags").texts()}
+	s := &flow.Sanitizer{Name: n.need("name", `"mask"`).text(), Hint: n.get("hint").prose(), Tags: servedTags(n.get("tags"))}
 	on := n.need("on", `["tool_output"]`)
 	points := on.texts()
 	s.OnInput, s.OnOutput = slices.Contains(points, "tool_input"), slices.Contains(points, "tool_output")
