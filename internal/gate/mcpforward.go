@@ -2,6 +2,7 @@ package gate
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	stdjson "encoding/json"
 	"errors"
@@ -146,7 +147,8 @@ func (f *forwarding) send(ctx context.Context) error {
 }
 
 func (f *forwarding) checkResponseForSecrets(context.Context) error {
-	if handle := f.Secrets.Find(f.response.Result); handle != "" {
+	// Decoding undoes escapes, and rounds a long number.
+	if handle := cmp.Or(f.Secrets.Find(f.response.Result), f.Secrets.Find(f.response.JSON)); handle != "" {
 		return diag.Errorf(codeSecretInResult, "the answer of the MCP server %s holds the value of the secret %s", f.Server, handle).
 			Hintf("the server may use the secret, and not return it")
 	}

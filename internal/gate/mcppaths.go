@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"golang.org/x/text/unicode/norm"
 
@@ -74,7 +75,7 @@ func (f *forwarding) realPath(path string) (real string, granted bool) {
 		return "", false
 	}
 	real, _, err := files.Resolve(path)
-	if errors.Is(err, fs.ErrNotExist) && !hasTwin(real) {
+	if (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)) && !hasTwin(real) {
 		err = nil
 	}
 	// A link that leads through a missing folder can leave another link in the path.

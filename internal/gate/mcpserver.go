@@ -194,6 +194,18 @@ func (r *rawResult) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, &r.fields)
 }
 
+// unfinished reports whether a result asks for input or stands for a task. Later versions
+// of MCP have those, and some clients obey them whatever version was agreed.
+func (r *rawResult) unfinished() bool {
+	for key, value := range r.fields {
+		is := func(name string) bool { return value != nil && strings.EqualFold(key, name) }
+		if is("inputRequests") || is("resultType") && value != "complete" || is("task") && r.fields["content"] == nil {
+			return true
+		}
+	}
+	return false
+}
+
 // An answer is what a server said to a request: a result, or else a refusal.
 type answer struct {
 	*rawResult
@@ -212,6 +224,10 @@ func (s *server) request(ctx context.Context, method string, params []byte, time
 	}
 	if err != nil {
 		return answer{}, s.failure(ctx, err)
+	}
+	if result.unfinished() {
+		return answer{}, diag.Errorf(codeProtocolError, "the MCP server %s answered with a request for input or with a task, which are not passed on", s.name()).
+			Hintf("have the server keep to the version of MCP that it agreed to, and finish each call by itself")
 	}
 	return answer{rawResult: result}, nil
 }

@@ -21,8 +21,6 @@ import (
 const (
 	codeRequestInvalid diag.Code = "McpRequestInvalid"
 	codeCancelled      diag.Code = "McpRequestCancelled"
-	codeProtocolError  diag.Code = "McpProtocolError"
-	codeSecretInResult diag.Code = "SecretValueInResult"
 	// refused is the JSON-RPC code for a prompt or a resource that the agent does not get.
 	refused = -31000
 )
@@ -60,9 +58,6 @@ func (s *session) forward(ctx context.Context, request gate.Forwarded) outcome {
 	if errors.Is(err, errNotReleased) {
 		return outcome{refusal: feedback}
 	}
-	if err == nil {
-		err = s.checkAnswer(request.Server, response)
-	}
 
 	result, body := guard.Result{Outcome: flow.Succeeded}, ""
 	switch {
@@ -97,24 +92,6 @@ func (s *session) forward(ctx context.Context, request gate.Forwarded) outcome {
 		return outcome{refusal: delivery.Value}
 	}
 	return outcome{refusal: delivery.Reason}
-}
-
-// checkAnswer refuses what must not reach a client in the server's own spelling.
-func (s *session) checkAnswer(server string, response *gate.Response) error {
-	// The gate has searched the decoded result, in which a long number is rounded.
-	if handle := s.Gate.Secrets.Find(response.JSON); handle != "" {
-		return diag.Errorf(codeSecretInResult, "the answer of the MCP server %s holds the value of the secret %s", server, handle).
-			Hintf("the server may use the secret, and not return it")
-	}
-	// Later versions put sampling and elicitation in a result, and some clients obey that whatever version was agreed.
-	for key, value := range response.Result {
-		is := func(name string) bool { return value != nil && strings.EqualFold(key, name) }
-		if is("inputRequests") || is("resultType") && value != "complete" || is("task") && response.Result["content"] == nil {
-			return diag.Errorf(codeProtocolError, "the MCP server %s answered with a request for input or with a task, which are not passed on", server).
-				Hintf("have the server keep to the version of MCP that it agreed to, and finish each call by itself")
-		}
-	}
-	return nil
 }
 
 // agentsOwn holds the gate's refusals that the agent can mend. The hint of any other is for the operator, and may quote a server.
