@@ -35,10 +35,14 @@ type Call struct {
 	FanOut bool `json:"fan_out,omitzero"`
 }
 
-// Digest is the same for two calls if they have one tool and the same
+// Digest is the same for two calls if they have one tool, one folder and the same
 // arguments, in any order. Numbers count as they are spelled.
 func (c Call) Digest() string {
-	sum := sha256.Sum256(encode([]any{c.Tool, c.Arguments, c.Spawn, c.FanOut}))
+	parts := []any{c.Tool, c.Arguments, c.Spawn, c.FanOut}
+	if c.Dir != "" {
+		parts = append(parts, c.Dir)
+	}
+	sum := sha256.Sum256(encode(parts))
 	return hex.EncodeToString(sum[:])
 }
 

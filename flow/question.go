@@ -132,7 +132,11 @@ func readAnswer(data []byte, into any) error {
 	if holdsNull(value) {
 		return errors.New("it holds a null")
 	}
-	return explainJSON(json.Unmarshal(data, into, json.RejectUnknownMembers(true)))
+	// The decoder's error quotes keys, which may be the very data that is held back from the agent.
+	if json.Unmarshal(data, into, json.RejectUnknownMembers(true)) != nil {
+		return errors.New("it has a key that is not known, or a value of the wrong type")
+	}
+	return nil
 }
 
 func holdsNull(value any) bool {

@@ -104,6 +104,10 @@ func (t *Trajectory) EndTurn() {
 // refine passes a result through a sanitizer. The product is delivered if it
 // leaves the label alone, and is otherwise held until the agent takes an offer.
 func (t *Trajectory) refine(q *inquiry, result heldResult, s *Sanitizer) (Delivery, error) {
+	// The policy may have changed since the sanitizer was chosen.
+	if !s.OnOutput || !s.Serves(&Tool{Tags: result.Tags}) || !q.takes(s, result.Read.Label) {
+		return Delivery{Kind: Withheld, Reason: "[appa] The result is withheld: " + s.Name + " may no longer take it."}, q.stop()
+	}
 	result.Value = q.sanitize(s, result.Read.Source, result.Value, nil)
 	result.Read.Label, result.Used = s.Transition.Apply(result.Read.Label), append(slices.Clip(result.Used), s.Name)
 	after := t.state.Label.Combine(result.Read.Label)

@@ -2,6 +2,7 @@ package guard_test
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -322,4 +323,40 @@ url = %q
 	}
 	contains(t, r.session("late").send("refuse", "tool_call", call("mcp/new/tool", `{}`)).Detail, "ConsultNoAnswer")
 	close(answer)
+}
+
+// annotated starts a guard whose annotator rates every unknown tool.
+func annotated(t *testing.T, answer func(question string) string) *rig {
+	annotator := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintf(w, `{"version":1,"answer":%s}`, answer(string(must(io.ReadAll(r.Body)))))
+	}))
+	t.Cleanup(annotator.Close)
+	return start(t, load(t, policy+fmt.Sprintf(`
+[[policy.tool]]
+name = "*"
+annotator = "rater"
+[[policy.annotator]]
+name = "rater"
+[externals.annotators.rater]
+url = %q
+`, annotator.URL)), guard.Options{})
+}
+
+func TestAnAnnotationHoldsForOneFolder(t *testing.T) {
+	s := annotated(t, func(question string) string {
+		delta := `{"trust":"suspicious"}`
+		if strings.Contains(question, "/hr") {
+			delta = `{"audience":["hr@example.com"]}`
+		}
+		return `{"delta":` + delta + `,"requires":{"history":[],"attention":[]},"emits":[]}`
+	}).session("a")
+	list := call("mcp/new/list", `{}`)
+	s.take(s.offer(list+`,"cwd":"/pub"`, "accept"), "")
+	s.send("deny_call", "tool_call", list, `"cwd":"/hr"`)
+	s.send("allow_call", "tool_call", list, `"cwd":"/pub"`)
+}
+
+func TestAnOddAnswerIsNotQuoted(t *testing.T) {
+	s := annotated(t, func(string) string { return `{"kim earns 100":1}` }).session("a")
+	contains(t, s.send("refuse", "tool_call", call("mcp/new/list", `{}`)).Raw, "not known", "!kim")
 }

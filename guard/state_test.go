@@ -262,3 +262,19 @@ func TestAnExportEndsAtWhatNoCallExplains(t *testing.T) {
 	contains(t, fmt.Sprint(string(test), err), "expect allow", "!expect deny", "<nil>")
 	contains(t, unfinished, "an attached file changed the label")
 }
+
+func TestAChangedSanitizerTakesOnlyWhatItNowMay(t *testing.T) {
+	find := call("mcp/crm/find", `{}`)
+	for from, want := range map[string]string{"hr@example.com": "deliver_value", "all@example.com": "replace_output"} {
+		r := start(t, load(t, policy), guard.Options{})
+		s := r.session("a")
+		s.take(s.offer(find, "through mask"), "")
+		s.send("allow_call", "tool_call", find)
+		if err := r.Reload(load(t, "# Changed.\n"+strings.Replace(policy, `from = ["hr@example.com"]`, fmt.Sprintf("from = [%q]", from), 1))); err != nil {
+			t.Fatal(err)
+		}
+		if got := s.send(want, "tool_result", find, success("salary")); strings.Contains(got.Raw, "salary") != (want == "deliver_value") {
+			t.Errorf("from %s: %s", from, got.Raw)
+		}
+	}
+}
