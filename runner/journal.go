@@ -183,7 +183,7 @@ func (s *session) Decide(ctx context.Context, c *gate.Consultation, wait time.Du
 	case earlier != nil:
 		return earlier.Reply, nil
 	}
-	if err := cmp.Or(s.suspension(), sleep(ctx, wait)); err != nil {
+	if err := cmp.Or(s.alreadyRefused(), s.suspension(), sleep(ctx, wait)); err != nil {
 		return nil, err
 	}
 	c.Dispatching = func() { s.Remember(replyKey+c.Path, replyEntry{}) }

@@ -67,6 +67,8 @@ type request struct {
 	NotInitiator bool     `json:"not_initiator,omitzero"`
 	NotPrevious  bool     `json:"not_previous,omitzero"`
 	Excluded     []string `json:"excluded_roles,omitempty"`
+	// Handled holds the verdicts for which the program has a branch. Any other no stops the run.
+	Handled []string `json:"handled_decisions,omitempty"`
 
 	timeout time.Duration
 }
@@ -171,7 +173,11 @@ func (s *session) pauseFor(r *request) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.requests[r.ID] = r
-	return &interp.Pause{Requests: []string{r.ID}, Unknown: r.Kind == UnknownOutcome}
+	pause := &interp.Pause{Requests: []string{r.ID}}
+	if r.Kind == UnknownOutcome {
+		pause.Unknown = pause.Requests
+	}
+	return pause
 }
 
 // wait notes the requests that the run now waits for, and returns the first.
@@ -224,6 +230,7 @@ func (s *session) Approve(q interp.Question) (*air.Record, error) {
 	if r.Mode = "required_approval"; q.Policy.Review {
 		r.Mode = "agent_review"
 	}
+	r.Handled = q.Handled
 	r.demand(q.Policy.Role, q.Policy.DistinctFrom, q.Policy.ExcludeSigners, q.Timeout)
 	d, err := s.await(r)
 	if err != nil {
@@ -301,9 +308,9 @@ func (s *session) approveCall(call *gate.Call, b *manifest.Binding, rulings []ga
 	return nil
 }
 
-// alreadyRefused stops the run before any new call, once a request about a call was rejected or has expired.
-// The gate may no longer ask: a gap can close during a pause, and an earlier check can fail.
-// And a run that must yet settle an unknown outcome would go on in its other branches.
+// alreadyRefused stops the run before any new call to a tool or a model, after a rejection or an expiry that no
+// branch handles. The gate may no longer ask: a gap can close during a pause, and an earlier check can fail.
+// And the run's other parallel branches would go on to their ends.
 func (s *session) alreadyRefused() error {
 	for key := range s.journal {
 		id, isDecision := strings.CutPrefix(key, decisionKey)
@@ -321,7 +328,7 @@ func (s *session) alreadyRefused() error {
 		if r == nil {
 			return cmp.Or(err, journalEdited("it lacks the request %.40q", id))
 		}
-		if r.Tool != "" {
+		if !slices.Contains(r.Handled, d.Verdict) {
 			return d.stop(r.Site)
 		}
 	}

@@ -85,8 +85,10 @@ func (s *Stop) Error() string { return s.Reason }
 type Pause struct {
 	// Requests names what waits for a person. With none, the host has suspended the run.
 	Requests []string
-	// Unknown says that one is about a call of unknown outcome, which no failure may hide.
-	Unknown bool
+	// Unknown names those that are about a call of unknown outcome, which no failure may hide.
+	Unknown []string
+	// overrules says that a stop or a failure waits behind the unknown outcomes.
+	overrules bool
 }
 
 func (p *Pause) Error() string { return "the run is paused" }

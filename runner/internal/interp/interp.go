@@ -62,6 +62,8 @@ type Question struct {
 	// Policy and Timeout belong to an approval. A Timeout of zero is none.
 	Policy  *air.Approval
 	Timeout time.Duration
+	// Handled holds the decisions for which the approval has an `on` branch.
+	Handled []string
 }
 
 // Limits bounds one run.

@@ -205,7 +205,8 @@ func paused(err error) bool {
 // gather passes on the branches' messages and returns their values, both in
 // the order of the list. The error is the first of the most final ones, so that going on
 // from one hides no stop or failure of another branch; or else a pause for all that wait.
-// That pause comes first if an outcome is unknown, or if the others outlast the error.
+// That pause comes first if the others outlast the error. So does one for unknown outcomes,
+// without the other requests, which the error would have dropped.
 func (f *frame) gather(branches []branch) (values []air.Value, err error) {
 	values = make([]air.Value, len(branches))
 	var waiting *Pause
@@ -216,12 +217,18 @@ func (f *frame) gather(branches []branch) (values []air.Value, err error) {
 		if pause, ok := errors.AsType[*Pause](b.err); ok {
 			waiting = cmp.Or(waiting, new(Pause))
 			waiting.Requests = append(waiting.Requests, pause.Requests...)
-			waiting.Unknown = waiting.Unknown || pause.Unknown
+			waiting.Unknown = append(waiting.Unknown, pause.Unknown...)
+			waiting.overrules = waiting.overrules || pause.overrules
 		} else if f.finality(b.err) > f.finality(err) {
 			err = b.err
 		}
 	}
-	if waiting != nil && (err == nil || waiting.Unknown || f.outlasts(err)) {
+	ends := err != nil && !f.outlasts(err)
+	switch {
+	case waiting == nil:
+	case len(waiting.Unknown) > 0 && (ends || waiting.overrules):
+		err = &Pause{Requests: waiting.Unknown, Unknown: waiting.Unknown, overrules: true}
+	case !ends:
 		err = waiting
 	}
 	if cause := f.stopped(); cause != nil {

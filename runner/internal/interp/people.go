@@ -59,8 +59,9 @@ func (l *linker) approve(s *air.Stmt, at site) valueAction {
 	timeout, timeoutMark := l.approvalTimeout(s.Approval.TimeoutMS), l.marker(s.Approval.TimeoutMS)
 	store := l.store(s.Into)
 	branches := map[air.Value]block{}
+	var handled []string
 	for _, c := range s.Cases {
-		branches[air.Text(c.Name)] = l.block(c.Body)
+		branches[air.Text(c.Name)], handled = l.block(c.Body), append(handled, c.Name)
 	}
 	follow := l.conditional(s, func(f *frame, approval air.Value, _ *mark) (bool, error) {
 		decision := decisionOf(approval.(*air.Record))
@@ -74,7 +75,7 @@ func (l *linker) approve(s *air.Stmt, at site) valueAction {
 		return false, &Stop{"human_approval_" + string(decision), at.traced()}
 	})
 	return func(f *frame, context air.Value, shown *mark) (gave bool, err error) {
-		q := Question{Site: at.traced(), Path: f.pathTo(at.node), Subject: context, Policy: s.Approval}
+		q := Question{Site: at.traced(), Path: f.pathTo(at.node), Subject: context, Policy: s.Approval, Handled: handled}
 		timed := timeoutMark(f)
 		if q.Timeout, err = timeout(f); err != nil {
 			return false, err
