@@ -20,8 +20,8 @@ import (
 	"touba/trace"
 )
 
-// The keys of a journal, and the starts of those that end in a call path, a digest
-// or a request's identifier. The interpreter adds its own.
+// The keys of a journal, and the starts of those that end in a call path or a
+// request's identifier. The interpreter adds its own.
 const (
 	originKey   = "origin"
 	clockKey    = "clock"

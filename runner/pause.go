@@ -190,9 +190,7 @@ func (s *session) wait(ids []string) *request {
 	return s.requests[ids[0]]
 }
 
-func (s *session) Screen(v air.Value) error {
-	return s.screen(s.digest(air.Plain(v)), air.Plain(v))
-}
+func (s *session) Screen(m interp.Message) error { return s.screen(m.Path, m.Text) }
 
 // screen refuses what holds a secret. A program can catch that, and the secrets
 // can change during a pause, so a replay takes the verdict from the journal.

@@ -166,3 +166,16 @@ func TestAReplayTakesTheSameWayAfterASecretChanges(t *testing.T) {
 		})
 	}
 }
+
+func TestEachMessageIsScreenedOnItsOwn(t *testing.T) {
+	p := newProject(t)
+	const show = "        show\n            with message as start ++ \"_9174\"\n"
+	p.write("src/twice.tb", "module twice\n\nstrategy Twice\n    takes start as Text\n    do\n"+show+
+		"        ask\n            with prompt as \"more?\"\n            into more\n"+show)
+	for key, want := range map[string]string{"another-key-0123": "completed", shopKey: "SecretValueInUserInteraction"} {
+		p.env = append(p.env, "SHOP_KEY=the-first-key")
+		p.begin("run", "--entry", "Twice", "--input", "start="+strings.TrimSuffix(shopKey, "_9174")).ends(3, "user_input_pending")
+		p.env = append(p.env, "SHOP_KEY="+key)
+		p.same("reason", p.begin("resume", "last", "--answer", "yes").outcome().Reason, want)
+	}
+}

@@ -205,8 +205,8 @@ func (h *host) Approve(q interp.Question) (*air.Record, error) {
 	return air.NewRecord(decl, fields), nil
 }
 
-func (*host) Screen(air.Value) error    { return nil }
-func (*host) Show(interp.Message)       {}
-func (*host) Record(trace.Event)        {}
-func (*host) Remember(string, any)      {}
-func (*host) ActiveTime() time.Duration { return 0 }
+func (*host) Screen(interp.Message) error { return nil }
+func (*host) Show(interp.Message)         {}
+func (*host) Record(trace.Event)          {}
+func (*host) Remember(string, any)        {}
+func (*host) ActiveTime() time.Duration   { return 0 }

@@ -39,8 +39,8 @@ type Host interface {
 	// Ask and Approve return a [*Pause] if nobody has answered yet.
 	Ask(Question) (air.Text, error)
 	Approve(Question) (*air.Record, error)
-	// Screen refuses a value that a person must not be shown.
-	Screen(air.Value) error
+	// Screen refuses a message that a person must not be shown.
+	Screen(Message) error
 	// Show takes each message, in order.
 	Show(Message)
 	Record(trace.Event)

@@ -13,19 +13,20 @@ const longestApprovalMS = 30 * 24 * 60 * 60 * 1000
 
 func show(at site) valueAction {
 	return func(f *frame, v air.Value, _ *mark) (bool, error) {
-		message, ok := v.(air.Text)
+		text, ok := v.(air.Text)
 		if !ok {
 			return false, wrongOperands("show", v)
 		}
-		if f.shown.Add(int64(air.Size(message))) > air.MaxValueSize {
+		if f.shown.Add(int64(air.Size(text))) > air.MaxValueSize {
 			return false, diag.Errorf(codeValueLimit, "the run's messages would be larger than the limit of %d MiB", air.MaxValueSize>>20).
 				Hintf("have a tool write them to a file")
 		}
+		message := Message{f.pathTo(at.node), string(text)}
 		if err := f.host.Screen(message); err != nil {
 			return false, err
 		}
-		f.record(at, f.pathTo(at.node), "user_interaction_shown", trace.Payload{"bytes": len(message)})
-		f.say(Message{f.pathTo(at.node), string(message)})
+		f.record(at, message.Path, "user_interaction_shown", trace.Payload{"bytes": len(text)})
+		f.say(message)
 		return false, nil
 	}
 }
