@@ -116,3 +116,23 @@ func TestAValueSetDuringARunIsSearchedFor(t *testing.T) {
 	o := run.ends(1, "SecretValueInResult")
 	p.same("the call is what fails", p.events(o.Run, "tool_execution_status")[1]["code"], "SecretValueInResult")
 }
+
+func TestTheStoreKeepsNoFileThatHoldsAValue(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string][3]string{
+		"manifest": {"touba.manifest.json", `"finance": {`, `"` + shopKey + `": {}, "finance": {`},
+		"air":      {"touba.air.json", "Gives its word back.", shopKey},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newProject(t)
+			p.must("build")
+			p.check(os.RemoveAll(p.path("src")))
+			p.edit(c[0], c[1], c[2])
+			p.begin("run", "--entry", "Echo", "--input", "word=hi").ends(0, "completed")
+			store := p.read(".touba/traces.sqlite") + p.read(".touba/traces.sqlite-wal")
+			p.same("the value is kept", strings.Contains(store, shopKey), false)
+			p.same("the other file is kept", strings.Contains(store, "touba-manifest-v1") != strings.Contains(store, "Settle the claim."), true)
+			p.same("the audit finds it", strings.Contains(p.command("audit", "last").start().outcome().printed, "TraceAuditSecretLeakDetected"), true)
+		})
+	}
+}

@@ -142,15 +142,13 @@ func (s *session) checkEnding(value air.Value, err error) error {
 		return diag.Errorf(codeSecretInCheckpoint, "the run cannot pause, because its inputs hold the value of a secret, and no journal keeps one").
 			Hintf("a tool gets a secret by its handle: take the value out of the inputs")
 	case err == nil && value != nil:
-		if handle := s.findSecret(value); handle != "" {
+		if handle := s.secrets.Find(air.Plain(value)); handle != "" {
 			return diag.Errorf(codeSecretInResult, "the result of the run holds the value of the secret %s", handle).
 				Hintf("a tool gets a secret by its handle: keep the value out of the program and its inputs")
 		}
 	}
 	return err
 }
-
-func (s *session) findSecret(v air.Value) string { return s.secrets.Find(air.Plain(v)) }
 
 func (s *session) recordOpening(kind string, site trace.Site, budgets air.Limits) {
 	payload := trace.Payload{
@@ -161,7 +159,11 @@ func (s *session) recordOpening(kind string, site trace.Site, budgets air.Limits
 		payload["manifest_digest"] = supplychain.Digest(s.manifestData)
 	}
 	s.describeLock(s.options, payload)
-	s.recorder.Keep(s.airData, s.manifestData, s.lock.Bytes())
+	for _, file := range [][]byte{s.airData, s.manifestData, s.lock.Bytes()} {
+		if s.secrets.FindInFile(file) == "" {
+			s.recorder.Keep(file)
+		}
+	}
 	if s.options.Timeout > 0 {
 		payload["timeout_ms"] = s.options.Timeout.Milliseconds()
 	}
