@@ -20,8 +20,8 @@ type Decision struct {
 	Approve, Reject bool
 	Answer          *string
 	Comment         string
-	// MadeAt, unless zero, keeps a decision that names no request from one that
-	// arose later, as the next request does when two resumes race.
+	// MadeAt, unless zero, keeps a decision that names no request from a run that
+	// has paused since, as it has for the loser of two resumes that race.
 	MadeAt time.Time
 }
 
@@ -77,8 +77,8 @@ func (s *session) choose(open []*request, given *Decision) (*request, error) {
 		return nil, diag.Errorf(codeRequestUnknown, "%s waits for no decision", s.result.RunID).Hintf("resume it without one")
 	case len(open) > 1:
 		return nil, diag.Errorf(codeRequestUnknown, "%s waits for %d decisions", s.result.RunID, len(open)).Hintf("name one with --request")
-	case !given.MadeAt.IsZero() && open[0].RequestedAt.After(given.MadeAt):
-		return nil, diag.Errorf(codeConsumed, "another resume came first, and %s now waits for a request that you have not seen", s.result.RunID).Hintf(hint)
+	case !given.MadeAt.IsZero() && s.pausedAt.After(given.MadeAt):
+		return nil, diag.Errorf(codeConsumed, "another resume came first, and %s may now wait for another request than you meant", s.result.RunID).Hintf(hint)
 	}
 	return open[0], nil
 }

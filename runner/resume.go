@@ -117,7 +117,7 @@ func (s *session) reopen() (trace.Run, error) {
 			s.replayed[key]++
 		}
 		if e.Kind == "run_paused" {
-			sealed = e.Payload["journal_digest"]
+			sealed, s.pausedAt = e.Payload["journal_digest"], e.ObservedAt
 		}
 	}
 	if run.State == trace.Paused && sealed != s.journal.Digest() {

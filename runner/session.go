@@ -34,6 +34,8 @@ type session struct {
 	spent   time.Duration
 	// verdict is what became of the decision that this turn was given.
 	verdict string
+	// pausedAt is when the run last paused.
+	pausedAt time.Time
 
 	mu sync.Mutex
 	// replayed counts the events of earlier turns that this one has yet to pass again.

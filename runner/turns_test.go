@@ -4,6 +4,10 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
+
+	"touba/manifest"
+	"touba/runner"
 )
 
 const payments = `module payments
@@ -66,6 +70,16 @@ func TestAnInterruptedRunTakesNoDecision(t *testing.T) {
 	p.begin("resume", "last", "--request", o.Requests[0].ID, "--answer", "paid").ends(3, "human_approval_pending")
 	p.begin("resume", "last", "--approve").ends(0, "completed")
 	p.same("log", p.read("out/log"), "Pay hold\nPay b\n")
+}
+
+func TestAnUnnamedDecisionTakesNoRequestThatARivalLeft(t *testing.T) {
+	p := newProject(t).withPayments()
+	o := p.begin("run", "--entry", "PayEach", "--input", `words=["a", "b"]`).ends(3, "human_approval_pending")
+	overtaken := &runner.Decision{Reject: true, MadeAt: time.Now()}
+	p.begin("resume", o.Run, "--request", o.Requests[0].ID, "--approve").ends(3, "human_approval_pending")
+	r := runner.Resume(t.Context(), runner.ResumeOptions{Layout: manifest.Layout{Dir: p.dir}, Run: o.Run, Decision: overtaken})
+	p.same("reason", r.Reason, "HumanApprovalCheckpointAlreadyConsumed")
+	p.begin("resume", o.Run, "--approve").ends(0, "completed")
 }
 
 func TestNoCallFollowsARejectedOne(t *testing.T) {
