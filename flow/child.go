@@ -151,7 +151,11 @@ func (t *Trajectory) Return(answer string, answers Answers) (Delivery, error) {
 	label, delivery := t.state.Label, Delivery{Kind: AsIs, Value: answer}
 	var sanitizer *Sanitizer
 	if origin.Sanitizer != "" {
-		if sanitizer = q.policy.sanitizer(origin.Sanitizer); !q.takes(sanitizer, label) {
+		// The policy may have changed since the sanitizer was chosen.
+		if sanitizer = q.policy.sanitizer(origin.Sanitizer); !sanitizer.takesAnswers() {
+			return withhold("%s may no longer take a child's answer. End with no answer.", sanitizer.Name)
+		}
+		if !q.takes(sanitizer, label) {
 			return withhold("%s may not take data that is (%s). End with no answer.", sanitizer.Name, label.Describe(q.policy.Chain))
 		}
 		label = sanitizer.Transition.Apply(label)

@@ -60,6 +60,14 @@ func (t *Trajectory) judge(q *inquiry, v *verdict) (err error) {
 		return err
 	}
 
+	// What was settled earlier: the label, or a group's members, may have moved since.
+	if m.Sanitized != "" && !q.takes(policy.sanitizer(m.Sanitized), t.state.Label) {
+		m.Sanitized = ""
+	}
+	if m.Granted != nil && !q.permitted(m.Granted) {
+		m.Granted = nil
+	}
+
 	// The narrowing: what the result would do to the label.
 	v.after = t.state.Label.Combine(v.contract.Delta)
 	v.narrows = !v.after.Equal(t.state.Label)

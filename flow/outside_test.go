@@ -81,6 +81,19 @@ func TestEachDecisionAsksAgain(t *testing.T) {
 	}
 }
 
+func TestAnApprovalHoldsWhileItsPermitsCoverIt(t *testing.T) {
+	a := start(t, `authority = [{ name = "lead", permits = { audience_missing = ["@dir:team/guests"] } }]`+directory)
+	a.replies = withDirectory(t).replies
+	a.replies["lead"] = approve
+	a.read("payroll")
+	for _, guest := range []string{"ann@x.example", "eve@evil.test"} {
+		a.took(a.blocked(to(guest), 1).Offers[0], flow.Authorized)
+	}
+	a.replies[`dir {"selector":"team/guests"}`] = `{"members":["ann@x.example"]}`
+	a.released(to("ann@x.example"))
+	a.blocked(to("eve@evil.test"), 0)
+}
+
 func TestPrincipal(t *testing.T) {
 	policy, a := load(t, directory), withDirectory(t)
 	a.Trajectory = policy.NewFamily("seed", "guest@y.example").Root()

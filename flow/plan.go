@@ -47,6 +47,19 @@ func (p *Plan) approves(g Gap) bool {
 	})
 }
 
+// permitted reports whether each ruling of a plan still lies within its authority's permits.
+func (q *inquiry) permitted(p *Plan) bool {
+	for _, r := range p.Rulings {
+		permits := &q.policy.authority(r.Authority).Permits
+		for _, gap := range r.Gaps {
+			if !q.holds(func(d *Directory) Truth { return permits.Covers(gap, d) }) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
 // plans lists the sound ways to lift a block, the least powerful first, and says whether any settles it in full.
 func (t *Trajectory) plans(q *inquiry, v *verdict) (plans []Plan, complete bool) {
 	// A gap that is still undecided needs a level that has no source. Nobody can judge it.
@@ -200,7 +213,7 @@ func (t *Trajectory) outputSanitizers(q *inquiry, tags []string, result Label, u
 func returnRoutes(p *Policy, v *verdict) []string {
 	routes := []string{""}
 	for _, s := range p.Sanitizers {
-		if v.spawns && s.OnOutput && len(s.Tags) == 0 && (s.Name != AttestSchema || !v.call.FanOut) {
+		if v.spawns && s.takesAnswers() && (s.Name != AttestSchema || !v.call.FanOut) {
 			routes = append(routes, s.Name)
 		}
 	}

@@ -147,6 +147,9 @@ func (a *Authority) Serves(t *Tool, g Gap) bool { return g.Kind == AttentionGap 
 // Serves reports whether the sanitizer's tags fit the tool.
 func (s *Sanitizer) Serves(t *Tool) bool { return t.serves(s.Tags) }
 
+// takesAnswers reports whether a child may return through the sanitizer.
+func (s *Sanitizer) takesAnswers() bool { return s.OnOutput && len(s.Tags) == 0 }
+
 func (p *Policy) sanitizer(name string) *Sanitizer {
 	return p.Sanitizers[slices.IndexFunc(p.Sanitizers, func(s *Sanitizer) bool { return s.Name == name })]
 }

@@ -32,7 +32,8 @@ func (f *Family) Snapshot() ([]byte, error) {
 
 // Restore returns the family of a snapshot. Under a policy with another digest
 // it keeps the labels, the effects and the denials, and drops every offer and
-// approval. It refuses one that has other ranks, or lacks a sanitizer still in use.
+// approval. It refuses one that has other ranks, or lacks a sanitizer still in use,
+// or the context control under which children were started.
 func (p *Policy) Restore(data []byte) (*Family, error) {
 	var s snapshot
 	err := json.Unmarshal(data, &s, json.RejectUnknownMembers(true))
@@ -44,6 +45,9 @@ func (p *Policy) Restore(data []byte) (*Family, error) {
 		err = errors.New("it has no version or no root")
 	case !slices.Equal(s.Chain, p.Chain.Names()):
 		err = fmt.Errorf("its labels have the ranks %q", s.Chain)
+	case !p.ContextControl && (len(s.Family.Trajectories) > 1 || len(s.Family.Spawns) > 0):
+		// A child's own children would have the root's label, and not the child's.
+		err = errors.New("its children have labels of their own, which needs `context_control`")
 	default:
 		err = p.adopt(s.Family, s.Policy != p.Digest)
 	}

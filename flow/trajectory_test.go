@@ -241,3 +241,17 @@ func TestAGapNamesThePublicAsEverybody(t *testing.T) {
 		t.Error(got)
 	}
 }
+
+// Otherwise an agent could have "yes" and "no" cleaned, read a secret, and send the one that is true.
+func TestRewrittenArgumentsHoldWhileTheSanitizerMayTakeTheLabel(t *testing.T) {
+	a, yes, no := start(t, office), call("post", `{"text":"yes"}`), call("post", `{"text":"no"}`)
+	a.read("hr")
+	a.replies["scrub"] = `{"body":"{\"text\":\"yes\"}"}`
+	a.took(a.blocked(yes, 1).Offers[0], flow.Substituted)
+	a.replies["scrub"] = `{"body":"{\"text\":\"no\"}"}`
+	a.took(a.blocked(no, 1).Offers[0], flow.Substituted)
+	a.read("web")
+	a.released(yes)
+	a.Narrow("a case", flow.Label{Audience: only("legal@x.example")})
+	a.blocked(no, 0)
+}

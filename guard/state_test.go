@@ -278,3 +278,32 @@ func TestAChangedSanitizerTakesOnlyWhatItNowMay(t *testing.T) {
 		}
 	}
 }
+
+func TestAChildOutlivesAReload(t *testing.T) {
+	r, spawn := start(t, load(t, policy), guard.Options{}), call("agent/team/helper", `{}`)
+	reload := func(old, changed string) {
+		if err := r.Reload(load(t, "# Changed.\n"+strings.Replace(policy, old, changed, 1))); err != nil {
+			t.Fatal(err)
+		}
+	}
+	parent, childless := r.session("a"), r.session("b")
+	childless.run(leak)
+	parent.take(parent.offer(spawn, "through mask"), `,"label":{}`)
+	parent.send("allow_call", "tool_call", spawn)
+	child := parent.child("c")
+	child.send("context", "child_start")
+	child.acceptRead()
+
+	// A child of this child would act on the root's clean label.
+	reload("context_control = true", "")
+	contains(t, child.send("refuse", "tool_call", spawn).Detail, "context_control")
+	parent.child("g").send("refuse", "tool_call", leak)
+	childless.run(leak)
+
+	for _, narrower := range []string{`on = ["tool_input"]`, `on = ["tool_output"]` + "\n" + `tags = ["chat"]`} {
+		reload(`on = ["tool_output"]`, narrower)
+		contains(t, child.send("block", "child_end", `"value":"salary"`).Reason, "no longer")
+	}
+	reload("", "")
+	child.send("child_return", "child_end", `"value":"salary"`)
+}
