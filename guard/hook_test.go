@@ -106,6 +106,23 @@ func TestSanitizersAndWithholding(t *testing.T) {
 	s.send("deny_call", "tool_call", call("mcp/chat/post", rewritten))
 }
 
+func TestARewrittenCallThatIsStillBlockedIsShown(t *testing.T) {
+	s := start(t, load(t, policy+`
+[[policy.tool]]
+name = "mcp/chat/ask"
+tags = ["chat"]
+delta = { trust = "suspicious" }
+requires = { audience = { contains = ["public"] } }
+`), guard.Options{}).session("a")
+	s.acceptRead()
+	block, rewritten, _ := strings.Cut(s.take(s.offer(call("mcp/chat/ask", `{"text":"ask kim@example.com"}`), "scrub"), ""), "exactly these: ")
+	contains(t, rewritten, "ask", "!kim@")
+	_, offer, _ := strings.Cut(block, `offer_id: "`)
+	offer, _, _ = strings.Cut(offer, `"`)
+	contains(t, s.take(offer, ""), "Authorized")
+	s.run(call("mcp/chat/ask", rewritten))
+}
+
 func TestAnOfferIsForOneTrajectoryOnce(t *testing.T) {
 	r := start(t, load(t, policy), guard.Options{})
 	a, b := r.session("a"), r.session("b")
@@ -231,6 +248,20 @@ func TestAFanOutTiesChildrenByPrompt(t *testing.T) {
 	}
 	contains(t, s.send("deliver_value", "spawn_result", many, success("unchecked")).Value, `["x","y"]`)
 	s.send("replace_output", "spawn_result", one, success("unchecked"))
+}
+
+// The children of the first would count as the second's, and the first's error would pass unchecked.
+func TestOnePromptRunsOneFanOutAtATime(t *testing.T) {
+	s := session{start(t, load(t, policy), guard.Options{}), `"adapter":"claude-code","root_id":"a"`}
+	first, second := call("Workflow", `{"n":1}`), call("Workflow", `{"n":2}`)
+	for _, spawn := range []string{first, second} {
+		s.take(s.offer(spawn, "through mask"), `,"label":{}`)
+	}
+	s.send("allow_call", "tool_call", first, `"prompt_id":"p"`)
+	s.send("refuse", "tool_call", second, `"prompt_id":"p"`)
+	s.child("c").send("context", "child_start", `"prompt_id":"p"`)
+	s.send("replace_output", "tool_result", first, failure)
+	s.send("allow_call", "tool_call", second, `"prompt_id":"p"`)
 }
 
 // Each agent of this host counts its calls from one.

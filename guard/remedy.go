@@ -107,7 +107,11 @@ func tell(taken flow.Taken) string {
 	case flow.Returned:
 		return taken.Value
 	case flow.StillBlocked:
-		return taken.Block.Feedback()
+		if taken.Call.Tool == "" {
+			return taken.Block.Feedback()
+		}
+		return fmt.Sprintf("%s\nThe arguments were rewritten, and this block is on the new call. When you call %s again, give it exactly these: %s",
+			taken.Block.Feedback(), taken.Call.Tool, encode(taken.Call.Arguments))
 	}
 	if taken.Reason == "" {
 		return fmt.Sprintf("[appa] Declined by %s.", taken.Authority)

@@ -24,14 +24,17 @@ type tie struct {
 }
 
 // tie notes a released spawn. A prompt names only its latest fan-out, and never
-// those of two trajectories, since a child could then start with the wrong label.
+// those of two trajectories, since a child could then start with the wrong label, nor
+// two that are running, since the first would seem to have had no child.
 func (o *operation) tie(call flow.Call, prompt string) error {
 	spawn := &tie{Parent: o.acting(), CallID: call.ID, Waiting: true}
 	if call.FanOut {
 		spawn.Prompt = prompt
 	}
-	if slices.ContainsFunc(o.ties, func(t *tie) bool { return spawn.Prompt != "" && t.Prompt == spawn.Prompt && t.Parent != spawn.Parent }) {
-		return diag.Errorf(codeChildUnknown, "another agent has started a fan-out in this prompt, so their children could not be told apart").
+	if slices.ContainsFunc(o.ties, func(t *tie) bool {
+		return spawn.Prompt != "" && t.Prompt == spawn.Prompt && (t.Parent != spawn.Parent || !t.Ended)
+	}) {
+		return diag.Errorf(codeChildUnknown, "another fan-out of this prompt is running, or is another agent's, so their children could not be told apart").
 			Hintf("start the children one at a time")
 	}
 	o.ties = append(o.ties, spawn)
