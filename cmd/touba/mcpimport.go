@@ -64,6 +64,10 @@ it. What the files already hold stays byte for byte.`,
 			if im.offered, err = surveyServer(cmd.Context(), im.layout, im.manifest, im.Server, showStderr); err != nil {
 				return err
 			}
+			// A server may take long to start, and the files that are added to may have been edited meanwhile.
+			if err := im.load(app, args[0]); err != nil {
+				return err
+			}
 			names, err := im.names()
 			if err == nil && asPolicy {
 				err = im.draftContracts(names)
