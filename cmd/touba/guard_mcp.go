@@ -36,7 +36,9 @@ func init() { registerGuard(guardMCPCommand) }
 type mcpGateway struct {
 	guardServer
 	trajectory string
-	gate       gate.Gate
+	// shares is the folder in which gateways show that they use a named trajectory.
+	shares string
+	gate   gate.Gate
 }
 
 func guardMCPCommand(app *app) *cobra.Command {
@@ -98,6 +100,13 @@ func (s *mcpGateway) run(ctx context.Context) (err error) {
 		Gate: &s.gate, Guard: s.guard, Trajectory: s.trajectory, Version: version(), Report: s.report,
 		Began: func(runID string) { s.say("a session has the trajectory %s", runID) },
 	})
+	if s.trajectory != "" {
+		share, err := g.Join(ctx, s.shares)
+		if err != nil {
+			return cannotWrite(s.shares, err)
+		}
+		defer share.Close()
+	}
 	if listener == nil {
 		if err := g.ServeStream(ctx, os.Stdin, os.Stdout); err != nil {
 			return diag.Errorf(codeListenFailed, "the connection to the client broke: %v", err).Hintf("start the gateway again")
@@ -157,6 +166,7 @@ func (s *mcpGateway) admit(ctx context.Context) error {
 	if err := trace.MakeStateDir(state); err != nil {
 		return cannotWrite(state, err)
 	}
+	s.shares = filepath.Join(state, "mcp-trajectories")
 	if g.Snapshots, err = supplychain.TakeSnapshotsIn(filepath.Join(state, "mcp-code"), l, p.manifest, p.lock); err != nil {
 		return err
 	}

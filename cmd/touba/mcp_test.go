@@ -63,6 +63,30 @@ func TestMCP(t *testing.T) {
 	})
 }
 
+func TestMCPClosesTheCallsOfAKilledGateway(t *testing.T) {
+	testbin.NeedSandbox(t)
+	dir := t.TempDir()
+	addFakeServer(t, dir)
+	// firstAnswer starts a gateway, and calls a tool many times.
+	firstAnswer := func(tool string, times int, want string) *gatewayScript {
+		s := &gatewayScript{runningGateway: startGateway(t, dir, os.Environ(), "--trajectory", "desk")}
+		t.Cleanup(s.kill)
+		fmt.Fprintln(s.in, `{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-03-26","capabilities":{},"clientInfo":{"name":"t","version":"1"}}}`)
+		_, _ = s.out.ReadString('\n')
+		for range times {
+			s.begin(nil, []string{tool})
+		}
+		if got, err := s.out.ReadString('\n'); !strings.Contains(got, want) {
+			t.Fatalf("%s got %q, %v; want %s", tool, got, err, want)
+		}
+		return s
+	}
+	busy := firstAnswer("fake__hang", 257, "GuardTooManyCalls")
+	firstAnswer("other__count", 1, "GuardTooManyCalls").kill() // The calls of a living gateway stay open.
+	busy.kill()
+	firstAnswer("other__count", 1, `"text":"1"`)
+}
+
 func addMCPFile(t testing.TB, dir, path string) {
 	data, err := os.ReadFile(filepath.Join(testbin.Root(), "cmd/touba/testdata/mcp/files", filepath.Base(path)))
 	path = filepath.Join(dir, path)

@@ -113,7 +113,7 @@ func (g *Gateway) sessionOf(request mcp.Request) *session {
 	if known, ok := g.sessions.Load(peer); ok {
 		return known.(*session)
 	}
-	id := "mcp:named:" + g.Trajectory
+	id := named + g.Trajectory
 	if g.Trajectory == "" {
 		id = "mcp:" + rand.Text()
 	}
