@@ -17,7 +17,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"touba/internal/diag"
-	"touba/internal/files"
 	"touba/supplychain"
 	"touba/trace"
 )
@@ -41,13 +40,6 @@ handler can read and git ignores; keep a copy wherever you keep secrets.`,
 			if private == "" {
 				if err := trace.MakeStateDir(layout.State()); err != nil {
 					return cannotWrite(layout.Name(layout.State()), err)
-				}
-				// A folder that was made beforehand, as for a volume, is not yet kept from git.
-				ignore := filepath.Join(layout.State(), ".gitignore")
-				if _, err := os.Lstat(ignore); err != nil {
-					if _, err := files.Replace(ignore, []byte("*\n")); err != nil {
-						return cannotWrite(layout.Name(ignore), err)
-					}
 				}
 				private = layout.Name(filepath.Join(layout.State(), "lock.key"))
 			}

@@ -3,6 +3,7 @@
 package database
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -29,23 +30,51 @@ func (e *NewerError) Error() string {
 }
 
 // MakeDir makes a state folder that only this account can enter, and that git ignores.
+// One that was made beforehand, as for a volume, is kept from git if it is empty or
+// has a project's name for it. Any other may hold the user's own files.
 func MakeDir(dir string) error {
 	err := os.Mkdir(dir, 0o700)
 	if err == nil {
-		ignore := filepath.Join(dir, ".gitignore")
-		// A folder that a full disk left without the file would be used as it is, and committed.
-		if err = os.WriteFile(ignore, []byte("*\n"), 0o600); err != nil {
-			os.Remove(ignore)
+		if err = ignore(dir); err != nil {
 			os.Remove(dir)
 		}
-		return err
 	}
 	if !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	info, err := os.Stat(dir)
-	if err == nil && info.IsDir() && info.Mode().Perm()&0o077 != 0 {
-		err = os.Chmod(dir, 0o700)
+	if err != nil || !info.IsDir() {
+		return err
+	}
+	if info.Mode().Perm()&0o077 != 0 {
+		if err := os.Chmod(dir, 0o700); err != nil {
+			return err
+		}
+	}
+	entries, err := os.ReadDir(dir)
+	switch {
+	case err != nil:
+		return err
+	case len(entries) == 0:
+		return ignore(dir)
+	case filepath.Base(dir) == ".touba":
+		_ = ignore(dir) // A full disk must not keep the kill switch from a folder in use, and the next use tries again.
+	}
+	return nil
+}
+
+// ignore gives a folder a .gitignore, unless it has one.
+func ignore(dir string) error {
+	f, err := os.OpenFile(filepath.Join(dir, ".gitignore"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	_, err = f.WriteString("*\n")
+	// A file that a full disk left empty would be kept, and the folder committed.
+	if err = cmp.Or(err, f.Close()); err != nil {
+		os.Remove(f.Name())
 	}
 	return err
 }
