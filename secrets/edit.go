@@ -99,7 +99,11 @@ func edit(p Paths, change func(*file) error) error {
 	unwritable := func(err error) error {
 		return diag.Errorf(codeUnwritable, "cannot write it: %v", files.Cause(err)).In(p.Name).Hintf("check the folder's permissions and free space")
 	}
-	turn, err := os.Open(filepath.Dir(p.File))
+	target, err := files.Target(p.File)
+	if err != nil {
+		return unwritable(err)
+	}
+	turn, err := os.Open(filepath.Dir(target))
 	if err != nil {
 		return unwritable(err)
 	}

@@ -68,6 +68,18 @@ func spellings(text string) []string {
 	return slices.Compact(forms)
 }
 
+// rounded returns how a float spells a value that is too long a number for one, or "". That still shows its first 16 digits.
+func rounded(text string) string {
+	x, err := strconv.ParseFloat(text, 64)
+	if err != nil || x < 1<<53 || strings.Trim(text, "0123456789") != "" {
+		return ""
+	}
+	if number, _ := json.Marshal(x); len(number) >= shortValue && string(number) != text {
+		return string(number)
+	}
+	return ""
+}
+
 func asciiOnly(literal []byte) (ascii []byte) {
 	for _, unit := range utf16.Encode([]rune(string(literal))) {
 		if unit < 0x7f {

@@ -194,6 +194,9 @@ func (v *Vault) learn(handle, text string) {
 	defer v.mu.Unlock()
 	if !slices.ContainsFunc(v.known, func(p *pattern) bool { return p.value.Reveal() == text }) {
 		v.known = append(v.known, newPattern(handle, text))
+		if number := rounded(text); number != "" {
+			v.known = append(v.known, newPattern(handle, number))
+		}
 	}
 }
 

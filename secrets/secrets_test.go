@@ -69,6 +69,18 @@ func TestFindsEveryEncodingAtEveryOffset(t *testing.T) {
 	})
 }
 
+func TestFindsALongNumberThatWasRounded(t *testing.T) {
+	for _, value := range []string{"48213957302958471625", "4821395730295847162512345"} {
+		var rounded float64
+		if err := json.Unmarshal([]byte(value), &rounded); err != nil {
+			t.Fatal(err)
+		}
+		if v := vaultOf(value); v.Find([]any{rounded}) != "KEY" || v.Find([]any{rounded * 1.001}) != "" {
+			t.Errorf("%s is not told from other numbers as %v", value, rounded)
+		}
+	}
+}
+
 func TestMaskKeepsWhatItCan(t *testing.T) {
 	v := vaultOf("open-sesame-1")
 	got := v.Mask("first\nkey open-sesame-1, or Basic " + base64.StdEncoding.EncodeToString([]byte("me:open-sesame-1")) + " failed\nlast")
@@ -122,6 +134,40 @@ func FuzzDotenv(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestSecretsFilesInOtherFoldersTakeTurnsAtOneStore(t *testing.T) {
+	dir := t.TempDir()
+	// Each of six folders has a file of its own, and each of six more a link to one that they share.
+	shared := filepath.Join(dir, "secrets.json")
+	if err := os.WriteFile(shared, []byte(`{"secrets_version": "touba-secrets-v1", "secrets": {}}`), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	paths := make([]Paths, 12)
+	for i := range paths {
+		paths[i] = Paths{File: filepath.Join(t.TempDir(), "secrets.json"), Store: filepath.Join(dir, "store.age"), Key: filepath.Join(dir, "key")}
+		if i%2 == 0 {
+			continue
+		}
+		if err := os.Symlink(shared, paths[i].File); err != nil {
+			t.Fatal(err)
+		}
+	}
+	var sets sync.WaitGroup
+	for i, p := range paths {
+		sets.Go(func() {
+			if err := Set(p, fmt.Sprint("KEY_", i), NewValue(fmt.Sprint("value-of-", i)), time.Time{}); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	sets.Wait()
+	for i, p := range paths {
+		v, _ := Open(p)
+		if value, err := v.Resolve(fmt.Sprint("KEY_", i)); value.Reveal() != fmt.Sprint("value-of-", i) {
+			t.Errorf("KEY_%d: %v", i, err)
+		}
+	}
 }
 
 func TestConcurrentSetsLoseNothing(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"filippo.io/age"
 	"github.com/go-json-experiment/json"
@@ -114,6 +115,14 @@ func changeStore(path, keyFile string, change func(values map[string]string)) er
 	if err != nil {
 		return err
 	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	unlock, err := lockStore(path)
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	values := map[string]string{}
 	data, err := files.Read(path, maxFileSize)
 	if err == nil {
@@ -138,8 +147,29 @@ func changeStore(path, keyFile string, change func(values map[string]string)) er
 	if err := errors.Join(json.MarshalWrite(w, store{storeVersion, values}), w.Close()); err != nil {
 		return err
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
 	return renameio.WriteFile(path, sealed.Bytes(), 0o600, renameio.WithTempDir(filepath.Dir(path)), renameio.IgnoreUmask())
+}
+
+// lockStore makes changes take turns, since secrets files in several folders may share a store.
+// The lock is a file beside it: the store may be absent, and [edit] may hold the folder.
+func lockStore(path string) (unlock func(), err error) {
+	for {
+		turn, err := os.OpenFile(path+".touba-lock", os.O_RDWR|os.O_CREATE|syscall.O_NOFOLLOW, 0o600)
+		if err != nil {
+			return nil, err
+		}
+		held, err := turn.Stat()
+		if err = errors.Join(err, syscall.Flock(int(turn.Fd()), syscall.LOCK_EX)); err != nil {
+			turn.Close()
+			return nil, err
+		}
+		// The last holder has removed its file, so a lock on that one counts for nothing.
+		if present, err := os.Lstat(turn.Name()); err == nil && os.SameFile(held, present) {
+			return func() {
+				os.Remove(turn.Name())
+				turn.Close()
+			}, nil
+		}
+		turn.Close()
+	}
 }
