@@ -1,7 +1,6 @@
 package gate
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	stdjson "encoding/json"
@@ -84,10 +83,7 @@ func (f *forwarding) reach(ctx context.Context) (err error) {
 // checkDefinition holds the arguments to what is pinned, and adds its defaults.
 func (f *forwarding) checkDefinition(context.Context) error {
 	data, _ := f.Arguments.MarshalJSON()
-	// Numbers keep their spelling, so that a long one is not rounded on its way.
-	decoder := stdjson.NewDecoder(bytes.NewReader(data))
-	decoder.UseNumber()
-	misfit := decoder.Decode(&f.arguments)
+	misfit := decodeExactly(data, &f.arguments)
 	switch f.Method {
 	case CallTool:
 		if _, err := f.offer.definition(mcpdef.Item{Kind: mcpdef.Tool, Name: f.Name}); err != nil {

@@ -206,6 +206,13 @@ func (r *rawResult) unfinished() bool {
 	return false
 }
 
+// misshapen reports whether a tool's result could be taken for a success, or for an empty one, only because of its form.
+func (r *rawResult) misshapen() bool {
+	_, isBoolean := r.fields["isError"].(bool)
+	_, isList := r.fields["content"].([]any)
+	return r.fields["isError"] != nil && !isBoolean || r.fields["content"] != nil && !isList
+}
+
 // An answer is what a server said to a request: a result, or else a refusal.
 type answer struct {
 	*rawResult
@@ -228,6 +235,10 @@ func (s *server) request(ctx context.Context, method string, params []byte, time
 	if result.unfinished() {
 		return answer{}, diag.Errorf(codeProtocolError, "the MCP server %s answered with a request for input or with a task, which are not passed on", s.name()).
 			Hintf("have the server keep to the version of MCP that it agreed to, and finish each call by itself")
+	}
+	if method == CallTool && result.misshapen() {
+		return answer{}, diag.Errorf(codeProtocolError, `the MCP server %s gave a result whose "isError" is no Boolean, or whose "content" is no list`, s.name()).
+			Hintf("have the server's makers mend it")
 	}
 	return answer{rawResult: result}, nil
 }

@@ -6,8 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/mcpdef"
@@ -38,7 +36,7 @@ func (p *passage) callServer(ctx context.Context, dispatching func()) (*reply, e
 		return nil, diag.Errorf(codeInputInvalid, "the arguments of %s do not fit the schema of the MCP tool %q", p.Tool.Ref.Name(), name).
 			Notef(diag.Place{}, "%.500s", err.Error()).Hintf("correct the call, or compare the tool with what `touba mcp import` writes for it")
 	}
-	params := mcpdef.Spell(map[string]any{"name": name, "arguments": arguments})
+	params := spellExactly(map[string]any{"name": name, "arguments": arguments})
 	// JSON in a Text may spell a secret in a way that only now shows.
 	if handle := p.Secrets.Find(arguments); handle != "" {
 		return nil, diag.Errorf(codeSecretInArguments, "the arguments of %s hold the value of the secret %s", p.Tool.Ref.Name(), handle).
@@ -64,16 +62,19 @@ func (p *passage) replyOf(a answer, definition mcpdef.Definition) *reply {
 	failure := func(code, message string) *reply {
 		return &reply{fields: map[string]any{"error": map[string]any{"code": code, "message": message}}}
 	}
+	if a.refusal != nil {
+		return failure(fmt.Sprintf("McpError%d", a.refusal.Code), a.refusal.Message)
+	}
+	var result map[string]any
+	_ = decodeExactly(a.data, &result) // It has been decoded once.
 	var value any
 	switch {
-	case a.refusal != nil:
-		return failure(fmt.Sprintf("McpError%d", a.refusal.Code), a.refusal.Message)
-	case a.fields["isError"] == true:
-		return failure("McpToolError", textOf(a.fields))
+	case result["isError"] == true:
+		return failure("McpToolError", textOf(result))
 	case p.Tool.Gives == air.TypeText:
-		value = textOf(a.fields)
-	case a.fields["structuredContent"] != nil:
-		value = p.plainValue(mcpdef.ShapeOf(definition["outputSchema"]), p.Tool.Gives, a.fields["structuredContent"])
+		value = textOf(result)
+	case result["structuredContent"] != nil:
+		value = p.plainValue(mcpdef.ShapeOf(definition["outputSchema"]), p.Tool.Gives, result["structuredContent"])
 	}
 	return &reply{ok: true, fields: map[string]any{"value": value}}
 }
@@ -82,14 +83,14 @@ func (p *passage) replyOf(a answer, definition mcpdef.Definition) *reply {
 func textOf(result map[string]any) string {
 	blocks, _ := result["content"].([]any)
 	if len(blocks) == 0 && result["structuredContent"] != nil {
-		return mcpdef.Spell(result["structuredContent"])
+		return spellExactly(result["structuredContent"])
 	}
 	lines := make([]string, len(blocks))
 	for i, block := range blocks {
 		fields, _ := block.(map[string]any)
 		text, isText := fields["text"].(string)
 		if lines[i] = text; !isText || fields["type"] != "text" {
-			lines[i] = mcpdef.Spell(block)
+			lines[i] = spellExactly(block)
 		}
 	}
 	return strings.Join(lines, "\n")
@@ -126,7 +127,7 @@ func (p *passage) wireValue(shape *mcpdef.Shape, t air.Type, plain any, path str
 	elem, isList := t.ListElem()
 	switch {
 	case shape.Kind == mcpdef.JSON && t == air.TypeText:
-		if err := json.Unmarshal([]byte(plain.(string)), &value); err != nil {
+		if err := decodeExactly([]byte(plain.(string)), &value); err != nil {
 			return nil, fmt.Errorf("%s has no .tb type, so its Text holds JSON, and this one does not", path)
 		}
 		return value, nil
@@ -162,7 +163,7 @@ func (p *passage) plainValue(shape *mcpdef.Shape, t air.Type, value any) any {
 	object, _ := value.(map[string]any)
 	switch decl := p.Types[t]; {
 	case shape.Kind == mcpdef.JSON && t == air.TypeText:
-		return mcpdef.Spell(value)
+		return spellExactly(value)
 	case shape.Kind == mcpdef.List && isList && items != nil:
 		list := make([]any, len(items))
 		for i, item := range items {
@@ -172,11 +173,16 @@ func (p *passage) plainValue(shape *mcpdef.Shape, t air.Type, value any) any {
 	case shape.Kind == mcpdef.Record && decl != nil && object != nil:
 		fields := map[string]any{}
 		for _, d := range decl.Fields {
-			if f := shape.Field(d.Name); f != nil {
-				fields[d.Name] = p.plainValue(f.Shape, d.Type, object[f.Key])
+			f := shape.Field(d.Name)
+			if f == nil {
+				continue
+			}
+			// A Text that holds JSON would otherwise take an absent key for null.
+			if item, given := object[f.Key]; given || d.Type != air.TypeText {
+				fields[d.Name] = p.plainValue(f.Shape, d.Type, item)
 			}
 		}
 		return fields
 	}
-	return value
+	return withFloats(value)
 }
