@@ -65,6 +65,10 @@ func TestTheProxyGoesByTheTarget(t *testing.T) {
 	r.expect("POST http://api.example/a?b HTTP/1.1\nHost: other.example\nProxy-Authorization: x\nContent-Length: 2\n\nhi",
 		"<api.example /a?b map[Connection:[close] Content-Length:[2]] hi>", 1)
 	r.expect("POST http://api.example/ HTTP/1.1\nHost: api.example\nTransfer-Encoding: chunked\n\n2\nhi\n0\n\n", " hi>", 1)
+	// A path keeps its escapes, beside a letter that should have had one.
+	r.expect("GET http://api.example/a%2F..%2Fb|c?d HTTP/1.1\n\n", "<api.example /a%2F..%2Fb|c?d ", 1)
+	r.expect("GET http://api.example//a%2Fb|c HTTP/1.1\n\n", "<api.example http://api.example//a%2Fb|c ", 1)
+	r.expect("GET http://api.example//a%2Fb HTTP/1.1\n\n", "<api.example //a%2Fb ", 1)
 	// A second request on the connection goes nowhere.
 	r.expect("GET http://api.example/1 HTTP/1.1\nHost: api.example\n\nGET http://other.example/2 HTTP/1.1\nHost: other.example\n\n", "<api.example /1 ", 1)
 	// Bytes that come with the CONNECT are not lost.

@@ -85,6 +85,12 @@ func send(server net.Conn, request *http.Request) {
 	if request.UserAgent() == "" {
 		request.Header.Set("User-Agent", "")
 	}
+	// Go would spell anew a path that lacks an escape, and so turn its "%2F" into "/".
+	if u := request.URL; u.RawPath != "" && u.RawPath != u.EscapedPath() {
+		if u.Opaque = u.RawPath; strings.HasPrefix(u.Opaque, "//") {
+			u.Opaque = "//" + u.Host + u.RawPath
+		}
+	}
 	request.Close = true
 	if request.Write(server) != nil {
 		closeWrite(server)
