@@ -131,6 +131,17 @@ func (p *project) delegate(flags ...string) *process {
 	return p.begin(append([]string{"run", "--entry", "Delegate", "--input", "plan=THE CLAIM"}, flags...)...)
 }
 
+func TestAKeyForLocalhostPassesNoProxy(t *testing.T) {
+	eachAPI(t, func(p *project, m *model) {
+		proxy := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { p.Error("the proxy got the key") }))
+		p.Cleanup(proxy.Close)
+		p.env = append(p.env, "HTTP_PROXY="+proxy.URL, "http_proxy="+proxy.URL, "NO_PROXY=", "no_proxy=")
+		p.edit("touba.manifest.json", "http://127.0.0.1", "http://LocalHost")
+		m.will(answer)
+		p.delegate().ends(0, "completed")
+	})
+}
+
 func TestModelsSeeEachLayerInItsPlace(t *testing.T) {
 	eachAPI(t, func(p *project, m *model) {
 		// The SDKs' own variables must not choose the key or add headers.

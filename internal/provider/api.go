@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"touba/internal/diag"
@@ -65,6 +66,10 @@ var client = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) er
 var errRedirect = errors.New("it redirects, and touba follows no redirect")
 
 func (l *link) Do(request *http.Request) (*http.Response, error) {
+	// Go keeps localhost from a proxy only in lower case, and a key may go there without TLS.
+	if strings.EqualFold(request.URL.Hostname(), "localhost") {
+		request.URL.Host = strings.ToLower(request.URL.Host)
+	}
 	response, err := client.Do(request)
 	if err != nil {
 		return nil, err
