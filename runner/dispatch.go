@@ -100,7 +100,7 @@ func (s *server) dispatch(ctx context.Context) {
 			}
 			// The triggers take turns at being first.
 			for i := range setup.triggers {
-				err = errors.Join(err, s.startQueued(setup.triggers[(i+round)%len(setup.triggers)]))
+				err = errors.Join(err, s.startQueued(setup, setup.triggers[(i+round)%len(setup.triggers)]))
 			}
 			if err != nil && err.Error() != lastFailure {
 				lastFailure = err.Error()
@@ -164,7 +164,7 @@ func (s *server) resumeOptions(id string) ResumeOptions {
 	return ResumeOptions{Layout: s.Layout, Run: id, Trust: s.Trust, service: &service{closing: s.closing}}
 }
 
-func (s *server) startQueued(t *trigger) error {
+func (s *server) startQueued(from *setup, t *trigger) error {
 	events, err := s.inbox.Queued(string(t.Ref), 2*cap(s.slots))
 	for _, e := range events {
 		if s.has(e.Run) {
@@ -175,13 +175,13 @@ func (s *server) startQueued(t *trigger) error {
 			err = errors.Join(err, s.inbox.Started(e))
 			continue
 		}
-		s.launch(e.Run, func() *Result { return s.runEvent(t, e) })
+		s.launch(e.Run, func() *Result { return s.runEvent(from, t, e) })
 	}
 	return err
 }
 
 // runEvent starts an event's run. If the project is not admitted, the event stays in the queue.
-func (s *server) runEvent(t *trigger, e inbox.Event) *Result {
+func (s *server) runEvent(from *setup, t *trigger, e inbox.Event) *Result {
 	o := &Options{
 		Entry: string(t.Runs), Inputs: t.withLiterals(e.Arguments), Timeout: t.timeout, Trust: s.Trust,
 		service:   &service{event: &triggerEvent{t.Ref, e.ID}, closing: s.closing},
@@ -202,6 +202,10 @@ func (s *server) runEvent(t *trigger, e inbox.Event) *Result {
 		return r
 	}
 	defer a.snapshots.Close()
+	// The trigger's literals and limits must be those of the files that were admitted.
+	if s.stamp() != from.stamp {
+		return new(Result).fail(diag.Errorf(codeServeUnavailable, "the project changed as the event %s was starting", e.ID).Hintf("it waits, and starts under the new files"))
+	}
 	session, err := newSession(s.layout, o, e.Run)
 	if err != nil {
 		return new(Result).fail(err)
