@@ -110,7 +110,7 @@ func (d *dialect) split(arg string) (option, value string) {
 		return option, value
 	}
 	// What follows other marks, as in Ruby's "-W:no-deprecated", is no option.
-	for i := 1; i < len(arg) && !strings.Contains(":.=", arg[i:i+1]); i++ {
+	for i := 1; i < len(arg) && strings.IndexByte(":.=", arg[i]) < 0; i++ {
 		if option = "-" + arg[i:i+1]; d.takesValue(option) {
 			return option, arg[i+1:]
 		}
