@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"touba/air"
 	"touba/cmd/touba/internal/webpage"
 	"touba/compiler"
 	"touba/flow/appa"
@@ -147,6 +148,43 @@ Send in Cleaned is proved: [Clean; proved]
 Send in Hooked is proved: [Hooked(used); proved] [Hooked(ruled); proved]
 Send in SameLabel is proved: [Leave; proved]
 Send in Tested is proved: [Pay; proved]`)
+}
+
+func TestASinkNamesOnlyTheAuthoritiesThatCanCoverIt(t *testing.T) {
+	program, problems := compiler.Compile([]compiler.Source{{Path: "main.tb", Text: []byte(tools + `
+tool Wipe
+    gives Text
+    flow
+        requires effects excludes "wiped"
+authority Legal
+    role "legal"
+    permits audience_missing "public"
+authority Staff
+    role "staff"
+    permits audience_missing "staff"
+authority Ops
+    role "ops"
+    permits trust_below trusted
+authority Twice
+    role "ops"
+    permits effects_containing "wiped"
+authority Elsewhere
+    role "ops"
+    covers Wipe
+    permits audience_missing "public"
+`)}})
+	if program == nil {
+		t.Fatal(problems)
+	}
+	for tool, want := range map[air.Ref]string{
+		"tool:main/Clean": "",
+		"tool:main/Send":  "authority Legal, authority Staff, authority Ops",
+		"tool:main/Wipe":  "authority Twice",
+	} {
+		if got := join(approvers(program, program.Callable(tool))); got != want {
+			t.Errorf("%s: got %q, want %q", tool, got, want)
+		}
+	}
 }
 
 func TestALargeProgramIsDrawnInReadableParts(t *testing.T) {

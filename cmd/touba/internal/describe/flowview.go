@@ -55,7 +55,7 @@ var verdictTones = map[compiler.Verdict]webpage.Tone{compiler.Proved: webpage.Go
 // It also counts the call sites of each verdict.
 func programFlows(p *air.Program, sites []compiler.CallSite) (*flowView, map[webpage.Tone]int) {
 	v := &flowView{Columns: [4]string{"Sink", "Call site", "Verdict", "Sources that reach it"}, Legend: []meaning{
-		{string(compiler.Proved), webpage.Good, "the rules hold on every run"},
+		{string(compiler.Proved), webpage.Good, "the rules hold on every run, unless --entry starts it midway"},
 		{string(compiler.CheckedAtRunTime), webpage.Open, "a call that breaks a rule is refused, or waits for an authority"},
 	}}
 	if slices.ContainsFunc(sites, func(s compiler.CallSite) bool { return s.Verdict == compiler.Violated }) {
@@ -75,7 +75,7 @@ func programFlows(p *air.Program, sites []compiler.CallSite) (*flowView, map[web
 			continue // It can take nothing out, and demands nothing.
 		}
 		if _, drawn := sinks[callee.Ref]; !drawn {
-			rules = append(rules, approvers(p, callee.Ref)...)
+			rules = append(rules, approvers(p, callee)...)
 			if rules == nil {
 				rules = []string{"takes any data"}
 			}
@@ -144,9 +144,17 @@ func runRules(recorded, excluded, attention []string) (rules []string) {
 	return rules
 }
 
-func approvers(p *air.Program, tool air.Ref) (lines []string) {
+// approvers names the authorities that may cover some gap of a call.
+func approvers(p *air.Program, callee *air.Callable) (lines []string) {
+	contract, _ := p.Contract(callee, unknownReaders)
+	strictest := flow.Label{Trust: p.TrustChain.Lowest(), Audience: flow.Only(flow.Unknown("what was read"))}
+	gaps := contract.Check(slices.Repeat([]flow.Label{strictest}, len(callee.Takes)), strictest, nil, nil)
+	for _, effect := range callee.Flow.ExcludesEffects {
+		gaps = append(gaps, flow.Gap{Kind: flow.ExcludedGap, Name: effect})
+	}
 	for _, a := range p.Authorities {
-		if a.Serves(tool) {
+		permits := p.Permits(a)
+		if a.Serves(callee.Ref) && slices.ContainsFunc(gaps, func(g flow.Gap) bool { return !permits.Covers(g, nil).Fails() }) {
 			lines = append(lines, "authority "+a.Ref.Name())
 		}
 	}

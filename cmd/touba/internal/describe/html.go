@@ -165,7 +165,7 @@ func (v *projectView) addTool(name chip, calledBy chips, t Tool) {
 	also := func(tone webpage.Tone, text string) { row.Also = append(row.Also, chip{Text: text, Tone: tone}) }
 	if t.Handler != nil {
 		row.Grants = chipsOf(webpage.Plain, texts(t.Handler.Grants))
-		for _, handle := range t.Handler.Secrets {
+		for _, handle := range t.Handler.credentials() {
 			also(webpage.Open, "secret "+handle)
 		}
 	}

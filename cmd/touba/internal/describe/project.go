@@ -57,12 +57,7 @@ func Project(ctx context.Context, layout *manifest.Layout, program *air.Program,
 		}
 	}
 	r.Providers = p.providers(ctx)
-	for _, ref := range m.ProcessRefs() {
-		if ref.Kind() == "external" {
-			process, refusals := p.undeclared(ctx, ref)
-			r.Externals = append(r.Externals, External{ref.Name(), process, refusals})
-		}
-	}
+	r.Externals = p.externals(ctx)
 	for _, name := range m.ServerNames() {
 		process, refusals := p.undeclared(ctx, manifest.ServerRef(name))
 		r.Servers = append(r.Servers, External{name, process, refusals})
@@ -167,6 +162,24 @@ func (p *project) providers(ctx context.Context) (list []Provider) {
 	return list
 }
 
+// externals lists the commands of the flow policy.
+func (p *project) externals(ctx context.Context) (list []External) {
+	if p.manifest.Policy == nil {
+		return nil
+	}
+	for _, b := range p.manifest.Policy.Externals.Sorted() {
+		if b.Command == nil {
+			continue
+		}
+		process, refusals := p.undeclared(ctx, manifest.PartRef(b.Part))
+		if process != nil {
+			process.TokenEnv = b.TokenEnv
+		}
+		list = append(list, External{b.Part.Key(), process, refusals})
+	}
+	return list
+}
+
 func (p *project) trigger(t *air.Trigger) Trigger {
 	given := cmp.Or(p.manifest.Triggers[t.Ref], new(manifest.Trigger))
 	described := Trigger{
@@ -205,6 +218,9 @@ func (p *project) secrets(r *Report, known []secrets.Secret) (list []Secret) {
 	}
 	for _, name := range p.manifest.ServerNames() {
 		use("the MCP server "+name, p.manifest.Processes[manifest.ServerRef(name)].Secrets...)
+	}
+	if policy := p.manifest.Policy; policy != nil && policy.Externals.LLM != nil {
+		use("the model of the flow policy", policy.Externals.LLM.Secret)
 	}
 	for _, t := range r.Triggers {
 		use(string(t.Ref), t.Secret)

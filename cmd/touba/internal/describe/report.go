@@ -78,12 +78,14 @@ type Tool struct {
 
 // A Process is what a handler or a provider gets.
 type Process struct {
-	Command         []string         `json:"command"`
-	Dir             string           `json:"cwd"`
-	Grants          []air.Capability `json:"grants"`
-	Secrets         []string         `json:"secrets"`
-	TimeoutMS       int64            `json:"timeout_ms"`
-	MaxPayloadBytes int              `json:"max_payload_bytes"`
+	Command []string         `json:"command"`
+	Dir     string           `json:"cwd"`
+	Grants  []air.Capability `json:"grants"`
+	Secrets []string         `json:"secrets"`
+	// TokenEnv names the variable of touba's own environment that a policy's command gets.
+	TokenEnv        string `json:"token_env,omitempty"`
+	TimeoutMS       int64  `json:"timeout_ms"`
+	MaxPayloadBytes int    `json:"max_payload_bytes"`
 	// Sandbox is nil for a process that runs with all the rights of the account.
 	Sandbox *Sandbox `json:"sandbox"`
 }

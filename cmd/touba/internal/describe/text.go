@@ -171,7 +171,14 @@ func (p *page) process(process *Process) {
 		p.row("limits", numbers(s.Limits))
 	}
 	p.row("each call", fmt.Sprintf("timeout_ms %d, max_payload_bytes %d", process.TimeoutMS, process.MaxPayloadBytes))
-	p.row("secrets", cmp.Or(join(process.Secrets), "none"))
+	p.row("secrets", cmp.Or(join(process.credentials()), "none"))
+}
+
+func (p *Process) credentials() []string {
+	if p.TokenEnv == "" {
+		return p.Secrets
+	}
+	return append(slices.Clip(p.Secrets), "$"+p.TokenEnv)
 }
 
 func (p *page) caller(c Caller, providers []Provider) {
