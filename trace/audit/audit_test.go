@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/go-json-experiment/json"
@@ -23,6 +24,11 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+func compile(sources map[string][]byte) []byte {
+	program, _ := compiler.Compile([]compiler.Source{{Path: "main.tb", Text: sources["main.tb"]}})
+	return must(program.Marshal())
+}
+
 // A forgery is a trace with a sound chain, whatever it says.
 type forgery struct {
 	run    trace.Run
@@ -32,8 +38,7 @@ type forgery struct {
 // audited audits a resumed run whose manifest changed in between, after an edit.
 func audited(t testing.TB, o Options, edit func(*forgery)) *Report {
 	t.Helper()
-	program, _ := compiler.Compile([]compiler.Source{{Path: "main.tb", Text: []byte(source)}})
-	airData, first, second := must(program.Marshal()), []byte("{}"), []byte("{ }")
+	airData, first, second := compile(map[string][]byte{"main.tb": []byte(source)}), []byte("{}"), []byte("{ }")
 	lock := []byte(`{"content": {"sources": [{"path": "main.tb", "digest": "` + digest([]byte(source)) + `"}]}}`)
 	files := func(manifest []byte) trace.Payload {
 		return trace.Payload{"air_digest": digest(airData), "manifest_digest": digest(manifest), "lock_digest": digest(lock)}
@@ -128,9 +133,17 @@ func TestBundleWithFreshDigests(t *testing.T) {
 		"second manifest":  {func(b *bundle) { b.Files[2].Content += " " }, []diag.Code{codeDigestMismatch, codeUntied}},
 		"manifest dropped": {func(b *bundle) { b.Files = slices.Delete(b.Files, 1, 2) }, []diag.Code{codeUntied}},
 		"source":           {func(b *bundle) { b.Files[4].Content += "# x\n" }, []diag.Code{codeDigestMismatch}},
-		"source twice":     {func(b *bundle) { b.Files = append(b.Files, b.Files[4]) }, []diag.Code{codeBundleEdited}},
-		"source added":     {func(b *bundle) { b.Files = append(b.Files, file{Role: roleSource, Path: "x.tb"}) }, []diag.Code{codeDigestMismatch}},
-		"other role":       {func(b *bundle) { b.Files = append(b.Files, file{Role: "review"}) }, []diag.Code{codeBundleEdited}},
+		"source, no lock": {func(b *bundle) {
+			b.Files[4].Content = strings.Replace(source, "hello", "bye", 1)
+			b.Files = slices.Delete(b.Files, 3, 4)
+		}, []diag.Code{codeUntied, codeDigestMismatch}},
+		"lock dropped":       {func(b *bundle) { b.Files = slices.Delete(b.Files, 3, 4) }, []diag.Code{codeUntied}},
+		"source, no AIR":     {func(b *bundle) { b.Files = b.Files[1:] }, []diag.Code{codeUntied, codeDigestMismatch}},
+		"no source, no AIR":  {func(b *bundle) { b.Files = b.Files[1:4] }, []diag.Code{codeUntied}},
+		"no source, no lock": {func(b *bundle) { b.Files = b.Files[:3] }, []diag.Code{codeUntied, codeUntied}},
+		"source twice":       {func(b *bundle) { b.Files = append(b.Files, b.Files[4]) }, []diag.Code{codeBundleEdited}},
+		"source added":       {func(b *bundle) { b.Files = append(b.Files, file{Role: roleSource, Path: "x.tb"}) }, []diag.Code{codeDigestMismatch}},
+		"other role":         {func(b *bundle) { b.Files = append(b.Files, file{Role: "review"}) }, []diag.Code{codeBundleEdited}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := must(readBundle("b.json", original))
@@ -139,7 +152,7 @@ func TestBundleWithFreshDigests(t *testing.T) {
 				b.Files[i].Digest = digest([]byte(b.Files[i].Content))
 			}
 			b.Digest = must(b.digest())
-			expect(t, must(Verify("b.json", must(json.Marshal(b)), Options{})), c.want...)
+			expect(t, must(Verify("b.json", must(json.Marshal(b)), Options{Compile: compile})), c.want...)
 		})
 	}
 }

@@ -15,6 +15,9 @@ import (
 func (a *auditor) tieSources(program *air.Program) {
 	c := Check{Subject: "sources"}
 	if program == nil {
+		if !slices.ContainsFunc(a.tied, func(f file) bool { return f.Role == roleAIR }) {
+			a.refuseBundledSources("it lacks the AIR that names them", editedHint)
+		}
 		a.conclude(a.withoutAIR(c))
 		return
 	}
@@ -50,9 +53,14 @@ func (a *auditor) tieSources(program *air.Program) {
 				a.report(a.untied("the source %s has changed since the run", path))
 			}
 		}
+	case len(offered) < len(paths):
+		a.refuseBundledSources("it has neither the others nor a lock that pins them", editedHint)
 	case len(a.pending) > 0:
 	case a.options.Compile != nil && digest(a.options.Compile(offered)) == a.Run.AIRDigest:
 		c.Detail, tied = "by compiling to the run's AIR; comments may differ", paths
+	case a.options.Compile != nil && a.bundled:
+		a.refuseBundledSources("they do not compile to the run's AIR",
+			"if another version of touba exported it, verify it with that one; otherwise "+editedHint)
 	default:
 		a.report(a.untied("the sources do not compile to the run's AIR: they, or the compiler, have changed since the run"))
 	}
@@ -64,6 +72,14 @@ func (a *auditor) tieSources(program *air.Program) {
 		c.Detail = "not tied"
 	}
 	a.conclude(c)
+}
+
+// refuseBundledSources fails a bundle that holds sources which nothing ties. An export holds only tied
+// ones, and a mere warning would let an edited source pass once the file that pins it is taken out.
+func (a *auditor) refuseBundledSources(why, hint string) {
+	if slices.ContainsFunc(a.files, func(f file) bool { return f.Role == roleSource }) {
+		a.report(diag.Errorf(codeDigestMismatch, "the bundle holds sources as the run's, and %s", why).Hintf("%s", hint))
+	}
 }
 
 // withoutAIR describes a check that needs the AIR.
