@@ -47,3 +47,7 @@ touba run --entry Greet </dev/null || test $? -eq 3
 mkdir -p "$out/state"
 cp .touba/{traces.sqlite,triggers.sqlite,secrets.age} "$out/state"
 cp touba.{air.json,lock.json,lock.pub,lock.sigstore.json,secrets.json} secret-key.txt run.audit.json head.txt "$out"
+
+# With no lock, a bundle's sources are tied by compiling them, which every later compiler has to allow.
+touba run --unlocked --entry Sort --input 'grams=[8]'
+touba audit last --strict --export "$out/unlocked.audit.json"
