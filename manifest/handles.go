@@ -2,7 +2,7 @@ package manifest
 
 import "slices"
 
-// Handles returns every secret that the manifest puts to use, sorted.
+// Handles returns every secret that the manifest or its flow policy puts to use, sorted.
 func (m *Manifest) Handles() (handles []string) {
 	for _, b := range m.Processes {
 		handles = append(handles, b.Secrets...)
@@ -18,6 +18,9 @@ func (m *Manifest) Handles() (handles []string) {
 	}
 	for _, t := range m.Triggers {
 		handles = append(handles, t.Source.Secret)
+	}
+	if m.Policy != nil && m.Policy.Externals.LLM != nil {
+		handles = append(handles, m.Policy.Externals.LLM.Secret)
 	}
 	slices.Sort(handles)
 	return slices.DeleteFunc(slices.Compact(handles), func(handle string) bool { return handle == "" })

@@ -157,7 +157,7 @@ func secretCheckCommand(app *app) *cobra.Command {
 		Use:   "check [HANDLE...]",
 		Short: "Check that handles can be used",
 		Long: `Check that handles can be used: those that are named, or else all that the
-manifest and the secrets file name. Exits 1 if one cannot.`,
+manifest, the flow policy and the secrets file name. Exits 1 if one cannot.`,
 		Example: "  touba secret check\n  touba secret check ORDERS_KEY --json",
 		RunE: func(_ *cobra.Command, handles []string) error {
 			layout, vault, err := app.openSecrets()
