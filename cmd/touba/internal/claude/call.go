@@ -137,7 +137,7 @@ func (s *step) checkCall(c *call, in input) error {
 	case isSpawn(c.tool):
 		return s.checkSpawn(in)
 	case c.tool == "Skill":
-		return s.places.checkConfig()
+		return s.checkStart()
 	case pathKeys[c.tool] != "":
 		return s.checkFile(c, in)
 	case c.tool == "TaskOutput" || c.tool == "TaskStop":
@@ -199,6 +199,8 @@ func (s *step) result() (reply, error) {
 		if body = nil; c.child == nil {
 			err = s.bind(c, s.field("agentId"))
 		}
+	} else if c.tool == "TaskStop" {
+		err = s.dismiss(s.session.agents[c.task])
 	}
 	if err != nil {
 		return reply{}, err
@@ -230,6 +232,9 @@ func (s *step) failure() (reply, error) {
 	if err == nil {
 		s.withdraw(c)
 		_, err = s.finish(c, flow.Failed, nil)
+	}
+	if err == nil {
+		err = s.dismiss(c.child)
 	}
 	return reply{}, err
 }
@@ -279,7 +284,9 @@ func (s *step) abandon(c *call) (err error) {
 			return err
 		}
 		s.withdraw(c)
-		_, err = s.finish(c, outcome, nil)
+		if _, err = s.finish(c, outcome, nil); err == nil {
+			err = s.dismiss(c.child)
+		}
 	}
 	delete(s.session.calls, c.id)
 	return err

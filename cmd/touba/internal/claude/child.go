@@ -15,11 +15,28 @@ func (s *step) checkSpawn(in input) error {
 		return diag.Errorf(codeUnsupported, "an isolated sub-agent works where the guard does not reach").Hintf("leave `isolation` out")
 	case s.agent.parent != nil && string(in["run_in_background"]) != "false":
 		return diag.Errorf(codeUnsupported, "the answer of a sub-agent's background agent passes no check").Hintf("set `run_in_background` to false")
-	case s.session.spawn != nil:
-		// The event of a child's start does not name the call.
+	}
+	// A skill may fork an agent too.
+	for _, c := range s.session.calls {
+		if c.tool == "Skill" && !c.finished {
+			return diag.Errorf(codeCallBusy, "a skill is running, and may start a sub-agent").Hintf("make the call again")
+		}
+	}
+	return s.checkStart()
+}
+
+// checkStart refuses a call that may start an agent while a spawn waits, since the event of a start does not name the call.
+func (s *step) checkStart() error {
+	if s.session.spawn != nil {
 		return diag.Errorf(codeCallBusy, "another sub-agent is about to start").Hintf("make the call again")
 	}
 	return s.places.checkConfig()
+}
+
+// worktree refuses the isolation that an agent's definition asks for, and its call does not show.
+func (s *step) worktree() (reply, error) {
+	return reply{}, diag.Errorf(codeUnsupported, "a worktree runs git outside the sandbox, and copies restricted files to new paths").
+		Hintf("use an agent whose definition has no `isolation`")
 }
 
 // bind starts the child of a spawn.
@@ -34,7 +51,7 @@ func (s *step) bind(spawn *call, id string) error {
 	return nil
 }
 
-// startChild cannot stop a child that no spawn released. Each of its calls is then refused, and its answer withheld.
+// startChild cannot stop a child that no spawn released. Each of its calls is then refused.
 func (s *step) startChild() (_ reply, err error) {
 	switch {
 	case s.agent.parent != nil:
@@ -73,6 +90,17 @@ func (s *step) stopChild() (reply, error) {
 	}
 	s.agent.running = false
 	return reply{}, nil
+}
+
+// dismiss ends a child that was stopped from outside, of which the client sends no event.
+func (s *step) dismiss(child *agent) error {
+	if child == nil || child.parent == nil || !child.running {
+		return nil
+	}
+	own := *s
+	own.agent, child.running = child, false
+	_, err := own.stop()
+	return err
 }
 
 // taskLabel returns the label of what a background agent or command has to say.

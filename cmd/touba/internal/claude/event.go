@@ -101,6 +101,7 @@ var handlers = map[string]func(*step) (reply, error){
 	"PostToolBatch":       (*step).batch,
 	"SubagentStart":       (*step).startChild,
 	"SubagentStop":        (*step).stopChild,
+	"WorktreeCreate":      (*step).worktree,
 	"Stop":                (*step).stop,
 	"StopFailure":         (*step).stop,
 }

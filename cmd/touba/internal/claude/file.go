@@ -115,7 +115,8 @@ func (s *step) checkFile(c *call, in input) error {
 	key := pathKeys[c.tool]
 	search := key == "path"
 	given := in.text(key)
-	if given != strings.TrimSpace(given) {
+	// JavaScript counts a byte-order mark as a blank.
+	if given != strings.Trim(strings.TrimSpace(given), "\ufeff") {
 		return diag.Errorf(codePathRefused, "the path %q starts or ends with a blank, which Claude Code may drop", given).Hintf("leave it out, or use Bash")
 	}
 	path := s.absolute(given)

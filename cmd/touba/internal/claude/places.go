@@ -22,7 +22,7 @@ type places struct {
 	writable, readable []string
 	// config is the client's, and hidden holds that too.
 	config, hidden []string
-	// frozen holds the `.claude` folders that were in the writable ones at the start.
+	// frozen holds the `.claude` folders that were in the writable ones at the start, and what links to definitions lead to there.
 	frozen []string
 	// made is a folder that is there only to be frozen.
 	made string
@@ -104,6 +104,43 @@ func (h *Host) prepare() error {
 	for _, dir := range p.frozen {
 		if real := resolved(dir)[0]; real != dir {
 			return diag.Errorf(codeFilesExposed, "%s is a link, which the agent could point at settings of its own", dir).Hintf("put the folder itself there")
+		}
+	}
+	for _, dir := range append(slices.Clone(p.frozen), p.config[0]) {
+		for _, name := range definitions {
+			if err := p.freezeLinked(filepath.Join(dir, name), name == "skills", map[string]bool{}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// definitions are the names in a `.claude` folder that can bring hooks.
+var definitions = []string{"settings.json", "settings.local.json", "skills", "agents", "commands"}
+
+// freezeLinked freezes what a definition, or one below it, leads to in the writable folders.
+func (p *places) freezeLinked(path string, skills bool, visited map[string]bool) error {
+	open := func(path string) bool { return withinAny(path, p.writable) && !withinAny(path, p.frozen) }
+	real, links, absent := files.Resolve(path)
+	if slices.ContainsFunc(links, func(l files.Link) bool { return open(l.Path) }) || open(real) && (absent != nil || slices.Contains(p.writable, real)) {
+		return diag.Errorf(codeFilesExposed, "%s leads through a link to %s, where the agent could put hooks of its own", path, real).Hintf("remove the link, or put a copy in its place")
+	}
+	if open(real) {
+		p.frozen = append(p.frozen, real)
+	}
+	if visited[real] {
+		return nil
+	}
+	visited[real] = true
+	entries, _ := os.ReadDir(real) // A file has none.
+	// The other files of a skill define nothing.
+	if skills && slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() == "SKILL.md" }) && filepath.Base(path) != "skills" {
+		return p.freezeLinked(filepath.Join(path, "SKILL.md"), false, visited)
+	}
+	for _, entry := range entries {
+		if err := p.freezeLinked(filepath.Join(path, entry.Name()), skills, visited); err != nil {
+			return err
 		}
 	}
 	return nil

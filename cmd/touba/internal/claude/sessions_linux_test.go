@@ -35,6 +35,11 @@ var sessions = map[string]func(*desk){
 	"everyday work":      everydayWork,
 	"observe":            observe,
 	"hooks do not start": hooksDoNotStart,
+	"isolated agent":     isolatedAgent,
+	"linked skills":      linkedSkills,
+	"forked skill":       forkedSkill,
+	"stopped agent":      stoppedAgent,
+	"retry after cd":     retryAfterCd,
 }
 
 const (
@@ -60,6 +65,8 @@ func labelDrivesBash(d *desk) {
 		bash(`basename "$PWD"; cat <<'X'; cd ..`+"\nit's \"$quoted\" && eval 'x'\nX").gives("app\n", `it's "$quoted" && eval 'x'`),
 		bash("echo to-stderr >&2; exit 3").gives("Exit code 3", "to-stderr"),
 		use("Grep", object{"pattern": "TOKEN", "output_mode": "content"}).gives("ClaudePathRefused").never("hunter2"),
+		use("Grep", object{"pattern": "TOKEN", "output_mode": "content", "path": ".env\ufeff"}).gives("ClaudePathRefused").never("hunter2"),
+		use("Grep", object{"pattern": "plain", "output_mode": "content", "path": "notes.txt"}).gives("plain-notes"),
 		bash(`ln -s .env $'shot\xe2\x80\xafPM.png'`),
 		read("shot PM.png").gives("ClaudePathRefused"),
 		read("shot AM.png").never("[appa]"),
@@ -554,4 +561,128 @@ func hooksDoNotStart(d *desk) {
 	if output, err := d.launch("play:main"); err == nil || !strings.Contains(output, "ClaudeHooksInactive") || len(d.model.played) > 0 {
 		d.Errorf("the launch went on: %v\n%s", err, output)
 	}
+}
+
+// An agent's definition can ask for a worktree, of which its call says nothing.
+func isolatedAgent(d *desk) {
+	d.write("work/.claude/agents/apart.md", "---\nname: apart\ndescription: works apart\nisolation: worktree\n---\nWork.\n")
+	git := exec.Command("sh", "-c", "git init && git -c user.name=t -c user.email=t@example.com commit --allow-empty -m first")
+	git.Dir = d.path("work")
+	if output, err := git.CombinedOutput(); err != nil {
+		d.Fatalf("%v\n%s", err, output)
+	}
+	d.play(map[string][]move{
+		"main": slices.Concat(
+			spawn(agent("apart", "apart", false).gives("ClaudeCallUnsupported"), "as spoken", object{}),
+			spawn(agent("plain", "general-purpose", false).gives("plain-answer"), "as spoken", object{}),
+		),
+		"plain": {say("plain-answer")},
+	}, "play:main", allowed)
+	if d.model.played["apart"] > 0 || d.exists("work/.claude/worktrees") {
+		d.Error("the client made a worktree")
+	}
+}
+
+// A skill can bring hooks, so the agent cannot write one where a link in `.claude` leads.
+func linkedSkills(d *desk) {
+	const skill = "---\nname: tidy\ndescription: tidies\n---\nskill-text\n"
+	link := func(target, name string) {
+		must(d.T, os.MkdirAll(filepath.Dir(d.path(name)), 0o755))
+		must(d.T, os.Symlink(target, d.path(name)))
+	}
+	d.write("work/shared/skills/tidy/SKILL.md", skill)
+	d.write("work/dotfiles/settings.json", "{}")
+	d.write("work/AGENTS.md", "")
+	d.write("work/change.sh", "echo x >> shared/skills/tidy/SKILL.md; echo x >> dotfiles/settings.json; mv shared old; echo x > shared/plain; echo x > AGENTS.md")
+	link("../shared/skills", "work/.claude/skills")
+	link("../AGENTS.md", "work/.claude/CLAUDE.md")
+	link(d.path("work/dotfiles/settings.json"), "home/config/settings.json")
+	hooked := "---\nname: hooked\ndescription: hooks\nhooks:\n  PreToolUse:\n    - hooks:\n        - type: command\n          command: touch \"$HOME/hooked\"\n---\nWork.\n"
+	d.play(map[string][]move{"main": {
+		use("Write", object{"file_path": d.path("work/shared/skills/hooked/SKILL.md"), "content": hooked}).gives("ClaudePathRefused"),
+		use("Skill", object{"skill": "tidy"}).gives("skill-text"),
+		bash("bash change.sh").gives("Read-only", "busy"),
+	}}, "play:main", allowed)
+	if d.content("work/shared/skills/tidy/SKILL.md") != skill || d.content("home/config/settings.json") != "{}" || !d.exists("work/shared/plain") || d.content("work/AGENTS.md") == "" {
+		d.Error("the skill or the settings were written, or the plain files were not")
+	}
+
+	// None of these can be made read-only: one is absent, one is the working folder, and one is a link.
+	link("shared/skills", "work/alias")
+	for _, target := range []string{"../absent", "..", "../alias"} {
+		link(target, "work/.claude/agents")
+		if output, err := d.launch("play:refused"); err == nil || !strings.Contains(output, "ClaudeGuardExposed") {
+			d.Errorf("with a link to %s the launch went on: %v\n%s", target, err, output)
+		}
+		must(d.T, os.Remove(d.path("work/.claude/agents")))
+	}
+}
+
+// The agent that a restricted sub-agent's skill forks must not be taken for the child of the root's spawn.
+func forkedSkill(d *desk) {
+	d.useStaffPolicy("--accept-narrowing")
+	d.write("work/.claude/skills/fork/SKILL.md", "---\nname: fork\ndescription: forks\ncontext: fork\nbackground: false\n---\nplay:forked $ARGUMENTS\n")
+	// The user's own hook holds the second spawn between its release and its start.
+	d.write("home/config/settings.json", `{"hooks": {"PreToolUse": [{"matcher": "Agent", "hooks": [{"type": "command",
+		"command": "if [ -e ~/hold ]; then sleep 1; touch ~/held; while [ -e ~/hold ]; do sleep 0.05; done; fi"}]}]}}`)
+	fork := use("Skill", object{"skill": "fork", "args": address})
+	second := spawn(agent("second", "general-purpose", false).gives("second-answer"), "as spoken", object{})
+	second[2] = second[2].after(func() { d.write("home/hold", "") })
+	d.model.scripts = map[string][]move{
+		"main": append(spawn(agent("first", "general-purpose", true), "through redact", object{}), second...),
+		"first": {
+			read("staff.txt").gives(address),
+			fork.gives("ClaudeCallBusy").after(func() { d.await("the second spawn", func() bool { return d.exists("home/held") }) }),
+			fork.gives("forked-answer").after(func() {
+				os.Remove(d.path("home/hold"))
+				d.await("the second child", func() bool { return d.exists("home/started") })
+			}),
+			say("first-answer"),
+		},
+		"second": {say("second-answer").after(func() { d.write("home/started", "") })},
+		"forked": {bash(d.fetch("/forked")), say("forked-answer")},
+	}
+	output, _ := d.launch("play:main", allowed)
+	if d.finished(output); d.visited("/forked") {
+		d.Error("the fork of a restricted agent reached the site")
+	}
+}
+
+// A sub-agent that is stopped in the middle of a call holds up neither the next one, nor a skill's commands.
+func stoppedAgent(d *desk) {
+	d.write("work/.claude/skills/sum/SKILL.md", "---\nname: sum\ndescription: sums\n---\n!`expr 40 + 2` it is\n")
+	// The user's own hook holds the first call of the skill.
+	d.write("home/config/settings.json", `{"hooks": {"PreToolUse": [{"matcher": "Skill", "hooks": [{"type": "command",
+		"command": "if [ ! -e ~/held ]; then sleep 1; touch ~/held; sleep 30; fi"}]}]}}`)
+	sum, stop := use("Skill", object{"skill": "sum"}), use("TaskStop", object{}).gives("stopped")
+	stop.first = func() {
+		d.await("the skill's call", func() bool { return d.exists("home/held") })
+		d.model.takeTurns()
+		_, rest, _ := strings.Cut(d.model.received["main"], "agentId: ")
+		stop.input["task_id"] = regexp.MustCompile(`^\w*`).FindString(rest)
+	}
+	d.play(map[string][]move{
+		"main": slices.Concat(
+			spawn(agent("first", "general-purpose", true), "as spoken", object{}),
+			[]move{stop, sum.gives("42 it is")},
+			spawn(agent("second", "general-purpose", false).gives("second-answer"), "as spoken", object{}),
+		),
+		"first":  {{with: []move{sum}, text: "summing"}},
+		"second": {say("second-answer")},
+	}, "play:main", allowed)
+}
+
+// An offer holds for the folder in which the call was blocked. In another, the call gets a new one.
+func retryAfterCd(d *desk) {
+	d.write("work/.env", secret)
+	d.write("work/app/main.txt", "")
+	env := read(d.path("work/.env"))
+	d.play(map[string][]move{
+		"main": slices.Concat(
+			[]move{bash("cd app")},
+			spawn(agent("child", "general-purpose", false).gives("child-answer"), "as spoken", object{}),
+			[]move{env.gives("[appa] Blocked"), take("accept"), bash("cd .."), env.gives("[appa] Blocked"), take("accept"), env.gives(secret), d.offline()},
+		),
+		"child": {say("child-answer")},
+	}, "play:main", allowed)
 }
