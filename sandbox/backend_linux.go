@@ -175,7 +175,14 @@ func (b *bubble) kill() {
 	}
 }
 
-func (b *bubble) close() { closeAll(b.files) }
+func (b *bubble) close() {
+	closeAll(b.files)
+	if b.init != nil {
+		// Bubblewrap does not wait for that process. If this program has adopted
+		// it, as the first process of a container does, nobody else will.
+		_ = unix.Waitid(unix.P_PIDFD, int(b.init.Fd()), nil, unix.WEXITED|unix.WNOHANG, nil)
+	}
+}
 
 // memoryFile returns a file that has no name and holds the text, to be read from its start.
 func memoryFile(text string) (*os.File, error) {

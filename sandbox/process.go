@@ -192,8 +192,9 @@ func (p *process) end() {
 
 func (p *process) close() {
 	p.proxy.close()
-	p.control.Close()
+	// The cell still uses files that the control socket holds.
 	p.cell.close()
+	p.control.Close()
 }
 
 // A capture keeps the first bytes of a stream, and closes full if there are

@@ -16,6 +16,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"touba/internal/testbin"
 	"touba/sandbox"
 )
@@ -298,5 +300,17 @@ func TestBytesThatAreNotUTF8ArriveAsTheyAre(t *testing.T) {
 	policy.Read, policy.Args = []string{p.path("caf\xe9")}, append(policy.Args, "caf\xe9/in.txt")
 	if got := output(t, policy, sandbox.Call{Env: []string{"KEY=\xff"}}); got != `b'\xff' found` {
 		t.Errorf("the handler gets %s", got)
+	}
+}
+
+// A subreaper adopts orphans as the first process of a container does.
+func TestAProgramThatAdoptsOrphansIsLeftNoZombie(t *testing.T) {
+	_, policy := direct(t, "print('done')")
+	must(t, unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
+	defer func() { must(t, unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)) }()
+	output(t, policy, sandbox.Call{})
+	var ended unix.Siginfo
+	if unix.Waitid(unix.P_ALL, 0, &ended, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil) == nil && ended.Signo != 0 {
+		t.Error("a process of the sandbox has not been waited for")
 	}
 }
