@@ -113,9 +113,11 @@ func useOfProcess(pid string) map[string]float64 {
 	descriptors, _ := os.ReadDir("/proc/" + pid + "/fd")
 	use := map[string]float64{"MiB": status(pid, "VmRSS") / 1024, "threads": status(pid, "Threads"), "descriptors": float64(len(descriptors)), "children": 0}
 	others, _ := filepath.Glob("/proc/[0-9]*")
-	// An orphan is nobody's child, and shows only in the machine's count.
-	use["processes"] = float64(len(others))
 	for _, other := range others {
+		// An orphan shows only in the machine's count. The kernel's threads, and zombies that wait for its init, have no memory.
+		if status(filepath.Base(other), "VmRSS") > 0 {
+			use["processes"]++
+		}
 		if strconv.Itoa(int(status(filepath.Base(other), "PPid"))) == pid {
 			use["children"]++
 		}

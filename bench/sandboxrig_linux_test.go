@@ -150,12 +150,19 @@ func (r *noopRig) srtPackage() string {
 
 func (r *noopRig) srtCommand() func() time.Duration {
 	args := []string{r.srtPackage() + "/dist/cli.js", "--settings", r.write("srt.json", srtSettings), r.handler}
-	return func() time.Duration { return r.run(exec.Command("node", args...), noopAnswer) }
+	return func() time.Duration { return r.run(r.node(args...), noopAnswer) }
+}
+
+// node keeps the account's home from srt, whose shells might otherwise spend most of the time in its .bashrc.
+func (r *noopRig) node(args ...string) *exec.Cmd {
+	cmd := exec.Command("node", args...)
+	cmd.Env = append(os.Environ(), "HOME="+r.dir, "BASH_ENV=")
+	return cmd
 }
 
 // srtLibrary keeps one Node process up, with srt initialised, and takes the times that it measures itself.
 func (r *noopRig) srtLibrary() func() time.Duration {
-	cmd := exec.Command("node", testbin.Root()+"/bench/sandboxdata/srt.mjs", r.srtPackage(), r.write("srt.json", srtSettings), r.handler)
+	cmd := r.node(testbin.Root()+"/bench/sandboxdata/srt.mjs", r.srtPackage(), r.write("srt.json", srtSettings), r.handler)
 	cmd.Dir, cmd.Stderr = r.dir, os.Stderr
 	requests, err := cmd.StdinPipe()
 	r.check(err)
