@@ -192,14 +192,15 @@ func (s *step) result() (reply, error) {
 	}
 	text := s.text()
 	body := &text
-	if c.tool == "Bash" {
+	switch {
+	case c.tool == "Bash":
 		err = s.noteShell(c)
-	} else if c.release != nil && c.release.Spawn && s.field("status") == "async_launched" {
+	case c.release != nil && c.release.Spawn && s.field("status") == "async_launched":
 		// The notice holds nothing of the child's. Its answer comes as a prompt.
 		if body = nil; c.child == nil {
 			err = s.bind(c, s.field("agentId"))
 		}
-	} else if c.tool == "TaskStop" {
+	case c.tool == "TaskStop":
 		err = s.dismiss(s.session.agents[c.task])
 	}
 	if err != nil {
