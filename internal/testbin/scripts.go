@@ -35,6 +35,8 @@ func Scripts(t *testing.T, dir string, adjust ...func(*testscript.Params)) {
 			env.Setenv("CHECKOUT", Root())
 			env.Values[testKey{}] = env.T()
 			env.Setenv("TOUBA_SECRET_KEY_FILE", filepath.Join(env.WorkDir, ".config", "secret-key.txt"))
+			env.Setenv("XDG_CONFIG_HOME", env.T().(testing.TB).TempDir())
+			env.Setenv("GOENV", os.Getenv("GOENV"))
 			env.Setenv("GORACE", os.Getenv("GORACE"))
 			// A version manager's shim finds its interpreters through these.
 			for _, name := range []string{"HOME", "PYENV_ROOT", "PYENV_VERSION"} {
