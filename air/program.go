@@ -103,10 +103,11 @@ type Callable struct {
 	// Memories holds the accesses that a tool makes, or the scopes of any other callable.
 	Memories []MemoryAccess `json:"memories,omitempty"`
 
-	// Requires, Secrets and Approval belong to a tool.
+	// Requires, Secrets and Approval belong to a tool. An empty Approval still makes each
+	// call wait, so it is written as {}, which "omitempty" would leave out.
 	Requires []Capability `json:"requires,omitempty"`
 	Secrets  []string     `json:"secrets,omitempty"`
-	Approval *Approval    `json:"approval,omitempty"`
+	Approval *Approval    `json:"approval,omitzero"`
 
 	// Responsibility and CallableBy belong to an agent. A caller may lie
 	// in a module that is no part of the program.
