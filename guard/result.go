@@ -26,7 +26,7 @@ type Result struct {
 // The body of a spawn is replaced by the answer that crossed from its child,
 // and is withheld if none did.
 func (t *Trajectory) Finish(ctx context.Context, result Result) (flow.Delivery, error) {
-	return perform(ctx, t, "result", func(o *operation) (flow.Delivery, error) {
+	delivery, err := perform(ctx, t, "result", func(o *operation) (flow.Delivery, error) {
 		delivery, err := o.finish(result)
 		if _, open := errors.AsType[flow.Questions](err); err == nil || open || !o.options.Observe {
 			return delivery, err
@@ -34,6 +34,13 @@ func (t *Trajectory) Finish(ctx context.Context, result Result) (flow.Delivery, 
 		o.record("result_would_block", trace.Payload{"code": codeOf(err)})
 		return flow.Delivery{Kind: flow.AsIs}, nil
 	})
+	// An agent that reads a plain refusal takes the call for not made, and makes it again.
+	if trace.IsStoreFailure(err) {
+		problem := *diag.From(err, codeInternal)
+		problem.Message = "the call was made and may have taken effect, so do not repeat it; its result is withheld: " + problem.Message
+		return delivery, &problem
+	}
+	return delivery, err
 }
 
 func (o *operation) finish(result Result) (flow.Delivery, error) {

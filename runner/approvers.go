@@ -12,6 +12,7 @@ import (
 
 	"touba/internal/diag"
 	"touba/secrets"
+	"touba/trace"
 )
 
 const maxDecisionBytes = 1 << 20
@@ -87,6 +88,7 @@ func (s *server) approvals(setup *setup, r *http.Request) response {
 var decisionStatuses = map[diag.Code]int{
 	codeDecisionInvalid: http.StatusBadRequest, codeSecretInInteraction: http.StatusBadRequest,
 	codeNoAuthority: http.StatusForbidden, codeRoleMissing: http.StatusForbidden, codeSignerConflict: http.StatusForbidden,
+	trace.CodeWriteFailed: http.StatusServiceUnavailable,
 }
 
 // decide answers once the decision is on the disk. Only then does the run wait for a slot.

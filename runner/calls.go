@@ -68,8 +68,11 @@ func reportLost(r *trace.Recorder, lost map[string]*callEntry) (warnings []*Diag
 
 // restoreGate gives the gate the calls of earlier turns, all at once, since a replay may meet them in any order.
 func (s *session) restoreGate() {
-	s.lost = lostCalls(s.journal)
+	s.lost, s.unsaved, s.changed = lostCalls(s.journal), map[string]*callEntry{}, map[air.Ref]bool{}
 	for _, entry := range callsIn(s.journal) {
+		if entry.Finished && entry.Irreversible {
+			s.changed[entry.Tool] = true
+		}
 		s.gate.Calls.Store(max(s.gate.Calls.Load(), entry.Number))
 		if s.gate.Reserve(entry.Effects); entry.Finished {
 			s.gate.Settle(entry.Effects, entry.Settled)
@@ -139,6 +142,9 @@ func (s *session) makeCall(ctx context.Context, call *gate.Call, entry *callEntr
 	problem, refused := errors.AsType[*diag.Diagnostic](err)
 	switch {
 	case err != nil && !refused:
+		if outcome.Started && entry.Outward {
+			s.noteOutward(call.Path, entry, false)
+		}
 		return outcome, err
 	case unasked && !dispatched:
 		return outcome, errRetryRefused
@@ -150,7 +156,11 @@ func (s *session) makeCall(ctx context.Context, call *gate.Call, entry *callEntr
 	s.finishCall(call, entry)
 	// Any other call can simply be made again, so its outcome may wait for the next write.
 	if entry.Outward {
-		err = cmp.Or(s.Sync(), err)
+		failure := s.Sync()
+		if outcome.Started || entry.Irreversible {
+			s.noteOutward(call.Path, entry, failure == nil)
+		}
+		err = cmp.Or(failure, err)
 	}
 	return outcome, err
 }

@@ -97,10 +97,7 @@ func stateUnavailable(err error) error {
 }
 
 func inboxUnavailable(err error) error {
-	problem := diag.Errorf(codeStateUnavailable, "cannot use the triggers' inbox: %v", err).In(".touba/triggers.sqlite")
-	if _, newer := errors.AsType[*database.NewerError](err); newer {
-		return problem.Hintf("a newer touba wrote it: upgrade")
-	}
-	return problem.Hintf("check its owner, its permissions and the free space; if it is damaged, move it aside, " +
-		"which forgets the events that wait, the identifiers that were seen and today's counts")
+	const name = ".touba/triggers.sqlite"
+	return diag.Errorf(codeStateUnavailable, "cannot use the triggers' inbox: %v", err).In(name).
+		Hintf("%s", database.Hint(err, name, "the events that wait, today's counts, and the identifiers that were seen, so that an event which is sent again runs again"))
 }

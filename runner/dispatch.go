@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -100,11 +101,13 @@ func (s *server) dispatch(ctx context.Context) {
 			}
 			// The triggers take turns at being first.
 			for i := range setup.triggers {
-				err = errors.Join(err, s.startQueued(setup, setup.triggers[(i+round)%len(setup.triggers)]))
+				if failure := s.startQueued(setup, setup.triggers[(i+round)%len(setup.triggers)]); failure != nil {
+					err = cmp.Or(err, inboxUnavailable(failure))
+				}
 			}
 			if err != nil && err.Error() != lastFailure {
 				lastFailure = err.Error()
-				s.report(setup.admission, stateUnavailable(err))
+				s.report(setup.admission, err)
 			}
 		}
 		select {
@@ -239,11 +242,11 @@ func (s *server) launch(id string, turn func() *Result) {
 		s.logOutcome(id, r)
 		var rest time.Duration
 		switch {
+		case r.Reason == string(trace.CodeWriteFailed) || r.Status == Failure && r.RunID == "":
+			rest = retryInterval
 		case r.Status == Failure && r.Resumable:
 			// Each refusal adds to the run's trace.
 			rest = 10 * time.Minute
-		case r.Status == Failure && r.RunID == "":
-			rest = retryInterval
 		}
 		time.AfterFunc(rest, func() {
 			s.mu.Lock()
@@ -259,6 +262,10 @@ func (s *server) logOutcome(id string, r *Result) {
 		if s.Problem != nil {
 			s.Problem(problem)
 		}
+	}
+	if r.Interrupted {
+		s.logf("%s: interrupted (%s); the server resumes it once the store can be written", id, r.Reason)
+		return
 	}
 	if r.Status == Failure && (r.Resumable || r.RunID == "") {
 		s.logf("%s: not started (%s)", id, r.Reason)

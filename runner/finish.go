@@ -14,8 +14,9 @@ import (
 func (s *session) finish(execution interp.Execution, err error) *Result {
 	r := &s.result
 	state, site := s.conclude(execution, err)
+	var lost []*Diagnostic
 	if state != trace.Paused && state != trace.Interrupted {
-		r.Problems = append(r.Problems, reportLost(s.recorder, s.lost)...)
+		lost = reportLost(s.recorder, s.lost)
 	}
 	s.mask(r)
 
@@ -35,11 +36,10 @@ func (s *session) finish(execution interp.Execution, err error) *Result {
 	}
 	s.recorder.Record(closing)
 	s.recorder.SetState(state, r.Reason)
-	if err := s.recorder.Sync(); err != nil && r.Reason != string(diag.From(err, codeInternal).Code) {
-		earlier := r.Problems
-		r.fail(err)
-		r.Problems, r.Requests = append(r.Problems, earlier...), nil
+	if err := s.recorder.Sync(); err != nil {
+		return s.interrupted(err)
 	}
+	r.Problems = append(r.Problems, lost...)
 	return r
 }
 

@@ -53,6 +53,8 @@ func (s *server) route(r *http.Request) response {
 		return unavailable("the project is not admitted; the server's log says why")
 	case switchedOn(s.layout):
 		return unavailable("the project's kill switch is on")
+	case s.store.Check() != nil:
+		return unavailable("the store cannot be used; the server's log says why")
 	case r.Method == http.MethodGet && path == healthPath:
 		return s.health()
 	case isOwnRoute(r.Method, path):
@@ -162,6 +164,6 @@ func (s *server) answerEvent(setup *setup, t *trigger, e *inbox.Event, err error
 	case errors.Is(err, inbox.ErrFull):
 		return unavailable("too many events wait")
 	}
-	s.report(setup.admission, stateUnavailable(err))
+	s.report(setup.admission, inboxUnavailable(err))
 	return unavailable("the event cannot be stored")
 }

@@ -108,8 +108,11 @@ type Result struct {
 	Detail string
 	// Requests holds what a paused run waits for.
 	Requests []Request
-	// Resumable says that the run has not ended: it is paused, or a resume was refused.
+	// Resumable says that the run has not ended: it is paused or interrupted, or a resume was refused.
 	Resumable bool
+	// Interrupted says that the store could not be written after the run had begun.
+	// Such a run is resumed and not started again, since its calls may have taken effect.
+	Interrupted bool
 }
 
 func (r *Result) fail(err error) *Result {

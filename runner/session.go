@@ -43,6 +43,10 @@ type session struct {
 	requests map[string]*request
 	// lost holds, by path, the calls of earlier turns that may have changed the outside, until each is accounted for.
 	lost map[string]*callEntry
+	// unsaved holds, by path, the calls of this turn that may have changed the outside, and whose outcome is not on the disk.
+	unsaved map[string]*callEntry
+	// changed holds the tools whose calls have changed the outside, or may have, and whose outcome is on the disk.
+	changed map[air.Ref]bool
 
 	// ctx ends, with a *stopRequest as its cause, when the run is told to stop.
 	ctx       context.Context
@@ -98,7 +102,7 @@ func (s *session) execute(ctx context.Context, opening string, args []air.Value,
 		// or model is reached before a later Sync, which follows this one and shares its failure.
 		go func() { _ = opened() }() // It is asked again below.
 	} else if err := opened(); err != nil {
-		return new(Result).fail(err)
+		return s.notOpened(err)
 	}
 	if o.Observer.Started != nil {
 		o.Observer.Started(s.result.RunID)
@@ -128,7 +132,7 @@ func (s *session) execute(ctx context.Context, opening string, args []air.Value,
 	}
 	endClock()
 	endWatch()
-	if err := opened(); err != nil {
+	if err := opened(); err != nil && !s.recorder.Stored() {
 		return new(Result).fail(err)
 	}
 	return s.finish(execution, err)

@@ -5,7 +5,6 @@ import "touba/internal/diag"
 const (
 	codeUnavailable diag.Code = "TraceStoreUnavailable"
 	codeVersion     diag.Code = "TraceStoreVersionUnsupported"
-	codeWriteFailed diag.Code = "TraceWriteFailed"
 	codeRunUnknown  diag.Code = "RunUnknown"
 
 	codeEventEdited    diag.Code = "TraceEventEdited"
@@ -14,3 +13,6 @@ const (
 	codeEventAdded     diag.Code = "TraceEventAdded"
 	codeHeadEdited     diag.Code = "TraceHeadEdited"
 )
+
+// CodeWriteFailed says that what was recorded could not be made durable.
+const CodeWriteFailed diag.Code = "TraceWriteFailed"

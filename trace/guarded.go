@@ -1,7 +1,6 @@
 package trace
 
 import (
-	"context"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -30,7 +29,7 @@ func (r *Recorder) Checkpoint(e Event, state []byte) {
 // it takes no longer for a long run. A change further back still shows in
 // [Chain.Verify], since no hash is ever written again.
 func (s *Store) Rejoin(run Run) (r *Recorder, state []byte, err error) {
-	tx, err := s.db.BeginTx(context.Background(), &sql.TxOptions{ReadOnly: true})
+	tx, err := s.beginRead()
 	if err != nil {
 		return nil, nil, s.unavailable(err)
 	}
@@ -74,6 +73,9 @@ func (r *Recorder) Next() int {
 func (r *Recorder) Overtaken() (bool, error) {
 	r.writing.Lock()
 	defer r.writing.Unlock()
+	if err := r.store.Check(); err != nil {
+		return false, err
+	}
 	var head string
 	if err := r.store.db.QueryRow("SELECT head FROM runs WHERE id = ?", r.run.ID).Scan(&head); err != nil && !errors.Is(err, sql.ErrNoRows) {
 		return false, r.store.unavailable(err)

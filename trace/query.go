@@ -12,6 +12,9 @@ import (
 // Runs returns the newest runs, newest first: at most limit of them, or all if
 // it is negative. With states, it returns only runs in one of those.
 func (s *Store) Runs(limit int, states ...State) ([]Run, error) {
+	if err := s.Check(); err != nil {
+		return nil, err
+	}
 	condition, args := "TRUE", []any{}
 	if len(states) > 0 {
 		condition = "state IN (?" + strings.Repeat(", ?", len(states)-1) + ")"
@@ -40,7 +43,20 @@ type reader interface {
 	Query(query string, args ...any) (*sql.Rows, error)
 }
 
-func (s *Store) find(id string) (int64, Run, error) { return s.findIn(s.db, id) }
+func (s *Store) find(id string) (int64, Run, error) {
+	if err := s.Check(); err != nil {
+		return 0, Run{}, err
+	}
+	return s.findIn(s.db, id)
+}
+
+// beginRead starts a transaction that only reads.
+func (s *Store) beginRead() (*sql.Tx, error) {
+	if err := s.Check(); err != nil {
+		return nil, err
+	}
+	return s.db.BeginTx(context.Background(), &sql.TxOptions{ReadOnly: true})
+}
 
 func (s *Store) findIn(db reader, id string) (number int64, run Run, err error) {
 	prefix := "run-" + strings.TrimPrefix(id, "run-")
@@ -111,7 +127,7 @@ func (s *Store) Chain(id string) (*Chain, error) {
 }
 
 func (s *Store) chain(id string) (int64, *Chain, error) {
-	tx, err := s.db.BeginTx(context.Background(), &sql.TxOptions{ReadOnly: true})
+	tx, err := s.beginRead()
 	if err != nil {
 		return 0, nil, s.unavailable(err)
 	}

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"touba/internal/database"
 	"touba/internal/diag"
 	"touba/trace/internal/telemetry"
 )
@@ -136,17 +137,25 @@ func (r *Recorder) Sync() error {
 	}
 	if err != nil {
 		if run.State != Guarded {
-			r.publish(Run{ID: run.ID, Entry: run.Entry, State: Failed, Reason: string(codeWriteFailed), UpdatedAt: now()}, nil)
+			r.publish(Run{ID: run.ID, Entry: run.Entry, State: Failed, Reason: string(CodeWriteFailed), UpdatedAt: now()}, nil)
 		}
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		r.failure = diag.Errorf(codeWriteFailed, "cannot write the trace: %v", err).In(r.store.name()).
-			Hintf("no handler starts without its trace: check the folder's permissions and free space; if the file is damaged, move it aside")
+		r.failure = diag.Errorf(CodeWriteFailed, "cannot write the trace: %v", err).In(r.store.name()).Hintf("%s", hint(err))
 		return r.failure
 	}
+	// A backup from before a guard's decision would give its session a cleaner label than it has.
+	r.store.db.Committed(database.Position{Row: r.number, Progress: int64(run.EventCount)}, run.State == Guarded)
 	r.publish(run, events)
 	r.stored, r.tip = run, tip
 	return nil
+}
+
+// Stored reports whether the store has the run.
+func (r *Recorder) Stored() bool {
+	r.writing.Lock()
+	defer r.writing.Unlock()
+	return r.stored.Head != ""
 }
 
 func (r *Recorder) writeLinks(tx *sql.Tx, links []Link) error {

@@ -2,8 +2,6 @@ package trace
 
 import (
 	"errors"
-	"io/fs"
-	"os"
 	"path/filepath"
 
 	"touba/internal/database"
@@ -47,27 +45,37 @@ CREATE TABLE files (
 );
 `
 
+var schema = database.Schema{
+	Migrations: []string{tables},
+	Tables:     []string{"runs", "events", "journal", "files"},
+	// A guard's run is named after its session, so two stores may begin with the same identifier.
+	Identity: "SELECT id || ' ' || started_at FROM runs ORDER BY number LIMIT 1",
+	// If a head and its events disagree, the chain's own check says so more exactly.
+	Progress: "SELECT max(events, (SELECT coalesce(max(sequence) + 1, 0) FROM events WHERE run = number)) FROM runs WHERE number = ?",
+}
+
+// contents is what a user loses with the store.
+const contents = "the traces, the runs that could be resumed, and the labels of guarded sessions, which then pass for clean"
+
 // A Store holds the traces of one project. It is safe for concurrent use.
 type Store struct {
-	db  database.DB
+	db  *database.Checked
 	dir string
 	// telemetry is nil unless the environment names a collector.
 	telemetry *telemetry.Hold
 }
 
-// Exists reports whether a project's state folder has a store.
-func Exists(dir string) bool {
-	_, err := os.Stat(filepath.Join(dir, storeName))
-	return !errors.Is(err, fs.ErrNotExist)
-}
+// Exists reports whether a project's state folder has a store, or has had one.
+func Exists(dir string) bool { return database.Exists(filepath.Join(dir, storeName)) }
 
-// Open opens the store in a project's state folder, and makes both if they are absent.
+// Open opens the store in a project's state folder, and makes both if there has been none.
+// It refuses a store that has been emptied or replaced, and so does each later use.
 func Open(dir string) (*Store, error) {
 	s := &Store{dir: dir}
 	var err error
-	s.db, err = database.Open(filepath.Join(dir, storeName), tables)
+	s.db, err = database.OpenChecked(filepath.Join(dir, storeName), schema)
 	if _, newer := errors.AsType[*database.NewerError](err); newer {
-		return nil, diag.Errorf(codeVersion, "%v", err).In(s.name()).Hintf("a newer touba wrote it: upgrade")
+		return nil, diag.Errorf(codeVersion, "%v", err).In(s.name()).Hintf("%s", hint(err))
 	}
 	if err != nil {
 		return nil, s.unavailable(err)
@@ -85,12 +93,27 @@ func (s *Store) Close() error {
 	return s.db.Close()
 }
 
+// Check returns an error if the store has been emptied or replaced since it was opened.
+func (s *Store) Check() error {
+	if err := s.db.Check(); err != nil {
+		return s.unavailable(err)
+	}
+	return nil
+}
+
 func (s *Store) name() string { return filepath.Join(filepath.Base(s.dir), storeName) }
 
 func (s *Store) unavailable(err error) error {
 	if _, explained := errors.AsType[*diag.Diagnostic](err); explained {
 		return err
 	}
-	return diag.Errorf(codeUnavailable, "cannot use the trace store: %v", err).In(s.name()).
-		Hintf("check the folder's owner, permissions and free space; if the file is damaged, move it aside and a new one is made")
+	return diag.Errorf(codeUnavailable, "cannot use the trace store: %v", err).In(s.name()).Hintf("%s", hint(err))
 }
+
+// IsStoreFailure reports whether an error says that a store could not be read or written.
+func IsStoreFailure(err error) bool {
+	problem, ok := errors.AsType[*diag.Diagnostic](err)
+	return ok && (problem.Code == codeUnavailable || problem.Code == CodeWriteFailed)
+}
+
+func hint(err error) string { return database.Hint(err, storeName, contents) }

@@ -93,6 +93,8 @@ func (p outcomePrinter) print(r *runner.Result) error {
 	}
 	defer p.app.printRequests(stderr, r.Requests)
 	switch {
+	case r.Interrupted && r.Resumable:
+		fmt.Fprintf(stderr, "%s was interrupted; once the store can be written, go on with `%s resume %[1]s`\n", r.RunID, p.app.commandName())
 	case r.Resumable && r.Status == runner.Failure:
 		fmt.Fprintf(stderr, "%s was not resumed, and is as it was\n", r.RunID)
 	case r.Detail != "":

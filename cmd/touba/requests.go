@@ -18,15 +18,19 @@ import (
 	"touba/runner"
 )
 
+// commandName is the start of a command that a user can paste, for the same project.
+func (a *app) commandName() string {
+	if a.paths.Dir == "" {
+		return "touba"
+	}
+	return "touba -C " + shellWord(a.paths.Dir)
+}
+
 // printRequests shows each request with the command that decides it.
 func (a *app) printRequests(w io.Writer, requests []runner.Request) {
-	touba := "touba"
-	if a.paths.Dir != "" {
-		touba += " -C " + shellWord(a.paths.Dir)
-	}
 	for _, r := range requests {
 		printRequest(w, r)
-		command := fmt.Sprintf("%s resume %s --request %s", touba, r.RunID, r.ID)
+		command := fmt.Sprintf("%s resume %s --request %s", a.commandName(), r.RunID, r.ID)
 		switch r.Kind {
 		case runner.Question:
 			fmt.Fprintf(w, "  %s --answer TEXT\n", command)
@@ -54,7 +58,7 @@ func printRequest(w io.Writer, r runner.Request) {
 	case r.Kind == runner.Question:
 		what, subject = "asks", "prompt"
 	case r.Kind == runner.UnknownOutcome:
-		what, subject = "was calling "+r.Tool.Name()+" when its process died, and the outcome is unknown", "arguments"
+		what, subject = "was calling "+r.Tool.Name()+" when it was interrupted, and the outcome is unknown", "arguments"
 	case r.Tool != "":
 		what, subject = "waits for approval to call "+r.Tool.Name(), "arguments"
 	}

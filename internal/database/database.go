@@ -83,32 +83,88 @@ func ignore(dir string) error {
 // the migrations takes it from one version to the next, the first from nothing.
 // One that cannot be written, such as an archive's, can still be read.
 func Open(path string, migrations ...string) (DB, error) {
-	if frozen(path) {
-		return connect(path, url.Values{"mode": {"ro"}, "immutable": {"1"}}, migrations)
+	return open(path, migrations, func() error { return nil })
+}
+
+// readOnly reads a main file alone, with no lock and without its write-ahead log.
+var readOnly = url.Values{"mode": {"ro"}, "immutable": {"1"}}
+
+// open calls inspect once the file should exist, and before SQLite touches it.
+func open(path string, migrations []string, inspect func() error) (DB, error) {
+	options := readOnly
+	if !frozen(path) {
+		if err := MakeDir(filepath.Dir(path)); err != nil {
+			return DB{}, err
+		}
+		// SQLite does not wait for a rival while it turns a new file to WAL, so opening is done under a lock.
+		folder, err := os.Open(filepath.Dir(path))
+		if err != nil {
+			return DB{}, err
+		}
+		defer folder.Close()
+		if err := syscall.Flock(int(folder.Fd()), syscall.LOCK_EX); err != nil {
+			return DB{}, err
+		}
+		if !Exists(path) {
+			if err := create(path, migrations); err != nil {
+				return DB{}, explainFull(path, err)
+			}
+		}
+		// A transaction that begins as a reader fails at once if another writer gets in between.
+		options = url.Values{"_txlock": {"immediate"}, "_pragma": {"busy_timeout(30000)", "journal_mode(WAL)", "synchronous(FULL)"}}
 	}
-	if err := MakeDir(filepath.Dir(path)); err != nil {
+	if err := inspect(); err != nil {
 		return DB{}, err
 	}
-	// SQLite does not wait for a rival while it turns a new file to WAL, so opening is done under a lock.
-	turn, err := os.Open(filepath.Dir(path))
+	db, err := connect(path, options)
 	if err != nil {
 		return DB{}, err
 	}
-	defer turn.Close()
-	if err := syscall.Flock(int(turn.Fd()), syscall.LOCK_EX); err != nil {
-		return DB{}, err
+	version, err := db.version(len(migrations))
+	if err == nil && version == 0 {
+		err = &LostError{Cause: "it has been emptied, or replaced by a file that touba did not make"}
 	}
+	if err == nil {
+		err = db.migrate(version, migrations)
+	}
+	if err != nil {
+		db.Close()
+		return DB{}, explainFull(path, err)
+	}
+	return db, nil
+}
 
-	// A transaction that begins as a reader fails at once if another writer gets in between.
-	options := url.Values{"_txlock": {"immediate"}, "_pragma": {"busy_timeout(30000)", "journal_mode(WAL)", "synchronous(FULL)"}}
-	db, err := connect(path, options, migrations)
-	// SQLite says no more than "disk I/O error" when it has no room for its index of the log.
-	var disk unix.Statfs_t
-	if failure, ok := errors.AsType[*sqlite.Error](err); ok && failure.Code()&0xff == sqlite3.SQLITE_IOERR &&
-		unix.Statfs(filepath.Dir(path), &disk) == nil && disk.Bavail*uint64(disk.Bsize) < nearlyFull {
-		err = syscall.ENOSPC
+// create makes the file under another name first. So a crash never leaves
+// a file without its tables, and such a file is known to have been emptied.
+func create(path string, migrations []string) error {
+	draft := path + "-new"
+	os.Remove(draft)
+	defer os.Remove(draft)
+	db, err := connect(draft, url.Values{"_pragma": {"journal_mode(MEMORY)", "synchronous(FULL)"}})
+	if err != nil {
+		return err
 	}
-	return db, err
+	if err := cmp.Or(db.migrate(0, migrations), db.Close()); err != nil {
+		return err
+	}
+	return os.Rename(draft, path)
+}
+
+// explainFull names a full disk, where SQLite says no more than "disk I/O error".
+func explainFull(path string, err error) error {
+	var disk unix.Statfs_t
+	if primaryCode(err) == sqlite3.SQLITE_IOERR && unix.Statfs(filepath.Dir(path), &disk) == nil && disk.Bavail*uint64(disk.Bsize) < nearlyFull {
+		return syscall.ENOSPC
+	}
+	return err
+}
+
+// primaryCode returns SQLite's code for an error, without its extension, or zero.
+func primaryCode(err error) int {
+	if failure, ok := errors.AsType[*sqlite.Error](err); ok {
+		return failure.Code() & 0xff
+	}
+	return 0
 }
 
 // nearlyFull is more bytes than opening a file takes.
@@ -123,7 +179,7 @@ func frozen(path string) bool {
 		(unix.Access(filepath.Dir(path), unix.W_OK) != nil || unix.Access(path, unix.W_OK) != nil)
 }
 
-func connect(path string, options url.Values, migrations []string) (DB, error) {
+func connect(path string, options url.Values) (DB, error) {
 	// A relative path would be read as the address's host.
 	path, err := filepath.Abs(path)
 	if err != nil {
@@ -135,22 +191,21 @@ func connect(path string, options url.Values, migrations []string) (DB, error) {
 		return DB{}, err
 	}
 	handle.SetMaxOpenConns(1)
-	db := DB{handle}
-	if err := db.migrate(migrations); err != nil {
-		db.Close()
-		return DB{}, err
-	}
-	return db, nil
+	return DB{handle}, nil
 }
 
-func (db DB) migrate(migrations []string) error {
-	var version int
+// version returns the version of the file, which must be no later than known.
+func (db DB) version(known int) (version int, err error) {
 	if err := db.QueryRow("PRAGMA user_version").Scan(&version); err != nil {
-		return err
+		return 0, err
 	}
-	if version < 0 || version > len(migrations) {
-		return &NewerError{version, len(migrations)}
+	if version < 0 || version > known {
+		return 0, &NewerError{version, known}
 	}
+	return version, nil
+}
+
+func (db DB) migrate(version int, migrations []string) error {
 	for ; version < len(migrations); version++ {
 		if err := db.Transact(func(tx *sql.Tx) error {
 			_, err := tx.Exec(fmt.Sprintf("%s PRAGMA user_version = %d;", migrations[version], version+1))

@@ -87,6 +87,8 @@ type Dispatch struct {
 // An Outcome is what came of a call. It means something beside an error too.
 type Outcome struct {
 	Value air.Value
+	// Started says that the call's dispatch is on the disk, and that its handler was let go.
+	Started bool
 	// Irreversible says that the call changed the outside world, or may have.
 	Irreversible bool
 	// Effects says what became of those in the flow contract. It is empty if they were never reserved.

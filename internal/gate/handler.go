@@ -34,7 +34,9 @@ func (p *passage) start(ctx context.Context, dispatching func()) (*sandbox.Resul
 	}
 	result, err := p.launch(ctx, env, func() error {
 		dispatching()
-		return p.Trace.Sync()
+		err := p.Trace.Sync()
+		p.Started = err == nil
+		return err
 	})
 	if err != nil {
 		return nil, p.aboutBinding(err)
@@ -70,6 +72,7 @@ func (p *passage) runHandler(ctx context.Context) error {
 	if !p.started {
 		return err
 	}
+	p.Started = true
 	if err == nil {
 		err = p.acceptReply(reply)
 	}

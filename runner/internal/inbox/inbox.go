@@ -29,8 +29,15 @@ CREATE INDEX events_by_day ON events (trigger, day);
 CREATE INDEX events_queued ON events (number) WHERE arguments IS NOT NULL;
 `
 
-// An Inbox is safe for concurrent use.
-type Inbox struct{ db database.DB }
+var schema = database.Schema{
+	Migrations: []string{tables},
+	Tables:     []string{"events"},
+	Identity:   "SELECT run FROM events ORDER BY number LIMIT 1",
+	Progress:   "SELECT count(*) FROM events WHERE number = ?",
+}
+
+// An Inbox is safe for concurrent use. Each use fails once its file has been emptied or replaced.
+type Inbox struct{ db *database.Checked }
 
 // An Event is one firing of a trigger.
 type Event struct {
@@ -52,7 +59,7 @@ var (
 
 // Open opens the inbox in a project's state folder.
 func Open(dir string) (*Inbox, error) {
-	db, err := database.Open(filepath.Join(dir, "triggers.sqlite"), tables)
+	db, err := database.OpenChecked(filepath.Join(dir, "triggers.sqlite"), schema)
 	return &Inbox{db}, err
 }
 
@@ -63,7 +70,8 @@ func (in *Inbox) Close() error { return in.db.Close() }
 // this UTC day or has mostQueued that wait. With [ErrRepeat], it sets Run to that of the first.
 func (in *Inbox) Accept(e *Event, now time.Time, perDay, mostQueued int64) error {
 	day := now.UTC().Format(time.DateOnly)
-	return in.db.Transact(func(tx *sql.Tx) error {
+	var number int64
+	err := in.db.Transact(func(tx *sql.Tx) error {
 		var digest, run string
 		switch err := tx.QueryRow("SELECT digest, run FROM events WHERE trigger = ? AND id = ?", e.Trigger, e.ID).Scan(&digest, &run); {
 		case err == nil && digest == e.Digest:
@@ -85,13 +93,19 @@ func (in *Inbox) Accept(e *Event, now time.Time, perDay, mostQueued int64) error
 		case queued >= mostQueued:
 			return ErrFull
 		}
-		_, err = tx.Exec("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?)", e.Trigger, e.ID, e.Digest, day, e.Run, e.Arguments)
-		return err
+		return tx.QueryRow("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?) RETURNING number", e.Trigger, e.ID, e.Digest, day, e.Run, e.Arguments).Scan(&number)
 	})
+	if err == nil {
+		in.db.Committed(database.Position{Row: number, Progress: 1}, false)
+	}
+	return err
 }
 
 // Queued returns the oldest events of a trigger whose runs have not started.
 func (in *Inbox) Queued(trigger string, limit int) (events []Event, err error) {
+	if err := in.db.Check(); err != nil {
+		return nil, err
+	}
 	rows, err := in.db.Query("SELECT id, run, arguments FROM events INDEXED BY events_queued WHERE arguments IS NOT NULL AND trigger = ? ORDER BY number LIMIT ?", trigger, limit)
 	if err != nil {
 		return nil, err
@@ -109,6 +123,9 @@ func (in *Inbox) Queued(trigger string, limit int) (events []Event, err error) {
 
 // Waiting returns how many events of all triggers are queued.
 func (in *Inbox) Waiting() (n int, err error) {
+	if err := in.db.Check(); err != nil {
+		return 0, err
+	}
 	err = in.db.QueryRow("SELECT count(*) FROM events WHERE arguments IS NOT NULL").Scan(&n)
 	return n, err
 }

@@ -1,0 +1,283 @@
+package database
+
+import (
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+	"syscall"
+
+	sqlite3 "modernc.org/sqlite/lib"
+)
+
+// A Schema describes one kind of database, and how to recognise a database of that kind by its rows.
+type Schema struct {
+	// Migrations are those of [Open].
+	Migrations []string
+	// Tables are those that the migrations leave.
+	Tables []string
+	// Identity selects one text that no other database gives and that never changes, from the
+	// oldest row. So a backup has the identity of its database, and an empty database has none.
+	Identity string
+	// Progress selects, for a row's number, a count that never falls.
+	Progress string
+}
+
+// A Checked is a database that is refused if it has been emptied or replaced.
+//
+// SQLite takes a missing or empty file for a new database, and cannot tell whose file it has. A guard
+// would then give every session a clean label. So from its first commit on, a database has a marker
+// beside it, and is compared with that at opening and after any change that this handle did not make.
+// The marker catches accidents. Whoever can write the folder can remove both files.
+type Checked struct {
+	DB
+	path   string
+	schema Schema
+	frozen bool
+
+	mu sync.Mutex
+	// file and dataVersion are what the last check saw.
+	file        fs.FileInfo
+	dataVersion int64
+}
+
+// A LostError says that a database is not the one that was in use, or not all of it.
+type LostError struct {
+	Cause string
+	// Usable says that the database would open if its marker were deleted.
+	Usable bool
+}
+
+func (e *LostError) Error() string { return e.Cause }
+
+// Hint gives the next step after a failure to use the database at path. Contents says what that database holds.
+func Hint(err error, path, contents string) string {
+	name := filepath.Base(path)
+	lost, isLost := errors.AsType[*LostError](err)
+	aside := fmt.Sprintf("restore a backup, or move it aside together with every %s-* file, which loses %s", name, contents)
+	_, newer := errors.AsType[*NewerError](err)
+	switch {
+	case newer:
+		return "a newer touba wrote it: upgrade"
+	case primaryCode(err) == sqlite3.SQLITE_FULL || errors.Is(err, syscall.ENOSPC):
+		return "make free space on its disk"
+	case isLost && lost.Usable:
+		return fmt.Sprintf("put back its newest files, %[1]s-wal included; or delete %[1]s%s to go on with it as it is, which loses the latest of %s", name, markerSuffix, contents)
+	case isLost:
+		return "stop what uses it; then " + aside
+	}
+	return "check the folder's owner, permissions and free space; if the file is damaged, " + aside
+}
+
+// Exists reports whether a database is at path, or has been.
+func Exists(path string) bool {
+	for _, suffix := range []string{"", "-wal", markerSuffix} {
+		if _, err := os.Lstat(path + suffix); !errors.Is(err, fs.ErrNotExist) {
+			return true
+		}
+	}
+	return false
+}
+
+// OpenChecked is [Open] for a database that is refused if it has been emptied or replaced.
+// One with no marker, such as an earlier release's, is taken as it is and gets one.
+func OpenChecked(path string, schema Schema) (*Checked, error) {
+	c := &Checked{path: path, schema: schema, frozen: frozen(path)}
+	var err error
+	// The file is inspected first, since connecting to an empty one deletes its write-ahead log.
+	c.DB, err = open(path, schema.Migrations, func() (err error) {
+		c.file, err = c.checkFile()
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := c.Check(); err != nil {
+		c.DB.Close()
+		return nil, err
+	}
+	if _, err := os.Stat(path + markerSuffix); err != nil && !c.frozen {
+		_ = c.mark() // A full disk must not keep a store from being read, and the next commit tries again.
+	}
+	return c, nil
+}
+
+// Check returns a [*LostError] if the database has been emptied or replaced. It costs little
+// while nothing else writes to the database. It must not be called within a transaction.
+func (c *Checked) Check() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	file, err := c.checkFile()
+	if err != nil {
+		return err
+	}
+	var dataVersion int64
+	if err := c.QueryRow("PRAGMA data_version").Scan(&dataVersion); err != nil {
+		return err
+	}
+	if file != c.file || dataVersion != c.dataVersion {
+		if err := c.checkRows(); err != nil {
+			return err
+		}
+	}
+	c.file, c.dataVersion = file, dataVersion
+	return nil
+}
+
+// checkFile inspects the main file without its write-ahead log and SQLite's cache, either
+// of which can hide that it is another. It returns c.file if the file has not changed.
+func (c *Checked) checkFile() (fs.FileInfo, error) {
+	file, err := os.Stat(c.path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, &LostError{Cause: "it has been deleted or moved"}
+	case err != nil:
+		return nil, err
+	case file.Size() == 0:
+		return nil, &LostError{Cause: "it has been emptied"}
+	case c.file != nil && (!os.SameFile(file, c.file) || file.Size() < c.file.Size()):
+		return nil, &LostError{Cause: "it has been replaced or cut short while in use"}
+	case c.file != nil && file.Size() == c.file.Size() && file.ModTime().Equal(c.file.ModTime()):
+		return c.file, nil
+	}
+	m, err := readMarker(c.path)
+	if m == nil {
+		return file, err
+	}
+	identity, err := c.identityOfFile()
+	// While SQLite copies its log into the file, the file alone is inconsistent.
+	// Damage that lasts fails the reads that meet it.
+	if primaryCode(err) == sqlite3.SQLITE_CORRUPT {
+		return file, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return file, m.checkIdentity(identity)
+}
+
+func (c *Checked) identityOfFile() (string, error) {
+	alone, err := connect(c.path, readOnly)
+	if err != nil {
+		return "", err
+	}
+	defer alone.Close()
+	if _, err := alone.version(len(c.schema.Migrations)); err != nil {
+		return "", err
+	}
+	return c.schema.identify(alone)
+}
+
+// identify returns the identity of a database that has all its tables, or "" if it has no rows.
+func (s Schema) identify(db DB) (identity string, err error) {
+	for _, table := range s.Tables {
+		var found bool
+		if err := db.QueryRow("SELECT EXISTS (SELECT 1 FROM sqlite_schema WHERE name = ?)", table).Scan(&found); err != nil {
+			return "", err
+		}
+		if !found {
+			return "", &LostError{Cause: fmt.Sprintf("it has been emptied or replaced, and lacks the table %q", table)}
+		}
+	}
+	err = db.QueryRow(s.Identity).Scan(&identity)
+	if errors.Is(err, sql.ErrNoRows) {
+		return "", nil
+	}
+	return identity, err
+}
+
+func (m *marker) checkIdentity(identity string) error {
+	switch identity {
+	case m.Identity:
+		return nil
+	case "":
+		return &LostError{Cause: "it has been emptied, or replaced by a new one"}
+	}
+	return &LostError{Cause: "it has been replaced by another, or its oldest record has been removed"}
+}
+
+// checkRows compares the database with its marker. It reads the marker first, so that
+// a commit by another process in between cannot make the database seem to be behind.
+func (c *Checked) checkRows() error {
+	m, err := readMarker(c.path)
+	if err != nil {
+		return err
+	}
+	identity, err := c.schema.identify(c.DB)
+	if err != nil || m == nil {
+		return err
+	}
+	if err := m.checkIdentity(identity); err != nil {
+		return err
+	}
+	for _, position := range []Position{m.Logged, m.Required} {
+		var progress int64
+		err := c.QueryRow(c.schema.Progress, position.Row).Scan(&progress)
+		if err != nil && !errors.Is(err, sql.ErrNoRows) {
+			return err
+		}
+		if progress < position.Progress {
+			return &LostError{Cause: "it lacks its latest records: it is an older copy, or has lost its write-ahead log", Usable: true}
+		}
+	}
+	return nil
+}
+
+// Transact checks the database, and then commits all of the work or none of it.
+func (c *Checked) Transact(work func(*sql.Tx) error) error {
+	if err := c.Check(); err != nil {
+		return err
+	}
+	return c.DB.Transact(work)
+}
+
+// Committed notes a commit in the marker, so that the loss of the write-ahead log shows.
+// If the commit is required, a backup from before it is refused as well.
+func (c *Checked) Committed(position Position, required bool) {
+	note := func(m *marker) {
+		m.Logged = position
+		if required {
+			m.Required = position
+		}
+	}
+	// The commit stands whatever becomes of the marker, and the next commit tries again.
+	err := updateMarker(c.path, note)
+	if errors.Is(err, fs.ErrNotExist) && c.mark() == nil {
+		_ = updateMarker(c.path, note)
+	}
+}
+
+// mark gives a database its marker, once the main file holds the oldest row, where checkFile looks for it.
+func (c *Checked) mark() error {
+	if _, err := c.Exec("PRAGMA wal_checkpoint(PASSIVE)"); err != nil {
+		return err
+	}
+	identity, err := c.identityOfFile()
+	if err != nil || identity == "" {
+		return err
+	}
+	return createMarker(c.path, identity)
+}
+
+// Close closes the database. The last process to do so moves the write-ahead log
+// into the main file. No log can then be lost, and a backup may take the file's place.
+func (c *Checked) Close() error {
+	// Closing would write this database's log into whatever file has taken its place,
+	// and the mixture might pass the next check. The connection ends with the process.
+	if _, lost := errors.AsType[*LostError](c.Check()); lost {
+		return nil
+	}
+	if err := c.DB.Close(); err != nil || c.frozen {
+		return err
+	}
+	// A database with no rows has no marker to update.
+	_ = updateMarker(c.path, func(m *marker) {
+		if _, err := os.Stat(c.path + "-wal"); errors.Is(err, fs.ErrNotExist) {
+			m.Logged = Position{}
+		}
+	})
+	return nil
+}

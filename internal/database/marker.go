@@ -1,0 +1,99 @@
+package database
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/go-json-experiment/json"
+	"github.com/google/renameio/v2"
+)
+
+const (
+	markerSuffix  = "-marker"
+	markerVersion = 1
+	// markerSize is fixed, so that an update is one write in place and needs no free space.
+	markerSize = 512
+)
+
+// A marker is a small file beside a database that says what the database must hold.
+// It is written after the commit that it describes, so it is never ahead of an intact database.
+type marker struct {
+	Version int `json:"marker_version"`
+	// Identity is what [Schema.Identity] gives.
+	Identity string `json:"identity"`
+	// Logged is the latest commit, for as long as the write-ahead log may hold its only copy.
+	Logged Position `json:"logged,omitzero"`
+	// Required is the latest commit that even a restored backup must hold.
+	Required Position `json:"required,omitzero"`
+}
+
+// A Position says how far a commit took one row, as [Schema.Progress] counts it.
+type Position struct {
+	Row      int64 `json:"row"`
+	Progress int64 `json:"progress"`
+}
+
+func (m *marker) encode() []byte {
+	data, _ := json.Marshal(m) // It holds numbers, and a text that touba made.
+	return fmt.Appendf(nil, "%-*s\n", markerSize-1, data)
+}
+
+// createMarker is durable and atomic, so that a crash leaves a whole marker or none.
+func createMarker(database, identity string) error {
+	m := marker{Version: markerVersion, Identity: identity}
+	return renameio.WriteFile(database+markerSuffix, m.encode(), 0o600, renameio.WithTempDir(filepath.Dir(database)))
+}
+
+// readMarker returns nil if the database has no marker.
+func readMarker(database string) (*marker, error) {
+	f, err := os.Open(database + markerSuffix)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return lockAndDecode(f, syscall.LOCK_SH)
+}
+
+// updateMarker does not wait for the disk. An update that a power cut loses only makes the marker demand less.
+func updateMarker(database string, change func(*marker)) error {
+	f, err := os.OpenFile(database+markerSuffix, os.O_RDWR, 0)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	m, err := lockAndDecode(f, syscall.LOCK_EX)
+	if err != nil {
+		return err
+	}
+	change(m)
+	_, err = f.WriteAt(m.encode(), 0)
+	return err
+}
+
+func lockAndDecode(f *os.File, lock int) (*marker, error) {
+	if err := syscall.Flock(int(f.Fd()), lock); err != nil {
+		return nil, err
+	}
+	data, err := io.ReadAll(io.LimitReader(f, markerSize))
+	if err != nil {
+		return nil, err
+	}
+	m := new(marker)
+	err = json.Unmarshal(bytes.TrimSpace(data), m)
+	switch {
+	case m.Version > markerVersion:
+		return nil, &NewerError{m.Version, markerVersion}
+	case err != nil || m.Identity == "":
+		return nil, &LostError{Cause: "its marker is damaged, so it cannot be checked", Usable: true}
+	}
+	return m, nil
+}
