@@ -8,6 +8,7 @@
 package air
 
 import (
+	"slices"
 	"strings"
 
 	"touba/flow"
@@ -120,6 +121,11 @@ type Callable struct {
 	// Body belongs to a function, skill or strategy, and Rescues to a skill.
 	Body    []*Stmt  `json:"body,omitempty"`
 	Rescues []Rescue `json:"on_failure,omitempty"`
+}
+
+// NeedsApproval reports whether each call of a tool waits for a person, whatever its binding says.
+func (c *Callable) NeedsApproval() bool {
+	return c.Approval != nil || slices.Contains(c.Requires, HumanApproval)
 }
 
 // A Param is one parameter of a callable.

@@ -178,6 +178,11 @@ func Load(l *Layout, data []byte) (*Manifest, error) {
 	}
 	problems = slices.Concat(problems, m.checkProviders(), m.checkTriggers())
 	for _, ref := range m.ProcessRefs() {
+		// Only a tool's call can wait. On any other process the grant would promise an approval that nobody is asked for.
+		if ref.Kind() != air.KindTool && m.Processes[ref].Has(air.HumanApproval) {
+			problems = append(problems, m.errorf(codeInvalid, ref, []string{"grants"}, "%s is granted human_approval, and only the call of a tool can wait for a person", ref).
+				Hintf("remove the grant; write `requires human_approval` on the tool, or give its contract in appa.toml an authority"))
+		}
 		// The sandbox of an MCP tool is checked with its server.
 		if m.Processes[ref].Handler.Tool == "" {
 			problems = append(problems, m.checkSandbox(ref)...)

@@ -272,7 +272,7 @@ func (s *session) callRequest(kind RequestKind, call *gate.Call, b *manifest.Bin
 // approved: by its own policy, and by each ruling's role. One role is asked once.
 func (s *session) approveCall(call *gate.Call, b *manifest.Binding, rulings []gate.Ruling) error {
 	var requests []*request
-	if call.Tool.Approval != nil || b.Approval != nil {
+	if call.Tool.NeedsApproval() || b.Approval != nil {
 		requests = append(requests, s.callRequest(Approval, call, b))
 	}
 	for _, ruling := range rulings {

@@ -92,8 +92,7 @@ func TestDiffOfWideningEdits(t *testing.T) {
 		{source, `"/orders"`, `"/all"`, "Hook changes on from POST /orders to POST /all", widens},
 		{source, "strategy Spare\n", "strategy Added\n    uses Pay\n    do\n        stop\n\nstrategy Spare\n", "Added is new\nAdded may now call Pay", narrows},
 		{source, "    human.approve\n        with role as \"finance\"\n\n", "\n", "Pay no longer waits for an approval", narrows},
-		// The grant alone pauses nothing.
-		{source, "    human.approve\n        with role as \"finance\"\n\n", "    requires human_approval\n\n", "Pay no longer waits for an approval", narrows},
+		{source, "    human.approve\n        with role as \"finance\"\n\n", "    requires human_approval\n\n", `Pay changes its approval from (in the source: role "finance") to (in the source: requires human_approval)`, widens},
 
 		// Types are the bounds of what a tool, an agent and an entry take and give.
 		{source, "    takes body as Text\n", "    takes body as Text\n    takes copy_to as Text\n", "SendMail now takes copy_to as Text", narrows},

@@ -108,7 +108,11 @@ func (c *comparison) artifact(locked *artifact, path string, data []byte, absent
 // authority checks that what the lock tells a reviewer is what its AIR and manifest allow.
 func (c *comparison) authority(p Project) {
 	const hint = "the lock was edited: run `touba lock create`, and review it again"
-	if recorded, actual := c.lock.doc.Content.Authority, p.authority(); !reflect.DeepEqual(recorded, actual) {
+	recorded, actual := c.lock.doc.Content.Authority, p.authority()
+	if c.lock.doc.Version == 1 {
+		actual.OmitRequiredApprovals(recorded)
+	}
+	if !reflect.DeepEqual(recorded, actual) {
 		problem := c.report(codeAuthorityMismatch, c.lock.name, "its record of authority is not that of its AIR and manifest").Hintf(hint)
 		for _, change := range authority.Compare(recorded, actual) {
 			problem.Notef(diag.Place{}, "against the record, %s", change.Message)

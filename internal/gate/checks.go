@@ -81,7 +81,7 @@ func (p *passage) checkInput(context.Context) error {
 // awaitApproval tries the sandbox first, so that nobody is asked to approve a call that cannot run.
 // A decision arrives only with a resume, which takes the call through every earlier check again.
 func (p *passage) awaitApproval(ctx context.Context, rulings []Ruling) error {
-	if p.Tool.Approval == nil && p.binding.Approval == nil && len(rulings) == 0 {
+	if !p.Tool.NeedsApproval() && p.binding.Approval == nil && len(rulings) == 0 {
 		return nil
 	}
 	if err := p.findPolicy(ctx); err != nil {

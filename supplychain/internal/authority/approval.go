@@ -12,6 +12,19 @@ import (
 	"touba/air"
 )
 
+// requiredApproval is the approval of a tool that has only `requires human_approval`.
+const requiredApproval = "in the source: requires human_approval"
+
+// OmitRequiredApprovals takes out of r each approval by `requires human_approval` that an
+// older record lacks. Version 1 of the lock did not record those, and its calls wait all the same.
+func (r Record) OmitRequiredApprovals(older Record) {
+	for subject, facts := range r {
+		if facts.Has("approval", requiredApproval) && older[subject]["approval"] == nil {
+			delete(facts, "approval")
+		}
+	}
+}
+
 // approvals records the approvals in a body. Whether one guards a call depends
 // on the whole body, on all that it calls and on its callers, so every body from
 // which an approval can be reached gets a digest of all the code that it reaches.

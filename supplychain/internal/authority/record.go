@@ -175,6 +175,9 @@ func (b *builder) tool(f Facts, c *air.Callable) {
 	if binding.Approval != nil {
 		approvals = append(approvals, "in the manifest: "+describeKeys(object(written, "approval_policy")))
 	}
+	if approvals == nil && c.NeedsApproval() {
+		approvals = []string{requiredApproval}
+	}
 	f.set("approval", approvals)
 
 	for _, side := range []string{"input", "output"} {

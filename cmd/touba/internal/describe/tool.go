@@ -19,6 +19,8 @@ func (p *project) tool(ctx context.Context, c *air.Callable) Tool {
 	slices.Sort(t.ReachedBy)
 	if c.Approval != nil {
 		t.Approvals = append(t.Approvals, approval(t.Source, c.Approval))
+	} else if c.NeedsApproval() {
+		t.Approvals = append(t.Approvals, Approval{Source: t.Source})
 	}
 	refuse := func(err error) {
 		if err != nil {

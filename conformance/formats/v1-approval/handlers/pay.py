@@ -1,0 +1,1 @@
+print('{"ok": true, "value": "paid"}')
