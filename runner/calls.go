@@ -121,7 +121,7 @@ func (s *session) CallTool(ctx context.Context, call *gate.Call) (gate.Outcome, 
 var errRetryRefused = errors.New("the retry was refused")
 
 func (s *session) makeCall(ctx context.Context, call *gate.Call, entry *callEntry, unasked bool) (gate.Outcome, error) {
-	if err := cmp.Or(s.alreadyRefused(), s.stillWaiting(call), s.suspension()); err != nil {
+	if err := cmp.Or(s.alreadyRefused(), s.overdrawn, s.stillWaiting(call), s.suspension()); err != nil {
 		return gate.Outcome{Irreversible: entry.Irreversible}, err
 	}
 	call.Approve = func(b *manifest.Binding, rulings []gate.Ruling) error {

@@ -450,3 +450,39 @@ func TestTheNextServerResumesWhatATokenApproved(t *testing.T) {
 	p.same("states after", p.states(), "map[interrupted:1 succeeded:1]")
 	p.same("log", p.read("out/log"), "Write hold mine\nPay hold\nWrite after\n")
 }
+
+const capped = `module capped
+
+strategy Cap
+    takes most as Optional of Int
+    do
+        give most
+
+trigger OnCap
+    on request POST "/caps"
+    runs strategy Cap
+    with most as payload.order.most
+    limits
+        max_runs_per_day as 100
+        timeout_ms as 600000
+`
+
+func TestAMisspeltKeyIsNotAnAbsentOptional(t *testing.T) {
+	p := newServedProject(t)
+	p.write("src/capped.tb", capped)
+	p.edit("touba.manifest.json", `"triggers": {`, `"triggers": {"trigger:capped/OnCap": {"enabled": true, "source": {"kind": "request", "secret": "HOOK_KEY"}},`)
+	s := p.serve()
+	const refused = "400 TriggerPayloadInvalid"
+	for i, c := range []struct{ body, want string }{
+		{`{"order": {"most": 5, "url": 1, "URL": 2}}`, "202"},
+		{`{"order": {}}`, "202"},
+		{`{"order": null}`, "202"},
+		{`{"order": {"Most": 5}}`, refused},
+		{`{"ORDER": {"most": 5}}`, refused},
+		{`{"order": {"most": 5000, "MOST": 5}}`, refused},
+		{`{"order": [{"most": 5}]}`, refused},
+	} {
+		p.same(c.body, s.post(fmt.Sprint("event", i), "/caps", c.body), c.want)
+	}
+	s.stop(syscall.SIGTERM)
+}

@@ -36,6 +36,8 @@ type session struct {
 	verdict string
 	// pausedAt is when the run last paused.
 	pausedAt time.Time
+	// overdrawn refuses each new call, if earlier turns used more than this turn's limits allow.
+	overdrawn error
 
 	mu sync.Mutex
 	// replayed counts the events of earlier turns that this one has yet to pass again.
@@ -95,6 +97,7 @@ func (s *session) execute(ctx context.Context, opening string, args []air.Value,
 	}
 	s.restoreGate()
 	budgets, widened, err := s.budgets(o.Limits)
+	s.overdrawn = interp.Overdrawn(budgets, s.journal, s.spent)
 	s.recordOpening(opening, site, budgets)
 	opened := sync.OnceValue(s.recorder.Sync)
 	if opening == "run_started" && o.Observer.Started == nil {

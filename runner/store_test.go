@@ -98,8 +98,7 @@ func TestAFailedWriteDuringAResume(t *testing.T) {
 func TestAServerResumesARunWhoseWriteFailed(t *testing.T) {
 	p := newServedProject(t)
 	s := p.serve()
-	const body = `{"note": {"word": "hold"}}`
-	run := s.send("POST", "/notes", body, sign(hookKey, 0, "first", "/notes", body)...).Run
+	run := s.post("first", "/notes", note("hold")).Run
 	p.untilLogged("hold")
 	mend := p.refuseWrites(resultEvent)
 	p.write("out/go", "")
@@ -117,8 +116,7 @@ func TestAServerRefusesWhatIsEmptiedUnderIt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			p := newServedProject(t)
 			s := p.serve()
-			const body = `{"note": {"word": "one"}}`
-			send := func() reply { return s.send("POST", "/notes", body, sign(hookKey, 0, "first", "/notes", body)...) }
+			send := func() reply { return s.post("first", "/notes", note("one")) }
 			p.same("the first event", send(), 202)
 			p.until("its run ends", func() bool { return strings.Contains(s.stderr.String(), "success (completed)") })
 			p.same("health", s.send("GET", "/health", ""), 200)

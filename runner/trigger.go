@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"fmt"
 	"maps"
 	"net/http"
 	"slices"
@@ -123,10 +124,10 @@ func (t *trigger) arguments(a *admission, payload any) ([]byte, *diag.Diagnostic
 			if path = t.settings.Payload.Map[param.Name]; path == "" {
 				path = "$." + expr.Name
 			}
-			data = payload
-			for _, key := range strings.Split(path, ".")[1:] {
-				object, _ := data.(map[string]any)
-				data = object[key]
+			var problem string
+			if data, problem = follow(payload, path); problem != "" {
+				return nil, diag.Errorf(codeTriggerPayload, "%s takes `%s` from %s, and %s", t.target.Ref.Name(), param.Name, path, problem).
+					Hintf("send it as the trigger names it")
 			}
 		}
 		_, bad := types.Decode(param.Type, data)
@@ -149,6 +150,26 @@ func (t *trigger) arguments(a *admission, payload any) ([]byte, *diag.Diagnostic
 		return nil, diag.Errorf(codeSecretInTrigger, "the event holds the value of the secret %s", handle).Hintf("send it without the value, and replace the secret")
 	}
 	return encode(inputs), nil
+}
+
+// follow returns the part of a payload at a path such as "$.order.code", or nil if it is absent.
+// A part that the sender misplaced or spelt in another case is a problem. It would otherwise pass
+// for an absent optional, or a proxy that ignores case would check another value than the run gets.
+func follow(payload any, path string) (data any, problem string) {
+	data = payload
+	for _, key := range strings.Split(path, ".")[1:] {
+		object, isObject := data.(map[string]any)
+		if data != nil && !isObject {
+			return nil, fmt.Sprintf("what should hold %q is no object", key)
+		}
+		for other := range object {
+			if other != key && strings.EqualFold(other, key) {
+				return nil, fmt.Sprintf("the payload has a key that differs from %q only in case", key)
+			}
+		}
+		data = object[key]
+	}
+	return data, ""
 }
 
 // withLiterals gives a queued event the literals that its trigger has now. The program may have changed

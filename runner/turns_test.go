@@ -193,3 +193,12 @@ func TestEachMessageIsScreenedOnItsOwn(t *testing.T) {
 		p.same("reason", p.begin("resume", "last", "--answer", "yes").outcome().Reason, want)
 	}
 }
+
+func TestALowerLimitStopsTheCallThatWaits(t *testing.T) {
+	p := newProject(t)
+	p.begin("run", "--entry", "Pay", "--input", "word=none").ends(3, "human_approval_pending")
+	p.begin("resume", "last", "--approve", "--max-tool-calls", "0").ends(1, "ToolCallBudgetExceeded")
+	p.begin("run", "--entry", "Pay", "--input", "word=one").ends(3, "human_approval_pending")
+	p.begin("resume", "last", "--approve", "--max-tool-calls", "1").ends(0, "completed")
+	p.same("log", p.read("out/log"), "Pay one\n")
+}
