@@ -71,23 +71,39 @@ func awaitAddress(ts *testscript.TestScript, args []string) {
 }
 
 func propose(ts *testscript.TestScript, args []string) {
-	post(ts, "/hook", fmt.Sprintf(`{"protocol":1,"adapter":"generic","event":"tool_call","root_id":%q,"tool":%q,"arguments":%s}`, args[0], args[1], args[2]), nil)
+	body := fmt.Sprintf(`{"protocol":1,"adapter":"generic","event":"tool_call","root_id":%q,"tool":%q,"arguments":%s}`, args[0], args[1], args[2])
+	request, err := jsonRequest("http://"+ts.Getenv("ADDRESS")+"/hook", body)
+	ts.Check(err)
+	testbin.Send(ts, request)
 }
 
 func sendEvent(ts *testscript.TestScript, args []string) {
-	now, mac := strconv.FormatInt(time.Now().Unix(), 10), hmac.New(sha256.New, []byte("sample-hook-key"))
-	fmt.Fprintf(mac, "touba-webhook-v1\n%s\n%s\nPOST\n/weighed\n%s", now, args[0], args[1])
-	post(ts, "/weighed", args[1], map[string]string{"X-Touba-Event-Id": args[0], "X-Touba-Timestamp": now, "X-Touba-Signature": fmt.Sprintf("v1=%x", mac.Sum(nil))})
+	request, err := signedEvent("http://"+ts.Getenv("ADDRESS"), "/weighed", args[0], args[1])
+	ts.Check(err)
+	testbin.Send(ts, request)
 }
 
-func post(ts *testscript.TestScript, path, body string, headers map[string]string) {
-	request, err := http.NewRequest(http.MethodPost, "http://"+ts.Getenv("ADDRESS")+path, strings.NewReader(body))
-	ts.Check(err)
-	request.Header.Set("Content-Type", "application/json")
-	for name, value := range headers {
-		request.Header.Set(name, value)
+const sampleHookKey = "sample-hook-key"
+
+func signedEvent(server, path, id, body string) (*http.Request, error) {
+	request, err := jsonRequest(server+path, body)
+	if err != nil {
+		return nil, err
 	}
-	testbin.Send(ts, request)
+	now, mac := strconv.FormatInt(time.Now().Unix(), 10), hmac.New(sha256.New, []byte(sampleHookKey))
+	fmt.Fprintf(mac, "touba-webhook-v1\n%s\n%s\nPOST\n%s\n%s", now, id, path, body)
+	request.Header.Set("X-Touba-Event-Id", id)
+	request.Header.Set("X-Touba-Timestamp", now)
+	request.Header.Set("X-Touba-Signature", fmt.Sprintf("v1=%x", mac.Sum(nil)))
+	return request, nil
+}
+
+func jsonRequest(address, body string) (*http.Request, error) {
+	request, err := http.NewRequest(http.MethodPost, address, strings.NewReader(body))
+	if err == nil {
+		request.Header.Set("Content-Type", "application/json")
+	}
+	return request, err
 }
 
 func editDatabase(ts *testscript.TestScript, args []string) {

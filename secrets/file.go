@@ -47,7 +47,7 @@ var schema = strictjson.NewSchema("secrets.json", `{
           "name": {"type": "string", "minLength": 1},
           "path": {"type": "string", "minLength": 1},
           "status": {"enum": ["active", "revoked"]},
-          "expires_at": {"type": "string"}
+          "expires_at": {"type": "string", "minLength": 1, "description": "write a date with a time and a zone, or leave the key out"}
         }
       }
     }
