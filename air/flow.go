@@ -1,10 +1,6 @@
 package air
 
-import (
-	"slices"
-
-	"touba/flow"
-)
+import "slices"
 
 // A Flow is the `flow` clause of a callable, as it is written. A tool may have
 // every field but Inputs, and `flow neutral` has none. An agent has only
@@ -94,85 +90,4 @@ func (c *Callable) firstOf(memory Capability, access string, file Capability) Ca
 		return memory
 	}
 	return ""
-}
-
-// HoldsText reports whether a value of the type can hold a Text anywhere.
-func (ts Types) HoldsText(t Type) bool {
-	seen := map[Type]bool{}
-	for open := []Type{t}; len(open) > 0; {
-		t, open = open[0], open[1:]
-		if t == TypeText {
-			return true
-		}
-		if elem, ok := t.ListElem(); ok {
-			open = append(open, elem)
-		} else if elem, ok := t.OptionalElem(); ok {
-			open = append(open, elem)
-		} else if decl := ts[t]; decl != nil && !seen[t] {
-			seen[t] = true
-			for _, f := range decl.Fields {
-				open = append(open, f.Type)
-			}
-		}
-	}
-	return false
-}
-
-// A Laundering is a memory that gives out data with a less strict label than it took it in with.
-type Laundering struct {
-	Memory         Ref
-	Writer, Reader *Callable
-	// Accepted is the strictest label that the writer takes, on the halves where the reader's delta falls short.
-	Accepted flow.Label
-}
-
-// Launderings returns at most one for each reader of each memory. Every tool must have a valid contract.
-// An audience that depends on an argument is not compared.
-func (p *Program) Launderings() (found []Laundering) {
-	writers := map[Ref][]*Callable{}
-	for _, c := range p.Callables {
-		for _, m := range c.Memories {
-			if c.Ref.Kind() == KindTool && m.Access == "write" {
-				writers[m.Ref] = append(writers[m.Ref], c)
-			}
-		}
-	}
-	for _, c := range p.Callables {
-		for _, m := range c.Memories {
-			if c.Ref.Kind() != KindTool || m.Access != "read" {
-				continue
-			}
-			for _, writer := range writers[m.Ref] {
-				if lost := p.lostBetween(writer.Flow, c.Flow); !lost.IsZero() {
-					found = append(found, Laundering{m.Ref, writer, c, lost})
-					break
-				}
-			}
-		}
-	}
-	return found
-}
-
-func (p *Program) lostBetween(writer, reader *Flow) (lost flow.Label) {
-	// A rule with `for` bounds neither the other arguments nor the context, which can choose what is written.
-	accepted := p.TrustChain.Lowest()
-	for _, rule := range writer.RequiresTrust {
-		if len(rule.For) == 0 {
-			accepted = min(accepted, p.rank(rule.Rank))
-		}
-	}
-	if !accepted.Meets(p.rank(reader.Delta.Trust)) {
-		lost.Trust = accepted
-	}
-	if len(writer.RequiresAudience.Params) > 0 || len(reader.Delta.Audience.Params) > 0 {
-		return lost
-	}
-	given := flow.Everybody()
-	if !reader.Delta.Audience.IsZero() {
-		given = entries(reader.Delta.Audience.Entries)
-	}
-	if stored := flow.Only(entries(writer.RequiresAudience.Entries)); !stored.Contains(given, nil).Holds {
-		lost.Audience = stored
-	}
-	return lost
 }

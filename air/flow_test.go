@@ -68,8 +68,6 @@ func TestLoadRefusesBrokenFlow(t *testing.T) {
 		{`{"rank":"high","for":["box"]}`, `{"rank":"high"},{"rank":"low"}`, `repeated`},
 		{`"rank":"high"`, `"rank":"trusted"`, `no rank "trusted"`},
 		{`["low","high"]`, `["low","high","low"]`, `repeated`},
-		{`"trust":"low",`, ``, `does not cover all that Save may write`},
-		{`{"entries":["boss"]}`, `{"entries":["boss","press"]}`, `does not cover all that Save may write`},
 		{`"builtin:Int","responsibility"`, `"optional:type:m/Box","responsibility"`, `cannot sanitize`},
 		{`"gives":"builtin:Int","responsibility"`, `"responsibility"`, `cannot sanitize`},
 		{`{"sanitizes_trust"`, `{"delta":{},"sanitizes_trust"`, `does not fit its agent`},
@@ -86,6 +84,21 @@ func TestLoadRefusesBrokenFlow(t *testing.T) {
 		}
 		if d := refusal(t, strings.Replace(flowDocument, c[0], c[1], 1)); !strings.Contains(d.Message, c[2]) {
 			t.Errorf("%s as %s: %s", c[0], c[1], d.Message)
+		}
+	}
+}
+
+func TestALaunderingProgramLoadsAndMayNotRun(t *testing.T) {
+	if err := flowProgram(t).CheckMemories("a.json"); err != nil {
+		t.Fatal(err)
+	}
+	for old, edit := range map[string]string{`"trust":"low",`: ``, `{"entries":["boss"]}`: `{"entries":["boss","press"]}`} {
+		p, err := Load([]byte(strings.Replace(flowDocument, old, edit, 1)))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := p.CheckMemories("a.json"); err == nil || !strings.Contains(err.Error(), "does not cover all that Save may write") {
+			t.Errorf("%s as %s: %v", old, edit, err)
 		}
 	}
 }

@@ -74,7 +74,7 @@ func load(name string, data []byte) (*Program, error) {
 		return nil, err
 	}
 	program := new(Program)
-	if err := doc.Decode(program); err != nil {
+	if err := doc.Decode(program, strictjson.KeepFractions); err != nil {
 		return nil, err
 	}
 	if path, err := verify(program); err != nil {

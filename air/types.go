@@ -95,3 +95,25 @@ func (d *TypeDecl) FieldIndex(name string) int {
 	}
 	return -1
 }
+
+// Holds reports whether a value of type t can be, or hold at any depth, one of the type part.
+func (ts Types) Holds(t, part Type) bool {
+	seen := map[Type]bool{}
+	for open := []Type{t}; len(open) > 0; {
+		t, open = open[0], open[1:]
+		if t == part {
+			return true
+		}
+		if elem, ok := t.ListElem(); ok {
+			open = append(open, elem)
+		} else if elem, ok := t.OptionalElem(); ok {
+			open = append(open, elem)
+		} else if decl := ts[t]; decl != nil && !seen[t] {
+			seen[t] = true
+			for _, f := range decl.Fields {
+				open = append(open, f.Type)
+			}
+		}
+	}
+	return false
+}

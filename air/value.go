@@ -168,6 +168,26 @@ func Equal(a, b Value) bool {
 	return a == b
 }
 
+// Approvals returns the Approvals within a value, at any depth.
+func Approvals(v Value) (found []*Record) {
+	var parts []Value
+	switch v := v.(type) {
+	case *List:
+		parts = v.items
+	case *Optional:
+		parts = []Value{v.value}
+	case *Record:
+		if v.Type() == TypeApproval {
+			return []*Record{v}
+		}
+		parts = v.fields
+	}
+	for _, part := range parts {
+		found = append(found, Approvals(part)...)
+	}
+	return found
+}
+
 // ParseDate reads a Gregorian day of the years 0001 to 9999, written "YYYY-MM-DD".
 func ParseDate(s string) (Date, bool) {
 	day, err := time.Parse(time.DateOnly, s)

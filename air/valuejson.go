@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"touba/internal/diag"
+	"touba/internal/strictjson"
 )
 
 // Encode returns the canonical JSON of v: sorted keys, no white space, and
@@ -79,25 +80,37 @@ func (m *Mismatch) below(step string) *Mismatch {
 // Types holds a program's records and enums, and Approval, by reference.
 type Types map[Type]*TypeDecl
 
+// A decoder reads JSON as values.
+type decoder struct {
+	types Types
+	given []*Record
+}
+
 // Decode reads decoded JSON, in the form that [Plain] gives, as a value of type t.
-func (ts Types) Decode(t Type, data any) (Value, *Mismatch) {
-	v, bad := ts.decode(t, data)
+//
+// All data from outside a run comes through here, so it never makes an Approval, which stands for a
+// person's decision. It takes only an exact copy of one of the given, as a model writes to pass one on.
+func (ts Types) Decode(t Type, data any, given ...*Record) (Value, *Mismatch) {
+	v, bad := decoder{ts, given}.decode(t, data)
 	if bad == nil && (Size(v) > MaxValueSize || Depth(v) > MaxValueDepth) {
 		return nil, &Mismatch{Problem: fmt.Sprintf("is above the limits on a value: %d MiB and %d levels", MaxValueSize>>20, MaxValueDepth)}
 	}
 	return v, bad
 }
 
-func (ts Types) decode(t Type, data any) (Value, *Mismatch) {
+func (d decoder) decode(t Type, data any) (Value, *Mismatch) {
 	if elem, ok := t.ListElem(); ok {
-		return ts.decodeList(t, elem, data)
+		return d.decodeList(t, elem, data)
 	}
 	if elem, ok := t.OptionalElem(); ok {
-		return ts.decodeOptional(t, elem, data)
+		return d.decodeOptional(t, elem, data)
 	}
-	decl := ts[t]
+	if t == TypeApproval {
+		return d.decodeApproval(data)
+	}
+	decl := d.types[t]
 	if decl != nil && decl.Fields != nil {
-		return ts.decodeRecord(decl, data)
+		return d.decodeRecord(decl, data)
 	}
 	switch data := data.(type) {
 	case string:
@@ -107,10 +120,26 @@ func (ts Types) decode(t Type, data any) (Value, *Mismatch) {
 			return Boolean(data), nil
 		}
 	case float64:
-		return decodeNumber(t, data)
+		return decodeNumber(t, data, data == math.Trunc(data))
+	case strictjson.Rounded:
+		return decodeNumber(t, data.Nearest, false)
 	}
 	return nil, wrongSort(t, data)
 }
+
+func (d decoder) decodeApproval(data any) (Value, *Mismatch) {
+	if written, bad := d.decodeRecord(d.types[TypeApproval], data); bad == nil {
+		for _, approval := range d.given {
+			if Equal(approval, written) {
+				return approval, nil
+			}
+		}
+	}
+	return nil, &Mismatch{Problem: "must be an Approval, which comes only from a person's decision in this run", Hint: ApprovalHint}
+}
+
+// ApprovalHint is the next step for a program that takes an Approval from outside.
+const ApprovalHint = "get it from `human.approve` in the program, or give the tool a `human.approve` clause in place of the parameter"
 
 func decodeText(t Type, enum *TypeDecl, s string) (Value, *Mismatch) {
 	switch {
@@ -132,11 +161,11 @@ func decodeText(t Type, enum *TypeDecl, s string) (Value, *Mismatch) {
 	}
 }
 
-func decodeNumber(t Type, x float64) (Value, *Mismatch) {
+func decodeNumber(t Type, x float64, whole bool) (Value, *Mismatch) {
 	switch {
 	case t == TypeFloat && !math.IsInf(x, 0) && !math.IsNaN(x):
 		return Float(x), nil
-	case t == TypeInt && x == math.Trunc(x) && math.Abs(x) <= MaxInt:
+	case t == TypeInt && whole && math.Abs(x) <= MaxInt:
 		return Int(x), nil
 	case t == TypeInt:
 		return nil, &Mismatch{Problem: fmt.Sprintf("must be an Int: a whole number from %d to %d", int64(-MaxInt), int64(MaxInt))}
@@ -144,7 +173,7 @@ func decodeNumber(t Type, x float64) (Value, *Mismatch) {
 	return nil, wrongSort(t, x)
 }
 
-func (ts Types) decodeList(t, elem Type, data any) (Value, *Mismatch) {
+func (d decoder) decodeList(t, elem Type, data any) (Value, *Mismatch) {
 	array, ok := data.([]any)
 	if !ok {
 		return nil, wrongSort(t, data)
@@ -152,21 +181,21 @@ func (ts Types) decodeList(t, elem Type, data any) (Value, *Mismatch) {
 	items := make([]Value, len(array))
 	for i, item := range array {
 		var bad *Mismatch
-		if items[i], bad = ts.decode(elem, item); bad != nil {
+		if items[i], bad = d.decode(elem, item); bad != nil {
 			return nil, bad.below("[" + strconv.Itoa(i) + "]")
 		}
 	}
 	return NewList(t, items), nil
 }
 
-func (ts Types) decodeOptional(t, elem Type, data any) (Value, *Mismatch) {
+func (d decoder) decodeOptional(t, elem Type, data any) (Value, *Mismatch) {
 	object, _ := data.(map[string]any)
 	inner, hasValue := object["value"]
 	switch {
 	case object["present"] == false && len(object) == 1:
 		return NewOptional(t, nil), nil
 	case object["present"] == true && len(object) == 2 && hasValue:
-		v, bad := ts.decode(elem, inner)
+		v, bad := d.decode(elem, inner)
 		if bad != nil {
 			return nil, bad.below(".value")
 		}
@@ -175,7 +204,7 @@ func (ts Types) decodeOptional(t, elem Type, data any) (Value, *Mismatch) {
 	return nil, &Mismatch{Problem: fmt.Sprintf(`must be %s: {"present": false} or {"present": true, "value": …}`, t)}
 }
 
-func (ts Types) decodeRecord(decl *TypeDecl, data any) (Value, *Mismatch) {
+func (d decoder) decodeRecord(decl *TypeDecl, data any) (Value, *Mismatch) {
 	object, ok := data.(map[string]any)
 	if !ok {
 		return nil, wrongSort(decl.Ref, data)
@@ -186,7 +215,7 @@ func (ts Types) decodeRecord(decl *TypeDecl, data any) (Value, *Mismatch) {
 		if !ok {
 			return nil, &Mismatch{Path: "." + f.Name, Problem: "is missing: " + decl.Ref.String() + " needs every field", Hint: strayKey(decl, object)}
 		}
-		v, bad := ts.decode(f.Type, raw)
+		v, bad := d.decode(f.Type, raw)
 		if bad != nil {
 			return nil, bad.below("." + f.Name)
 		}
@@ -225,7 +254,7 @@ func wrongSort(t Type, data any) *Mismatch {
 		found = "a string"
 	case bool:
 		found = "a boolean"
-	case float64:
+	case float64, strictjson.Rounded:
 		found = "a number"
 	case []any:
 		found = "an array"

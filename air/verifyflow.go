@@ -34,11 +34,6 @@ func (v verifier) flows() (strictjson.Path, error) {
 			return strictjson.Path{"callables"}.Index(i), err
 		}
 	}
-	if found := p.Launderings(); len(found) > 0 {
-		l := found[0]
-		return strictjson.Path{"callables"}.Index(slices.Index(p.Callables, l.Reader)),
-			fmt.Errorf("the delta of %s does not cover all that %s may write to %s", l.Reader.Ref.Name(), l.Writer.Ref.Name(), l.Memory.Name())
-	}
 	return nil, nil
 }
 
@@ -64,7 +59,7 @@ func (v verifier) flow(c *Callable) error {
 	case kind == KindTool && len(f.Inputs) == 0:
 		return v.contract(c)
 	case kind == KindAgent && f.SanitizesTrust != nil && reflect.DeepEqual(f, &Flow{SanitizesTrust: f.SanitizesTrust}):
-		if c.Gives == "" || v.types.HoldsText(c.Gives) {
+		if c.Gives == "" || v.types.Holds(c.Gives, TypeText) {
 			return errors.New("an agent that can give Text cannot sanitize")
 		}
 		return v.ranks(f.SanitizesTrust.From, f.SanitizesTrust.To)

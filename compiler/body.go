@@ -39,8 +39,8 @@ func (b *body) check() {
 	var ends bool
 	out.Body, ends = b.block(b.owner.do.Block)
 	if !ends && out.Gives != "" && out.Gives != unknown && b.errors == errorsBefore {
-		b.strictf(b.owner.name.Span, codePathWithoutGive, "a path through `%s` ends without `give`", b.owner.name.Text).
-			Hintf("end it with `give`; as it is, the result is the last value that the body produced, and the run fails unless that is %s", out.Gives)
+		b.errorf(b.owner.name.Span, codePathWithoutGive, "a path through `%s` ends without `give`", b.owner.name.Text).
+			Hintf("end every path with `give` and a value of %s, or with `stop`; an `if` needs an `else` for that, and a loop never counts", out.Gives)
 	}
 	if !b.flowChecked {
 		b.revealLeadingBinds()

@@ -220,11 +220,15 @@ func (b *body) rescue(l *lang.Line) air.Rescue {
 	form, _ := l.Form.(*lang.OnFailure)
 	out := air.Rescue{Family: form.Family, At: position(l)}
 	for i, action := range l.Block {
-		if i == 1 {
+		fallback, ok := action.Form.(*lang.Fallback)
+		// A reader would take the run to end after the fallback, and it goes on.
+		if !ok && out.Fallback != "" {
+			b.errorf(action.Span, codeFailureActionIgnored, "only the first line of `on failure` acts, so this `stop` never ends the run").
+				Hintf("delete it, or fall back to a skill that ends with `stop`")
+		} else if i == 1 {
 			b.warningf(action.Span, codeFailureActionIgnored, "only the first line of `on failure` acts, so this one never does").
 				Hintf("delete it; a fallback can be a skill with an `on failure` of its own")
 		}
-		fallback, ok := action.Form.(*lang.Fallback)
 		if !ok {
 			continue
 		}

@@ -137,6 +137,9 @@ func (m *module) behaviour(s *symbol) {
 	switch c := s.callable; {
 	case c.is(air.KindAgent):
 		m.agentCapabilities(c)
+		m.checkAgentApprovals(c)
+	case c.is(air.KindTool):
+		m.checkToolResult(c)
 	case c.do != nil:
 		newBody(c).check()
 	}

@@ -77,6 +77,7 @@ const (
 	codeUnsupportedCstNode          diag.Code = "UnsupportedCstNode"
 	codeDuplicateLocalBinding       diag.Code = "DuplicateLocalBinding"
 	codeDuplicateResultBinding      diag.Code = "DuplicateResultBinding"
+	codePathWithoutGive             diag.Code = "PathWithoutGive"
 	codeMissingGiveValue            diag.Code = "MissingGiveValue"
 	codeUnreachableStatement        diag.Code = "UnreachableStatement"
 	codeInvariantLoopCondition      diag.Code = "InvariantLoopCondition"
@@ -106,6 +107,7 @@ const (
 	codeMissingHumanApprovalContextArgument    diag.Code = "MissingHumanApprovalContextArgument"
 	codeMissingHumanApprovalDecisionBinding    diag.Code = "MissingHumanApprovalDecisionBinding"
 	codeUnknownHumanApprovalArgument           diag.Code = "UnknownHumanApprovalArgument"
+	codeApprovalSourceInvalid                  diag.Code = "ApprovalSourceInvalid"
 	codeInvalidHumanApprovalPolicy             diag.Code = "InvalidHumanApprovalPolicy"
 	codeHumanApprovalExpirationMustTerminate   diag.Code = "HumanApprovalExpirationMustTerminate"
 	codeHumanApprovalRejectionMustTerminate    diag.Code = "HumanApprovalRejectionMustTerminate"
@@ -147,7 +149,6 @@ const (
 	// Warnings.
 	codeFlowNotChecked                     diag.Code = "FlowNotChecked"
 	codeAgentCapabilityDescriptionRequired diag.Code = "AgentCapabilityDescriptionRequired"
-	codePathWithoutGive                    diag.Code = "PathWithoutGive"
 	codeImplicitArgumentMissing            diag.Code = "ImplicitArgumentMissing"
 	codeImplicitValueMismatch              diag.Code = "ImplicitValueMismatch"
 	codeFailureActionIgnored               diag.Code = "FailureActionIgnored"

@@ -152,7 +152,7 @@ func (f flowClause) sanitizes(l *lang.Line, form *lang.Sanitizes) {
 		}
 	case f.first("sanitizes trust", l):
 		f.rules.SanitizesTrust = &air.Change[string]{From: f.rank(form.FromRank), To: f.rank(form.ToRank)}
-		if gives := f.owner.out.Gives; agent && (gives == "" || f.typeIndex().HoldsText(gives)) {
+		if gives := f.owner.out.Gives; agent && (gives == "" || f.typeIndex().Holds(gives, air.TypeText)) {
 			f.errorf(l.Span, codeSanitizerGivesText, "`%s` can give Text, so it cannot sanitize", name).
 				Hintf("text can carry an instruction on; give only enums, numbers, dates and Booleans, or records and lists of them")
 		}
@@ -237,25 +237,6 @@ func appendDistinct(list []string, written []lang.String) []string {
 	}
 	slices.Sort(list)
 	return slices.Compact(list)
-}
-
-// checkMemories reports each memory whose reader would drop a label that its writer took in.
-func (c *compilation) checkMemories(p *air.Program) {
-	for _, l := range p.Launderings() {
-		reader, writer := c.callableOf(l.Reader.Ref), c.callableOf(l.Writer.Ref)
-		var lost, mend []string
-		if rank := p.TrustChain.Name(l.Accepted.Trust); l.Accepted.Trust != 0 {
-			lost, mend = append(lost, "is "+rank), append(mend, "`delta trust "+rank+"`")
-		}
-		if !l.Accepted.Audience.IsPublic() {
-			lost = append(lost, "only "+l.Accepted.Audience.String()+" may read")
-			mend = append(mend, "`delta audience \""+strings.Join(l.Writer.Flow.RequiresAudience.Entries, `", "`)+"\"`")
-		}
-		d := reader.module.errorf(reader.flow.Span, codeMemoryLaundering, "the memory `%s` may hold data that %s, and the `delta` of `%s` does not say so",
-			l.Memory.Name(), strings.Join(lost, " and that "), reader.name.Text).
-			Hintf("give `%s` %s, or have `%s` require more", reader.name.Text, strings.Join(mend, " and "), writer.name.Text)
-		writer.module.note(d, writer.flow.Span, "`%s` accepts such data, and writes to `%s`", writer.name.Text, l.Memory.Name())
-	}
 }
 
 // callableOf finds a callable of a program that has no errors.

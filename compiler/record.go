@@ -92,7 +92,7 @@ func (b *body) copy(e *lang.Expr) typed {
 func (b *body) notBuildable(at lang.Span, t air.Type) {
 	d := b.errorf(at, codeUnknownRecordType, "%s is not a record type", t).Hintf("`record` and `copy` build values of a type declared with `type`")
 	if t == air.TypeApproval {
-		d.Hintf("an Approval comes only from `human.approve` or `human.review`")
+		d.Hintf(approvalHint)
 	}
 }
 

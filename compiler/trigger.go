@@ -40,6 +40,9 @@ func (m *module) trigger(s *symbol) {
 		func(e *lang.Expr, want air.Type, place string) *air.Expr {
 			v := m.triggerArgument(out, e)
 			m.expect(v.t, want, e.Span, place)
+			if v.Op == air.OpPayload {
+				m.checkPayloadArgument(want, e.Span)
+			}
 			return v.Expr
 		})
 	m.program.Triggers = append(m.program.Triggers, out)

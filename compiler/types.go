@@ -163,7 +163,7 @@ func (m *module) constrain(f *air.Field, bound lang.Bound, kinds *tally) {
 		if !applies(kind, n.Span, isNumber(f.Type), "Int or Float") {
 			return nil
 		}
-		if f.Type == air.TypeInt && (n.Value != math.Trunc(n.Value) || math.Abs(n.Value) > air.MaxInt) {
+		if f.Type == air.TypeInt && (!n.Whole || math.Abs(n.Value) > air.MaxInt) {
 			m.errorf(n.Span, codeInvalidFieldConstraint, "`%s` on an Int must be an Int", kind).Hintf("write a whole number, or make the field a Float")
 			return nil
 		}

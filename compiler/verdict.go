@@ -61,7 +61,8 @@ func Prove() Option { return func(c *compilation) { c.prove = true } }
 func (c *compilation) checkFlows(p *air.Program) {
 	if !c.flowChecked {
 		if m := c.modules[0]; c.prove {
-			m.needsFlowClause(m.name.Span, "--prove")
+			m.errorf(m.name.Span, codeFlowNotChecked, "--prove has nothing to prove, since nothing in the program has a `flow` clause").
+				Hintf("give each tool a `flow` clause, or build without --prove")
 		}
 		return
 	}

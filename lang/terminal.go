@@ -42,6 +42,8 @@ type Qualified struct {
 type Number struct {
 	Span
 	Value float64
+	// Whole says that no fraction is written. Value may have rounded one away.
+	Whole bool
 }
 
 // Int is a whole number with no sign.
@@ -185,6 +187,8 @@ func (n *Number) Parse(lex *lexer.PeekingLexer) (err error) {
 	digits := take(lex)
 	n.Span = Span{first.Pos.Offset, digits.End}
 	n.Value, err = strconv.ParseFloat(digits.Text, 64)
+	_, fraction, _ := strings.Cut(digits.Text, ".")
+	n.Whole = strings.Trim(fraction, "0") == ""
 	if negative {
 		first.Type = kindPrefix
 		n.Value = 0 - n.Value // Unlike negation, this never gives -0.

@@ -36,11 +36,13 @@ func admit(layout *manifest.Layout, o *Options) (*admission, error) {
 		check func(*Options) error
 	}{
 		{"air", a.loadAIR},
+		{"air", a.checkMemories},
 		{"manifest", a.loadManifest},
 		{"manifest", a.checkFlowBindings},
 		{"secrets", a.openSecrets},
 		{"secrets", a.preparePolicies},
 		{"supply_chain", a.checkLock},
+		{"air", a.restoreApprovals},
 		{"inputs", checkInputsJSON},
 		{"entry", a.chooseEntry},
 		{"code", a.takeSnapshots},
@@ -59,6 +61,10 @@ func (a *admission) loadAIR(*Options) (err error) {
 		a.program, err = air.LoadNamed(name, a.airData)
 	}
 	return err
+}
+
+func (a *admission) checkMemories(*Options) error {
+	return a.program.CheckMemories(a.layout.Name(a.layout.AIR))
 }
 
 func (a *admission) loadManifest(*Options) (err error) {

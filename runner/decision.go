@@ -132,13 +132,15 @@ func (s *session) readAnswer(r *request, answer string) (any, error) {
 	}
 	types, tool := s.program.TypeIndex(), s.program.Callable(r.Tool)
 	data, bad := readTyped(answer, tool.Gives, types)
+	var value air.Value
 	if bad == nil {
-		_, bad = types.Decode(tool.Gives, data)
+		value, bad = types.Decode(tool.Gives, data)
 	}
 	if bad != nil {
 		return nil, diag.Errorf(codeDecisionInvalid, "%s gives %s, and in the answer %v", tool.Ref.Name(), tool.Gives, bad).
 			Hintf("give the result that the call had, as in --answer %s", example(tool.Gives, types))
 	}
+	data = air.Plain(value)
 	_, err := s.manifest.CheckOutput(tool.Ref, data)
 	return data, err
 }

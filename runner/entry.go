@@ -42,9 +42,22 @@ func (a *admission) chooseEntry(o *Options) error {
 		return diag.Errorf(codeEntryNotFound, "the entry could be any of %.1000s", strings.Join(refs, ", ")).Hintf("choose one with --entry")
 	}
 	a.entry = found[0]
-	if allowed := a.manifest.Entries; allowed != nil && !o.triggered && !slices.Contains(allowed, a.entry.Ref) {
-		return diag.Errorf(codeEntryNotAllowed, `%s is not among the manifest's "entries"`, a.entry.Ref).
+	if o.triggered {
+		return nil
+	}
+	return a.checkEntry()
+}
+
+// checkEntry refuses an entry that the manifest does not list or, if it lists none, that would skip an approval.
+func (a *admission) checkEntry() error {
+	ref, allowed := a.entry.Ref, a.manifest.Entries
+	switch {
+	case allowed != nil && !slices.Contains(allowed, ref):
+		return diag.Errorf(codeEntryNotAllowed, `%s is not among the manifest's "entries"`, ref).
 			At(a.manifest.Place("entries")).Hintf("start one of %q, or add this one", allowed)
+	case allowed == nil && a.manifest.BehindApproval(a.program)[ref]:
+		return diag.Errorf(codeEntryNotAllowed, "the program reaches %s only after an approval, which a run that starts there would skip", ref.Name()).
+			Hintf(`start at its caller; if a run is meant to start here, list %q in the manifest's "entries"`, ref)
 	}
 	return nil
 }

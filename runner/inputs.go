@@ -23,7 +23,7 @@ func parseInputs(data []byte) (map[string]any, error) {
 	if data == nil {
 		return map[string]any{}, nil
 	}
-	doc, err := strictjson.Parse("inputs", data, codeInputsInvalid)
+	doc, err := strictjson.ParseValue("inputs", data, codeInputsInvalid)
 	if err != nil {
 		return nil, err
 	}
@@ -71,6 +71,9 @@ func entryArguments(entry *air.Callable, types air.Types, o *Options) ([]air.Val
 			refuse("the input `%s` is given twice", p.Name).Hintf("give it with --input or in --inputs-json, not both")
 			continue
 		case !inJSON && !inText && meant[p.Name]:
+			continue
+		case !inJSON && !inText && p.Type == air.TypeApproval:
+			refuse("%s takes `%s` as Approval, which no input can be, so a run cannot start there", name, p.Name).Hintf(air.ApprovalHint)
 			continue
 		case !inJSON && !inText:
 			refuse("%s takes `%s` as %s, and no such input is given", name, p.Name, p.Type).Hintf("add --input %s=%s", p.Name, example(p.Type, types))
@@ -134,7 +137,7 @@ func readTyped(typed string, t air.Type, types air.Types) (any, *air.Mismatch) {
 		}
 		return number, nil
 	}
-	doc, err := strictjson.Parse("", []byte(word), codeEntryInput)
+	doc, err := strictjson.ParseValue("", []byte(word), codeEntryInput)
 	if err != nil {
 		return nil, &air.Mismatch{
 			Problem: "must be " + t.String() + ", written as JSON",

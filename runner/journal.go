@@ -125,7 +125,7 @@ func recall[T any](journal trace.Journal, key string) (*T, error) {
 		return nil, nil
 	}
 	entry := new(T)
-	if err := json.Unmarshal(data, entry); err != nil {
+	if err := json.Unmarshal(data, entry, strictjson.KeepFractions); err != nil {
 		return nil, journalEdited("its entry %.80q cannot be read", key)
 	}
 	return entry, nil

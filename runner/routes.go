@@ -134,7 +134,7 @@ func parseBody(body []byte, code diag.Code) (any, *diag.Diagnostic) {
 	if len(body) == 0 {
 		return nil, nil
 	}
-	doc, err := strictjson.Parse("", body, code)
+	doc, err := strictjson.ParseValue("", body, code)
 	if err != nil {
 		at := diag.From(err, code)
 		return nil, diag.Errorf(code, "the body is not JSON, or repeats a key, at line %d, column %d", at.Line, at.Column).Hintf("send one JSON value, in UTF-8")

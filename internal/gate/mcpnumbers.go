@@ -7,6 +7,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"touba/internal/strictjson"
 )
 
 // decodeExactly decodes strict JSON. Numbers keep their spelling, so that a long one is not rounded on its way.
@@ -29,6 +31,6 @@ func spellExactly(value any) string {
 
 // withFloats turns the numbers in a value into the floats that a type's check takes.
 func withFloats(value any) (plain any) {
-	_ = json.Unmarshal([]byte(spellExactly(value)), &plain) // No type takes the nil that a failure leaves.
+	_ = json.Unmarshal([]byte(spellExactly(value)), &plain, strictjson.KeepFractions) // No type takes the nil that a failure leaves.
 	return plain
 }

@@ -32,7 +32,7 @@ func (p *passage) readReply(result *sandbox.Result) (*reply, error) {
 	if problem := p.explainEnding(result); problem != nil {
 		return nil, problem
 	}
-	doc, err := strictjson.Parse("standard output", result.Stdout, codeInvalidJSON)
+	doc, err := strictjson.ParseValue("standard output", result.Stdout, codeInvalidJSON)
 	if err != nil {
 		problem := diag.Errorf(codeInvalidJSON, "the handler of %s did not print one JSON value", name).Hintf(replyHint)
 		// A quoted piece of a secret would escape the mask.

@@ -91,7 +91,7 @@ const decisionHint = `print one JSON object, such as {"action": "select_capabili
 // ReadDecision reads what a provider of the kind "process" printed.
 func ReadDecision(output []byte) *Reply {
 	reply := new(Reply)
-	doc, err := strictjson.Parse("standard output", output, codeSchemaViolation)
+	doc, err := strictjson.ParseValue("standard output", output, codeSchemaViolation)
 	if err != nil {
 		cause := diag.From(err, codeSchemaViolation)
 		return reply.fail(violation("is not one JSON value").Notef(cause.Place, "%s", cause.Message).Hintf(decisionHint))

@@ -93,7 +93,7 @@ func (reply *Reply) addCall(tools []tool, id, name, arguments string) {
 		arguments = "{}"
 	}
 	var fields object
-	if doc, err := strictjson.Parse("", []byte(arguments), codeSchemaViolation); err == nil {
+	if doc, err := strictjson.ParseValue("", []byte(arguments), codeSchemaViolation); err == nil {
 		fields, _ = doc.Root.(object)
 	}
 	a := Action{Kind: Select, ID: id, Target: name, Value: fields, Hide: fields[hideKey] == true}
@@ -133,7 +133,7 @@ func (reply *Reply) addText(r *Request, text string) {
 		text = strings.TrimSpace(text)
 		a.Value = text
 		bare := strings.TrimSuffix(strings.TrimPrefix(strings.TrimPrefix(text, "```json"), "```"), "```")
-		if doc, err := strictjson.Parse("", []byte(bare), codeSchemaViolation); err == nil {
+		if doc, err := strictjson.ParseValue("", []byte(bare), codeSchemaViolation); err == nil {
 			a.Value = doc.Root
 		}
 	}

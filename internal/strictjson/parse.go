@@ -26,11 +26,15 @@ type Document struct {
 
 // Parse reads one JSON value. Problems, now and later, name the file and carry the code.
 func Parse(file string, data []byte, code diag.Code) (*Document, error) {
+	return parseWith(file, data, code)
+}
+
+func parseWith(file string, data []byte, code diag.Code, options ...json.Options) (*Document, error) {
 	d := &Document{file: file, code: code, data: bytes.TrimPrefix(data, []byte("\ufeff"))}
 	if len(bytes.TrimSpace(d.data)) == 0 {
 		return nil, diag.Errorf(code, "it is empty, where JSON is expected").In(file).Hintf("an object with no keys is written {}")
 	}
-	if err := json.Unmarshal(d.data, &d.Root); err != nil {
+	if err := json.Unmarshal(d.data, &d.Root, options...); err != nil {
 		return nil, d.explain(err)
 	}
 	return d, nil
@@ -38,8 +42,8 @@ func Parse(file string, data []byte, code diag.Code) (*Document, error) {
 
 // Decode stores the document in a Go value. It passes over keys that the
 // value has no field for, so it follows [Document.Validate].
-func (d *Document) Decode(into any) error {
-	if json.Unmarshal(d.data, into) == nil {
+func (d *Document) Decode(into any, options ...json.Options) error {
+	if json.Unmarshal(d.data, into, options...) == nil {
 		return nil
 	}
 	// A schema takes 4000.0 and 4e3 as integers, and Go does not until they are written again.

@@ -99,36 +99,8 @@ func (a *analysis) indexBlock(u *unit, body []*air.Stmt) (gives bool) {
 }
 
 // uncalled returns each callable that nothing calls, and one of each cycle that nothing outside it calls.
-// Such a one is left last by a depth-first search, among all that it reaches.
-func (a *analysis) uncalled() map[*unit]bool {
-	var left []*unit
-	seen := make(map[*unit]bool, len(a.units))
-	var visit func(*unit)
-	visit = func(u *unit) {
-		if seen[u] {
-			return
-		}
-		seen[u] = true
-		for _, s := range u.sites {
-			visit(s.callee)
-		}
-		left = append(left, u)
-	}
+func (a *analysis) uncalled() map[air.Ref]bool {
 	// A cycle is entered by a strategy if it has one.
-	for _, strategies := range []bool{true, false} {
-		for _, u := range a.units {
-			if (u.Ref.Kind() == air.KindStrategy) == strategies {
-				visit(u)
-			}
-		}
-	}
-	order, roots := slices.Clone(left), map[*unit]bool{}
-	clear(seen)
-	for _, u := range slices.Backward(order) {
-		if !seen[u] {
-			roots[u] = true
-			visit(u)
-		}
-	}
-	return roots
+	strategies := slices.DeleteFunc(slices.Clone(a.program.Callables), func(c *air.Callable) bool { return c.Ref.Kind() != air.KindStrategy })
+	return a.program.Uncalled(append(strategies, a.program.Callables...))
 }

@@ -95,7 +95,7 @@ func (a *analysis) starts() (starts []*call) {
 	for _, u := range a.units {
 		switch kind := u.Ref.Kind(); {
 		case kind == air.KindTool || kind == air.KindFunction:
-		case uncalled[u]:
+		case uncalled[u.Ref]:
 			starts = append(starts, a.start(u, nil, true))
 		case kind == air.KindStrategy && u.Flow != nil:
 			// `input` rules say that a run may start here too. That can keep a call from being proved.

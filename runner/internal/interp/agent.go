@@ -24,6 +24,8 @@ type invocation struct {
 	attempts, observed int
 	// hidden holds the value behind each reference.
 	hidden map[string]result
+	// approvals holds those that the model has been shown, which are the only ones that it can write.
+	approvals []*air.Record
 }
 
 func (f *frame) callAgent(agent *procedure, args arguments, at site, path string) (result, error) {

@@ -164,16 +164,39 @@ func (f *frame) checkTimeAfter(wait time.Duration, at site) error {
 	return nil
 }
 
+// setAlarm arranges for the alarm to be set, until the function that it returns is called.
+func (r *run) setAlarm() (cancel func()) {
+	ring := func() { r.alarm.Store(true) }
+	// A Duration holds little more than 2^43 milliseconds.
+	limit := time.Duration(min(r.time.limit, 1<<43)) * time.Millisecond
+	timer, unwatch := time.AfterFunc(limit-r.host.ActiveTime(), ring), context.AfterFunc(r.ctx, ring)
+	return func() {
+		timer.Stop()
+		unwatch()
+	}
+}
+
+// interrupted ends an expression, which costs no steps, when the run must end.
+func (f *frame) interrupted(at *site) error {
+	if !f.alarm.Load() {
+		return nil
+	}
+	return f.checkStop(*at)
+}
+
+func (f *frame) checkStop(at site) error {
+	if err := f.stopped(); err != nil {
+		return err
+	}
+	return f.checkTime(at)
+}
+
 // step is what each statement does first.
 func (f *frame) step(at site) error {
-	err := f.stopped()
-	if err == nil {
-		err = f.checkTime(at)
+	if err := f.checkStop(at); err != nil {
+		return err
 	}
-	if err == nil {
-		err = f.charge(&f.steps, at)
-	}
-	return err
+	return f.charge(&f.steps, at)
 }
 
 // checkCount bounds the passes of one loop, and the elements that one expression examines.

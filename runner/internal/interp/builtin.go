@@ -33,7 +33,8 @@ func (l *linker) unary(e *air.Expr) func(*frame, air.Value) (air.Value, error) {
 	case air.OpSum:
 		return sum
 	case air.OpSort:
-		return sorted
+		at := l.at
+		return func(f *frame, v air.Value) (air.Value, error) { return sorted(f, v, at) }
 	}
 	panic("interp: air.Load let through the operation " + e.Op)
 }
@@ -124,12 +125,39 @@ func contains(whole, part air.Value) (air.Value, error) {
 	switch whole := whole.(type) {
 	case air.Text:
 		if part, ok := part.(air.Text); ok {
-			return air.Boolean(strings.Contains(string(whole), string(part))), nil
+			return air.Boolean(containsText(string(whole), string(part))), nil
 		}
 	case *air.List:
 		return air.Boolean(slices.ContainsFunc(whole.Items(), func(item air.Value) bool { return air.Equal(item, part) })), nil
 	}
 	return nil, wrongOperands("contains", whole, part)
+}
+
+// containsText takes linear time. For a long part, strings.Contains relies on a fixed hash, and texts
+// that are made to collide would keep it busy for hours. The method is that of Knuth, Morris and Pratt.
+func containsText(whole, part string) bool {
+	if len(part) <= 256 || len(part) > len(whole) {
+		return strings.Contains(whole, part)
+	}
+	// border[i] is the length of the longest proper prefix of part[:i+1] that is also its suffix.
+	border := make([]int32, len(part))
+	extend := func(matched int32, c byte) int32 {
+		for matched > 0 && part[matched] != c {
+			matched = border[matched-1]
+		}
+		if part[matched] == c {
+			matched++
+		}
+		return matched
+	}
+	for i := 1; i < len(part); i++ {
+		border[i] = extend(border[i-1], part[i])
+	}
+	var matched int32
+	for i := 0; i < len(whole) && int(matched) < len(part); i++ {
+		matched = extend(matched, whole[i])
+	}
+	return int(matched) == len(part)
 }
 
 func concat(a, b air.Value) (air.Value, error) {
@@ -179,7 +207,7 @@ func sum(f *frame, v air.Value) (total air.Value, err error) {
 	return total, err
 }
 
-func sorted(f *frame, v air.Value) (air.Value, error) {
+func sorted(f *frame, v air.Value, at *site) (air.Value, error) {
 	var compare func(a, b air.Value) int
 	switch v.Type() {
 	case air.ListOf(air.TypeInt):
@@ -195,7 +223,18 @@ func sorted(f *frame, v air.Value) (air.Value, error) {
 	if err := f.checkCount(len(items), "the length of the list given to `sort`"); err != nil {
 		return nil, err
 	}
-	return air.NewList(v.Type(), slices.SortedStableFunc(slices.Values(items), compare)), nil
+	// A sort cannot be abandoned, but it ends quickly once all elements compare as equal.
+	var err error
+	items = slices.SortedStableFunc(slices.Values(items), func(a, b air.Value) int {
+		if err == nil {
+			err = f.interrupted(at)
+		}
+		if err != nil {
+			return 0
+		}
+		return compare(a, b)
+	})
+	return air.NewList(v.Type(), items), err
 }
 
 // compareUTF16 orders texts by UTF-16 code unit. That is the order of their

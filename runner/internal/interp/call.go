@@ -82,22 +82,33 @@ func (f *frame) enter(callee *procedure, args arguments, path string) (*frame, e
 
 func (f *frame) runBody(callee *procedure, args arguments, path string) (result, error) {
 	inner, err := f.enter(callee, args, path)
+	var ended bool
 	switch {
 	case err != nil:
 		return result{}, err
 	case len(callee.rescues) > 0:
-		err = inner.runGuarded()
+		ended, err = inner.runGuarded()
 	default:
-		_, err = callee.body.run(inner)
+		ended, err = callee.body.run(inner)
 	}
 	gave := result{inner.last.Value, inner.last.mark.and(inner.lasting)}
-	if err != nil || callee.Gives == "" {
+	switch {
+	case err != nil:
 		return gave, err
+	case !ended && callee.Gives != "":
+		// The compiler refuses such a path, but AIR of the first release may have one.
+		return result{}, inner.failed(diag.Errorf(codeRuntimeFailure, "%s ran to its end without `give`", callee.Ref.Name()).
+			Hintf("end every path through it with `give`, and run `touba build`"), callee.site)
+	case !ended && f.proc != nil:
+		// The last value of a strategy with no `gives` is shown as a run's result, and is no answer to a caller.
+		return result{mark: gave.mark}, nil
+	case callee.Gives == "":
+		return gave, nil
 	}
 	var fits bool
 	if gave.Value, fits = air.Fit(gave.Value, callee.Gives); !fits {
 		return result{}, inner.failed(mismatch("the result of "+callee.Ref.Name(), callee.Gives, gave.Value).
-			Hintf("end every path through it with `give`"), callee.site)
+			Hintf("give a value of that type on every path, and from a fallback"), callee.site)
 	}
 	return gave, nil
 }

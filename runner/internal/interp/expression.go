@@ -53,11 +53,15 @@ func (l *linker) expression(e *air.Expr) evaluator {
 		return l.record(e)
 	}
 
-	left := l.expression(e.Args[0])
+	// Each operation first looks whether the run must end. One alone is bounded by the size of a value.
+	left, at := l.expression(e.Args[0]), l.at
 	if len(e.Args) == 1 {
 		apply := l.unary(e)
 		return func(f *frame) (air.Value, error) {
 			v, err := left(f)
+			if err == nil {
+				err = f.interrupted(at)
+			}
 			if err != nil {
 				return nil, err
 			}
@@ -71,6 +75,9 @@ func (l *linker) expression(e *air.Expr) evaluator {
 			return nil, err
 		}
 		b, err := right(f)
+		if err == nil {
+			err = f.interrupted(at)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -122,11 +129,14 @@ func (l *linker) operands(e *air.Expr) []evaluator {
 }
 
 func (l *linker) appendText(e *air.Expr) evaluator {
-	parts := l.operands(e)
+	parts, at := l.operands(e), l.at
 	return func(f *frame) (air.Value, error) {
 		var joined strings.Builder
 		for _, part := range parts {
 			v, err := part(f)
+			if err == nil {
+				err = f.interrupted(at)
+			}
 			if err != nil {
 				return nil, err
 			}
@@ -179,7 +189,7 @@ func (l *linker) list(e *air.Expr) evaluator {
 }
 
 func (l *linker) comprehension(e *air.Expr) evaluator {
-	source := l.expression(e.Args[0])
+	source, at := l.expression(e.Args[0]), l.at
 	var element evaluator
 	keep := func(*frame) (bool, error) { return true, nil }
 	slot := l.seeing(e.Name, func() {
@@ -202,6 +212,9 @@ func (l *linker) comprehension(e *air.Expr) evaluator {
 			if err := f.checkCount(n+1, "this comprehension"); err != nil {
 				return nil, err
 			}
+			if err := f.interrupted(at); err != nil {
+				return nil, err
+			}
 			f.slots[slot] = item
 			kept, err := keep(f)
 			if kept && err == nil {
@@ -217,7 +230,7 @@ func (l *linker) comprehension(e *air.Expr) evaluator {
 
 // record links `record` and `copy`. Both check the constraints of the fields that they set.
 func (l *linker) record(e *air.Expr) evaluator {
-	base := l.operands(e)
+	base, at := l.operands(e), l.at
 	decl := l.types[e.Type]
 	values, indexes := make([]evaluator, len(e.Fields)), make([]int, len(e.Fields))
 	for i, field := range e.Fields {
@@ -240,6 +253,9 @@ func (l *linker) record(e *air.Expr) evaluator {
 		}
 		for i, index := range indexes {
 			v, err := values[i](f)
+			if err == nil {
+				err = f.interrupted(at)
+			}
 			if err == nil {
 				err = setField(decl, fields, index, v)
 			}

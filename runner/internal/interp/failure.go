@@ -149,7 +149,7 @@ func (g *guard) noteIrreversible() {
 }
 
 // runGuarded runs a skill's body, and the clause for its failure if there is one.
-func (f *frame) runGuarded() error {
+func (f *frame) runGuarded() (gave bool, err error) {
 	if f.checked {
 		end := f.watch(true)
 		f.see(f.marks...)
@@ -157,18 +157,17 @@ func (f *frame) runGuarded() error {
 	}
 	g := &guard{outer: f.guard}
 	f.guard = g
-	_, err := f.proc.body.run(f)
+	gave, err = f.proc.body.run(f)
 	f.guard = g.outer
 
 	failure, ok := errors.AsType[*Failure](err)
 	if !ok || f.proc.rescues[failure.family] == nil {
-		return err
+		return gave, err
 	}
 	if g.irreversible.Load() {
 		failure.Problem.Notef(f.proc.site.place, "`on failure` of %s does not apply, because a call in it has changed the outside world, or may have", f.proc.Ref.Name())
-		return err
+		return false, err
 	}
 	f.passes = nil
-	_, err = f.proc.rescues[failure.family](f)
-	return err
+	return f.proc.rescues[failure.family](f)
 }

@@ -150,6 +150,8 @@ type run struct {
 	meters
 	shown    atomic.Int64
 	branches atomic.Int64
+	// alarm is set once the run is told to stop or its time is up. It is cheap enough to read at each operation.
+	alarm atomic.Bool
 }
 
 // A result is a value with its mark.
@@ -170,7 +172,7 @@ type frame struct {
 	// proc is nil in the frame from which the entry is called.
 	proc  *procedure
 	slots []air.Value
-	// last is what the body gives if it ends now.
+	// last is the value that the body gave, or else the one that it produced last.
 	last  result
 	depth int
 	labels
@@ -214,6 +216,7 @@ func (p *Program) Run(ctx context.Context, host Host, start Start) (Execution, e
 	r.meters.set(start.Limits.Budgets, start.Journal)
 	f, proc := &frame{run: r, strand: r.newStrand("")}, p.procedures[start.Entry]
 	defer f.saveStrand()
+	defer r.setAlarm()()
 
 	var gave result
 	marks, err := p.inputMarks(proc, start.Args)

@@ -33,10 +33,12 @@ type linker struct {
 	proc *procedure
 	// scope maps each visible name to its slot.
 	scope map[string]int
+	// at is the statement that is being linked.
+	at *site
 }
 
 func linkBody(p *Program, proc *procedure) {
-	l := &linker{p, proc, map[string]int{}}
+	l := &linker{p, proc, map[string]int{}, &proc.site}
 	for _, param := range proc.Takes {
 		l.bind(param.Name)
 	}
@@ -68,11 +70,13 @@ func (l *linker) seeing(name string, link func()) int {
 }
 
 func (l *linker) statements(body []*air.Stmt) block {
-	b := make(block, len(body))
+	b, around := make(block, len(body)), l.at
 	for i, s := range body {
 		at := l.siteOf(l.proc.Callable, s.Node, s.At)
+		l.at = &at
 		b[i] = statement{at, l.statement(s, at)}
 	}
+	l.at = around
 	return b
 }
 
@@ -85,7 +89,7 @@ func (l *linker) block(body []*air.Stmt) block {
 	return b
 }
 
-// store returns what keeps a statement's value: under its name, if it has one, and as the implicit result.
+// store returns what keeps a statement's value: under its name, if it has one, and as the last value.
 func (l *linker) store(name string) func(*frame, result) {
 	if name == "" {
 		return func(f *frame, r result) { f.last = r }

@@ -60,6 +60,7 @@ func (a *invocation) describe() error {
 func (a *invocation) present(r result, name string, hide bool) any {
 	if !hide {
 		a.outer = a.outer.and(r.mark)
+		a.approvals = append(a.approvals, air.Approvals(r.Value)...)
 		return air.Plain(r.Value)
 	}
 	ref := provider.Reference{Ref: referencePrefix + name, Summary: "a hidden " + r.Type().String()}
@@ -73,7 +74,7 @@ func (a *invocation) read(t air.Type, data any) (r result, bad *air.Mismatch) {
 	object, _ := data.(map[string]any)
 	name, _ := object["ref"].(string)
 	if !a.request.References || !strings.HasPrefix(name, referencePrefix) {
-		r.Value, bad = a.types.Decode(t, data)
+		r.Value, bad = a.types.Decode(t, data, a.approvals...)
 	} else if value, fits := air.Fit(a.hidden[name].Value, t); fits {
 		r = result{value, a.hidden[name].mark}
 	} else {

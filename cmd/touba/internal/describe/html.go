@@ -131,7 +131,7 @@ func (v *projectView) refs(list []air.Ref) (all chips) {
 
 // starts lists what may start a run at a callable.
 func (r *Report) starts(ref air.Ref) (all chips) {
-	if r.AnyEntry && ref.Kind() != air.KindAgent || slices.ContainsFunc(r.Entries, func(e Entry) bool { return e.Ref == ref }) {
+	if r.startsUnlisted(ref) || slices.ContainsFunc(r.Entries, func(e Entry) bool { return e.Ref == ref }) {
 		all = append(all, chip{Text: "touba run", Tone: webpage.Plain})
 	}
 	for _, t := range r.Triggers {

@@ -42,9 +42,12 @@ func Project(ctx context.Context, layout *manifest.Layout, program *air.Program,
 	}
 
 	r := &Report{Version: version, Locked: layout.Locked(), AnyEntry: m.Entries == nil, Audiences: m.Audiences, program: program}
+	if r.AnyEntry {
+		r.BehindApproval = slices.Sorted(maps.Keys(m.BehindApproval(program)))
+	}
 	for _, c := range program.Callables {
 		kind := c.Ref.Kind()
-		if slices.Contains(m.Entries, c.Ref) || r.AnyEntry && kind == air.KindStrategy {
+		if slices.Contains(m.Entries, c.Ref) || kind == air.KindStrategy && r.startsUnlisted(c.Ref) {
 			r.Entries = append(r.Entries, p.entry(c.Ref))
 		}
 		if kind == air.KindTool {

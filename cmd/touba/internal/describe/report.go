@@ -4,6 +4,7 @@
 package describe
 
 import (
+	"slices"
 	"touba/air"
 	"touba/internal/diag"
 	"touba/manifest"
@@ -15,19 +16,20 @@ const version = 1
 type Report struct {
 	Version int  `json:"describe_version"`
 	Locked  bool `json:"locked"`
-	// AnyEntry says that the manifest lets a run start anywhere. Entries then holds the strategies.
-	AnyEntry  bool                `json:"any_entry"`
-	Entries   []Entry             `json:"entries"`
-	Tools     []Tool              `json:"tools"`
-	Callers   []Caller            `json:"callers"`
-	Providers []Provider          `json:"providers"`
-	Externals []External          `json:"externals"`
-	Servers   []External          `json:"mcp_servers"`
-	Triggers  []Trigger           `json:"triggers"`
-	Secrets   []Secret            `json:"secrets"`
-	Roles     []Role              `json:"roles"`
-	Audiences map[string][]string `json:"audiences"`
-	Warnings  []Problem           `json:"warnings"`
+	// AnyEntry says that the manifest lets a run start anywhere but at BehindApproval. Entries then holds the other strategies.
+	AnyEntry       bool                `json:"any_entry"`
+	BehindApproval []air.Ref           `json:"behind_approval,omitempty"`
+	Entries        []Entry             `json:"entries"`
+	Tools          []Tool              `json:"tools"`
+	Callers        []Caller            `json:"callers"`
+	Providers      []Provider          `json:"providers"`
+	Externals      []External          `json:"externals"`
+	Servers        []External          `json:"mcp_servers"`
+	Triggers       []Trigger           `json:"triggers"`
+	Secrets        []Secret            `json:"secrets"`
+	Roles          []Role              `json:"roles"`
+	Audiences      map[string][]string `json:"audiences"`
+	Warnings       []Problem           `json:"warnings"`
 	// Flow is nil for a program with no `flow` clause.
 	Flow *Flow `json:"flow,omitzero"`
 
@@ -40,6 +42,12 @@ type Problem struct {
 	Message string    `json:"message"`
 	Place   string    `json:"place,omitempty"`
 	Hint    string    `json:"hint,omitempty"`
+}
+
+// startsUnlisted reports whether a run may start at a callable because the manifest has no "entries".
+func (r *Report) startsUnlisted(ref air.Ref) bool {
+	_, behind := slices.BinarySearch(r.BehindApproval, ref)
+	return r.AnyEntry && !behind && ref.Kind() != air.KindAgent
 }
 
 // An Entry is where a run may start.

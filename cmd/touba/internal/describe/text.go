@@ -78,6 +78,9 @@ func (r *Report) sections() []*section {
 		p.row("program", "none; `touba describe --config appa.toml` shows the guard's rules")
 	} else {
 		p.row("entries", either(r.AnyEntry, `any strategy, skill, function or tool, since the manifest has no "entries"`, "only those below"))
+		for _, ref := range r.BehindApproval {
+			p.row("not an entry", string(ref)+", which the program reaches only after an approval")
+		}
 	}
 	for _, e := range r.Entries {
 		p.section("entry "+string(e.Ref), "")

@@ -1,0 +1,61 @@
+package compiler
+
+import (
+	"slices"
+
+	"touba/air"
+	"touba/lang"
+)
+
+// An Approval stands for a person's decision in this run. This file refuses the declarations that
+// would need one from a handler, a model or a request. The runner refuses every such value again.
+
+const approvalHint = "an Approval comes only from `human.approve` or `human.review`"
+
+func (m *module) checkToolResult(tool *callable) {
+	if m.typeIndex().Holds(tool.out.Gives, air.TypeApproval) {
+		m.errorf(tool.name.Span, codeApprovalSourceInvalid, "tool `%s` gives an Approval, which its handler would have to make up", tool.name.Text).
+			Hintf("%s; give a type of your own, or just the fields that you need", approvalHint)
+	}
+}
+
+// checkAgentApprovals lets an agent pass an Approval on only if it can get one, as an input or as a result.
+func (m *module) checkAgentApprovals(agent *callable) {
+	types := m.typeIndex()
+	var needs *lang.Word
+	if m.needsApproval(agent.out.Gives, map[air.Type]bool{}) {
+		needs = &agent.name
+	}
+	gets := slices.ContainsFunc(agent.out.Takes, func(p air.Param) bool { return types.Holds(p.Type, air.TypeApproval) })
+	for _, s := range agent.listed {
+		used := s.callable.out
+		if slices.ContainsFunc(used.Takes, func(p air.Param) bool { return m.needsApproval(p.Type, map[air.Type]bool{}) }) {
+			needs = new(agent.uses[s])
+		} else if types.Holds(used.Gives, air.TypeApproval) {
+			gets = true
+		}
+	}
+	if needs != nil && !gets && !agent.unsure {
+		m.errorf(needs.Span, codeApprovalSourceInvalid, "`%s` needs an Approval here, and its model would have to make one up", agent.name.Text).
+			Hintf("%s; pass one to the agent, or give the tool a `human.approve` clause in place of the parameter", approvalHint)
+	}
+}
+
+// needsApproval reports whether every value of a type holds an Approval. A list or an optional can be empty.
+func (m *module) needsApproval(t air.Type, seen map[air.Type]bool) bool {
+	if t == air.TypeApproval {
+		return true
+	}
+	if m.types[t] == nil || seen[t] {
+		return false
+	}
+	seen[t] = true
+	return slices.ContainsFunc(m.types[t].Fields, func(f *air.Field) bool { return m.needsApproval(f.Type, seen) })
+}
+
+func (m *module) checkPayloadArgument(want air.Type, at lang.Span) {
+	if m.typeIndex().Holds(want, air.TypeApproval) {
+		m.errorf(at, codeApprovalSourceInvalid, "a request's payload cannot supply an Approval").
+			Hintf("%s; ask for it in the strategy", approvalHint)
+	}
+}
