@@ -30,17 +30,24 @@ type Call struct {
 	Arguments Arguments `json:"arguments"`
 	// Dir is the agent's working folder, for context providers.
 	Dir string `json:"dir,omitempty"`
+	// Client tells apart the connections that share one trajectory, so that an offer and an approval serve only one.
+	Client string `json:"client,omitempty"`
+	// Paths says where the texts in Arguments lead, for those that may be paths.
+	Paths map[string]Path `json:"-"`
 	// Spawn says that the tool starts a child, and FanOut that it may start many.
 	Spawn  bool `json:"spawn,omitzero"`
 	FanOut bool `json:"fan_out,omitzero"`
 }
 
-// Digest is the same for two calls if they have one tool, one folder and the same
+// Digest is the same for two calls if they have one tool, one folder, one client and the same
 // arguments, in any order. Numbers count as they are spelled.
 func (c Call) Digest() string {
 	parts := []any{c.Tool, c.Arguments, c.Spawn, c.FanOut}
 	if c.Dir != "" {
 		parts = append(parts, c.Dir)
+	}
+	if c.Client != "" {
+		parts = append(parts, []string{c.Client})
 	}
 	sum := sha256.Sum256(encode(parts))
 	return hex.EncodeToString(sum[:])

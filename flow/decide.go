@@ -52,6 +52,9 @@ func (t *Trajectory) judge(q *inquiry, v *verdict) (err error) {
 		return err
 	}
 	if v.tool.Annotator != nil {
+		if err := call.checkLinks("the annotator"); err != nil {
+			return err
+		}
 		v.contract, m.Annotation, err = q.annotate(v.tool, call, m.Annotation)
 	} else {
 		err = policy.complete(&v.contract, v.tool, call.Arguments)
@@ -79,6 +82,11 @@ func (t *Trajectory) judge(q *inquiry, v *verdict) (err error) {
 		sent, rest := Requirements{Contains: v.contract.Requires.Contains}, v.contract.Requires
 		rest.Contains = Readers{}
 		v.gaps = append(q.check(&rest, v.after, history), q.check(&sent, policy.sanitizer(m.Sanitized).Transition.Apply(v.after), nil)...)
+	}
+	if len(v.gaps) > 0 && slices.ContainsFunc(policy.Authorities, func(a *Authority) bool { return a.Serves(v.tool, v.gaps[0]) }) && !v.tool.isBlocked() {
+		if err := call.checkLinks("an authority"); err != nil {
+			return err
+		}
 	}
 	return q.stop()
 }

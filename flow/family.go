@@ -39,6 +39,8 @@ type Trajectory struct {
 	family *Family
 	id     string
 	state  *trajectoryState
+	// client is the [Call.Client] whose offers this handle may take.
+	client string
 }
 
 type trajectoryState struct {
@@ -88,9 +90,16 @@ func (f *Family) Root() *Trajectory { return f.Trajectory("") }
 // Trajectory returns a child by the id that it was started with, or nil.
 func (f *Family) Trajectory(id string) *Trajectory {
 	if state := f.state.Trajectories[id]; state != nil {
-		return &Trajectory{f, id, state}
+		return &Trajectory{family: f, id: id, state: state}
 	}
 	return nil
+}
+
+// As returns the same trajectory, for taking the offers that were made for the calls of one [Call.Client].
+func (t *Trajectory) As(client string) *Trajectory {
+	scoped := *t
+	scoped.client = client
+	return &scoped
 }
 
 func (f *Family) inquiry(answers Answers) *inquiry {
@@ -120,17 +129,33 @@ func (t *trajectoryState) narrow(read Read) {
 	}
 }
 
+// anywhere returns the call under which its denials are kept. They hold in every
+// folder and for every client, so that a `cd` or a reconnect does not get an authority asked again.
+func (c Call) anywhere() Call {
+	c.Dir, c.Client = "", ""
+	return c
+}
+
 // recall returns what is settled about a call. It costs nothing while nothing is.
-func (t *trajectoryState) recall(call Call) memo {
-	if len(t.Memos) > 0 {
-		if m := t.Memos[call.Digest()]; m != nil {
-			return *m
-		}
+func (t *trajectoryState) recall(call Call) (m memo) {
+	if len(t.Memos) == 0 {
+		return m
 	}
-	return memo{}
+	if own := t.Memos[call.Digest()]; own != nil {
+		m = *own
+	}
+	if shared := t.Memos[call.anywhere().Digest()]; shared != nil && !hasAll(m.Denied, shared.Denied) {
+		m.Denied = slices.Compact(slices.Sorted(slices.Values(slices.Concat(m.Denied, shared.Denied))))
+	}
+	return m
 }
 
 func (t *trajectoryState) remember(call Call, m memo) {
+	if m.Denied != nil && (call.Dir != "" || call.Client != "") {
+		shared := t.recall(call.anywhere())
+		shared.Denied, m.Denied = m.Denied, nil
+		t.remember(call.anywhere(), shared)
+	}
 	switch {
 	case m.Annotation != nil || m.Denied != nil || m.Sanitized != "" || m.Granted != nil:
 		put(&t.Memos, call.Digest(), new(m))

@@ -99,26 +99,71 @@ func (s Selector) Covers(other Selector) bool {
 	return true
 }
 
-// matches tests the arguments as they are written, or with their paths cleaned.
-func (s Selector) matches(a Arguments, cleaned bool) bool {
+// A fit says how much of a call a selector chooses. A selector's fit is the least of its tests' fits.
+type fit int
+
+const (
+	fitsNone fit = iota
+	// fitsUnjudged is for a value that no pattern can be compared with.
+	fitsUnjudged
+	// fitsSome is for a list of which only some elements match, and for a path of which only some readings do.
+	fitsSome
+	fitsAll
+)
+
+// fit tests the arguments as they are written, or with their paths cleaned.
+// With fitsUnjudged it also returns the name of the argument at fault.
+func (s Selector) fit(call *Call, cleaned bool) (least fit, argument string) {
+	least = fitsAll
 	for _, test := range s.tests {
-		switch value := a.fields[test.argument].(type) {
-		case string:
-			if !test.accepts(value, cleaned) {
-				return false
-			}
-		case []any:
-			if len(value) == 0 || slices.ContainsFunc(value, func(item any) bool {
-				text, ok := item.(string)
-				return !ok || !test.accepts(text, cleaned)
-			}) {
-				return false
-			}
-		default:
-			return false
+		if f := test.fit(call, cleaned); f < least {
+			least, argument = f, test.argument
 		}
 	}
-	return true
+	return least, argument
+}
+
+func (t argumentTest) fit(call *Call, cleaned bool) fit {
+	value := call.Arguments.fields[t.argument]
+	items, isList := value.([]any)
+	// Null and the empty list hold nothing, so they count as an absent argument.
+	if !isList && value != nil {
+		items = []any{value}
+	}
+	var matched, missed bool
+	note := func(accepted bool) { matched, missed = matched || accepted, missed || !accepted }
+	for _, item := range items {
+		text, isText := item.(string)
+		if !isText {
+			return fitsUnjudged
+		}
+		path := call.Paths[text]
+		if path.Unknown {
+			matched, missed = true, true
+		}
+		if !path.Certain {
+			note(t.accepts(text, cleaned))
+		}
+		for _, target := range path.Targets {
+			note(t.acceptsTarget(target))
+		}
+	}
+	switch {
+	case !matched:
+		return fitsNone
+	case missed:
+		return fitsSome
+	}
+	return fitsAll
+}
+
+// acceptsTarget keeps the absolute path from a pattern with no slash, such as
+// `*draft*`, which could otherwise match the name of a folder far above the file.
+func (t argumentTest) acceptsTarget(target Target) bool {
+	return slices.ContainsFunc(t.alternatives, func(p pattern) bool {
+		hasSlash := slices.ContainsFunc(p, func(piece string) bool { return strings.Contains(piece, "/") })
+		return slices.ContainsFunc(target.Spellings, p.matches) || hasSlash && slices.ContainsFunc(target.Absolute, p.matches)
+	})
 }
 
 func (t argumentTest) accepts(text string, cleaned bool) bool {

@@ -44,7 +44,7 @@ func (t *Trajectory) Take(offerID string, declared *Declaration, answers Answers
 	}
 	for _, waiting := range t.state.Blocks {
 		i := slices.IndexFunc(waiting.Offers, named)
-		if i < 0 || waiting.Epoch != t.family.state.Epoch {
+		if i < 0 || waiting.Epoch != t.family.state.Epoch || waiting.Call.Client != t.client {
 			continue
 		}
 		var taken Taken
@@ -102,6 +102,7 @@ func (t *Trajectory) substitute(q *inquiry, call Call, s *Sanitizer) (Taken, err
 	if call.Arguments, err = ParseArguments([]byte(product)); err != nil {
 		return Taken{}, err
 	}
+	call.Paths = nil // The host resolves the new arguments when they are proposed.
 	v := verdict{call: call, memo: t.state.recall(call)}
 	v.memo.Sanitized, v.memo.Granted = s.Name, nil
 	switch err := t.judge(q, &v); {

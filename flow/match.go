@@ -1,0 +1,163 @@
+package flow
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+
+	"touba/internal/diag"
+)
+
+// Match returns the contract of a call, whose arguments fit it. It refuses a
+// call that the tool could read as one of another contract.
+func (p *Policy) Match(call Call) (*Tool, error) {
+	candidates := p.Contracts(call.Tool)
+	tool, whole, err := p.choose(&call, false)
+	switch {
+	case err != nil:
+		return nil, err
+	case tool == nil && candidates == nil:
+		return nil, diag.Errorf(codeNoContract, "the policy has no contract for %s", call.Tool).
+			Hintf("add a [[policy.tool]] of that name").Suggest(call.Tool, sortedKeys(p.byName))
+	case tool == nil:
+		return nil, diag.Errorf(codeNoContract, "no selector of %s matches these arguments", call.Tool).
+			Hintf("add a contract with no selector after the others")
+	}
+	unclean := false
+	for _, candidate := range candidates {
+		for _, test := range candidate.Selector.tests {
+			if value, exact := call.Arguments.fields[test.argument]; exact {
+				text, isText := value.(string)
+				unclean = unclean || !isText || mayBeUnclean(text)
+			} else if variant := call.Arguments.variantOf(test.argument); variant != "" {
+				return nil, diag.Errorf(codeAmbiguous, "the argument %q may be read as %q, which selects the contract", variant, test.argument).
+					Hintf("spell it %q", test.argument)
+			}
+		}
+	}
+	if unclean && !tool.isBlocked() {
+		cleaned, wholeCleaned, err := p.choose(&call, true)
+		if err != nil {
+			return nil, err
+		}
+		written := tool
+		if cleaned == tool {
+			written, cleaned = whole, wholeCleaned
+		}
+		if cleaned != written {
+			return nil, diag.Errorf(codeAmbiguous, "a path in this call selects %s as written, and %s once it is cleaned", written.title(), cleaned.title()).
+				Hintf("write the path without `.`, `..` and doubled slashes")
+		}
+	}
+	if m := tool.misfit(call.Arguments); m != nil {
+		return nil, diag.Errorf(codeArgumentsInvalid, "the arguments do not fit the contract %s: %v", tool.title(), m).
+			Hintf("correct the call, or the contract's `parameters`")
+	}
+	return tool, nil
+}
+
+// choose returns a call's contract, or nil, and the first that fits the whole call.
+// An earlier contract that fits a part of the call applies to that part, so the
+// strictest is chosen: adding a harmless element to a list must not buy a milder one.
+func (p *Policy) choose(call *Call, cleaned bool) (chosen, whole *Tool, err error) {
+	var partial []*Tool
+	var unjudged error
+	whole = p.Wildcard
+	for _, tool := range p.Contracts(call.Tool) {
+		f, argument := tool.Selector.fit(call, cleaned)
+		if f == fitsAll {
+			whole = tool
+			break
+		}
+		if f == fitsSome {
+			partial = append(partial, tool)
+		}
+		if f == fitsUnjudged && unjudged == nil {
+			unjudged = diag.Errorf(codeAmbiguous, "the selector of %s cannot judge the argument %q, which is neither a text nor a list of texts", tool.title(), argument).
+				Hintf("pass texts, or leave the argument out; a policy judges other values with an annotator")
+		}
+	}
+	switch {
+	case whole != nil && whole.isBlocked():
+		return whole, whole, nil
+	case unjudged != nil:
+		return nil, nil, unjudged
+	case whole == nil || partial == nil:
+		return whole, whole, nil
+	}
+	all := append([]*Tool{whole}, partial...)
+	for _, tool := range all {
+		if !slices.ContainsFunc(all, func(other *Tool) bool { return !tool.asStrictAs(other, call.Arguments) }) {
+			return tool, whole, nil
+		}
+	}
+	return nil, nil, diag.Errorf(codeAmbiguous, "the selector of %s matches only a part of what %q names, the rest selects %s, and no one contract is the strictest",
+		partial[0].title(), strings.Join(partial[0].Selector.Arguments(), ", "), whole.title()).
+		Hintf("make one call for each element of a list, and name a file by its real, absolute path")
+}
+
+func (t *Tool) isBlocked() bool { return slices.Contains(t.Contract.Requires.Attention, Blocked) }
+
+// asStrictAs reports whether t is sure to demand, label and record all that other would for these arguments.
+func (t *Tool) asStrictAs(other *Tool, a Arguments) bool {
+	if t == other || t.isBlocked() {
+		return true
+	}
+	mine, theirs := &t.Contract.Requires, &other.Contract.Requires
+	namesNoReader := other.Contains.Open().IsZero()
+	contains := namesNoReader || t.Contains.Fixed.IsPublic() || reflect.DeepEqual(t.Contains, other.Contains)
+	// Tags and confinement bring remedies, which matter only if the other contract can stop a call.
+	neverStops := namesNoReader && other.Annotator == nil && other.DeltaAudience == nil && other.Contract.Delta.IsZero() &&
+		theirs.Trust == nil && theirs.Within == nil && len(theirs.Recorded)+len(theirs.Excluded)+len(theirs.Attention) == 0
+	return contains && other.misfit(a) == nil &&
+		(neverStops || hasAll(other.Tags, t.Tags) && (other.Confined || !t.Confined)) &&
+		(other.Annotator == nil || other.Annotator == t.Annotator) &&
+		t.Contract.Delta.Combine(other.Contract.Delta).Equal(t.Contract.Delta) &&
+		(other.DeltaAudience == nil || reflect.DeepEqual(t.DeltaAudience, other.DeltaAudience)) &&
+		(theirs.Trust == nil || mine.Trust != nil && mine.Trust.Meets(*theirs.Trust)) &&
+		(theirs.Within == nil || reflect.DeepEqual(mine.Within, theirs.Within)) &&
+		hasAll(mine.Recorded, theirs.Recorded) && hasAll(mine.Excluded, theirs.Excluded) && hasAll(mine.Attention, theirs.Attention) &&
+		hasAll(t.Contract.Effects, other.Contract.Effects)
+}
+
+func hasAll(list, wanted []string) bool {
+	return !slices.ContainsFunc(wanted, func(name string) bool { return !slices.Contains(list, name) })
+}
+
+// DependsOnArguments reports whether two calls of a tool can get different contracts.
+func (p *Policy) DependsOnArguments(id string) bool {
+	contracts := p.Contracts(id)
+	if contracts == nil {
+		return p.Wildcard != nil
+	}
+	return len(contracts[0].Selector.tests) > 0 || contracts[0].Annotator != nil
+}
+
+func (t *Tool) misfit(a Arguments) *misfit {
+	for _, name := range t.Contains.Whole {
+		if _, ok := a.fields[name].(string); !ok {
+			return &misfit{"/" + name, "names the reader, so it must be a text"}
+		}
+	}
+	if t.Parameters == nil {
+		return nil
+	}
+	return t.Parameters.validate(a.fields)
+}
+
+func (t *Tool) title() string {
+	if t == nil {
+		return "no contract"
+	}
+	return "`" + t.Written + "`"
+}
+
+// variantOf returns the key that is name in some case, or "".
+func (a Arguments) variantOf(name string) string {
+	for key := range a.fields {
+		if strings.EqualFold(key, name) {
+			return key
+		}
+	}
+	return ""
+}

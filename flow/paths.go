@@ -1,0 +1,38 @@
+package flow
+
+import "touba/internal/diag"
+
+// A Path says where a text among a call's arguments leads, if the tool takes it
+// for a path. A host that knows the tool's files works it out, since this package opens none.
+type Path struct {
+	// Targets has one entry for each way in which the tool could resolve the text.
+	Targets []Target
+	// Certain says that the text is a path, so that only its targets are judged.
+	// Otherwise the text is also judged as it is written.
+	Certain bool
+	// Unknown says that the text could lead anywhere.
+	Unknown bool
+	// Linked says that it leads through a symbolic link. Argument is then the top-level argument that holds it.
+	Linked   bool
+	Argument string
+}
+
+// A Target is one file or folder, named with no links. A selector matches it under any of its names.
+type Target struct {
+	// Spellings name it in the form of the text, be that absolute, relative or a URI.
+	Spellings []string
+	// Absolute has its absolute path, where the text has another form.
+	Absolute []string
+}
+
+// checkLinks refuses to show an annotator or an authority a path that leads through
+// a link. They see only the text, and would judge another file than the tool opens.
+func (c *Call) checkLinks(judge string) error {
+	for _, text := range sortedKeys(c.Paths) {
+		if path := c.Paths[text]; path.Linked {
+			return diag.Errorf(codeAmbiguous, "the argument %q holds a path that leads through a symbolic link, which %s cannot see", path.Argument, judge).
+				Hintf("name the file by its real path")
+		}
+	}
+	return nil
+}
