@@ -16,7 +16,7 @@ import (
 	"touba/trace"
 )
 
-// Export writes the root trajectory of a guarded run as a test for `touba replay`.
+// Export writes the root trajectory of a guarded run as a test for `touba replay`, from its last reset on.
 // It holds the calls' arguments. Where a replay cannot follow the trajectory any
 // further, the test ends, and unfinished says why.
 func Export(store *trace.Store, id string) (test []byte, unfinished string, err error) {
@@ -43,6 +43,12 @@ func Export(store *trace.Store, id string) (test []byte, unfinished string, err 
 			return nil, "", diag.Errorf(codeStateDamaged, "the entry %q of %s cannot be read", key, run.ID).Hintf("restore the state folder from a backup")
 		}
 		x.taken[s.Offer] = s.Taken != flow.Declined
+	}
+	for i, s := range slices.Backward(steps) {
+		if s.Reset {
+			steps = steps[i+1:]
+			break
+		}
 	}
 	fmt.Fprintf(&x.text, "# The trajectory %s, as the guard decided it.\n", run.ID)
 	for i, s := range steps {

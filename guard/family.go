@@ -47,9 +47,13 @@ type family struct {
 
 type storedState struct {
 	Version int            `json:"version"`
-	Root    string         `json:"root"`
+	Root    string         `json:"root,omitempty"`
 	Ties    ties           `json:"spawns,omitempty"`
-	Engine  jsontext.Value `json:"engine"`
+	Engine  jsontext.Value `json:"engine,omitzero"`
+	// Sealed takes the place of the fields above if they hold a known secret. It is such a state, encrypted.
+	Sealed []byte `json:"sealed,omitempty"`
+	// Reset takes their place after [Reset], until the next step.
+	Reset bool `json:"reset,omitzero"`
 }
 
 func runID(root string) string {
@@ -78,21 +82,25 @@ func (f *family) damaged(cause error) error {
 }
 
 // decode makes the engine of the saved state, under a policy.
-func (f *family) decode(policy *flow.Policy) (err error) {
+func (f *family) decode(r *rules) (err error) {
+	policy := r.Config.Policy
 	if f.engine != nil && f.policy == policy {
 		return nil
 	}
 	f.engine, f.ties, f.policy = nil, nil, policy
-	if f.saved == nil {
+	s, err := f.parse(f.saved)
+	if err == nil && s.Sealed != nil {
+		var plain []byte
+		if plain, err = r.unseal(s.Sealed); err == nil {
+			s, err = f.parse(plain)
+		}
+	}
+	switch {
+	case err != nil:
+		return err
+	case s.Reset:
 		f.engine = policy.NewFamily(rand.Text(), "")
 		return nil
-	}
-	var s storedState
-	switch err := json.Unmarshal(f.saved, &s); {
-	case err != nil:
-		return f.damaged(err)
-	case s.Version != stateVersion:
-		return f.damaged(fmt.Errorf("it has version %d, and this build reads %d", s.Version, stateVersion))
 	case s.Root != f.root:
 		return f.damaged(errors.New("it belongs to another session"))
 	}
@@ -101,16 +109,38 @@ func (f *family) decode(policy *flow.Policy) (err error) {
 	return err
 }
 
-// commit writes events, their entries and the state in one transaction.
-func (f *family) commit(log []logged) error {
+// parse reads a stored state. A family that the store lacks starts like one that was reset.
+func (f *family) parse(state []byte) (s storedState, err error) {
+	if state == nil {
+		return storedState{Reset: true}, nil
+	}
+	if err := json.Unmarshal(state, &s); err != nil {
+		return s, f.damaged(err)
+	}
+	if s.Version != stateVersion {
+		return s, f.damaged(fmt.Errorf("it has version %d, and this build reads %d", s.Version, stateVersion))
+	}
+	return s, nil
+}
+
+// commit writes events and their entries together with the present state.
+func (f *family) commit(log []logged, r *rules) error {
 	snapshot, err := f.engine.Snapshot()
 	if err != nil {
 		return err
 	}
-	state, err := json.Marshal(storedState{stateVersion, f.root, f.ties, snapshot}, json.Deterministic(true))
+	state, err := json.Marshal(storedState{Version: stateVersion, Root: f.root, Ties: f.ties, Engine: snapshot}, json.Deterministic(true))
+	if err == nil {
+		state, err = r.sealSecrets(state)
+	}
 	if err != nil {
 		return err
 	}
+	return f.write(log, state)
+}
+
+// write is one transaction.
+func (f *family) write(log []logged, state []byte) error {
 	r := f.recorder
 	for i := range log {
 		l := &log[i]

@@ -39,7 +39,7 @@ type Policy struct {
 	// Provenance says what vouches for the policy, such as a lock. It goes into a
 	// trajectory's trace before the first step that this guard takes under the policy.
 	Provenance trace.Payload
-	// Vault holds the secrets that are masked in the log and in what models are asked.
+	// Vault holds the secrets that are masked in the log and in what models are asked, and are encrypted in the state.
 	Vault *secrets.Vault
 	// Run runs the command of a part to its end, in a sandbox.
 	Run func(context.Context, appa.Part, sandbox.Call) (*sandbox.Result, error)
@@ -90,13 +90,6 @@ type rules struct {
 
 func newRules(p Policy) *rules {
 	return &rules{Policy: p, client: consult.New(&p.Config.Externals, consult.Options{Run: p.Run, Vault: p.Vault})}
-}
-
-func (r *rules) mask(text string) string {
-	if r.Vault == nil {
-		return text
-	}
-	return r.Vault.Mask(text)
 }
 
 func (p Policy) release() {

@@ -60,12 +60,16 @@ func (o *operation) record(kind string, payload trace.Payload) {
 func (o *operation) keep(shelf string, value any) {
 	last := &o.log[len(o.log)-1]
 	last.shelf, last.entry = shelf, encode(value)
+	// Each entry is masked where it is made. One in which a secret still shows is not kept.
+	if shelf != stepShelf && o.rules.holdsSecret(last.entry) {
+		last.entry = []byte(`{"secret":true}`)
+	}
 }
 
 // undo takes back all that the operation has done so far.
 func (o *operation) undo() error {
 	o.engine, o.log = nil, nil
-	if err := o.decode(o.rules.Config.Policy); err != nil {
+	if err := o.decode(o.rules); err != nil {
 		return err
 	}
 	if o.agent = o.engine.Trajectory(o.child); o.agent == nil {
@@ -161,7 +165,8 @@ func (g *Guard) attempt(o *operation, name string, consults []consult.Record, st
 	if err := o.load(g.store, o.rules.mask(o.root)); err != nil {
 		return err
 	}
-	if err := o.decode(o.rules.Config.Policy); err != nil {
+	if err := o.decode(o.rules); err != nil {
+		o.recorder = nil // The next step reads the state again, which a reset may have replaced.
 		return err
 	}
 	// Until the commit, memory may be ahead of the store, and must not outlive a failure.
@@ -192,7 +197,7 @@ func (g *Guard) attempt(o *operation, name string, consults []consult.Record, st
 		return err
 	}
 	o.preface(consults)
-	if err := o.commit(o.log); err != nil {
+	if err := o.commit(o.log, o.rules); err != nil {
 		return err
 	}
 	clean, o.announced = true, o.rules
@@ -240,10 +245,6 @@ func (o *operation) preface(consults []consult.Record) {
 	}
 	o.log = append(o.log, own...)
 	for _, l := range o.log {
-		for key, value := range l.Payload {
-			if text, ok := value.(string); ok {
-				l.Payload[key] = o.rules.mask(text)
-			}
-		}
+		o.rules.maskPayload(l.Payload)
 	}
 }

@@ -30,9 +30,10 @@ func (t *Trajectory) propose(ctx context.Context, call flow.Call, prompt string)
 	if err := cmp.Or(checkID("the call's id", call.ID), checkID("the tool's name", call.Tool)); err != nil {
 		return flow.Decision{}, err
 	}
+	call.Client = t.client
 	return perform(ctx, t, "call", func(o *operation) (flow.Decision, error) {
 		o.about["tool_ref"], o.about["policy_digest"] = call.Tool, o.policy.Digest
-		if err := o.checkSwitch(); err != nil {
+		if err := o.options.checkSwitch(); err != nil {
 			return flow.Decision{}, err
 		}
 		d, err := o.decide(call)
@@ -53,13 +54,6 @@ func (t *Trajectory) propose(ctx context.Context, call flow.Call, prompt string)
 	})
 }
 
-func (o *operation) checkSwitch() error {
-	if o.options.KillSwitch != nil && o.options.KillSwitch() {
-		return diag.Errorf(codeSwitchedOff, "the kill switch is on, so no call runs").Hintf("the operator ends this with `touba kill-switch off`")
-	}
-	return nil
-}
-
 func (o *operation) decide(call flow.Call) (d flow.Decision, err error) {
 	// The wildcard would take any name at all.
 	if err := appa.CheckID(call.Tool); err != nil {
@@ -73,7 +67,7 @@ func (o *operation) decide(call flow.Call) (d flow.Decision, err error) {
 		return flow.Decision{}, err
 	}
 	if d.Block != nil && o.options.AcceptNarrowing && d.Block.Acceptance() != "" {
-		if _, err = o.agent.Take(d.Block.Acceptance(), nil, o.answers); err == nil {
+		if _, err = o.agent.As(call.Client).Take(d.Block.Acceptance(), nil, o.answers); err == nil {
 			d, err = o.agent.Propose(call, o.answers)
 		}
 		if accepted = true; err != nil {

@@ -71,11 +71,11 @@ func (t *Trajectory) Remedy(ctx context.Context, arguments []byte) (Remedy, erro
 		declared = &flow.Declaration{Trust: a.Label.Trust, Audience: a.Label.Audience, Schema: a.ReturnSchema}
 	}
 	return perform(ctx, t, "remedy", func(o *operation) (Remedy, error) {
-		if err := o.checkSwitch(); err != nil {
+		if err := o.options.checkSwitch(); err != nil {
 			return Remedy{}, err
 		}
 		before := o.agent.Label()
-		taken, err := o.agent.Take(a.OfferID, declared, o.answers)
+		taken, err := o.agent.As(t.client).Take(a.OfferID, declared, o.answers)
 		if err != nil {
 			return Remedy{}, err
 		}

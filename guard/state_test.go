@@ -1,6 +1,7 @@
 package guard_test
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -306,4 +307,22 @@ func TestAChildOutlivesAReload(t *testing.T) {
 	}
 	reload("", "")
 	child.send("child_return", "child_end", `"value":"salary"`)
+}
+
+func TestADenialHoldsInEveryFolder(t *testing.T) {
+	const text = `
+policy.version = 2
+policy.tool = [{ name = "mcp/bank/close", requires.attention = ["review"] }]
+policy.authority = [{ name = "cfo", permits.attention = ["review"] }]
+externals.authorities.cfo.builtin = "hitl"
+`
+	agent := start(t, load(t, text), guard.Options{}).Trajectory("a").
+		WithReview(func(context.Context, flow.Question) (bool, string, error) { return false, "", nil })
+	offers := func(dir, arguments string) []flow.Offer {
+		return must(agent.Propose(t.Context(), flow.Call{Tool: "mcp/bank/close", Dir: dir, Arguments: must(flow.ParseArguments([]byte(arguments)))})).Block.Offers
+	}
+	must(agent.Remedy(t.Context(), []byte(remedyArguments(offers("/a", `{}`)[0].ID, ""))))
+	if again := len(offers("/a", `{}`)) + len(offers("/b", `{}`)); again > 0 || len(offers("/b", `{"id":2}`)) != 1 {
+		t.Errorf("the denied call has %d offers, and another call must have one", again)
+	}
 }

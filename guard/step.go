@@ -29,12 +29,18 @@ type step struct {
 	Unsettled string `json:"unsettled,omitempty"`
 	// Narrowed is what changed the label without a call.
 	Narrowed string `json:"narrowed,omitempty"`
+	// Reset says that the trajectory started afresh.
+	Reset bool `json:"reset,omitzero"`
 }
 
 func (o *operation) keepStep(s step) {
-	s.Child = o.acting()
-	if s.Call != nil && o.rules.Vault != nil && o.rules.Vault.Find(s.Call) != "" {
-		s.Call, s.Secret = &flow.Call{Tool: o.rules.mask(s.Call.Tool)}, true
+	s.Child, s.Narrowed, s.Unsettled = o.rules.mask(o.acting()), o.rules.mask(s.Narrowed), o.rules.mask(s.Unsettled)
+	// An offer can hold an argument too, as the reader that an authority is asked about.
+	if o.rules.holdsSecret(s) {
+		s.Offers = nil
+		if s.Call != nil {
+			s.Call, s.Secret = &flow.Call{Tool: o.rules.mask(s.Call.Tool)}, true
+		}
 	}
 	o.keep(stepShelf, s)
 }

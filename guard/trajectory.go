@@ -12,6 +12,7 @@ import (
 type Trajectory struct {
 	guard       *Guard
 	root, child string
+	client      string
 	review      func(context.Context, flow.Question) (bool, string, error)
 }
 
@@ -24,6 +25,14 @@ func (t *Trajectory) Child(id string) *Trajectory {
 	child := *t
 	child.child = id
 	return &child
+}
+
+// WithClient returns the same trajectory, as one of several connections that share it.
+// They have one label, and each has its own offers and approvals.
+func (t *Trajectory) WithClient(id string) *Trajectory {
+	scoped := *t
+	scoped.client = id
+	return &scoped
 }
 
 // WithReview returns the same trajectory, with a way to ask a person.
@@ -40,6 +49,11 @@ func (t *Trajectory) RunID() string { return runID(t.root) }
 // Label returns the label of all that the agent has seen, or will see from calls that are running.
 func (t *Trajectory) Label(ctx context.Context) (flow.Label, error) {
 	return perform(ctx, t, "label", func(o *operation) (flow.Label, error) { return o.agent.Label(), nil })
+}
+
+// Running returns the calls that were released and have no result yet.
+func (t *Trajectory) Running(ctx context.Context) ([]*flow.Release, error) {
+	return perform(ctx, t, "label", func(o *operation) ([]*flow.Release, error) { return o.agent.Running(), nil })
 }
 
 // Narrow combines a label into the trajectory's, for data that reached the agent without a call.

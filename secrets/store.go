@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -46,19 +45,9 @@ func decryptStore(data []byte, keyFile string) (map[string]string, error) {
 	if _, err := parseStore(data); err == nil {
 		return nil, errInClear
 	}
-	key, err := readKey(keyFile)
+	data, err := Unseal(keyFile, data)
 	if err != nil {
 		return nil, err
-	}
-	r, err := age.Decrypt(bytes.NewReader(data), key)
-	if err == nil {
-		data, err = io.ReadAll(r)
-	}
-	if _, wrongKey := errors.AsType[*age.NoIdentityMatchError](err); wrongKey {
-		return nil, errors.New("it was encrypted for another key; TOUBA_SECRET_KEY_FILE names the key's file")
-	}
-	if err != nil {
-		return nil, errors.New("it is damaged, or is no age file")
 	}
 	return parseStore(data)
 }
@@ -135,19 +124,14 @@ func changeStore(path, keyFile string, change func(values map[string]string)) er
 	}
 	change(values)
 
-	key, err := makeKey(keyFile)
+	if data, err = json.Marshal(store{storeVersion, values}); err != nil {
+		return err
+	}
+	sealed, err := Seal(keyFile, data)
 	if err != nil {
 		return err
 	}
-	var sealed bytes.Buffer
-	w, err := age.Encrypt(&sealed, key.Recipient())
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(json.MarshalWrite(w, store{storeVersion, values}), w.Close()); err != nil {
-		return err
-	}
-	return renameio.WriteFile(path, sealed.Bytes(), 0o600, renameio.WithTempDir(filepath.Dir(path)), renameio.IgnoreUmask())
+	return renameio.WriteFile(path, sealed, 0o600, renameio.WithTempDir(filepath.Dir(path)), renameio.IgnoreUmask())
 }
 
 // lockStore makes changes take turns, since secrets files in several folders may share a store.

@@ -7,6 +7,8 @@ import (
 
 	"touba/guard"
 	"touba/internal/diag"
+	"touba/runner"
+	"touba/secrets"
 	"touba/trace"
 )
 
@@ -35,6 +37,10 @@ RUN is an identifier, the start of one, or "last".`,
 			if test == nil {
 				return cmp.Or(err, trace.UnknownRun(args[0]))
 			}
+			test, err = app.maskExport(test)
+			if err != nil {
+				return err
+			}
 			if _, err := stdout.Write(test); err != nil {
 				return cannotWrite("standard output", err)
 			}
@@ -46,6 +52,19 @@ RUN is an identifier, the start of one, or "last".`,
 	}
 	stateFlag(cmd, &state)
 	return cmd
+}
+
+// maskExport masks the secrets that the guard did not know yet when it stored a call.
+func (a *app) maskExport(test []byte) ([]byte, error) {
+	layout, err := a.layout()
+	if err != nil {
+		return nil, err
+	}
+	vault, err := secrets.Open(runner.SecretPaths(layout))
+	if err != nil {
+		return nil, err
+	}
+	return []byte(vault.Mask(string(test))), nil
 }
 
 // stateFlag lets a command that reads traces read those of a guard that was started with --state.

@@ -1,0 +1,35 @@
+package guard
+
+import (
+	"context"
+	"time"
+
+	"touba/internal/diag"
+)
+
+// switchInterval is how often the kill switch is looked at while something runs.
+const switchInterval = 100 * time.Millisecond
+
+func (o *Options) checkSwitch() error {
+	if o.KillSwitch != nil && o.KillSwitch() {
+		return diag.Errorf(codeSwitchedOff, "the kill switch is on, so no call runs").Hintf("the operator ends this with `touba kill-switch off`")
+	}
+	return nil
+}
+
+// WatchKillSwitch calls stop with the refusal, again and again, while the kill
+// switch is on. A host uses it to end the calls under way. It returns when ctx ends.
+func (g *Guard) WatchKillSwitch(ctx context.Context, stop func(refusal error)) {
+	ticker := time.NewTicker(switchInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			if refusal := g.options.checkSwitch(); refusal != nil {
+				stop(refusal)
+			}
+		}
+	}
+}

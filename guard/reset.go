@@ -1,0 +1,27 @@
+package guard
+
+import (
+	"errors"
+
+	"touba/trace"
+)
+
+// Reset gives the trajectory with this id a clean start: the starting label, and no
+// effects, denials, offers or open calls. Its trace goes on, with the event
+// trajectory_reset. Reset reports false if the store has no such trajectory.
+//
+// It needs no policy, so it also frees a trajectory that the present policy cannot
+// restore. A guard that is running notices at its next step, and withholds the results of the calls that were open.
+func Reset(store *trace.Store, id string) (run string, found bool, err error) {
+	for {
+		f := &family{runID: runID(id)}
+		if err := f.load(store, ""); err != nil || f.saved == nil {
+			return f.runID, false, err
+		}
+		event := logged{Event: trace.Event{Kind: "trajectory_reset"}, shelf: stepShelf, entry: encode(step{Reset: true})}
+		err := f.write([]logged{event}, encode(storedState{Version: stateVersion, Reset: true}))
+		if !errors.Is(err, errOvertaken) {
+			return f.runID, true, err
+		}
+	}
+}
