@@ -53,6 +53,8 @@ type Host struct {
 	// remedyToken is apart from the link's, since the client may send it through a proxy.
 	remedyToken string
 	server      *http.Server
+	// stopWatching ends the watch on the kill switch.
+	stopWatching context.CancelFunc
 	// deadline bounds one answer. It is shorter than the client's, which may let a late hook pass.
 	deadline time.Duration
 
@@ -63,6 +65,8 @@ type Host struct {
 	// shells holds the commands that still run, and launched counts all that have started.
 	shells   map[*shell]bool
 	launched int
+	// links maps the target of each link with a restricted name to that link, from the first time that a survey meets it.
+	links map[string][]string
 	// probe is the session by which the launch is checked, and nil after that.
 	probe *probe
 	// broken, unless nil, refuses every call.
@@ -73,7 +77,7 @@ type Host struct {
 func Start(g *guard.Guard, options Options) (*Host, error) {
 	h := &Host{
 		Options: options, guard: g, policy: g.Config().Policy, deadline: hookTimeout - 10*time.Second,
-		turn: make(chan struct{}, 1), sessions: map[string]*session{}, shells: map[*shell]bool{}, remedyToken: rand.Text(),
+		turn: make(chan struct{}, 1), sessions: map[string]*session{}, shells: map[*shell]bool{}, links: map[string][]string{}, remedyToken: rand.Text(),
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -94,17 +98,30 @@ func Start(g *guard.Guard, options Options) (*Host, error) {
 	mux.Handle("/mcp", access.Protect(h.remedyToken, h.remedyServer()))
 	h.server = &http.Server{Handler: mux, ReadHeaderTimeout: hookTimeout}
 	go func() { _ = h.server.Serve(listener) }() // Once it has stopped, every hook fails, which blocks.
+	var watching context.Context
+	watching, h.stopWatching = context.WithCancel(context.Background())
+	go g.WatchKillSwitch(watching, func(error) {
+		_ = h.inTurn(watching, func() error { // It fails only once the host is closed.
+			h.stopShells()
+			return nil
+		})
+	})
 	return h, nil
 }
 
 // Close ends the commands that still run, and removes the launch's files.
 func (h *Host) Close() {
+	h.stopWatching()
 	h.server.Close()
 	h.turn <- struct{}{}
+	h.stopShells()
+	h.places.remove()
+}
+
+func (h *Host) stopShells() {
 	for s := range h.shells {
 		s.process.Stop()
 	}
-	h.places.remove()
 }
 
 // Runs returns the ids under which the trace store has this launch's sessions.

@@ -82,17 +82,23 @@ func (s *step) isOutput(real string) bool {
 	return known
 }
 
-// fileLabel returns the label that the contract of Read gives a path. It is not
-// ok if an agent with the held label may not read it, or if only a call could tell.
-func (h *Host) fileLabel(path string, held flow.Label) (label flow.Label, ok bool) {
+// readContract returns the contract that a Read of the path gets, or nil.
+func (h *Host) readContract(path string) *flow.Tool {
 	in := input{}
 	in.set("file_path", path)
 	arguments, err := in.arguments()
 	if err != nil {
-		return label, false
+		return nil
 	}
-	tool, err := h.policy.Match(flow.Call{Tool: appa.ClaudeCodeID("Read"), Arguments: arguments})
-	if err != nil || tool.Annotator != nil || tool.DeltaAudience != nil {
+	tool, _ := h.policy.Match(flow.Call{Tool: appa.ClaudeCodeID("Read"), Arguments: arguments})
+	return tool
+}
+
+// fileLabel returns the label that the contract of Read gives a path. It is not
+// ok if an agent with the held label may not read it, or if only a call could tell.
+func (h *Host) fileLabel(path string, held flow.Label) (label flow.Label, ok bool) {
+	tool := h.readContract(path)
+	if tool == nil || tool.Annotator != nil || tool.DeltaAudience != nil {
 		return label, false
 	}
 	requires := tool.Contract.Requires
@@ -106,6 +112,11 @@ func (h *Host) fileLabel(path string, held flow.Label) (label flow.Label, ok boo
 
 // readable reports whether a Read of the path would be released and leave the label as it is.
 func (h *Host) readable(path string, held flow.Label) bool {
+	return !slices.ContainsFunc(h.namesOf(path), func(name string) bool { return !h.nameReadable(name, held) })
+}
+
+// nameReadable is readable for this one name of a file.
+func (h *Host) nameReadable(path string, held flow.Label) bool {
 	label, ok := h.fileLabel(path, held)
 	return h.Observe || ok && covers(held, label)
 }
@@ -120,7 +131,11 @@ func (s *step) checkFile(c *call, in input) error {
 		return diag.Errorf(codePathRefused, "the path %q starts or ends with a blank, which Claude Code may drop", given).Hintf("leave it out, or use Bash")
 	}
 	path := s.absolute(given)
-	real, err := s.reach(path, c.tool != "Read" && !search)
+	write := c.tool != "Read" && !search
+	real, err := s.reach(path, write)
+	if err == nil && write {
+		err = s.checkWriter(s.agent)
+	}
 	if err != nil {
 		return err
 	}
@@ -133,20 +148,11 @@ func (s *step) checkFile(c *call, in input) error {
 	case c.tool == "Read" && absent != nil && twin(path) != "":
 		return diag.Errorf(codePathRefused, "%s does not exist, and Claude Code would read %+q in its place", path, twin(path)).Hintf("name that file exactly")
 	case c.tool == "Read":
-		// The policy may restrict a link by its own name.
-		if path == real || s.readable(path, held) {
+		if name := s.strictestName(append(s.namesOf(real), path), held); name != "" {
+			in.set(key, name)
 			return nil
 		}
-		if s.readable(real, held) {
-			in.set(key, path)
-			return nil
-		}
-		if byName, ok := s.fileLabel(path, held); ok {
-			if byTarget, ok := s.fileLabel(real, held); ok && covers(byTarget, byName) {
-				return nil
-			}
-		}
-		return diag.Errorf(codePathRefused, "%s is a link, and the policy treats it differently from %s", path, real).Hintf("read the file that it leads to")
+		return diag.Errorf(codePathRefused, "a link gives %s several names, which the policy treats differently", path).Hintf("read %s itself, or ask the user to give its names one contract", real)
 	case absent != nil || c.tool == "Glob" && !s.places.holdsHidden(real):
 		return nil //nolint:nilerr // A path that is not there shows nothing, and the tool says so itself.
 	case search && info.IsDir():
@@ -158,6 +164,24 @@ func (s *step) checkFile(c *call, in input) error {
 		return diag.Errorf(codeUnlabelled, "%s is restricted, and %s would show what it holds", path, c.tool).Hintf("use Read on it first")
 	}
 	return nil
+}
+
+// strictestName returns the one of a file's names under which a Read is decided, or ""
+// if none stands for the others. The policy may restrict a link by its own name, and with it the file that it leads to.
+func (h *Host) strictestName(names []string, held flow.Label) string {
+	for _, name := range names {
+		label, known := h.fileLabel(name, held)
+		if !slices.ContainsFunc(names, func(other string) bool {
+			if other == name || h.nameReadable(other, held) {
+				return false
+			}
+			otherLabel, ok := h.fileLabel(other, held)
+			return !known || !ok || !covers(label, otherLabel)
+		}) {
+			return name
+		}
+	}
+	return ""
 }
 
 // twin returns the file that the client reads for an absent screenshot, or "". Its name has the other kind of blank before AM or PM.

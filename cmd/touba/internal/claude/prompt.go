@@ -71,7 +71,7 @@ func (s *step) admitMentions(text string) error {
 		}
 		real, err := s.reach(path, false)
 		if err == nil {
-			err = s.admitFile(path, real)
+			err = s.admitFile(append(s.namesOf(real), path)...)
 		}
 		if err != nil {
 			return err
@@ -120,7 +120,7 @@ func (s *step) instructions() (reply, error) {
 		each.agent = a
 		_, err := each.reach(s.File, false)
 		if err == nil {
-			err = each.admitFile(s.File, real)
+			err = each.admitFile(append(s.namesOf(real), s.File)...)
 		}
 		if err != nil {
 			err = a.Narrow(s.ctx, "instructions from a file that may not be read", flow.Label{Trust: s.policy.Chain.Lowest(), Audience: flow.Only(flow.Readers{})})

@@ -72,6 +72,9 @@ func (s *step) startSession() (reply, error) {
 		if err == nil && s.Source != "resume" && s.Source != "compact" {
 			err = s.agent.Narrow(s.ctx, "the session that this one was forked from", all)
 		}
+		if err == nil {
+			err = s.adoptOpenCalls(all)
+		}
 		if err != nil {
 			return reply{}, err
 		}
@@ -81,12 +84,32 @@ func (s *step) startSession() (reply, error) {
 	return reply{Specific: specific{Event: s.Name, Context: s.briefing()}}, s.agent.Note(s.ctx, "session_started", map[string]any{"source": s.Source})
 }
 
+// adoptOpenCalls gives a resumed session the label of each call whose result the guard was to
+// check and never saw. If the guard was killed meanwhile, the client has kept the raw result.
+func (s *step) adoptOpenCalls(all flow.Label) error {
+	open, err := s.agent.Running(s.ctx)
+	for _, r := range open {
+		var raw flow.Label
+		if r.Sanitizer != "" || r.Withhold {
+			raw = r.Delta
+		}
+		if r.Spawn {
+			raw = raw.Combine(all)
+		}
+		if err == nil && !raw.IsZero() {
+			err = s.agent.Narrow(s.ctx, "the unchecked result of "+r.Call.Tool, raw)
+		}
+	}
+	return err
+}
+
 func (h *Host) briefing() string {
 	if h.Observe {
 		return "[appa] Bash runs in a sandbox that holds only the working folders."
 	}
 	return "[appa] This session is guarded by a data-flow policy. Bash runs in a sandbox that holds only the working folders; /tmp is new for each command. " +
-		"A file that Bash may not open is restricted: use Read on it to see your options. Once you hold restricted data, Bash has no network."
+		"A file that Bash may not open is restricted: use Read on it to see your options. Once you hold restricted data, Bash has no network, " +
+		"and the working folders are read-only while another agent without that data is at work."
 }
 
 // settle acts on the labels of an agent and those above it, where they have changed.
@@ -126,6 +149,26 @@ func (h *Host) expose(ctx context.Context, s *session, label flow.Label) error {
 		return err
 	}
 	s.seen = s.seen.Combine(label)
+	return nil
+}
+
+// checkWriter refuses to let an agent write files while another, which lacks its label,
+// is at work. They share the working folders, so a file would carry the data past the label.
+func (s *step) checkWriter(writer *agent) error {
+	for _, other := range s.session.agents {
+		if s.Observe || other == writer || other.id != "" && (!other.running || other.parent == nil) {
+			continue
+		}
+		label, err := other.Label(s.ctx)
+		if err != nil {
+			return err
+		}
+		if !covers(label, writer.label) {
+			return diag.Errorf(codeUnlabelled, "this agent is labelled (%s), and another that is at work in the same folders (%s), so this one may not write files",
+				writer.label.Describe(s.policy.Chain), label.Describe(s.policy.Chain)).
+				Hintf("a sub-agent puts the change in its answer, or its parent reads the restricted file first; a parent waits for its sub-agents to end")
+		}
+	}
 	return nil
 }
 

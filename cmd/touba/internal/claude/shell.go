@@ -148,7 +148,7 @@ func (h *Host) serveShell(w http.ResponseWriter, r *http.Request) {
 	case running.cut.Load():
 		fmt.Fprintln(w, "\n[appa] The command was ended: it had the network, and the session now holds restricted data. Run it again if it can do without.")
 	default:
-		fmt.Fprintln(w, "\n[appa] The command was ended: it passed the sandbox's limit on memory, processor time, processes or /tmp.")
+		fmt.Fprintln(w, "\n[appa] The command was ended: the kill switch is on, or it passed the sandbox's limit on memory, processor time, processes or /tmp.")
 	}
 	w.Header().Set(statusTrailer, fmt.Sprint(status))
 }
@@ -197,8 +197,12 @@ func (s *step) startShell(request shellRequest) (*shell, error) {
 	ready := func(e sandbox.Enforcement) error {
 		return c.by.Note(s.ctx, "shell_started", trace.Payload{"call_id": c.id, "network": running.networked, "masked": len(masked), "backend": e.Backend})
 	}
+	policy := s.shellPolicy(request.Command, request.Dir, masked, running.networked)
+	if s.checkWriter(c.by) != nil {
+		policy.Workspace.Frozen = append(policy.Workspace.Frozen, policy.Workspace.Dirs...)
+	}
 	var err error
-	running.process, err = sandbox.Start(s.ctx, s.shellPolicy(request.Command, request.Dir, masked, running.networked), sandbox.Call{Env: s.shellEnv(), MaxOutput: 4096, Ready: ready})
+	running.process, err = sandbox.Start(s.ctx, policy, sandbox.Call{Env: s.shellEnv(), MaxOutput: 4096, Ready: ready})
 	if err != nil {
 		return nil, err
 	}

@@ -23,7 +23,7 @@ func (h *Host) survey(roots []string, held flow.Label) (closed []string) {
 			return false
 		case kind&fs.ModeSymlink != 0:
 			// A link shows only what its target does, unless the policy restricts its own name.
-			if target, err := filepath.EvalSymlinks(path); err == nil && !h.readable(path, held) && withinAny(target, roots) {
+			if target, err := filepath.EvalSymlinks(path); err == nil && h.noteLink(path, target, held) && withinAny(target, roots) {
 				closed = append(closed, target)
 			}
 			return !h.readable(path, held)
@@ -56,4 +56,28 @@ func (h *Host) survey(roots []string, held flow.Label) (closed []string) {
 		}
 	}
 	return closed
+}
+
+// noteLink reports whether the policy closes a link's target by the link's name. It
+// remembers such a link for the rest of the launch, so that removing it does not open the target.
+func (h *Host) noteLink(link, target string, held flow.Label) bool {
+	var below string
+	if info, err := os.Stat(target); err == nil && info.IsDir() && h.nameReadable(link, h.policy.Start) {
+		below = "/\x01" // The name stands for any file in the folder.
+	}
+	if !h.nameReadable(link+below, h.policy.Start) && h.readContract(link+below) != h.readContract(target+below) && !slices.Contains(h.links[target], link) {
+		h.links[target] = append(h.links[target], link)
+	}
+	return !h.nameReadable(link+below, held)
+}
+
+// namesOf returns a path, and its names through the restricted links that lead to it or to a folder above it.
+func (h *Host) namesOf(path string) []string {
+	names := []string{path}
+	for target := path; len(h.links) > 0 && target != filepath.Dir(target); target = filepath.Dir(target) {
+		for _, link := range h.links[target] {
+			names = append(names, link+path[len(target):])
+		}
+	}
+	return names
 }
