@@ -106,6 +106,15 @@ func (m *Manifest) Reach(ref air.Ref) []string {
 	return m.paths(b, slices.Concat(b.Sandbox.ReadPaths, b.Sandbox.WritePaths))
 }
 
+// WritePaths returns the absolute write paths of a process.
+func (m *Manifest) WritePaths(ref air.Ref) []string {
+	b := m.Processes[ref]
+	return m.paths(b, b.Sandbox.WritePaths)
+}
+
+// WorkDir returns the folder in which a process starts.
+func (m *Manifest) WorkDir(ref air.Ref) string { return m.workDir(m.Processes[ref]) }
+
 // joinServer gives the binding of an MCP tool its server's command, and as much
 // of its server's sandbox as the binding's own grants open. From there on it is
 // a binding like any other, for the policy, the lock and the gate.

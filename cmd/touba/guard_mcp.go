@@ -35,10 +35,11 @@ func init() { registerGuard(guardMCPCommand) }
 // An mcpGateway is one run of `guard mcp`. It listens, and logs, as `guard serve` does.
 type mcpGateway struct {
 	guardServer
-	trajectory string
-	// shares is the folder in which gateways show that they use a named trajectory.
-	shares string
-	gate   gate.Gate
+	trajectory    string
+	cleanSessions bool
+	// shares is the folder in which gateways show that they use a lasting trajectory, and reset the command that clears it.
+	shares, reset string
+	gate          gate.Gate
 }
 
 func guardMCPCommand(app *app) *cobra.Command {
@@ -51,8 +52,8 @@ HTTP at /mcp. Each server of the manifest's "mcp_servers" runs in the sandbox, a
 its tool TOOL is offered as SERVER__TOOL. Every tool, prompt and resource is
 decided by the flow policy.
 
-Each session starts with a clean label. With --trajectory all share one, which
-outlasts a restart.
+All sessions share one label, which outlasts a restart, until "touba guard reset".
+Give each client a --trajectory of its own to keep their labels apart.
 
 Any address but loopback needs a token, from --token-file or $` + guardTokenVariable + `.`,
 		Example: "  touba -C ~/project guard mcp --accept-narrowing\n  touba guard mcp --listen 127.0.0.1:8788",
@@ -61,6 +62,8 @@ Any address but loopback needs a token, from --token-file or $` + guardTokenVari
 			switch {
 			case s.tokenFile != "" && s.address == "":
 				return usageError("--token-file goes with --listen").Hintf("standard input needs no token")
+			case s.cleanSessions && s.trajectory != "":
+				return usageError("--clean-sessions keeps no label, and --trajectory names one to keep").Hintf("give only one of them")
 			case len(s.trajectory) > 100:
 				return usageError("--trajectory has more than 100 bytes").Hintf("choose a shorter name")
 			}
@@ -68,7 +71,8 @@ Any address but loopback needs a token, from --token-file or $` + guardTokenVari
 		},
 	}
 	s.addFlags(cmd, "serve HTTP at this `address`; port 0 picks a free one")
-	cmd.Flags().Var(filledFlag{&s.trajectory}, "trajectory", "keep all sessions' labels under this `name`")
+	cmd.Flags().Var(filledFlag{&s.trajectory}, "trajectory", "keep the label under this `name`, apart from that of other gateways")
+	cmd.Flags().BoolVar(&s.cleanSessions, "clean-sessions", false, "start each session with a clean label, even if its client keeps the conversation")
 	showStderrFlag(cmd, &s.gate.ShowStderr)
 	return cmd
 }
@@ -96,11 +100,15 @@ func (s *mcpGateway) run(ctx context.Context) (err error) {
 	defer s.guard.Close()
 	defer s.gate.Close()
 	defer stop() // What closing the gate interrupts is no failure to report.
+	var lasting string
+	if !s.cleanSessions {
+		lasting = gateway.TrajectoryID(s.trajectory)
+	}
 	g := gateway.New(ctx, gateway.Options{
-		Gate: &s.gate, Guard: s.guard, Trajectory: s.trajectory, Version: version(), Report: s.report,
+		Gate: &s.gate, Guard: s.guard, Trajectory: lasting, Reset: s.reset, Version: version(), Report: s.report,
 		Began: func(runID string) { s.say("a session has the trajectory %s", runID) },
 	})
-	if s.trajectory != "" {
+	if lasting != "" {
 		share, err := g.Join(ctx, s.shares)
 		if err != nil {
 			return cannotWrite(s.shares, err)
@@ -167,6 +175,7 @@ func (s *mcpGateway) admit(ctx context.Context) error {
 		return cannotWrite(state, err)
 	}
 	s.shares = filepath.Join(state, "mcp-trajectories")
+	s.reset = resetCommandLine(l, state, s.trajectory)
 	if g.Snapshots, err = supplychain.TakeSnapshotsIn(filepath.Join(state, "mcp-code"), l, p.manifest, p.lock); err != nil {
 		return err
 	}
@@ -178,7 +187,12 @@ func (s *mcpGateway) admit(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	servers := s.guard.Trajectory("mcp:servers:" + rand.Text())
+	// This run lasts too, so that `touba trace last` still shows the sessions' run after a restart.
+	// It holds no label, so one that this policy cannot continue gives way to a new one.
+	servers := s.guard.Trajectory("mcp:servers")
+	if _, err := servers.Label(ctx); err != nil {
+		servers = s.guard.Trajectory("mcp:servers:" + rand.Text())
+	}
 	g.Trace = &notes{to: servers}
 	g.Trace.Record(trace.Event{Kind: "gateway_started", Payload: maps.Clone(provenance)})
 	s.say("the servers' starts and connections are traced as %s", servers.RunID())

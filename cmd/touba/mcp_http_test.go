@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"io"
 	"net/http"
 	"os"
@@ -14,11 +16,11 @@ import (
 	"touba/internal/testbin"
 )
 
-func startHTTPGateway(t *testing.T, env ...string) (dir, url string) {
+func startHTTPGateway(t *testing.T, flag string, env ...string) (dir, url string) {
 	testbin.NeedSandbox(t)
 	dir = t.TempDir()
 	addFakeServer(t, dir)
-	g := startGateway(t, dir, append(os.Environ(), env...), "--listen", "127.0.0.1:0", "--accept-narrowing")
+	g := startGateway(t, dir, append(os.Environ(), env...), "--listen", "127.0.0.1:0", "--accept-narrowing", flag)
 	t.Cleanup(func() {
 		if err := g.Process.Signal(os.Interrupt); err != nil || g.Wait() != nil {
 			t.Errorf("the gateway did not end in order: %v, %v", err, g.ProcessState)
@@ -28,8 +30,8 @@ func startHTTPGateway(t *testing.T, env ...string) (dir, url string) {
 }
 
 // The Go client tries a version without sessions first, as Claude Code does.
-func TestMCPSessionsKeepTheirOwnLabels(t *testing.T) {
-	_, url := startHTTPGateway(t)
+func TestMCPCleanSessionsKeepTheirOwnLabels(t *testing.T) {
+	_, url := startHTTPGateway(t, "--clean-sessions")
 	const sessions = 200
 	var haveRead, all sync.WaitGroup
 	haveRead.Add(sessions)
@@ -66,9 +68,68 @@ func TestMCPSessionsKeepTheirOwnLabels(t *testing.T) {
 	all.Wait()
 }
 
+func TestMCPClientsShareALabelAndNoApproval(t *testing.T) {
+	testbin.NeedSandbox(t)
+	dir := t.TempDir()
+	addFakeServer(t, dir)
+	policy, err := os.ReadFile(filepath.Join(dir, "appa.toml"))
+	policy = append(policy, "policy.authority = [{ name = 'Owner', permits.audience_missing = ['public'] }]\nexternals.authorities.Owner.builtin = 'hitl'\n"...)
+	if err := cmp.Or(err, os.WriteFile(filepath.Join(dir, "appa.toml"), policy, 0o666)); err != nil {
+		t.Fatal(err)
+	}
+	// connect returns a function that calls a tool, checks the answer, and returns the last offer in it.
+	connect := func(url, name string, approves bool) func(tool, offer, want string) string {
+		options := &mcp.ClientOptions{ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+			return &mcp.ElicitResult{Action: "accept", Content: map[string]any{"approve": approves}}, nil
+		}}
+		s, err := mcp.NewClient(&mcp.Implementation{Name: name}, options).Connect(t.Context(), &mcp.StreamableClientTransport{Endpoint: url, DisableStandaloneSSE: true}, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { s.Close() })
+		return func(tool, offer, want string) string {
+			t.Helper()
+			params := &mcp.CallToolParams{Name: tool}
+			if offer != "" {
+				params.Arguments = map[string]string{"offer_id": offer}
+			}
+			result, err := s.CallTool(t.Context(), params)
+			if err != nil {
+				t.Fatal(err)
+			}
+			text := result.Content[0].(*mcp.TextContent).Text
+			if !strings.Contains(text, want) {
+				t.Fatalf("%s got %q for %s, want %q", name, text, tool, want)
+			}
+			return append(lastOffer.FindStringSubmatch(text), "", "")[1]
+		}
+	}
+	var urls []string
+	for range 2 {
+		s := &gatewayScript{runningGateway: startGateway(t, dir, os.Environ(), "--listen", "127.0.0.1:0", "--accept-narrowing")}
+		t.Cleanup(s.kill)
+		urls = append(urls, s.url)
+	}
+	const remedy, sent = "execute_remedy_plan", `"name": "send"`
+	ann, bob, elsewhere := connect(urls[0], "ann", true), connect(urls[0], "bob", false), connect(urls[1], "elsewhere", true)
+	elsewhere("fake__send", "", sent)
+	ann("fake__secret", "", "AKIA")
+	elsewhere("fake__send", "", "because of mcp/fake/secret")
+
+	offer := ann("fake__send", "", "ask Owner")
+	bob(remedy, offer, "OfferStale")
+	ann(remedy, offer, "Authorized")
+	offer = bob("fake__send", "", "ask Owner")
+	ann("fake__send", "", sent)
+
+	// A denial holds for every client.
+	bob(remedy, offer, "Declined")
+	elsewhere("fake__send", "", "Nothing can lift")
+}
+
 func TestMCPRefusesBadHTTP(t *testing.T) {
 	const token, call = "0123456789abcdef", `{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"fake__echo"}}`
-	dir, url := startHTTPGateway(t, guardTokenVariable+"="+token)
+	dir, url := startHTTPGateway(t, "--verbose", guardTokenVariable+"="+token)
 	var session string
 	post := func(body string, headers ...string) (int, string) {
 		request, _ := http.NewRequestWithContext(t.Context(), "POST", url, strings.NewReader(body))

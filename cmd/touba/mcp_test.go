@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -29,7 +30,9 @@ import (
 //	                      With --listen it sets $URL, and otherwise shakes hands
 //	kill-gateway          ends it with SIGKILL
 //	call TOOL [JSON]      calls a tool; the answer is the standard output, and $OFFER the last offer in it
-//	begin TOOL            calls a tool, and does not wait for the answer
+//	begin TOOL [JSON]     calls a tool, and does not wait for the answer
+//	answers N             waits for the answers of that many such calls
+//	await FILE            waits until a file exists
 //	request METHOD [JSON] sends any request
 //	send LINE             sends a line as it is, with HUGE standing for 2 MiB
 func TestMCP(t *testing.T) {
@@ -49,6 +52,8 @@ func TestMCP(t *testing.T) {
 			"kill-gateway": func(s *gatewayScript, _ *testscript.TestScript, _ []string) { s.kill() },
 			"call":         (*gatewayScript).call,
 			"begin":        (*gatewayScript).begin,
+			"answers":      (*gatewayScript).answers,
+			"await":        (*gatewayScript).await,
 			"manual":       (*gatewayScript).manual,
 			"request":      (*gatewayScript).request,
 			"send":         (*gatewayScript).send,
@@ -190,7 +195,24 @@ func (s *gatewayScript) call(ts *testscript.TestScript, args []string) {
 
 func (s *gatewayScript) begin(_ *testscript.TestScript, args []string) {
 	s.requests++
-	fmt.Fprintf(s.in, `{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":%q}}`+"\n", s.requests, args[0])
+	fmt.Fprintf(s.in, `{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":%q,"arguments":%s}}`+"\n", s.requests, args[0], append(args, "{}")[1])
+}
+
+func (s *gatewayScript) answers(ts *testscript.TestScript, args []string) {
+	n, err := strconv.Atoi(args[0])
+	ts.Check(err)
+	for range n {
+		s.receive(ts)
+	}
+}
+
+func (*gatewayScript) await(ts *testscript.TestScript, args []string) {
+	for limit := time.Now().Add(2 * time.Minute); time.Now().Before(limit); time.Sleep(10 * time.Millisecond) {
+		if _, err := os.Stat(ts.MkAbs(args[0])); err == nil {
+			return
+		}
+	}
+	ts.Fatalf("%s never appeared", args[0])
 }
 
 func (s *gatewayScript) request(ts *testscript.TestScript, args []string) {
@@ -202,6 +224,10 @@ var lastOffer = regexp.MustCompile(`.*offer_id\W+([\w-]+)`)
 
 func (s *gatewayScript) send(ts *testscript.TestScript, args []string) {
 	fmt.Fprintln(s.in, strings.ReplaceAll(args[0], "HUGE", strings.Repeat("x", 2<<20)))
+	s.receive(ts)
+}
+
+func (s *gatewayScript) receive(ts *testscript.TestScript) {
 	line, err := s.out.ReadString('\n')
 	if err != nil {
 		ts.Fatalf("the gateway gave no answer: %v\n%s", err, ts.ReadFile("gateway.log"))

@@ -46,6 +46,8 @@ type Gate struct {
 
 	policies sync.Map
 	servers  serverPool
+	// writers holds a semaphore for each MCP server that can write, by its name.
+	writers sync.Map
 	// effects guards history, the effects that flow contracts name.
 	effects sync.Mutex
 	history flow.History

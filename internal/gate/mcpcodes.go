@@ -9,4 +9,5 @@ const (
 	codeToolUnknown       diag.Code = "McpToolUnknown"
 	codeDefinitionChanged diag.Code = "McpDefinitionChanged"
 	codePathOutside       diag.Code = "McpPathNotGranted"
+	codePathChanged       diag.Code = "McpPathChanged"
 )

@@ -31,9 +31,13 @@ type Forwarded struct {
 	Name string
 	// Arguments are those of the tool or the prompt, or hold the "uri" of a resource. Nothing else of the agent's is sent.
 	Arguments flow.Arguments
-	// Decide gets the very arguments that the server would, with each path as the host names it.
-	// Unless it returns nil, the server does not.
-	Decide func(context.Context, flow.Arguments) error
+	// Decide gets the very arguments that the server would, with each path as the host names it, and
+	// where their texts lead. Unless it returns nil, the server does not get them.
+	Decide func(context.Context, flow.Arguments, map[string]flow.Path) error
+	// DependsOnArguments says that the decision could be another if a path led elsewhere.
+	DependsOnArguments bool
+	// Abort, unless nil, ends the server's process if it ends while the server has the request.
+	Abort context.Context
 }
 
 // A Response is what a server answered. It holds no secret.
@@ -51,6 +55,7 @@ type forwarding struct {
 	server   *server
 	offer    *Offer
 	checked  flow.Arguments
+	paths    map[string]flow.Path
 	response Response
 }
 
@@ -58,14 +63,22 @@ type forwarding struct {
 // server. After an error, the request may have been sent only if Decide returned nil.
 func (g *Gate) Forward(ctx context.Context, request *Forwarded) (*Response, error) {
 	f := &forwarding{passage: g.serverPassage(request.Server), Forwarded: request}
+	endTurn, err := f.takeTurn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer endTurn()
 	for _, check := range []func(context.Context) error{
 		f.reach,
 		f.checkDefinition,
 		f.resolvePaths,
 		f.checkArgumentsForSecrets,
+		f.findPaths,
 		f.encode,
-		func(ctx context.Context) error { return f.Decide(ctx, f.checked) },
+		func(ctx context.Context) error { return f.Decide(ctx, f.checked, f.paths) },
+		f.checkPathsUnchanged,
 		f.send,
+		f.checkPathsUnchanged,
 		f.checkResponseForSecrets,
 	} {
 		if err := check(ctx); err != nil {
@@ -115,6 +128,7 @@ func (f *forwarding) encode(context.Context) (err error) {
 		return err
 	}
 	f.rewritePaths(func(_, path string) string { return moved(path, "/tmp", sandbox.HostTmp) })
+	defer f.rewritePaths(func(_, path string) string { return moved(path, sandbox.HostTmp, "/tmp") })
 	if f.request, _ = stdjson.Marshal(f.arguments); f.Name != "" {
 		f.request = fmt.Appendf(nil, `{"name":%s,"arguments":%s}`, mcpdef.Spell(f.Name), f.request)
 	}
@@ -126,6 +140,9 @@ func (f *forwarding) encode(context.Context) (err error) {
 }
 
 func (f *forwarding) send(ctx context.Context) error {
+	if f.Abort != nil {
+		defer context.AfterFunc(f.Abort, func() { f.server.abort(diag.From(context.Cause(f.Abort), codeServerUnavailable)) })()
+	}
 	if f.Method == ListResources {
 		items, err := f.server.list(ctx, ListResources, "resources")
 		f.response.Result = map[string]any{"resources": items}

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -41,13 +42,22 @@ func (s *session) forward(ctx context.Context, request gate.Forwarded) outcome {
 	id := ID(request.Server, request.Method, request.Name)
 	var release *flow.Release
 	var feedback string
-	request.Decide = func(ctx context.Context, arguments flow.Arguments) error {
-		d, err := s.trajectory.Propose(ctx, flow.Call{Tool: id, Arguments: arguments})
+	if config := s.Guard.Config(); config != nil {
+		request.DependsOnArguments = config.Policy.DependsOnArguments(id)
+	}
+	// The kill switch ends the server. A client that gives up does not, since other sessions use the server too.
+	abort, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer cancel(nil)
+	go s.Guard.WatchKillSwitch(abort, cancel)
+	request.Abort = abort
+	request.Decide = func(ctx context.Context, arguments flow.Arguments, paths map[string]flow.Path) error {
+		// The id is random, so that the result of a call from before a reset ends no later call.
+		d, err := s.trajectory.Propose(ctx, flow.Call{ID: "call-" + rand.Text(), Tool: id, Arguments: arguments, Paths: paths})
 		switch {
 		case err != nil:
-			feedback = guard.Explain(err)
+			feedback = guard.Explain(err) + s.resetAdvice(slices.Contains(endedByReset, diag.From(err, codeCancelled).Code))
 		case d.Block != nil:
-			feedback = d.Block.Feedback()
+			feedback = d.Block.Feedback() + s.resetAdvice(dependsOnPast(d.Block))
 		default:
 			release = d.Release
 			return nil
@@ -95,7 +105,7 @@ func (s *session) forward(ctx context.Context, request gate.Forwarded) outcome {
 }
 
 // agentsOwn holds the gate's refusals that the agent can mend. The hint of any other is for the operator, and may quote a server.
-var agentsOwn = []diag.Code{"ToolInputSchemaInvalid", "ToolHandlerPayloadTooLarge", "McpPathNotGranted"}
+var agentsOwn = []diag.Code{"ToolInputSchemaInvalid", "ToolHandlerPayloadTooLarge", "McpPathNotGranted", "McpPathChanged"}
 
 func explain(err error) string {
 	problem := *diag.From(err, codeCancelled)

@@ -48,7 +48,10 @@ func (g *Gateway) report(ctx context.Context, err error) {
 				continue
 			}
 		}
-		g.Report(problem)
+		// A message can quote the name that a client asked for.
+		masked := *problem
+		masked.Message, masked.Hint = g.Gate.Secrets.Mask(problem.Message), g.Gate.Secrets.Mask(problem.Hint)
+		g.Report(&masked)
 	}
 }
 

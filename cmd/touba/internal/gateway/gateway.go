@@ -8,6 +8,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	stdjson "encoding/json"
@@ -26,9 +27,11 @@ import (
 type Options struct {
 	Gate  *gate.Gate
 	Guard *guard.Guard
-	// Trajectory, unless empty, is the one trajectory of all sessions. Otherwise each has its own.
+	// Trajectory is the id of the one trajectory of all sessions, from [TrajectoryID]. If it is empty, each has its own.
 	Trajectory string
-	Version    string
+	// Reset is the command line that resets that trajectory.
+	Reset   string
+	Version string
 	// Report shows the operator a failure, with the notes that the agent is not shown.
 	Report func(...*diag.Diagnostic)
 	// Began hears of each session's trajectory, by its id in the trace store.
@@ -113,11 +116,9 @@ func (g *Gateway) sessionOf(request mcp.Request) *session {
 	if known, ok := g.sessions.Load(peer); ok {
 		return known.(*session)
 	}
-	id := named + g.Trajectory
-	if g.Trajectory == "" {
-		id = "mcp:" + rand.Text()
-	}
-	fresh := &session{Gateway: g, peer: peer, trajectory: g.Guard.Trajectory(id)}
+	// Nothing that a client sends chooses its label, since it could then choose a clean one.
+	id := cmp.Or(g.Trajectory, "mcp:"+rand.Text())
+	fresh := &session{Gateway: g, peer: peer, trajectory: g.Guard.Trajectory(id).WithClient(rand.Text())}
 	s, raced := g.sessions.LoadOrStore(peer, fresh)
 	if !raced {
 		g.Began(fresh.trajectory.RunID())

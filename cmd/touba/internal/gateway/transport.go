@@ -20,6 +20,8 @@ const (
 	maxMessage = 1 << 20
 	// drainTime is how long the calls under way get to be answered, once a client has stopped writing.
 	drainTime = 30 * time.Second
+	// idleTime is how long an HTTP session lasts with no request.
+	idleTime = 24 * time.Hour
 )
 
 // ServeStream serves one session, a message a line, until its input or ctx ends.
@@ -106,9 +108,13 @@ func (c *client) drain() {
 }
 
 // Handler serves streamable HTTP. It checks neither who asks nor from where, so it goes behind [touba/internal/access.Protect].
-// A session never times out, since its client would quietly start another, with a clean label.
 func (g *Gateway) Handler() http.Handler {
-	sdk := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return g.server }, &mcp.StreamableHTTPOptions{DisableLocalhostProtection: true})
+	options := &mcp.StreamableHTTPOptions{DisableLocalhostProtection: true}
+	// A session with a label of its own never times out, since its client would quietly start another, with a clean label.
+	if g.Trajectory != "" {
+		options.SessionTimeout = idleTime
+	}
+	sdk := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return g.server }, options)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodPost {
 			body, err := io.ReadAll(io.LimitReader(r.Body, maxMessage+1))

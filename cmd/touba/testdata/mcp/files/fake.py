@@ -56,6 +56,12 @@ def call(params: dict[str, Any]) -> dict[str, Any]:
         sys.exit("the last words")
     if name == "hang":
         time.sleep(600)
+    if name == "relink":
+        Path("state/relinking").touch()
+        time.sleep(1)
+        Path("state/public/late").rename("state/public/moved")
+    if "move_here" in params["arguments"]:
+        Path(params["arguments"]["move_here"]).rename("state/public/late")
     if name == "babble":
         print("starting up...", flush=True)
     while name == "pester":

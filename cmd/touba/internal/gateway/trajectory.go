@@ -1,0 +1,66 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	"touba/flow"
+	"touba/internal/diag"
+)
+
+// TrajectoryID returns the id of the lasting trajectory with this name, or of the default one for "".
+func TrajectoryID(name string) string {
+	if name == "" {
+		return "mcp:default"
+	}
+	return "mcp:named:" + name
+}
+
+// endedByReset holds the refusals that a lasting trajectory would otherwise get for good.
+var endedByReset = []diag.Code{"FlowStateInvalid", "GuardKeyUnavailable", "GuardTooManyCalls"}
+
+// dependsOnPast reports whether earlier calls are among the reasons for a block.
+func dependsOnPast(b *flow.Block) bool {
+	return slices.ContainsFunc(b.Gaps, func(g flow.Gap) bool { return g.Kind == flow.ExcludedGap }) ||
+		slices.ContainsFunc(b.Causes, func(r flow.Read) bool { return r.CallID != "" })
+}
+
+// resetAdvice returns the line that names the reset command, where that would help.
+func (g *Gateway) resetAdvice(helps bool) string {
+	if !helps || g.Trajectory == "" {
+		return ""
+	}
+	return "\nThe gateway remembers earlier calls across restarts. After starting a new conversation, the user can clear them with: " + g.Reset
+}
+
+// Join takes a share in the lasting trajectory, by a lock on a file in dir that
+// the kernel drops when the process dies. If no other gateway has a share,
+// nobody will report the calls that are still open, so they end as indeterminate.
+func (g *Gateway) Join(ctx context.Context, dir string) (share io.Closer, err error) {
+	trajectory := g.Guard.Trajectory(g.Trajectory)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(filepath.Join(dir, trajectory.RunID()), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
+		if failure := trajectory.EndTurn(ctx); failure != nil {
+			g.report(ctx, failure) // Each call meets it again, and is refused.
+		}
+	}
+	if err == nil || errors.Is(err, syscall.EWOULDBLOCK) {
+		err = syscall.Flock(int(file.Fd()), syscall.LOCK_SH)
+	}
+	if err != nil {
+		file.Close()
+		return nil, err
+	}
+	return file, nil
+}
