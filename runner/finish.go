@@ -16,7 +16,7 @@ func (s *session) finish(execution interp.Execution, err error) *Result {
 	state, site := s.conclude(execution, err)
 	var lost []*Diagnostic
 	if state != trace.Paused && state != trace.Interrupted {
-		lost = reportLost(s.recorder, s.lost)
+		lost = reportLost(s.recorder, s.unknownOutcomes())
 	}
 	s.mask(r)
 

@@ -21,6 +21,13 @@ func (s *session) noteOutward(path string, entry *callEntry, saved bool) {
 	}
 }
 
+// unknownOutcomes returns, by path, the calls of any turn that may have changed the outside and have no outcome on the disk.
+func (s *session) unknownOutcomes() map[string]*callEntry {
+	unknown := maps.Clone(s.lost)
+	maps.Copy(unknown, s.unsaved)
+	return unknown
+}
+
 // notOpened is the result of a turn whose first write failed, so that nothing of it ran.
 func (s *session) notOpened(failure error) *Result {
 	if !s.recorder.Stored() {
@@ -36,8 +43,7 @@ func (s *session) notOpened(failure error) *Result {
 // again and so repeat its effects, which is why the result names them and the way to resume.
 func (s *session) interrupted(failure error) *Result {
 	r, problem := &s.result, *diag.From(failure, codeInternal)
-	unknown := maps.Clone(s.lost)
-	maps.Copy(unknown, s.unsaved)
+	unknown := s.unknownOutcomes()
 	paths := slices.Sorted(maps.Keys(unknown))
 
 	var uncertain, done []string

@@ -134,3 +134,15 @@ func TestAServerRefusesWhatIsEmptiedUnderIt(t *testing.T) {
 		})
 	}
 }
+
+func TestACancelledRunNamesTheCallThatWasCutOff(t *testing.T) {
+	p := newProject(t)
+	p.holdWrites()
+	run := p.begin("run", "--entry", "Write", "--input", "word=hold")
+	p.untilLogged("hold")
+	p.must("cancel", "last")
+	p.says(run.ends(5, "cancelled").printed, "the call to Write", "may have taken effect")
+
+	printed := p.begin("run", "--entry", "Write", "--input", "word=late", "--cancel-before-dispatch").ends(5, "cancelled").printed
+	p.same("a call that never started is named", strings.Contains(printed, "may have taken effect"), false)
+}

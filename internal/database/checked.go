@@ -57,7 +57,7 @@ func (e *LostError) Error() string { return e.Cause }
 func Hint(err error, path, contents string) string {
 	name := filepath.Base(path)
 	lost, isLost := errors.AsType[*LostError](err)
-	aside := fmt.Sprintf("restore a backup, or move it aside together with every %s-* file, which loses %s", name, contents)
+	aside := fmt.Sprintf("restore a backup, or move it aside together with every %s.* file, which loses %s", stem(name), contents)
 	_, newer := errors.AsType[*NewerError](err)
 	switch {
 	case newer:
@@ -65,7 +65,7 @@ func Hint(err error, path, contents string) string {
 	case primaryCode(err) == sqlite3.SQLITE_FULL || errors.Is(err, syscall.ENOSPC):
 		return "make free space on its disk"
 	case isLost && lost.Usable:
-		return fmt.Sprintf("put back its newest files, %[1]s-wal included; or delete %[1]s%s to go on with it as it is, which loses the latest of %s", name, markerSuffix, contents)
+		return fmt.Sprintf("put back its newest files, %s-wal included; or delete %s to go on with it as it is, which loses the latest of %s", name, markerPath(name), contents)
 	case isLost:
 		return "stop what uses it; then " + aside
 	}
@@ -74,8 +74,8 @@ func Hint(err error, path, contents string) string {
 
 // Exists reports whether a database is at path, or has been.
 func Exists(path string) bool {
-	for _, suffix := range []string{"", "-wal", markerSuffix} {
-		if _, err := os.Lstat(path + suffix); !errors.Is(err, fs.ErrNotExist) {
+	for _, file := range []string{path, path + "-wal", markerPath(path)} {
+		if _, err := os.Lstat(file); !errors.Is(err, fs.ErrNotExist) {
 			return true
 		}
 	}
@@ -99,7 +99,7 @@ func OpenChecked(path string, schema Schema) (*Checked, error) {
 		c.DB.Close()
 		return nil, err
 	}
-	if _, err := os.Stat(path + markerSuffix); err != nil && !c.frozen {
+	if _, err := os.Stat(markerPath(path)); err != nil && !c.frozen {
 		_ = c.mark() // A full disk must not keep a store from being read, and the next commit tries again.
 	}
 	return c, nil

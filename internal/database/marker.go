@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/go-json-experiment/json"
@@ -15,7 +16,6 @@ import (
 )
 
 const (
-	markerSuffix  = "-marker"
 	markerVersion = 1
 	// markerSize is fixed, so that an update is one write in place and needs no free space.
 	markerSize = 512
@@ -39,6 +39,11 @@ type Position struct {
 	Progress int64 `json:"progress"`
 }
 
+// markerPath does not begin with the database's name, so that `rm traces.sqlite*` leaves the marker.
+func markerPath(database string) string { return stem(database) + ".marker" }
+
+func stem(path string) string { return strings.TrimSuffix(path, filepath.Ext(path)) }
+
 func (m *marker) encode() []byte {
 	data, _ := json.Marshal(m) // It holds numbers, and a text that touba made.
 	return fmt.Appendf(nil, "%-*s\n", markerSize-1, data)
@@ -47,12 +52,12 @@ func (m *marker) encode() []byte {
 // createMarker is durable and atomic, so that a crash leaves a whole marker or none.
 func createMarker(database, identity string) error {
 	m := marker{Version: markerVersion, Identity: identity}
-	return renameio.WriteFile(database+markerSuffix, m.encode(), 0o600, renameio.WithTempDir(filepath.Dir(database)))
+	return renameio.WriteFile(markerPath(database), m.encode(), 0o600, renameio.WithTempDir(filepath.Dir(database)))
 }
 
 // readMarker returns nil if the database has no marker.
 func readMarker(database string) (*marker, error) {
-	f, err := os.Open(database + markerSuffix)
+	f, err := os.Open(markerPath(database))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
@@ -65,7 +70,7 @@ func readMarker(database string) (*marker, error) {
 
 // updateMarker does not wait for the disk. An update that a power cut loses only makes the marker demand less.
 func updateMarker(database string, change func(*marker)) error {
-	f, err := os.OpenFile(database+markerSuffix, os.O_RDWR, 0)
+	f, err := os.OpenFile(markerPath(database), os.O_RDWR, 0)
 	if err != nil {
 		return err
 	}
