@@ -52,7 +52,7 @@ func (t *Trajectory) judge(q *inquiry, v *verdict) (err error) {
 		return err
 	}
 	if v.tool.Annotator != nil {
-		if err := call.checkLinks("the annotator"); err != nil {
+		if err := call.checkDirect("the annotator"); err != nil {
 			return err
 		}
 		v.contract, m.Annotation, err = q.annotate(v.tool, call, m.Annotation)
@@ -83,8 +83,9 @@ func (t *Trajectory) judge(q *inquiry, v *verdict) (err error) {
 		rest.Contains = Readers{}
 		v.gaps = append(q.check(&rest, v.after, history), q.check(&sent, policy.sanitizer(m.Sanitized).Transition.Apply(v.after), nil)...)
 	}
-	if len(v.gaps) > 0 && slices.ContainsFunc(policy.Authorities, func(a *Authority) bool { return a.Serves(v.tool, v.gaps[0]) }) && !v.tool.isBlocked() {
-		if err := call.checkLinks("an authority"); err != nil {
+	// A plan needs an authority for every gap, so the first gap shows whether one could be asked.
+	if len(v.gaps) > 0 && !v.tool.isBlocked() && slices.ContainsFunc(policy.Authorities, func(a *Authority) bool { return a.Serves(v.tool, v.gaps[0]) }) {
+		if err := call.checkDirect("an authority"); err != nil {
 			return err
 		}
 	}

@@ -74,6 +74,8 @@ type memo struct {
 	Sanitized string `json:"sanitized,omitempty"`
 	Granted   *Plan  `json:"granted,omitzero"`
 	Spawn     *spawn `json:"spawn,omitzero"`
+	// OfClient says that the call has a [Call.Client].
+	OfClient bool `json:"of_client,omitzero"`
 }
 
 // NewFamily starts a root trajectory. The ids of offers come from the seed, so
@@ -158,6 +160,7 @@ func (t *trajectoryState) remember(call Call, m memo) {
 	}
 	switch {
 	case m.Annotation != nil || m.Denied != nil || m.Sanitized != "" || m.Granted != nil:
+		m.OfClient = call.Client != ""
 		put(&t.Memos, call.Digest(), new(m))
 	case len(t.Memos) > 0:
 		delete(t.Memos, call.Digest())

@@ -12,8 +12,9 @@ type Path struct {
 	Certain bool
 	// Unknown says that the text could lead anywhere.
 	Unknown bool
-	// Linked says that it leads through a symbolic link. Argument is then the top-level argument that holds it.
-	Linked   bool
+	// Indirect says that the text does not show its target, because of a symbolic link, a ".." or an escape.
+	Indirect bool
+	// Argument is the top-level argument that holds the text.
 	Argument string
 }
 
@@ -25,12 +26,12 @@ type Target struct {
 	Absolute []string
 }
 
-// checkLinks refuses to show an annotator or an authority a path that leads through
-// a link. They see only the text, and would judge another file than the tool opens.
-func (c *Call) checkLinks(judge string) error {
+// checkDirect refuses to show an annotator or an authority an indirect
+// path. They see only the text, and would judge another file than the tool opens.
+func (c *Call) checkDirect(judge string) error {
 	for _, text := range sortedKeys(c.Paths) {
-		if path := c.Paths[text]; path.Linked {
-			return diag.Errorf(codeAmbiguous, "the argument %q holds a path that leads through a symbolic link, which %s cannot see", path.Argument, judge).
+		if path := c.Paths[text]; path.Indirect {
+			return diag.Errorf(codeAmbiguous, "the argument %q holds a path that leads through a symbolic link, a `..` or an escape, which %s cannot follow", path.Argument, judge).
 				Hintf("name the file by its real path")
 		}
 	}

@@ -2,6 +2,7 @@ package flow
 
 import (
 	"errors"
+	"maps"
 	"slices"
 
 	"touba/internal/diag"
@@ -89,8 +90,10 @@ func (t *Trajectory) settle(r *Release, outcome Outcome) {
 }
 
 // EndTurn closes the calls that are still running as indeterminate, and
-// withdraws the single spawns that started no child.
+// withdraws the single spawns that started no child. It also forgets what was
+// settled for single clients, since a trajectory that clients share ends its turn only when all are gone.
 func (t *Trajectory) EndTurn() {
+	maps.DeleteFunc(t.state.Memos, func(_ string, m *memo) bool { return m.OfClient })
 	for _, r := range t.Running() {
 		t.settle(r, Indeterminate)
 	}

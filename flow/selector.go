@@ -13,6 +13,8 @@ type Selector struct{ tests []argumentTest }
 type argumentTest struct {
 	argument     string
 	alternatives []pattern
+	// trimmed is the same test without the blanks around its patterns, and nil if there are none.
+	trimmed *argumentTest
 }
 
 // A pattern is the literal pieces between its stars.
@@ -35,9 +37,24 @@ func ParseSelector(text string) (Selector, error) {
 		if test.alternatives, text, more, err = parsePatterns(rest); err != nil {
 			return Selector{}, err
 		}
+		test.trimmed = test.withoutBlanks()
 		s.tests = append(s.tests, test)
 	}
 	return s, nil
+}
+
+func (t argumentTest) withoutBlanks() *argumentTest {
+	trimmed := &argumentTest{argument: t.argument}
+	for _, p := range t.alternatives {
+		p = slices.Clone(p)
+		p[0] = strings.TrimLeft(p[0], " \t")
+		p[len(p)-1] = strings.TrimRight(p[len(p)-1], " \t")
+		trimmed.alternatives = append(trimmed.alternatives, p)
+	}
+	if slices.EqualFunc(trimmed.alternatives, t.alternatives, slices.Equal) {
+		return nil
+	}
+	return trimmed
 }
 
 // parsePatterns reads up to the first bare comma, and says whether there was one.
@@ -146,6 +163,10 @@ func (t argumentTest) fit(call *Call, cleaned bool) fit {
 		}
 		for _, target := range path.Targets {
 			note(t.acceptsTarget(target))
+		}
+		// A blank at the edge of a pattern may be a slip, which must not disable a strict contract.
+		if loose := t.trimmed; loose != nil && (loose.accepts(text, cleaned) || slices.ContainsFunc(path.Targets, loose.acceptsTarget)) {
+			matched = true
 		}
 	}
 	switch {

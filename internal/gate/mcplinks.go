@@ -54,7 +54,7 @@ func (f *forwarding) checkPathsUnchanged(context.Context) error {
 	}
 	now, err := f.followTexts()
 	for text, path := range now {
-		if path.Linked && slices.ContainsFunc(path.Targets, func(t flow.Target) bool {
+		if path.Indirect && slices.ContainsFunc(path.Targets, func(t flow.Target) bool {
 			return !slices.ContainsFunc(f.paths[text].Targets, func(judged flow.Target) bool { return judged.Spellings[0] == t.Spellings[0] })
 		}) {
 			return diag.Errorf(codePathChanged, "a symbolic link on the path in the argument %q changed after the call was decided, so no answer is shown", path.Argument).
@@ -135,18 +135,26 @@ func (p *pathFinder) describe(text string) (path flow.Path) {
 	scheme := uriScheme.FindString(text)
 	// A server's home folder is not the gateway's, and it may hold links of the server's own.
 	path.Unknown = text == "~" || strings.HasPrefix(text, "~") && strings.Contains(text, "/") && !strings.ContainsAny(text[:strings.Index(text, "/")], " \n")
+	climbs := strings.Contains("/"+text+"/", "/../")
+	path.Indirect = path.Unknown && climbs
 	p.visitTargets(text, func(target, start string, linked bool) {
 		if target == "" {
-			path.Unknown = true
+			path.Unknown, path.Indirect = true, true
 			return
 		}
-		path.Linked = path.Linked || linked
+		path.Indirect = path.Indirect || linked || climbs || scheme != "" && hidesCharacters(text)
 		names := p.spell(target, start, scheme)
 		path.Targets = append(path.Targets, names)
 		// A plain path from the working folder into a grant is no accident, so it is not judged as a mere word too.
 		path.Certain = path.Certain || start == p.workDir && !p.isGranted(start) && slices.Contains(names.Spellings, text)
 	})
 	return path
+}
+
+// hidesCharacters reports whether a URI escapes a character that needs no escape, such as a letter or a dot.
+func hidesCharacters(uri string) bool {
+	parsed, err := url.Parse(uri)
+	return err == nil && (parsed.RawPath != "" && strings.Contains(parsed.RawPath, "%") || strings.Contains(parsed.Opaque, "%"))
 }
 
 // spell names a target that was reached from start, which is empty for an absolute path.
