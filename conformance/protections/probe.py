@@ -1,15 +1,16 @@
-"""A handler, a provider, an MCP server or a policy's command, as its argument says. It first runs the row's code, if that is for it."""
+"""A handler, a provider, an MCP server or a policy's command, as its argument says."""
 
 import json
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 ROLE = sys.argv[1]
 
 
-def attempt(request=None):
-    """Runs the row's code, and returns whether the system allowed all of it."""
+def attempt(request: Any = None) -> bool:
+    """Runs the row's code for this role, and returns whether the system allowed all of it."""
     code = Path(__file__).with_name(ROLE + ".txt")
     try:
         exec(code.read_text() if code.exists() else "", {"os": os, "request": request})
@@ -18,13 +19,13 @@ def attempt(request=None):
     return True
 
 
-def handle(request):
+def handle(request: Any) -> Any:
     if not attempt():
         return {"ok": False, "error": {"code": "Denied", "message": "denied"}}
     return {"ok": True, "value": next(iter(request["arguments"].values()), "done")}
 
 
-def decide(request):
+def decide(request: Any) -> Any:
     seen = request["observations"]
     if not attempt(request) or any("refusal" in step for step in seen):
         return {"action": "cannot_complete", "reason": "denied"}
@@ -33,17 +34,19 @@ def decide(request):
     return {"action": "answer_directly", "result": "done"}
 
 
-def annotate(_request):
+def annotate(_request: Any) -> Any:
     if not attempt():
         sys.exit(1)
     return {"version": 1, "answer": {"delta": {}, "requires": {"history": [], "attention": []}, "emits": []}}
 
 
-def serve(method):
+def serve(method: str) -> Any:
     if method == "initialize":
-        return {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "probe", "version": "1"}}
+        server = {"name": "probe", "version": "1"}
+        return {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": server}
     if method == "tools/list":
-        return {"tools": [{"name": "act", "inputSchema": {"type": "object", "properties": {"word": {"type": "string"}}}}]}
+        schema = {"type": "object", "properties": {"word": {"type": "string"}}}
+        return {"tools": [{"name": "act", "inputSchema": schema}]}
     return {"content": [{"type": "text", "text": "done"}], "isError": not attempt()}
 
 
@@ -52,4 +55,5 @@ if ROLE == "server":
         if "id" in message:
             print(json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": serve(message["method"])}), flush=True)
 else:
-    print(json.dumps({"handler": handle, "provider": decide, "annotator": annotate}[ROLE](json.load(sys.stdin))))
+    answer: Any = {"handler": handle, "provider": decide, "annotator": annotate}[ROLE]
+    print(json.dumps(answer(json.load(sys.stdin))))
