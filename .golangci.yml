@@ -83,7 +83,7 @@ linters:
         supplychain:
           list-mode: lax
           files: ["${config-path}/supplychain/**"]
-          allow: [touba/internal/, touba/supplychain, touba/air, touba/flow, touba/manifest]
+          allow: [touba/internal/, touba/supplychain, touba/air, touba/flow, touba/secrets, touba/manifest]
           deny:
             - {pkg: touba/, desc: "see the table in docs/architecture.md"}
             - {pkg: os/exec, desc: "supplychain hashes, and never runs"}
@@ -110,7 +110,7 @@ linters:
         runner:
           list-mode: lax
           files: ["${config-path}/runner/**"]
-          allow: [touba/internal/, touba/flow, touba/air, touba/secrets, touba/sandbox$, touba/manifest, touba/supplychain, touba/trace, touba/runner]
+          allow: [touba/internal/, touba/flow, touba/air, touba/secrets, touba/sandbox$, touba/manifest, touba/supplychain, touba/trace, touba/compiler, touba/runner]
           deny: *ours
         guard:
           list-mode: lax

@@ -45,6 +45,7 @@ jobs:
           name: touba
           path: ${{ runner.temp }}
       - run: sudo install "$RUNNER_TEMP/touba" /usr/local/bin/touba
+      # If handlers have dependencies, install them here as you do to deploy: --strict fails on any that it cannot check.
       - name: The lock is true, and is approved
         run: touba lock verify --strict --require-review
       - name: Authority widens only with the label widens-authority
@@ -74,16 +75,17 @@ jobs:
           name: touba
           path: ${{ runner.temp }}
       - run: sudo install "$RUNNER_TEMP/touba" /usr/local/bin/touba
+      # This job can sign, so it installs no dependencies, and verifies without --strict.
       - name: Sign the reviewed lock as this job
         run: |
-          touba lock verify --strict --require-review
+          touba lock verify --require-review
           touba lock sign --keyless
       - name: Pack the release, and verify what was packed
         run: |
           git archive --add-file touba.lock.sigstore.json -o "$RUNNER_TEMP/release.tar.gz" HEAD
           mkdir "$RUNNER_TEMP/unpacked"
           tar -xzf "$RUNNER_TEMP/release.tar.gz" -C "$RUNNER_TEMP/unpacked"
-          touba -C "$RUNNER_TEMP/unpacked" lock verify --strict --require-review \
+          touba -C "$RUNNER_TEMP/unpacked" lock verify --require-review \
             --identity "$GITHUB_SERVER_URL/$GITHUB_WORKFLOW_REF" --issuer https://token.actions.githubusercontent.com
       - name: Publish
         env:

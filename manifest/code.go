@@ -27,6 +27,8 @@ type Code struct {
 	// Installed holds what a package manager puts on each machine: a venv's
 	// site-packages, and the node_modules that Node would search.
 	Installed []string
+	// Venv is the virtual environment that the binding names, whether or not it exists.
+	Venv string
 	// NotInstalled says why Installed is incomplete, or is nil. A machine that runs nothing needs no venv.
 	NotInstalled error
 }
@@ -37,6 +39,9 @@ func (m *Manifest) Code(tool air.Ref) (Code, error) {
 	code := Code{Native: c.command != "" && c.script == "", Roots: m.names(c.own), Installed: m.names(c.installed)}
 	if entry := cmp.Or(c.script, c.command); entry != "" {
 		code.Entrypoint = m.layout.Name(entry)
+	}
+	if b := m.Processes[tool]; b.Handler.Venv != "" {
+		code.Venv = m.layout.Name(join(m.workDir(b), b.Handler.Venv))
 	}
 	if problems := c.problems[c.ownProblems:]; len(problems) > 0 {
 		code.NotInstalled = problems

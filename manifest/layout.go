@@ -67,13 +67,6 @@ func (l *Layout) Sources() string { return l.path("src") }
 // State returns the folder that holds the store and all else that is private to the account.
 func (l *Layout) State() string { return l.path(stateName) }
 
-// Locked reports whether the project has a lock. One that was named, or that
-// cannot be examined, counts: it then fails to load, and nothing runs unchecked.
-func (l *Layout) Locked() bool {
-	_, err := os.Lstat(l.Lock)
-	return !errors.Is(err, fs.ErrNotExist) || l.Lock != l.path(lockName)
-}
-
 // Name spells a path for a message or a lock: relative to the project if it lies there.
 func (l *Layout) Name(path string) string {
 	if files.Within(path, l.Dir) {

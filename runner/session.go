@@ -185,7 +185,7 @@ func (s *session) recordOpening(kind string, site trace.Site, budgets air.Limits
 			s.record(trace.Event{Kind: kind, Payload: trace.Payload{"trigger_ref": event.Trigger, "event_id": event.ID}})
 		}
 	}
-	for _, w := range s.manifest.Warnings(s.program) {
+	for _, w := range s.admission.warnings() {
 		s.record(trace.Event{Kind: "warning", Site: trace.Site{Source: w.Place.String()}, Message: w.Message, Payload: trace.Payload{"code": w.Code}})
 		if s.options.Observer.Warning != nil {
 			s.options.Observer.Warning(w)

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"touba/air"
+	"touba/compiler"
 	"touba/internal/diag"
 	"touba/internal/gate"
 	"touba/manifest"
@@ -40,6 +41,11 @@ func (a *admission) checkLock(o *Options) (err error) {
 	if a.lock, err = supplychain.Load(a.layout); err != nil {
 		return a.lockRefusal(o.Trust.Demands, diag.All(err, codeLockRefused))
 	}
+	// This comes before the check, so that deleting the lock is no way round a refusal.
+	if err := supplychain.MarkLocked(a.layout); err != nil {
+		return stateUnavailable(err)
+	}
+	a.lock.GuardSecrets(a.layout, a.secrets, a.policies)
 	return a.checkDemands(o.Trust.Demands)
 }
 
@@ -47,9 +53,14 @@ func (a *admission) checkLock(o *Options) (err error) {
 func (a *admission) checkDemands(demands supplychain.Demands) error {
 	project := supplychain.Project{Layout: a.layout, AIRData: a.airData, ManifestData: a.manifestData, Program: a.program, Manifest: a.manifest}
 	// The policies remember each interpreter, so the one that is checked is the one that is launched.
-	report := a.lock.Check(project, demands, supplychain.Host{Interpreter: func(_ *manifest.Manifest, tool air.Ref) ([]string, error) {
+	host := supplychain.Host{Interpreter: func(_ *manifest.Manifest, tool air.Ref) ([]string, error) {
 		return a.policies.Interpreter(context.Background(), tool)
-	}})
+	}}
+	// The touba that made locks of version 1 left an approval with no arguments out of the AIR, and only the sources show that.
+	if a.lock.IsVersion1() {
+		host.Compile = func(dir string) (*air.Program, []*diag.Diagnostic) { return compiler.CompileProject(dir) }
+	}
+	report := a.lock.Check(project, demands, host)
 	causes := slices.DeleteFunc(diag.List(slices.Clone(report.Diagnostics)), func(d *diag.Diagnostic) bool { return d.Severity != diag.Error })
 	switch {
 	case len(causes) == 0:
@@ -78,6 +89,15 @@ func (a *admission) takeSnapshots(o *Options) (err error) {
 		return a.lockRefusal(o.Trust.Demands, diag.List{problem})
 	}
 	return err
+}
+
+// warnings returns what the manifest grants beyond need, and what the lock does not pin.
+func (a *admission) warnings() []*diag.Diagnostic {
+	warnings := a.manifest.Warnings(a.program)
+	if a.lock != nil {
+		warnings = append(warnings, a.lock.Checked().Gaps()...)
+	}
+	return warnings
 }
 
 // describeLock adds to the first event of a run what vouches for its code.

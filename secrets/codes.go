@@ -7,6 +7,7 @@ const (
 	codeNotResolved diag.Code = "SecretNotResolved"
 	codeRevoked     diag.Code = "SecretHandleRevoked"
 	codeExpired     diag.Code = "SecretHandleExpired"
+	codeUnpinned    diag.Code = "SecretOriginUnpinned"
 	codeUnknown     diag.Code = "SecretHandleUnknown"
 	codeUnwritable  diag.Code = "SecretStoreUnwritable"
 )

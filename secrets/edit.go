@@ -40,6 +40,9 @@ func Set(p Paths, handle string, value Value, expiry time.Time) error {
 		fresh := e == nil || e.Source != sourceStore
 		if fresh {
 			e = &entry{Source: sourceStore, Name: handle}
+			if pinned := p.Pinned[handle]; pinned.Source == sourceStore && pinned.Path == "" && plainName.MatchString(pinned.Name) {
+				e.Name = pinned.Name
+			}
 		}
 		f.Secrets[handle], e.Status, e.ExpiresAt = e, "", ""
 		if !expiry.IsZero() {

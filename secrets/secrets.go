@@ -21,6 +21,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"touba/internal/diag"
@@ -56,11 +57,15 @@ type Paths struct {
 	Required   bool
 	// Store is the encrypted store of the entries that name no other, and Key the age identity that opens every store.
 	Store, Key string
+	// Pinned holds the origins that a lock pins. [Set] keeps to one in a store if it can.
+	Pinned map[string]Origin
 }
 
 // A Vault serves one project's secrets. It is safe for concurrent use.
 type Vault struct {
 	paths Paths
+	// pinned is nil until [Vault.Restrict] is called.
+	pinned atomic.Pointer[map[string]Origin]
 
 	mu sync.RWMutex
 	// known holds every value seen so far, those that were replaced or revoked included.
@@ -93,7 +98,8 @@ type Secret struct {
 	Value Value `json:"-"`
 
 	// lack says why there is no value.
-	lack error
+	lack   error
+	origin Origin
 }
 
 // shortValue is the length below which a value is likely to occur by chance.
@@ -143,13 +149,13 @@ func (v *Vault) List() ([]Secret, error) {
 	for _, handle := range slices.Sorted(maps.Keys(file.Secrets)) {
 		e := file.Secrets[handle]
 		text, lack := sources.read(e)
-		s := Secret{Handle: handle, Source: e.Source, Status: Active, ExpiresAt: e.expiry, Value: NewValue(text), lack: lack}
+		s := Secret{Handle: handle, Source: e.Source, Status: Active, ExpiresAt: e.expiry, Value: NewValue(text), lack: lack, origin: e.origin()}
 		switch {
 		case e.Status == Revoked:
 			s.Status = Revoked
 		case !e.expiry.IsZero() && !time.Now().Before(e.expiry):
 			s.Status = Expired
-		case lack != nil:
+		case lack != nil || !v.isPinned(s):
 			s.Status = Unresolved
 		}
 		if lack == nil {
@@ -171,6 +177,10 @@ func (v *Vault) Resolve(handle string) (Value, error) {
 	if i < 0 {
 		return Value{}, diag.Errorf(codeNotResolved, "the secret %s has no entry in %s", handle, v.paths.Name).
 			Hintf("give it a value with `touba secret set %s`", handle)
+	}
+	if !v.isPinned(list[i]) {
+		return Value{}, diag.Errorf(codeUnpinned, "the secret %s does not come from where the lock says", handle).In(v.paths.Name).
+			Hintf("restore its entry; or, if the change is meant, review it and run `touba lock create`")
 	}
 	switch s := list[i]; s.Status {
 	case Revoked:

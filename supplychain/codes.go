@@ -7,6 +7,7 @@ const (
 	codeLockMissing         diag.Code = "SupplyChainLockMissing"
 	codeLockInvalid         diag.Code = "SupplyChainLockInvalid"
 	codeSchemaMismatch      diag.Code = "SupplyChainLockSchemaMismatch"
+	codeLockOutdated        diag.Code = "SupplyChainLockOutdated"
 	codeLockUnwritable      diag.Code = "SupplyChainLockUnwritable"
 	codeDigestMissing       diag.Code = "SupplyChainDigestMissing"
 	codeDigestUnsupported   diag.Code = "SupplyChainDigestUnsupported"
@@ -30,6 +31,7 @@ const (
 	codeSourceChanged       diag.Code = "SourceChanged"
 	codeSourceMissing       diag.Code = "SourceMissing"
 	codeSourceAdded         diag.Code = "SourceAdded"
+	codeSourceAirMismatch   diag.Code = "SourceAirMismatch"
 	codePolicyChanged       diag.Code = "PolicyChanged"
 	codePolicyMissing       diag.Code = "PolicyMissing"
 	codePolicyAdded         diag.Code = "PolicyAdded"
@@ -60,7 +62,17 @@ const (
 	codeInstalledChanged   diag.Code = "HandlerInstalledFileChanged"
 	codeInstalledMissing   diag.Code = "HandlerInstalledFileMissing"
 	codeInstalledAdded     diag.Code = "HandlerInstalledFileAdded"
+	codeNotInstalled       diag.Code = "HandlerDependenciesNotInstalled"
+	codeCodeUnpinned       diag.Code = "HandlerCodeUnpinned"
 	codeSnapshotFailed     diag.Code = "HandlerSnapshotFailed"
+)
+
+// Drift of where the secrets come from.
+const (
+	codeSecretChanged   diag.Code = "SecretOriginChanged"
+	codeSecretAdded     diag.Code = "SecretOriginAdded"
+	codeSecretsUnpinned diag.Code = "SecretsFileUnpinned"
+	codeSecretsAbsent   diag.Code = "SecretsFileAbsent"
 )
 
 // Warnings and notes.
@@ -68,7 +80,6 @@ const (
 	codeSDKUnknown      diag.Code = "HandlerSdkUnknown"
 	codeSDKUnsupported  diag.Code = "HandlerSdkUnsupported"
 	codePackageUnknown  diag.Code = "HandlerPackageUnknown"
-	codeCodeUnpinned    diag.Code = "HandlerCodeUnpinned"
 	codeNotReproducible diag.Code = "HandlerBuildNotReproducible"
 )
 

@@ -37,7 +37,7 @@ type Source struct {
 	Dirty *bool `json:"dirty,omitzero"`
 }
 
-// Pinning says what [Create] does about this platform's interpreters and installed dependencies.
+// Pinning says what [Create] does about this platform's interpreters. Installed dependencies are always pinned.
 type Pinning int
 
 // Keeping is the default, so that a lock made on one machine does not lose, or replace, the pins of another.
@@ -51,6 +51,8 @@ const (
 // CreateOptions adjusts [Create].
 type CreateOptions struct {
 	Runtime Pinning
+	// MoreSecrets names secrets files to pin beside the layout's, and ForgetSecrets those to pin no longer.
+	MoreSecrets, ForgetSecrets []string
 	// Provenance, unless nil, is recorded if the lock changes.
 	Provenance *Provenance
 	Host       Host
@@ -78,7 +80,7 @@ func Create(l *manifest.Layout, o CreateOptions) (*Summary, error) {
 	}
 	s := newSurvey(l, p.Manifest, o.Host.Progress)
 	file := &lockFile{Version: lockVersion, Review: &review{Status: pending}, Provenance: o.Provenance}
-	// A server's definitions come from all that is installed for it, so they are pinned together.
+	// A server's definitions depend on its interpreter too, so they are pinned together.
 	if o.Runtime == KeepRuntime && len(p.Manifest.Servers) > 0 {
 		o.Runtime = PinRuntime
 	}
@@ -93,34 +95,53 @@ func Create(l *manifest.Layout, o CreateOptions) (*Summary, error) {
 		return nil, err
 	}
 
+	installed, problems := s.pinInstalled(nil)
+	if len(problems) > 0 {
+		return nil, problems
+	}
+
 	name := l.Name(l.Lock)
 	warnings := slices.Concat(p.Manifest.Gaps(p.program()), p.Manifest.Warnings(p.program()),
 		slices.DeleteFunc(s.remarks(file.Content.Handlers, name), func(d *diag.Diagnostic) bool { return d.Severity == note }))
 	old, lost, err := replaceable(l)
+	if err == nil {
+		err = file.Content.pinSecrets(p, &old.doc.Content, o)
+	}
 	if err != nil {
 		return nil, err
 	}
-	warnings = append(warnings, lost...)
-	if o.Runtime == KeepRuntime {
-		here.Runtime = old.runtime()
-	}
-	if exposed := s.exposureWarnings(s.exposures(file.Content.Handlers, here.Runtime)); len(exposed) > 0 {
-		// They say all that this one of the manifest's does.
-		warnings = append(slices.DeleteFunc(warnings, func(d *diag.Diagnostic) bool { return d.Code == "HandlerCodeBesideData" }), exposed...)
-	}
 	covered, _ := old.doc.covered()
-	file.keepPlatforms(old.doc.Platforms, here)
-	summary := &Summary{Handlers: len(file.Content.Handlers), Files: file.count(), Warnings: warnings}
+	kept := &Lock{doc: lockFile{Platforms: old.currentPlatforms()}}
+	warnings = slices.Concat(warnings, lost, s.keepMissingVenvs(installed, kept.installed()))
+	if !maps.Equal(installed, kept.doc.installedElsewhere()) {
+		here.Installed = installed
+	}
+	if o.Runtime == KeepRuntime {
+		here.Runtime = kept.runtime()
+	}
+	// The lock is written all the same: without one, the project would run with nothing pinned.
+	for _, e := range s.exposures(file.Content.Handlers, installed) {
+		warning := s.explain(e)
+		warning.Severity = diag.Warning
+		warning.Message += ", so every locked run is refused"
+		// It says all that this one of the manifest's does.
+		warnings = append(slices.DeleteFunc(warnings, func(d *diag.Diagnostic) bool { return d.Code == "HandlerCodeBesideData" }), warning)
+	}
+	file.keepPlatforms(kept.doc.Platforms, here)
+	summary := &Summary{Handlers: len(file.Content.Handlers), Files: file.count(installed), Warnings: warnings}
 
 	if now, err := file.covered(); err == nil && now == covered && old.reviewStands(l) {
-		return summary, nil
+		return summary, MarkLocked(l)
 	}
 	if r := old.doc.Review; r != nil && r.Status != pending {
 		summary.Warnings = append(summary.Warnings, diag.Warningf(codeReviewNotApproved, "the review that %s the old lock is void", r.Status).
 			In(name).Hintf("see what changed with `touba lock diff`, then run `touba lock review`"))
 	}
 	summary.Changed, summary.Warnings = true, append(summary.Warnings, voidSignature(l)...)
-	return summary, file.write(l)
+	if err := file.write(l); err != nil {
+		return summary, err
+	}
+	return summary, MarkLocked(l)
 }
 
 // replaceable returns the lock that a new one replaces, which is empty if there is none or it is damaged.
@@ -137,7 +158,7 @@ func replaceable(l *manifest.Layout) (old *Lock, warnings diag.List, err error) 
 	case files.Foreign(l.Lock, ".lock.json", `"lock_version"`):
 		return nil, nil, diag.Errorf(codeLockUnwritable, "it exists and is no lock, so it is not overwritten").In(problem.File).Hintf("remove it, or give --lock a file of its own")
 	}
-	return new(Lock), diag.List{diag.Warningf(problem.Code, "the old lock does not load (%s), so its review and its runtime pins are not kept", problem.Message).
+	return new(Lock), diag.List{diag.Warningf(problem.Code, "the old lock does not load (%s), so its review, its runtime pins and its other secrets files are not kept", problem.Message).
 		In(problem.File).Hintf("if it had any, restore it from version control and run this again")}, nil
 }
 
@@ -151,7 +172,7 @@ func (c *content) pin(p Project, s *survey) (here platformPins, err error) {
 		}
 	}
 	c.Compiler = compiler{"touba", p.program().Version}
-	c.Authority = p.authority()
+	c.Authority = p.authority(lockVersion)
 	if p.AIRData != nil {
 		c.AIR = &artifact{l.Name(l.AIR), Digest(p.AIRData)}
 	}
@@ -205,7 +226,7 @@ func (f *lockFile) keepPlatforms(old map[string]platformPins, here platformPins)
 		})
 		if p.Runtime != nil {
 			maps.DeleteFunc(p.Runtime.Interpreters, func(tool air.Ref, _ pins) bool { return f.Content.handler(tool) == nil })
-		} else if len(p.Executables) == 0 {
+		} else if len(p.Executables) == 0 && p.Installed == nil {
 			delete(f.Platforms, name)
 		}
 	}
@@ -219,10 +240,8 @@ func (c *content) handler(tool air.Ref) *handler {
 }
 
 // count returns the number of files that the lock pins for this platform.
-func (f *lockFile) count() int {
-	all, here := f.Content.all(), f.Platforms[platform]
-	if here.Runtime != nil {
-		maps.Copy(all, here.Runtime.Installed)
-	}
-	return len(all) + len(here.Executables)
+func (f *lockFile) count(installed pins) int {
+	all := f.Content.all()
+	maps.Copy(all, installed)
+	return len(all) + len(f.Platforms[platform].Executables)
 }

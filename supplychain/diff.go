@@ -47,6 +47,19 @@ func Diff(before, after *Lock) []Change {
 	say := func(direction Direction, subject, format string, args ...any) {
 		changes = append(changes, Change{direction, subject, "", fmt.Sprintf(format, args...)})
 	}
+	switch wasOld, isOld := was.Version == 1, now.Version == 1; {
+	case wasOld && !isOld:
+		// The old lock let a secret come from anywhere, so the origins are news to read and no widening.
+		say(Narrows, after.name, "Installed dependencies and the origins of secrets are now pinned")
+		for _, change := range diffSecrets(nil, now.Content.Secrets) {
+			change.Direction = Narrows
+			changes = append(changes, change)
+		}
+	case isOld && !wasOld && before != nil:
+		say(Widens, after.name, "The lock goes back to version 1, which pins neither installed dependencies nor the origins of secrets")
+	default:
+		changes = append(changes, diffSecrets(was.Content.Secrets, now.Content.Secrets)...)
+	}
 	compareFiles := func(was, now pins, where string) {
 		for _, path := range sortedKeys(was, now) {
 			switch {
@@ -71,15 +84,17 @@ func Diff(before, after *Lock) []Change {
 		}
 	}
 	compareFiles(was.Content.all(), now.Content.all(), "")
-	for _, name := range sortedKeys(was.Platforms, now.Platforms) {
-		a, b := was.Platforms[name], now.Platforms[name]
+	oldPlatforms, newPlatforms := cmp.Or(before, new(Lock)).currentPlatforms(), cmp.Or(after, new(Lock)).currentPlatforms()
+	for _, name := range sortedKeys(oldPlatforms, newPlatforms) {
+		a, b := oldPlatforms[name], newPlatforms[name]
 		compareFiles(a.Executables, b.Executables, " on "+name)
+		compareFiles(a.Installed, b.Installed, " on "+name)
 		switch {
 		case a.Runtime == nil && b.Runtime == nil:
 		case a.Runtime == nil:
 			say(Narrows, name, "The runtime on %s is now pinned", name)
 		case b.Runtime == nil:
-			say(Widens, name, "Any interpreter and any installed dependencies may now run on %s", name)
+			say(Widens, name, "Any interpreter may now run on %s", name)
 		default:
 			for _, tool := range sortedKeys(b.Runtime.Interpreters) {
 				if old := a.Runtime.Interpreters[tool]; old != nil && !maps.Equal(old, b.Runtime.Interpreters[tool]) {

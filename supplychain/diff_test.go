@@ -50,7 +50,7 @@ func TestDiffOfWideningEdits(t *testing.T) {
 		{grants, host, `"*.example.com:443"`, "SendMail may now reach *.example.com:443", narrows},
 		{grants, host, `"mail.example.com:443"`, "SendMail may now reach mail.example.com:443", widens},
 		{grants, host, `"a.mail.example.com:25"`, "SendMail may now reach a.mail.example.com:25", widens},
-		{grants, `"hosts": [` + host + `], "private_ranges": ["10.1.0.0/16"], `, "", "SendMail may now reach any address", narrows},
+		{grants, `"hosts": [` + host + `], "private_ranges": ["10.1.0.0/16"], `, "", "SendMail may now reach any public address on port 443", widens},
 		{grants, `"hosts"`, `"forwards": {"5432": "db.example.com:5432"}, "hosts"`, "SendMail may now reach db.example.com:5432 over plain TCP", narrows},
 		{grants, "10.1.0.0/16", "10.0.0.0/8", "SendMail may now reach the private addresses 10.0.0.0/8", narrows},
 		{grants, `"memory_mb": 256`, `"memory_mb": 512`, "SendMail raises memory_mb from 256 to 512", narrows},

@@ -18,6 +18,8 @@ type comparison struct {
 	lock *Lock
 	// bound is false if the manifest is missing or did not load. That every binding has gone with it is no news.
 	bound bool
+	// hasSources says whether any source lies beside the AIR.
+	hasSources bool
 	// named holds the files already reported, since handlers may share them.
 	named  map[string]bool
 	drifts diag.List
@@ -31,6 +33,7 @@ func (k *Lock) compare(p Project, host Host) *comparison {
 		m = manifest.Empty(p.Layout)
 	}
 	c.survey = newSurvey(p.Layout, m, host.Progress)
+	c.withRecords = k.IsVersion1()
 
 	c.artifact(locked.AIR, p.Layout.AIR, p.AIRData, codeAirChanged)
 	c.artifact(locked.Manifest, p.Layout.Manifest, p.ManifestData, codeManifestChanged)
@@ -62,6 +65,15 @@ func (c *comparison) report(code diag.Code, path, format string, args ...any) *d
 // drift adds an error that a new lock would end.
 func (c *comparison) drift(code diag.Code, path, format string, args ...any) {
 	c.report(code, path, format, args...).Hintf(relockHint)
+}
+
+// rehint gives the drifts from an index on a more exact next step.
+func (c *comparison) rehint(from int, hint string) {
+	for _, drift := range c.drifts[from:] {
+		if drift.Hint == relockHint {
+			drift.Hint = hint
+		}
+	}
 }
 
 func (c *comparison) reportFile(code diag.Code, path, format string, args ...any) {
@@ -108,7 +120,7 @@ func (c *comparison) artifact(locked *artifact, path string, data []byte, absent
 // authority checks that what the lock tells a reviewer is what its AIR and manifest allow.
 func (c *comparison) authority(p Project) {
 	const hint = "the lock was edited: run `touba lock create`, and review it again"
-	recorded, actual := c.lock.doc.Content.Authority, p.authority()
+	recorded, actual := c.lock.doc.Content.Authority, p.authority(c.lock.doc.Version)
 	if c.lock.doc.Version == 1 {
 		actual.OmitRequiredApprovals(recorded)
 	}
@@ -128,7 +140,8 @@ func (c *comparison) compareSources() {
 	locked := c.lock.doc.Content.sources()
 	found, err := c.sources()
 	c.add(err)
-	if len(found) == 0 {
+	c.hasSources = len(found) > 0
+	if !c.hasSources {
 		if err == nil && len(locked) > 0 {
 			c.drifts = append(c.drifts, notef(codeSourceMissing, "no source is here, so only the AIR was checked").In(c.layout.Name(c.layout.Sources())))
 		}

@@ -1,7 +1,6 @@
 package supplychain
 
 import (
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -10,6 +9,7 @@ import (
 	"touba/internal/cmdline"
 	"touba/internal/diag"
 	"touba/internal/files"
+	"touba/manifest"
 )
 
 // An exposure is a place from which a handler's interpreter loads code, which
@@ -19,35 +19,55 @@ type exposure struct {
 	place   string
 }
 
-// exposures finds those that follow from how a handler is started. What its code goes on to load is beyond any lock.
-func (s *survey) exposures(handlers []handler, runtime *runtimePins) (found []exposure) {
+// exposures finds those that follow from how a handler is started, and from the imports that are
+// written out in its files. A path that its code works out as it runs is beyond any lock.
+func (s *survey) exposures(handlers []handler, installed pins) (found []exposure) {
 	for _, h := range handlers {
 		b := s.m.Processes[h.Tool]
-		// An MCP tool starts as its server does.
-		if b == nil || h.Native || b.Handler.Tool != "" {
+		// An MCP tool starts as its server does, and a sandbox with no read path shows only pinned files.
+		if b == nil || h.Native || b.Handler.Tool != "" || b.Sandbox.Confined() && len(b.Sandbox.ReadPaths) == 0 {
 			continue
 		}
 		code, _ := s.m.Code(h.Tool) // Its problems are drift.
-		pinned, readable := slices.Concat(h.Code, code.Installed), s.m.Reach(h.Tool)[:len(b.Sandbox.ReadPaths)]
-		places := h.loadsFrom(path.Join(path.Dir(s.layout.Name(s.layout.Manifest)), h.Cwd))
-		if filepath.IsAbs(h.Cwd) {
-			places = h.loadsFrom(s.layout.Name(h.Cwd))
-		}
-		places = append(places, s.searchPaths(code.Installed)...)
-		for i, place := range places {
-			places[i] = s.layout.Name(place)
-		}
-		for _, place := range sortedSet(append(places, runtime.linkTargets(code.Installed)...)) {
-			shows := func(dir string) bool {
-				real, _, _ := files.Resolve(dir)
-				return files.Within(inProject(s.layout, place), real)
-			}
-			if !inAny(pinned, place) && (!b.Sandbox.Confined() || slices.ContainsFunc(readable, shows)) {
+		for _, place := range s.codePlaces(h, code, installed) {
+			switch {
+			case inAny(code.Installed, place):
+			case inAny(h.Code, place):
+				// A handler's own code is pinned without its node_modules, which only the sandbox then leaves out.
+				if path.Base(place) == "node_modules" && !b.Sandbox.Confined() {
+					found = append(found, exposure{h, place})
+				}
+			case !b.Sandbox.Confined() || s.readable(h, place):
 				found = append(found, exposure{h, place})
 			}
 		}
 	}
 	return found
+}
+
+// codePlaces returns every place from which a handler is known to load code.
+func (s *survey) codePlaces(h handler, code manifest.Code, installed pins) []string {
+	cwd := path.Join(path.Dir(s.layout.Name(s.layout.Manifest)), h.Cwd)
+	if filepath.IsAbs(h.Cwd) {
+		cwd = s.layout.Name(h.Cwd)
+	}
+	own, _ := s.list(h.Code, false) // Its problems are drift.
+	searched := append(h.loadsFrom(cwd), s.searchPaths(code.Installed)...)
+	unpinned := slices.DeleteFunc(sortedSet(searched), func(dir string) bool { return inAny(h.Code, dir) || inAny(code.Installed, dir) })
+	places := slices.Concat(searched, s.importedPlaces(own, unpinned), s.nodeSearchPaths(h, own, cwd), installed.linkTargets(code.Installed))
+	for i, place := range places {
+		places[i] = s.layout.Name(inProject(s.layout, place))
+	}
+	return sortedSet(places)
+}
+
+// readable reports whether one of a handler's read paths shows a place.
+func (s *survey) readable(h handler, place string) bool {
+	readPaths := s.m.Reach(h.Tool)[:len(s.m.Processes[h.Tool].Sandbox.ReadPaths)]
+	return slices.ContainsFunc(readPaths, func(dir string) bool {
+		real, _, _ := files.Resolve(dir)
+		return files.Within(inProject(s.layout, place), real)
+	})
 }
 
 // loadsFrom returns the files and folders that a handler's command line makes its interpreter load or search. cwd is within the project.
@@ -82,37 +102,10 @@ func (h handler) loadsFrom(cwd string) (places []string) {
 	return places
 }
 
-// searchPaths returns the folders that the .pth files of a venv add to Python's search, as `pip install -e` does.
-func (s *survey) searchPaths(installed []string) (places []string) {
-	for _, root := range installed {
-		if path.Base(root) != "site-packages" {
-			continue
-		}
-		entries, _ := os.ReadDir(inProject(s.layout, root))
-		for _, entry := range entries {
-			if path.Ext(entry.Name()) != ".pth" {
-				continue
-			}
-			data, _ := files.Read(inProject(s.layout, path.Join(root, entry.Name())), maxMetadataSize)
-			for line := range strings.Lines(string(data)) {
-				// An import or a comment, taken for a name within the root, is pinned.
-				if line = strings.TrimSpace(line); !path.IsAbs(line) {
-					line = path.Join(root, line)
-				}
-				places = append(places, path.Clean(line))
-			}
-		}
-	}
-	return places
-}
-
 // linkTargets returns where the pinned links in some installed folders lead, as those of an npm workspace do.
-func (r *runtimePins) linkTargets(roots []string) (targets []string) {
-	if r == nil {
-		return nil
-	}
-	for name, p := range r.Installed {
-		if target, isLink := p.link(); isLink && inAny(roots, name) {
+func (p pins) linkTargets(roots []string) (targets []string) {
+	for name, pinned := range p {
+		if target, isLink := pinned.link(); isLink && inAny(roots, name) {
 			if !path.IsAbs(target) {
 				target = path.Join(path.Dir(name), target)
 			}
@@ -124,11 +117,16 @@ func (r *runtimePins) linkTargets(roots []string) (targets []string) {
 
 func sortedSet(texts []string) []string { return slices.Compact(slices.Sorted(slices.Values(texts))) }
 
-func (s *survey) exposureWarnings(exposures []exposure) (warnings diag.List) {
-	for _, e := range exposures {
-		warnings = append(warnings, diag.Warningf(codeCodeUnpinned, "%s loads code from %q, which it can read and the lock does not pin", e.handler.Tool.Name(), e.place).
-			At(s.m.PlaceOf(e.handler.Tool, "sandbox", "read_paths")).
-			Hintf(`start it from a script in a folder of its own, list other code in "code_paths", and keep its read paths to data`))
+// explain returns the error for an exposure, with the step that ends it.
+func (s *survey) explain(e exposure) *diag.Diagnostic {
+	problem := diag.Errorf(codeCodeUnpinned, "%s loads code from %q, which it can read and the lock does not pin", e.handler.Tool.Name(), e.place).
+		At(s.m.PlaceOf(e.handler.Tool, "sandbox", "read_paths"))
+	const relock = "; then run `touba lock create`"
+	switch {
+	case path.IsAbs(e.place):
+		return problem.Hintf("only the project's own files can be pinned: move or install that code there, or give the handler a sandbox whose read paths leave it out" + relock)
+	case e.place == ".":
+		return problem.Hintf(`move its script and what that imports into a folder of their own, such as handlers/, and name the script in "args"; or pin the whole project with "code_paths": ["."]` + relock)
 	}
-	return warnings
+	return problem.Hintf(`add it to the sandbox's "code_paths", which pins it; or move the code out of the read paths and into the script's folder` + relock)
 }

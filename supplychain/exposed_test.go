@@ -51,7 +51,7 @@ func TestCodeThatOnlyAReadPathShowsIsNamed(t *testing.T) {
 		for place := range strings.FieldsSeq(c.unpinned) {
 			want = append(want, "code in "+place)
 		}
-		if warnings := strings.Count(fmt.Sprint(report.Diagnostics), "warning[HandlerCodeUnpinned]"); !slices.Equal(report.Unpinned, want) || warnings != len(want) {
+		if refusals := strings.Count(fmt.Sprint(report.Diagnostics), "error[HandlerCodeUnpinned]"); !slices.Equal(report.Unpinned, want) || refusals != len(want) {
 			t.Errorf("%s %s with %s: unpinned is %q, want %q\n%v", c.command, c.args, c.sandbox, report.Unpinned, want, report.Diagnostics)
 		}
 	}
@@ -74,6 +74,35 @@ func TestEditableInstallInAReadPathIsNamed(t *testing.T) {
 		unpinned := supplychain.Verify(l, supplychain.Demands{}, host(l)).Unpinned
 		if slices.Equal(unpinned, []string{"code in lib"}) != want || !want && len(unpinned) > 0 {
 			t.Errorf("with %s, unpinned is %q", sandbox, unpinned)
+		}
+	}
+}
+
+func TestImportsFromAReadPathAreNamed(t *testing.T) {
+	for _, c := range []struct{ script, source, sandbox, unpinned string }{
+		{"main.py", "import os, lib.rates as rates\n", `"read_paths": ["lib"]`, "lib"},
+		{"main.py", "from rates import NAME\n", `"read_paths": ["rates.py"]`, "rates.py"},
+		{"main.py", "from lib import rates\n", `"read_paths": ["lib"], "code_paths": ["lib"]`, ""},
+		{"main.py", "import json\n", `"read_paths": ["lib"]`, ""},
+		{"js/main.js", `require("../lib/rates")`, `"read_paths": ["."]`, "lib/rates.js"},
+		{"js/main.js", `import { a } from '../lib/rates.js'`, `"read_paths": ["lib"]`, "lib/rates.js"},
+		{"js/main.js", `require("../lib/rates")`, `"read_paths": ["."], "code_paths": ["lib"]`, ""},
+		{"js/main.js", `require("../lib/rates.json")`, `"read_paths": ["lib"]`, ""},
+		{"js/main.js", "", `"read_paths": ["."], "code_paths": ["packages/a"]`, "packages/node_modules"},
+		{"js/main.js", "", `"read_paths": ["."], "code_paths": ["packages/a", "packages/node_modules"]`, ""},
+		{"js/main.js", "", `"required": false, "code_paths": ["packages"]`, "packages/node_modules"},
+	} {
+		command := map[string]string{".py": "python3", ".js": "node"}[filepath.Ext(c.script)]
+		l, _ := lockProject(t, t.TempDir(), map[string]string{
+			"src/main.tb": "module main\n\ntool Read\n    gives Text\n    requires filesystem_read\n",
+			"touba.manifest.json": fmt.Sprintf(`{"manifest_version": "touba-manifest-v1", "bindings": {"tool:main/Read": {
+				"handler": {"kind": "process", "command": %q, "args": [%q]}, "grants": ["filesystem_read"], "sandbox": {%s}}}}`, command, c.script, c.sandbox),
+			c.script: c.source, "rates.py": "", "lib/rates.py": "", "lib/rates.js": "", "lib/rates.json": "",
+			"packages/a/index.js": "", "packages/node_modules/b/index.js": "",
+		}, supplychain.KeepRuntime)
+		problems := errorsOf(l)
+		if c.unpinned == "" && len(problems) > 0 || c.unpinned != "" && (len(problems) != 1 || !strings.Contains(problems.Error(), `loads code from "`+c.unpinned+`"`)) {
+			t.Errorf("%q with %s: want %q, got %v", c.source, c.sandbox, c.unpinned, problems)
 		}
 	}
 }

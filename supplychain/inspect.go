@@ -30,10 +30,10 @@ func (k *Lock) String() string {
 	}
 	line("files pinned on any machine: %d", len(c.all()))
 	for _, name := range sortedKeys(k.doc.Platforms) {
-		if p := k.doc.Platforms[name]; p.Runtime == nil {
-			line("%s: executables %d; the runtime is not pinned", name, len(p.Executables))
+		if p := k.currentPlatforms()[name]; p.Runtime == nil {
+			line("%s: executables %d, installed files %d; the runtime is not pinned", name, len(p.Executables), len(p.Installed))
 		} else {
-			line("%s: executables %d, interpreters %d, installed files %d", name, len(p.Executables), len(p.Runtime.Interpreters), len(p.Runtime.Installed))
+			line("%s: executables %d, interpreters %d, installed files %d", name, len(p.Executables), len(p.Runtime.Interpreters), len(p.Installed))
 		}
 	}
 
@@ -51,6 +51,13 @@ func (k *Lock) String() string {
 	for name, server := range c.Servers {
 		subject := string(manifest.ServerRef(name))
 		subjects[subject] = append(subjects[subject], serverRows(server)...)
+	}
+	for name, pinned := range c.Secrets {
+		var rows [][2]string
+		for _, handle := range sortedKeys(pinned) {
+			rows = append(rows, [2]string{handle, pinned[handle].String()})
+		}
+		subjects["secrets:"+name] = rows
 	}
 	for subject, facts := range c.Authority {
 		for _, fact := range sortedKeys(facts) {

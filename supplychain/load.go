@@ -27,6 +27,10 @@ func Load(l *manifest.Layout) (*Lock, error) {
 	name := l.Name(l.Lock)
 	data, err := files.Read(l.Lock, maxLockSize)
 	if errors.Is(err, fs.ErrNotExist) {
+		if l.Locked() && !l.NamesLock() {
+			return nil, diag.Errorf(codeLockMissing, "the project has been locked, and this file is gone").In(name).
+				Hintf("restore it, or make it again with `touba lock create`; to go on with no lock, run `touba lock remove`")
+		}
 		return nil, diag.Errorf(codeLockMissing, "there is no such file").In(name).Hintf("make it with `touba lock create`")
 	}
 	if err != nil {
@@ -53,7 +57,8 @@ func (k *Lock) parse(data []byte) error {
 	if err != nil {
 		return err
 	}
-	if problem := doc.RequireVersion("lock_version", lockVersion); problem != nil {
+	root, _ := doc.Root.(map[string]any)
+	if problem := doc.RequireVersion("lock_version", lockVersion); problem != nil && root["lock_version"] != 1.0 {
 		problem.Code = codeSchemaMismatch
 		return problem
 	}
@@ -68,21 +73,33 @@ func (k *Lock) parse(data []byte) error {
 	for _, name := range slices.Sorted(maps.Keys(k.doc.Platforms)) {
 		p, at := k.doc.Platforms[name], strictjson.Path{"platforms", name}
 		v.pins(p.Executables, at.With("executables"), codeFileInvalid)
+		v.pins(p.Installed, at.With("installed"), codeFileInvalid)
+		if k.IsVersion1() && p.Installed != nil {
+			v.fail(codeLockInvalid, at.With("installed"), "a lock of version 1 has no such key")
+		}
 		if p.Runtime != nil {
 			v.pins(p.Runtime.Installed, at.With("runtime", "installed"), codeFileInvalid)
 		}
+	}
+	if k.IsVersion1() && k.doc.Content.Secrets != nil {
+		v.fail(codeLockInvalid, strictjson.Path{"content", "secrets"}, "a lock of version 1 has no such key")
 	}
 	v.review(k.doc.Review)
 	return v.first
 }
 
-// validateAroundFiles spares the schema the long list of files, of which it says nothing and would still visit each.
+// validateAroundFiles spares the schema the long lists of files, of which it says nothing and would still visit each.
 func validateAroundFiles(doc *strictjson.Document) error {
 	root, _ := doc.Root.(map[string]any)
-	content, _ := root["content"].(map[string]any)
-	if files, isObject := content["files"].(map[string]any); isObject {
-		content["files"] = map[string]any{}
-		defer func() { content["files"] = files }()
+	platforms, _ := root["platforms"].(map[string]any)
+	for _, part := range append(slices.Collect(maps.Values(platforms)), root["content"]) {
+		part, _ := part.(map[string]any)
+		for _, key := range []string{"files", "installed"} {
+			if files, isObject := part[key].(map[string]any); isObject {
+				part[key] = map[string]any{}
+				defer func() { part[key] = files }()
+			}
+		}
 	}
 	return doc.Validate(schema, codeOfPart)
 }

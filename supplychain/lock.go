@@ -26,7 +26,7 @@ import (
 
 const (
 	// lockVersion changes with anything that would make an older lock of an unchanged project fail.
-	lockVersion = 1
+	lockVersion = 2
 	platform    = runtime.GOOS + "-" + runtime.GOARCH
 
 	relockHint = "restore it; or, if the change is meant, review it and run `touba lock create`"
@@ -39,8 +39,8 @@ type Host struct {
 	Interpreter func(*manifest.Manifest, air.Ref) ([]string, error)
 	// Survey starts an MCP server in the sandbox, and returns what it offers. Only [Create] asks.
 	Survey func(m *manifest.Manifest, server string) (*mcpdef.Server, error)
-	// Vouch may refuse a lock that matches its project and is about to be approved or signed.
-	Vouch func() error
+	// Compile compiles the project in a folder. Without it, the AIR is not compared with its sources.
+	Compile func(dir string) (*air.Program, []*diag.Diagnostic)
 	// Progress hears of each file that is hashed. The count starts again for each batch.
 	Progress func(done, total int)
 }
@@ -80,6 +80,8 @@ type content struct {
 	// Files holds the code of all handlers, but for native executables.
 	Files               pins `json:"files,omitempty"`
 	DependencyArtifacts pins `json:"dependency_artifacts,omitempty"`
+	// Secrets holds, by the name of each secrets file, where its values come from.
+	Secrets map[string]origins `json:"secrets,omitempty"`
 }
 
 // compiler names the format that was compiled to. The build of touba differs between machines, so it is in the provenance.
@@ -108,8 +110,10 @@ type handler struct {
 }
 
 type platformPins struct {
-	Executables pins         `json:"executables,omitempty"`
-	Runtime     *runtimePins `json:"runtime,omitzero"`
+	Executables pins `json:"executables,omitempty"`
+	// Installed pins the dependencies. Empty means that there are none, and nil that another platform's pins hold here too.
+	Installed pins         `json:"installed,omitzero"`
+	Runtime   *runtimePins `json:"runtime,omitzero"`
 }
 
 // Digest returns the digest of the lock's file.
@@ -134,9 +138,14 @@ func (k *Lock) code() pins {
 	return all
 }
 
-// covered returns the digest that a review names: that of the RFC 8785 form of content and platforms.
+// covered returns the digest that a review names: that of the RFC 8785 form of the version, content and platforms.
 func (f *lockFile) covered() (string, error) {
-	data, err := json.Marshal(map[string]any{"content": &f.Content, "platforms": f.Platforms})
+	parts := map[string]any{"content": &f.Content, "platforms": f.Platforms}
+	// Version 1 left the version out. With it in, a lock that is edited to get the weaker rules of version 1 loses its review.
+	if f.Version != 1 {
+		parts["lock_version"] = f.Version
+	}
+	data, err := json.Marshal(parts)
 	value := jsontext.Value(data)
 	if err == nil {
 		err = value.Canonicalize()
@@ -144,9 +153,13 @@ func (f *lockFile) covered() (string, error) {
 	return Digest(value), err
 }
 
+func (f *lockFile) encode() ([]byte, error) {
+	return json.Marshal(f, json.Deterministic(true), jsontext.WithIndent("  "))
+}
+
 // write replaces the project's lock in one step, or not at all.
 func (f *lockFile) write(l *manifest.Layout) error {
-	data, err := json.Marshal(f, json.Deterministic(true), jsontext.WithIndent("  "))
+	data, err := f.encode()
 	if err != nil {
 		return unwritable(l.Name(l.Lock), err)
 	}

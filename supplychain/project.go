@@ -38,7 +38,8 @@ func readProject(l *manifest.Layout) (p Project, errs []error) {
 	return p, slices.DeleteFunc(append(errs, err), func(err error) bool { return err == nil })
 }
 
-func (p Project) authority() authority.Record {
+// authority returns the record that a lock of the given version holds for the project.
+func (p Project) authority(version int) authority.Record {
 	var written map[string]any
 	if doc, err := strictjson.Parse("", p.ManifestData, codeManifestChanged); err == nil {
 		written, _ = doc.Root.(map[string]any)
@@ -47,7 +48,7 @@ func (p Project) authority() authority.Record {
 	for path, digest := range p.policy() {
 		policy[path] = string(digest)
 	}
-	return authority.Of(p.program(), p.Manifest, written, path.Dir(p.Layout.Name(p.Layout.Manifest)), policy)
+	return authority.Of(p.program(), p.Manifest, written, path.Dir(p.Layout.Name(p.Layout.Manifest)), policy, version)
 }
 
 // program returns an empty program for a project that has no AIR, and nil if its AIR did not load.

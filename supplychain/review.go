@@ -45,15 +45,12 @@ type Verdict struct {
 // Review writes a verdict into the lock of a project that matches it, and returns
 // warnings. It joins an earlier verdict of the same kind, and replaces any other.
 func Review(l *manifest.Layout, v Verdict, host Host) ([]*diag.Diagnostic, error) {
-	k, _, err := matching(l, host)
+	k, _, err := matching(l, host, v.Approved)
 	if err != nil {
 		return nil, err
 	}
 	r := &review{Status: rejected}
 	if v.Approved {
-		if err := host.vouch(); err != nil {
-			return nil, err
-		}
 		r.Status = approved
 	}
 	if old := k.doc.Review; old != nil && old.Status == r.Status && k.reviewStands(l) {
@@ -76,7 +73,10 @@ func Review(l *manifest.Layout, v Verdict, host Host) ([]*diag.Diagnostic, error
 		r.Evidence = append(r.Evidence, evidence{v.Evidence[given], path, digest})
 	}
 	k.doc.Review = r
-	return voidSignature(l), k.doc.write(l)
+	if err := k.doc.write(l); err != nil {
+		return nil, err
+	}
+	return voidSignature(l), nil
 }
 
 func inProject(l *manifest.Layout, path string) string {
@@ -88,7 +88,7 @@ func inProject(l *manifest.Layout, path string) string {
 
 func hashEvidence(l *manifest.Layout, name string) (string, error) {
 	real, _, _ := files.Resolve(inProject(l, name))
-	if !files.Within(real, l.Dir) || filepath.IsAbs(name) || files.Within(real, l.State()) || real == l.Lock || real == signaturePath(l) {
+	if !files.Within(real, l.Dir) || filepath.IsAbs(name) || files.Within(real, l.State()) || real == l.Lock || real == l.Signature() {
 		return "", diag.Errorf(codeEvidenceInvalid, "evidence has to be a file of the project, other than the lock and its signature").In(name).
 			Hintf("copy it into the project, for example into reviews/")
 	}

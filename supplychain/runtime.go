@@ -1,13 +1,11 @@
 package supplychain
 
 import (
-	"cmp"
 	"debug/elf"
 	"errors"
 	"io"
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -23,24 +21,14 @@ const repinHint = "install what was pinned; or, if the change is meant, run `tou
 type runtimePins struct {
 	// Interpreters holds, for each handler, its interpreter's files by name. Their folder may differ between machines.
 	Interpreters map[air.Ref]pins `json:"interpreters,omitempty"`
-	Installed    pins             `json:"installed,omitempty"`
-}
-
-var installedRoot = regexp.MustCompile(`(?s)^(.*?/)??(node_modules|site-packages|pyvenv\.cfg)\b`)
-
-// roots returns the folders that hold the installed files.
-func (r *runtimePins) roots() []string {
-	roots := map[string]bool{}
-	for path := range r.Installed {
-		roots[cmp.Or(installedRoot.FindString(path), path)] = true
-	}
-	return sortedKeys(roots)
+	// Installed holds the settings of each venv, which name its interpreter. In a lock of version 1 it holds the dependencies too.
+	Installed pins `json:"installed,omitempty"`
 }
 
 // runtime returns nil if this platform's runtime is not pinned.
 func (k *Lock) runtime() *runtimePins { return k.doc.Platforms[platform].Runtime }
 
-// unpinned names the interpreters and the installed dependencies of a manifest's handlers, unless the lock pins this platform's.
+// unpinned names the interpreters of a manifest's handlers, unless the lock pins this platform's.
 func (k *Lock) unpinned(m *manifest.Manifest) []string {
 	names := []string{}
 	if k.runtime() != nil {
@@ -56,10 +44,13 @@ func (k *Lock) unpinned(m *manifest.Manifest) []string {
 		default:
 			names = append(names, command)
 		}
-		names = append(names, code.Installed...)
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+func venvConfigs(paths []string) []string {
+	return slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return !isVenvConfig(path) })
 }
 
 func (s *survey) pinRuntime(host Host) (*runtimePins, error) {
@@ -69,7 +60,7 @@ func (s *survey) pinRuntime(host Host) (*runtimePins, error) {
 		if code.NotInstalled != nil {
 			return nil, code.NotInstalled
 		}
-		if err := s.pinCode(runtime.Installed, code, false, true); err != nil {
+		if err := s.pin(runtime.Installed, venvConfigs(code.Installed)); err != nil {
 			return nil, err
 		}
 		interpreter, _, err := s.pinInterpreter(host, tool, known)
@@ -143,7 +134,7 @@ func interpreterFiles(path string) []string {
 	return paths
 }
 
-// runtime compares this platform's interpreters and installed dependencies with their pins.
+// runtime compares this platform's interpreters, and the files that are pinned with them, with their pins.
 func (c *comparison) runtime(locked *runtimePins, host Host) {
 	before := len(c.drifts)
 	var found []string
@@ -154,11 +145,15 @@ func (c *comparison) runtime(locked *runtimePins, host Host) {
 		// A handler that has lost its script or its venv no longer says where to look, so the lock does.
 		lost := err != nil || code.NotInstalled != nil
 		if lost {
-			code.Installed = locked.roots()
+			code.Installed = locked.Installed.installedRoots()
+		}
+		if !c.lock.IsVersion1() {
+			code.Installed = venvConfigs(code.Installed)
 		}
 		paths, err := c.list(code.Installed, true)
 		c.add(err)
-		if found = append(found, paths...); lost {
+		found = append(found, paths...)
+		if lost {
 			continue
 		}
 
@@ -179,9 +174,5 @@ func (c *comparison) runtime(locked *runtimePins, host Host) {
 	c.files(locked.Installed, found, func(string) driftCodes {
 		return driftCodes{codeInstalledChanged, codeInstalledMissing, codeInstalledAdded, codeFileInvalid}
 	})
-	for _, drift := range c.drifts[before:] {
-		if drift.Hint == relockHint {
-			drift.Hint = repinHint
-		}
-	}
+	c.rehint(before, repinHint)
 }

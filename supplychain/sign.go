@@ -15,7 +15,11 @@ import (
 	"touba/supplychain/internal/signature"
 )
 
-const maxTrustFileSize = 4 << 20
+const (
+	maxTrustFileSize = 4 << 20
+
+	resignHint = "review the lock and run `touba lock sign`, or delete this file to go on unsigned"
+)
 
 // A Signer is who must have signed a lock: a key, or an identity with its issuer.
 // It comes from the verifier, and never from the lock. Paths are relative to the project.
@@ -34,10 +38,6 @@ type Sigstore struct {
 	// TUFMirror is the address of the repository that serves what no file gives, and TUFRoot its root.json.
 	TUFMirror string `json:"tuf_mirror,omitzero"`
 	TUFRoot   string `json:"tuf_root,omitzero"`
-}
-
-func signaturePath(l *manifest.Layout) string {
-	return strings.TrimSuffix(l.Lock, ".json") + ".sigstore.json"
 }
 
 func (k *Lock) subject() signature.Subject {
@@ -95,20 +95,27 @@ func (s Signer) verifier(l *manifest.Layout) (verifier, error) {
 	return identity, nil
 }
 
-// signature returns who signed the lock, if that is the given signer.
+// signature returns who signed the lock, if that is the given signer. With no signer it still refuses a
+// signature that is damaged or is of another lock: that needs no key to see, and shows a change after signing.
 func (c *comparison) signature(s Signer) string {
-	name := c.layout.Name(signaturePath(c.layout))
-	if s == (Signer{}) {
+	const hint = "sign the lock with `touba lock sign`, after it is made and reviewed"
+	name := c.layout.Name(c.layout.Signature())
+	bundle, err := files.Read(c.layout.Signature(), maxTrustFileSize)
+	absent := errors.Is(err, fs.ErrNotExist)
+	switch {
+	case err != nil && !absent:
+		c.add(unreadable(codeSignatureInvalid, name, err).Hintf("check its permissions and its size"))
+		return ""
+	case s == (Signer{}):
+		if !absent {
+			if err := c.lock.subject().Names(bundle); err != nil {
+				c.report(codeSignatureInvalid, name, "it is void: %.500v", err).Hintf("restore the lock and its signature; or " + resignHint)
+			}
+		}
 		c.drifts = append(c.drifts, notef(codeSignatureUnchecked, "the signature was not checked, since neither --key nor --identity names a signer").In(c.lock.name))
 		return ""
-	}
-	const hint = "sign the lock with `touba lock sign`, after it is made and reviewed"
-	bundle, err := files.Read(signaturePath(c.layout), maxTrustFileSize)
-	if errors.Is(err, fs.ErrNotExist) {
+	case absent:
 		c.report(codeSignatureMissing, name, "there is no such file, so the lock is not signed").Hintf(hint)
-		return ""
-	} else if err != nil {
-		c.add(unreadable(codeSignatureInvalid, name, err).Hintf("check its permissions and its size"))
 		return ""
 	}
 	signer, err := s.verifier(c.layout)
@@ -127,13 +134,13 @@ func (c *comparison) signature(s Signer) string {
 	return ""
 }
 
-// voidSignature returns the warning for a signature whose lock is about to change.
+// voidSignature returns the warning for a signature whose lock has changed.
 func voidSignature(l *manifest.Layout) diag.List {
-	if _, err := os.Lstat(signaturePath(l)); isAbsent(err) {
+	if _, err := os.Lstat(l.Signature()); isAbsent(err) {
 		return nil
 	}
-	return diag.List{diag.Warningf(codeSignatureInvalid, "it is void, since the lock has changed").In(l.Name(signaturePath(l))).
-		Hintf("after the review, run `touba lock sign`")}
+	return diag.List{diag.Warningf(codeSignatureInvalid, "it is void, since the lock has changed").In(l.Name(l.Signature())).
+		Hintf("nothing verifies or runs until you " + resignHint)}
 }
 
 // GenerateKey returns a new ECDSA P-256 key pair as PEM.
@@ -160,7 +167,7 @@ type Signature struct {
 
 // Sign signs the lock of a project that matches it, unless its review is rejected or void.
 func Sign(ctx context.Context, l *manifest.Layout, o SignOptions) (*Signature, error) {
-	k, c, err := matching(l, o.Host)
+	k, c, err := matching(l, o.Host, true)
 	if err != nil {
 		return nil, err
 	}
@@ -168,14 +175,11 @@ func Sign(ctx context.Context, l *manifest.Layout, o SignOptions) (*Signature, e
 	if c.review(false); c.drifts.Failed() {
 		return nil, c.errors()
 	}
-	if err := o.Host.vouch(); err != nil {
-		return nil, err
-	}
 	for _, pending := range c.drifts {
 		pending.Hint = "a review makes this signature void, so the order is create, review, sign"
 	}
-	name := l.Name(signaturePath(l))
-	if files.Foreign(signaturePath(l), ".sigstore.json", "application/vnd.dev.sigstore.bundle") {
+	name := l.Name(l.Signature())
+	if files.Foreign(l.Signature(), ".sigstore.json", "application/vnd.dev.sigstore.bundle") {
 		return nil, diag.Errorf(codeLockUnwritable, "it leads to a file that is no signature, so it is not overwritten").In(name).Hintf("remove the link")
 	}
 	sign := o.withToken
@@ -186,7 +190,7 @@ func Sign(ctx context.Context, l *manifest.Layout, o SignOptions) (*Signature, e
 	if err != nil {
 		return nil, err
 	}
-	if _, err := files.Replace(signaturePath(l), bundle); err != nil {
+	if _, err := files.Replace(l.Signature(), bundle); err != nil {
 		return nil, unwritable(name, err)
 	}
 	return &Signature{name, signer, c.drifts}, nil

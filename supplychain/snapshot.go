@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -50,18 +51,22 @@ func TakeSnapshotsIn(store string, l *manifest.Layout, m *manifest.Manifest, k *
 		layout: l, m: m, lock: k, store: store,
 		pins: pins{}, code: map[air.Ref]manifest.Code{}, failures: map[air.Ref]error{},
 	}
-	survey := newSurvey(l, m, nil)
+	survey := s.survey()
+	installedPinned := k != nil && (!k.IsVersion1() || k.runtime() != nil)
 	for _, tool := range m.ProcessRefs() {
 		code, err := m.Code(tool)
 		s.code[tool], s.failures[tool] = code, cmp.Or(err, code.NotInstalled)
 		if s.failures[tool] == nil {
-			s.failures[tool] = survey.pinCode(s.pins, code, k == nil, k == nil || k.runtime() == nil)
+			s.failures[tool] = survey.pinCode(s.pins, code, k == nil, !installedPinned)
 		}
 	}
 	if k != nil {
 		maps.Copy(s.pins, k.code())
+		maps.Copy(s.pins, k.installed())
 		if runtime := k.runtime(); runtime != nil {
 			maps.Copy(s.pins, runtime.Installed)
+		} else if err := s.pinVenvConfigs(); err != nil {
+			return nil, err
 		}
 	}
 
@@ -81,6 +86,41 @@ func TakeSnapshotsIn(store string, l *manifest.Layout, m *manifest.Manifest, k *
 	return s, nil
 }
 
+func (s *Snapshots) survey() *survey {
+	survey := newSurvey(s.layout, s.m, nil)
+	survey.withRecords = s.lock == nil || s.lock.IsVersion1()
+	return survey
+}
+
+// pinVenvConfigs takes the settings of each venv as this machine has them, if the part that the lock pins still matches.
+func (s *Snapshots) pinVenvConfigs() error {
+	for name, want := range s.lock.installed() {
+		if !isVenvConfig(name) {
+			continue
+		}
+		config, err := files.Read(inProject(s.layout, name), maxMetadataSize)
+		if err != nil || venvPin(config) != want {
+			return changedMeanwhile(name)
+		}
+		now, _ := newHasher().pin(inProject(s.layout, name), io.Discard) // The copy reports a failure.
+		if now.digest() != Digest(withoutPlace(config)) {
+			return changedMeanwhile(name)
+		}
+		s.pins[name] = now
+	}
+	return nil
+}
+
+// Environment returns the variables that keep Python from using bytecode in the place of pinned sources. The sandbox
+// shows no __pycache__, but an unconfined process sees the project's, so under a lock it is told to look elsewhere.
+func (s *Snapshots) Environment(unconfined bool) []string {
+	env := []string{"PYTHONDONTWRITEBYTECODE=1"}
+	if unconfined && s.lock != nil {
+		env = append(env, "PYTHONPYCACHEPREFIX="+os.DevNull)
+	}
+	return env
+}
+
 // Dir returns the folder that holds a tool's code, under the paths that it has in the project.
 func (s *Snapshots) Dir(tool air.Ref) (string, error) { return s.dir, s.failures[tool] }
 
@@ -88,7 +128,7 @@ func (s *Snapshots) Dir(tool air.Ref) (string, error) { return s.dir, s.failures
 // handler runs in the project itself, so it is checked before each call.
 func (s *Snapshots) Recheck(tool air.Ref) error {
 	code, now := s.code[tool], pins{}
-	if err := newSurvey(s.layout, s.m, nil).pinCode(now, code, true, true); err != nil {
+	if err := s.survey().pinCode(now, code, true, true); err != nil {
 		return err
 	}
 	for _, path := range now.paths() {

@@ -18,6 +18,8 @@ type survey struct {
 	progress func(done, total int)
 	listings map[string]listing
 	seen     map[string]observed
+	// withRecords keeps the installers' own records among the installed files, as a lock of version 1 does.
+	withRecords bool
 }
 
 type listing struct {
@@ -26,7 +28,7 @@ type listing struct {
 }
 
 func newSurvey(l *manifest.Layout, m *manifest.Manifest, progress func(done, total int)) *survey {
-	return &survey{l, m, progress, map[string]listing{}, map[string]observed{}}
+	return &survey{layout: l, m: m, progress: progress, listings: map[string]listing{}, seen: map[string]observed{}}
 }
 
 // list returns the files in the roots of a handler's own code, or of its installed dependencies.
@@ -39,6 +41,9 @@ func (s *survey) list(roots []string, installed bool) ([]string, error) {
 	found, known := s.listings[key]
 	if !known && len(roots) > 0 {
 		found.paths, found.err = list(roots)
+		if installed && !s.withRecords {
+			found.paths = slices.DeleteFunc(found.paths, isInstallerRecord)
+		}
 		s.listings[key] = found
 	}
 	return found.paths, found.err
@@ -55,16 +60,17 @@ func (s *survey) observe(paths []string) {
 	}
 }
 
-// pin adds a pin for each of the paths.
-func (s *survey) pin(into pins, paths []string) error {
+// pin adds a pin for each of the paths that can be read, and returns the failure of the first that cannot.
+func (s *survey) pin(into pins, paths []string) (failure error) {
 	s.observe(paths)
 	for _, path := range paths {
-		if err := s.seen[path].err; err != nil {
-			return unreadable(codeFileInvalid, path, err)
+		if found := s.seen[path]; found.err == nil {
+			into[path] = found.pin
+		} else if failure == nil {
+			failure = unreadable(codeFileInvalid, path, found.err)
 		}
-		into[path] = s.seen[path].pin
 	}
-	return nil
+	return failure
 }
 
 // pinCode adds the pins of a handler's own files, of its installed ones, or of both.

@@ -26,7 +26,7 @@ type Report struct {
 	Review string
 	// SignedBy names the key or the identity whose signature was checked, or is "".
 	SignedBy string
-	// Unpinned names the interpreters, the installed dependencies and any other code that the lock leaves to this machine.
+	// Unpinned names the interpreters, and whatever else the lock leaves to this machine.
 	Unpinned []string
 }
 
@@ -41,7 +41,7 @@ func Verify(l *manifest.Layout, d Demands, host Host) *Report {
 		return &Report{Diagnostics: diag.All(err, codeLockInvalid)}
 	}
 	p, errs := readProject(l)
-	report := k.Check(p, d, host)
+	report := k.check(p, d, host, false)
 	for _, err := range errs {
 		// Of a file that is missing or has changed, that says enough.
 		problems := diag.All(err, codeLockInvalid)
@@ -52,26 +52,44 @@ func Verify(l *manifest.Layout, d Demands, host Host) *Report {
 	return report
 }
 
-// Check is [Verify] for a caller that has loaded the lock and the project.
-func (k *Lock) Check(p Project, d Demands, host Host) *Report {
+// Check is [Verify] for a caller that has loaded the lock and the project, and is about to run it.
+// So the dependencies have to be installed, and only the secrets file that is in use counts.
+func (k *Lock) Check(p Project, d Demands, host Host) *Report { return k.check(p, d, host, true) }
+
+func (k *Lock) check(p Project, d Demands, host Host, toRun bool) *Report {
 	c := k.compare(p, host)
 	report := &Report{Unpinned: k.unpinned(c.m)}
 	if (p.Manifest == nil || p.program() == nil) && !c.drifts.Failed() {
 		c.report(codeAuthorityMismatch, k.name, "its record of authority cannot be checked, since the AIR, the manifest or the policy does not load").Hintf("mend that file")
 	}
+	if !c.drifts.Failed() {
+		c.compiled(p, host, false)
+	}
+	if k.IsVersion1() {
+		report.Unpinned = append(report.Unpinned, c.outdated(d.Production)...)
+	} else if c.bound {
+		c.installed(toRun || d.Production || k.runtime() != nil)
+		c.secrets(!toRun)
+	}
 	if pinned := k.runtime(); pinned != nil && c.bound {
 		c.runtime(pinned, host)
 	}
+	for _, e := range c.exposures(k.doc.Content.Handlers, k.installed()) {
+		report.Unpinned = append(report.Unpinned, "code in "+e.place)
+		problem := c.explain(e)
+		if k.IsVersion1() && !d.Production {
+			problem.Severity = diag.Warning
+		}
+		c.drifts = append(c.drifts, problem)
+	}
+	slices.Sort(report.Unpinned)
+	report.Unpinned = slices.Compact(report.Unpinned)
 	report.Review = c.review(d.Review || d.Production)
 	report.SignedBy = c.signature(d.Signer)
 	if d.Production {
 		c.production(p, d)
 	}
-	exposures := c.exposures(k.doc.Content.Handlers, k.runtime())
-	for _, e := range exposures {
-		report.Unpinned = sortedSet(append(report.Unpinned, "code in "+e.place))
-	}
-	report.Diagnostics = slices.Concat(c.drifts, c.exposureWarnings(exposures), c.remarks(k.doc.Content.Handlers, k.name))
+	report.Diagnostics = slices.Concat(c.drifts, c.remarks(k.doc.Content.Handlers, k.name))
 	rank := map[diag.Severity]int{diag.Warning: 1, note: 2}
 	slices.SortStableFunc(report.Diagnostics, func(a, b *diag.Diagnostic) int { return rank[a.Severity] - rank[b.Severity] })
 	k.checked.Store(report)
@@ -81,22 +99,21 @@ func (k *Lock) Check(p Project, d Demands, host Host) *Report {
 // Checked returns the report of the latest [Lock.Check], or nil.
 func (k *Lock) Checked() *Report { return k.checked.Load() }
 
-func (h Host) vouch() error {
-	if h.Vouch == nil {
-		return nil
-	}
-	return h.Vouch()
-}
-
-// matching loads a lock that is about to be vouched for, and refuses one that the
-// project does not match. A reviewer's machine need not have the pinned runtime.
-func matching(l *manifest.Layout, host Host) (*Lock, *comparison, error) {
+// matching loads a lock that is about to be reviewed or signed, and refuses one that the project does not match.
+// A reviewer's machine need not have the dependencies or the pinned runtime. vouching is false for a rejection.
+func matching(l *manifest.Layout, host Host, vouching bool) (*Lock, *comparison, error) {
 	k, err := Load(l)
 	if err != nil {
 		return nil, nil, err
 	}
 	p, errs := readProject(l)
 	c := k.compare(p, host)
+	if vouching && !c.drifts.Failed() {
+		c.compiled(p, host, true)
+		if !k.IsVersion1() {
+			c.secrets(true)
+		}
+	}
 	switch {
 	case c.drifts.Failed():
 		return nil, nil, c.errors()

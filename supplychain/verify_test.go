@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -139,6 +140,21 @@ func TestVersion1StillVerifies(t *testing.T) {
 	report := supplychain.Verify(l, supplychain.Demands{Review: true, Signer: supplychain.Signer{Key: "touba.lock.pub"}}, supplychain.Host{})
 	if problems := diag.List(report.Diagnostics); problems.Failed() || report.SignedBy == "" {
 		t.Fatal(problems)
+	}
+}
+
+func TestALockThatIsEditedToVersion1LosesItsReview(t *testing.T) {
+	l, _ := lockProject(t, t.TempDir(), map[string]string{"src/main.tb": "module main\n"}, supplychain.KeepRuntime)
+	_, err := supplychain.Review(l, supplychain.Verdict{Approved: true, Reviewer: supplychain.Actor{Kind: "tool", ID: "test"}, At: time.Now()}, host(l))
+	check(t, err)
+	k, err := supplychain.Load(l)
+	check(t, err)
+	if drifts := errorsOf(l); len(drifts) > 0 {
+		t.Fatal(drifts)
+	}
+	write(t, l.Dir, "touba.lock.json", replaced(t, string(k.Bytes()), `"lock_version": 2`, `"lock_version": 1`))
+	if drifts := errorsOf(l); !strings.Contains(drifts.Error(), "its review is void") {
+		t.Errorf("got %v", drifts)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"touba/guard"
 	"touba/internal/gate"
 	"touba/runner"
+	"touba/supplychain"
 	"touba/trace"
 )
 
@@ -71,7 +72,14 @@ func (a *app) admitGuard(ctx context.Context, f *guardFlags, project *policyProj
 	}
 	a.report(project.config.Warnings...)
 	a.anchorTrustFiles(f)
-	return project.checkLock(ctx, f.trust)
+	if project.layout.Locked() {
+		_ = supplychain.MarkLocked(project.layout) // A guard with --state may have a read-only project, whose lock this account cannot delete.
+	}
+	if err := project.checkLock(ctx, f.trust); err != nil || project.lock == nil {
+		return err
+	}
+	a.report(project.lock.Checked().Gaps()...)
+	return nil
 }
 
 // guardPolicy admits a policy, and prepares its parts.

@@ -167,6 +167,7 @@ func (s *mcpGateway) admit(ctx context.Context) error {
 	if err := s.admitGuard(ctx, &s.flags, p); err != nil {
 		return err
 	}
+	p.lock.GuardSecrets(l, g.Secrets, p.policies)
 	if p.lock == nil {
 		s.say("no lock is enforced, so each server is taken as it is now; `touba lock create` pins them")
 	}

@@ -8,8 +8,10 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"touba/air"
+	"touba/compiler"
 	"touba/internal/diag"
 	"touba/internal/mcpdef"
 	"touba/manifest"
@@ -28,23 +30,26 @@ func lockCommand(app *app) *cobra.Command {
   touba lock sign --key .touba/lock.key
   touba lock verify --require-review --key touba.lock.pub`,
 	}, lockCreateCommand(app), lockVerifyCommand(app), lockInspectCommand(app), lockDiffCommand(app),
-		lockReviewCommand(app), lockKeygenCommand(app), lockSignCommand(app))
+		lockReviewCommand(app), lockKeygenCommand(app), lockSignCommand(app), lockRemoveCommand(app))
 }
 
 func lockCreateCommand(app *app) *cobra.Command {
 	var pinRuntime, showStderr bool
 	var preparedBy string
+	var secretsFiles, forgotten []string
 	cmd := &cobra.Command{
 		Use:   "create",
 		Short: "Compile the program, and pin the project as it is now",
 		Long: `Compile the program, and write to the lock what it may do and the digests of its
-sources, its AIR, the manifest and every handler's code. No handler runs, but
-each MCP server is started in the sandbox and asked for its definitions.
+sources, its AIR, the manifest, and every handler's code and installed
+dependencies. It also pins where each secret's value comes from. No handler runs,
+but each MCP server is started in the sandbox and asked for its definitions.
 
 If nothing has changed, the lock is left untouched, with its review and its
-signature. Runtime pins are kept as they are unless --pin-runtime is given,
-which is the default where there are MCP servers.`,
-		Example: "  touba lock create\n  touba lock create --pin-runtime",
+signature. The interpreters' pins are kept as they are unless --pin-runtime is
+given, which is the default where there are MCP servers. A secrets file that was
+pinned once stays pinned until --forget-secrets names it.`,
+		Example: "  touba lock create\n  touba lock create --pin-runtime\n  touba lock create --secrets staging.json --secrets production.json",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			layout, err := app.layout()
@@ -61,8 +66,12 @@ which is the default where there are MCP servers.`,
 			}
 			app.report(problems...)
 			// The lock repeats settings and arguments from these.
-			if err := app.refuseSecretsIn(layout, layout.AIR, layout.Manifest, layout.Policy); err != nil {
-				return err
+			for _, file := range append(secretsFiles, layout.Secrets) {
+				with := *layout
+				with.Secrets = inProject(layout, file)
+				if err := app.refuseSecretsIn(&with, layout.AIR, layout.Manifest, layout.Policy); err != nil {
+					return err
+				}
 			}
 			if err := app.refuseSecretsInData(layout, layout.Name(layout.Lock), []byte(preparedBy)); err != nil {
 				return err
@@ -70,6 +79,7 @@ which is the default where there are MCP servers.`,
 			o := supplychain.CreateOptions{Host: lockHost(cmd.Context()), Provenance: &supplychain.Provenance{
 				GeneratedBy: "touba " + version(), PreparedBy: maker, PreparedAt: time.Now().UTC().Truncate(time.Second), Source: sourceOf(layout),
 			}}
+			o.MoreSecrets, o.ForgetSecrets = secretsFiles, forgotten
 			o.Host.Survey = func(m *manifest.Manifest, server string) (*mcpdef.Server, error) {
 				return surveyServer(cmd.Context(), layout, m, server, showStderr)
 			}
@@ -95,11 +105,26 @@ which is the default where there are MCP servers.`,
 			return nil
 		},
 	}
-	cmd.Flags().BoolVar(&pinRuntime, "pin-runtime", false, "pin this platform's interpreters and installed dependencies; =false drops those pins")
+	cmd.Flags().BoolVar(&pinRuntime, "pin-runtime", false, "pin this platform's interpreters too; =false drops those pins")
 	cmd.Flags().Var(filledFlag{&preparedBy}, "prepared-by", "the lock's maker, as `[human:|ci:|tool:]ID` (default: the CI job, or the account)")
 	showStderrFlag(cmd, &showStderr)
 	app.lockedFileFlags(cmd)
+	secretsFlag := cmd.Flags().Lookup("secrets")
+	secretsFlag.Value = repeatedFlag{secretsFlag.Value, &secretsFiles}
+	secretsFlag.Usage = "a secrets `file` to pin beside touba.secrets.json; may be repeated"
+	cmd.Flags().StringArrayVar(&forgotten, "forget-secrets", nil, "a secrets `file` to pin no longer; may be repeated")
 	return cmd
+}
+
+// A repeatedFlag also collects each value of a flag that otherwise keeps only its last.
+type repeatedFlag struct {
+	pflag.Value
+	all *[]string
+}
+
+func (f repeatedFlag) Set(value string) error {
+	*f.all = append(*f.all, value)
+	return f.Value.Set(value)
 }
 
 // lockedFileFlags adds the flags that name the files which a lock pins.
@@ -119,6 +144,7 @@ func lockHost(ctx context.Context) supplychain.Host {
 		}
 		return policies.Interpreter(ctx, tool)
 	}}
+	host.Compile = func(dir string) (*air.Program, []*diag.Diagnostic) { return compiler.CompileProject(dir) }
 	if isTerminal(os.Stderr) && os.Getenv("TERM") != "dumb" {
 		host.Progress = showProgress
 	}

@@ -3,7 +3,7 @@ package main
 import "touba/internal/diag"
 
 const (
-	codeSourceAirMismatch diag.Code = "SourceAirMismatch"
-	codeLockNotFound      diag.Code = "SupplyChainLockNotFound"
-	codeKeyExists         diag.Code = "SupplyChainKeyExists"
+	codeSecretUnlocked diag.Code = "SecretNeedsNewLock"
+	codeLockNotFound   diag.Code = "SupplyChainLockNotFound"
+	codeKeyExists      diag.Code = "SupplyChainKeyExists"
 )

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"touba/internal/diag"
-	"touba/manifest"
 	"touba/supplychain"
 )
 
@@ -52,7 +50,7 @@ A review is a claim: sign the lock afterwards, so that it cannot be forged.`,
 			if err := app.refuseSecretsInData(layout, layout.Name(layout.Lock), []byte(reviewer+"\n"+role)); err != nil {
 				return err
 			}
-			warnings, err := supplychain.Review(layout, verdict, vouchingHost(cmd.Context(), layout))
+			warnings, err := supplychain.Review(layout, verdict, lockHost(cmd.Context()))
 			if err != nil {
 				return err
 			}
@@ -70,18 +68,4 @@ A review is a claim: sign the lock afterwards, so that it cannot be forged.`,
 	flags.StringArrayVar(&evidence, "evidence", nil, "a file of the project, as `[review_note=|validation_report=|change_request=]FILE`; may be repeated")
 	app.lockedFileFlags(cmd)
 	return cmd
-}
-
-// vouchingHost keeps anyone from approving or signing AIR that the sources beside it, which are what they read, do not compile to.
-func vouchingHost(ctx context.Context, layout *manifest.Layout) supplychain.Host {
-	host := lockHost(ctx)
-	host.Vouch = func() error {
-		problems := compareWithSources(layout)
-		if len(problems) == 0 {
-			return nil
-		}
-		problems[0].Severity = diag.Error
-		return problems
-	}
-	return host
 }

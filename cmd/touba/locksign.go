@@ -101,7 +101,7 @@ by default. The token is SIGSTORE_ID_TOKEN, or that of a GitHub Actions job.`,
 			if err != nil {
 				return err
 			}
-			o.Password, o.Token, o.Host = os.Getenv("TOUBA_KEY_PASSWORD"), jobToken, vouchingHost(cmd.Context(), layout)
+			o.Password, o.Token, o.Host = os.Getenv("TOUBA_KEY_PASSWORD"), jobToken, lockHost(cmd.Context())
 			signature, err := supplychain.Sign(cmd.Context(), layout, o)
 			if err != nil {
 				return err

@@ -6,10 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"touba/air"
-	"touba/compiler"
 	"touba/internal/diag"
-	"touba/manifest"
 	"touba/supplychain"
 )
 
@@ -36,8 +33,8 @@ func lockVerifyCommand(app *app) *cobra.Command {
 		Use:   "verify",
 		Short: "Check the project against its lock, and the lock's review and signature",
 		Long: `Compare the project with its lock, and name every changed, missing or added file.
-Nothing is written, and no handler runs. The signature is checked only against
-a key or an identity that a flag names.
+Nothing is written, and no handler runs. A signature has to be of this lock, but
+who made it is checked only against a key or an identity that a flag names.
 
 Exits 0 if all is in order, and 1 if not.`,
 		Example: `  touba lock verify
@@ -50,11 +47,7 @@ Exits 0 if all is in order, and 1 if not.`,
 				return err
 			}
 			found := supplychain.Verify(layout, demands, lockHost(cmd.Context()))
-			problems := diag.List(found.Diagnostics)
-			if !problems.Failed() {
-				problems = append(compareWithSources(layout), problems...)
-			}
-			problems = app.redacted(problems)
+			problems := app.redacted(found.Diagnostics)
 			report := lockReport{Status: "ok", Review: found.Review, SignedBy: found.SignedBy, Unpinned: found.Unpinned}
 			counts := map[diag.Severity]int{}
 			for _, d := range problems {
@@ -100,21 +93,4 @@ func printVerdict(name string, report lockReport, counts map[diag.Severity]int, 
 	default:
 		fmt.Fprintf(stdout, "the project matches %s, signed by %s\n", name, diag.Printable(report.SignedBy))
 	}
-}
-
-// compareWithSources warns of AIR that is not what the sources, which a reviewer reads, compile to.
-// It is no error, since another build of touba may compile them differently.
-func compareWithSources(layout *manifest.Layout) diag.List {
-	if !hasSources(layout) {
-		return nil
-	}
-	name := layout.Name(layout.AIR)
-	locked, _ := air.ReadFile(layout.AIR, name)
-	if program, _ := compiler.CompileProject(layout.Dir); program != nil {
-		if data, err := program.Marshal(); err == nil && slices.Equal(data, locked) {
-			return nil
-		}
-	}
-	return diag.List{diag.Warningf(codeSourceAirMismatch, "it is not what this touba compiles from the sources").In(name).
-		Hintf("use the touba that made the lock, or run `touba lock create` and see what `touba lock diff` says")}
 }

@@ -111,6 +111,7 @@ func hasProjectFiles(dir string) bool {
 // of the commands' code, as the lock pins it if checkLock has put one in force.
 func (p *policyProject) openParts() (options consult.Options, done func(), err error) {
 	options.Vault, err = secrets.Open(runner.SecretPaths(p.layout))
+	p.lock.GuardSecrets(p.layout, options.Vault, p.policies)
 	if err != nil || !p.hasCommand() {
 		return options, func() {}, err
 	}

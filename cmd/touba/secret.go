@@ -20,6 +20,7 @@ import (
 	"touba/manifest"
 	"touba/runner"
 	"touba/secrets"
+	"touba/supplychain"
 )
 
 func init() { register(secretCommand) }
@@ -65,16 +66,31 @@ last line end. It is never an argument, which other accounts could see.`,
 			if err := database.MakeDir(layout.State()); err != nil {
 				return diag.Errorf(codeFileUnwritable, "cannot make it: %v", files.Cause(err)).In(layout.Name(layout.State())).Hintf("check the folder's permissions")
 			}
-			if err := secrets.Set(runner.SecretPaths(layout), args[0], value, expiry); err != nil {
-				return err
-			}
-			fmt.Fprintln(stdout, "set", args[0])
-			return nil
+			return app.setSecret(layout, args[0], value, expiry)
 		},
 	}
 	cmd.Flags().Bool("value-stdin", false, "read the value from standard input, as is the default without a terminal")
 	cmd.Flags().StringVar(&expires, "expires-at", "", "refuse the handle from this `time` on")
 	return cmd
+}
+
+// setSecret puts a value where the lock expects it if it can, and otherwise says that a new lock is needed.
+func (a *app) setSecret(layout *manifest.Layout, handle string, value secrets.Value, expiry time.Time) error {
+	paths, pinsOrigins := runner.SecretPaths(layout), false
+	// A lock that does not load refuses every run by itself.
+	if lock, err := supplychain.Load(layout); err == nil {
+		paths.Pinned, pinsOrigins = lock.SecretOrigins(layout)
+	}
+	if err := secrets.Set(paths, handle, value, expiry); err != nil {
+		return err
+	}
+	fmt.Fprintln(stdout, "set", handle)
+	now, err := secrets.Origins(paths)
+	if err == nil && pinsOrigins && now[handle] != paths.Pinned[handle] {
+		a.report(diag.Warningf(codeSecretUnlocked, "%s now comes from %s, which the lock does not pin, so no locked run can use it", handle, now[handle]).
+			In(paths.Name).Hintf("run `touba lock create --secrets %s`, then review and sign the lock", paths.Name))
+	}
+	return err
 }
 
 func readSecret() (secrets.Value, error) {

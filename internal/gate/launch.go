@@ -29,7 +29,7 @@ func (p *passage) launch(ctx context.Context, env []string, ready func() error) 
 	}
 	result, err := sandbox.Run(ctx, p.policy, sandbox.Call{
 		Stdin:     p.request,
-		Env:       append([]string{"PYTHONDONTWRITEBYTECODE=1"}, env...),
+		Env:       append(p.Snapshots.Environment(p.policy.Unconfined), env...),
 		MaxOutput: p.binding.MaxPayloadBytes,
 		Timeout:   time.Duration(p.binding.TimeoutMS) * time.Millisecond,
 		Ready: func(e sandbox.Enforcement) error {

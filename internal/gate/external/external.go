@@ -32,7 +32,7 @@ func Runner(m *manifest.Manifest, policies *manifest.Policies, snapshots *supply
 		if err != nil {
 			return nil, err
 		}
-		call.Env = append(call.Env, "PYTHONDONTWRITEBYTECODE=1")
+		call.Env = append(call.Env, snapshots.Environment(policy.Unconfined)...)
 		call.MaxOutput, call.Timeout = binding.MaxPayloadBytes, time.Duration(binding.TimeoutMS)*time.Millisecond
 		return sandbox.Run(ctx, policy, call)
 	}

@@ -31,7 +31,7 @@ var families = map[Family][]diag.Code{
 	},
 	familyAuthority: {
 		"CompositionCapabilityNotAllowed", "UnauthorizedAgentInvocation", "ToolCapabilityNotGranted",
-		"SecretReadGrantMissing", "SecretRequiredButNotBound", "SecretNotResolved", "SecretHandleRevoked", "SecretHandleExpired", "SecretNotGrantedToAgent",
+		"SecretReadGrantMissing", "SecretRequiredButNotBound", "SecretNotResolved", "SecretOriginUnpinned", "SecretHandleRevoked", "SecretHandleExpired", "SecretNotGrantedToAgent",
 		"SecretValueInToolArguments", "SecretValueInResult", "SecretValueInUserInteraction",
 		"SecretValueInAgentDecisionRequest", "SecretValueInAgentCapabilityDescriptor",
 		"AgentCapabilityNotAllowed", "AgentStepLimitExceeded", "MemoryMetadataUnauthorized",

@@ -145,6 +145,8 @@ func (d *diff) member(member string) string {
 	switch {
 	case d.fact == "hosts" && member == anyAddress:
 		return "any address"
+	case d.fact == "hosts" && strings.HasPrefix(member, "*:"):
+		return "any public address on port " + strings.TrimPrefix(member, "*:")
 	case strings.HasSuffix(d.fact, "_paths") && member == ".":
 		return "the whole project"
 	case slices.Contains([]string{"uses", "callers", "entries", "covers"}, d.fact):

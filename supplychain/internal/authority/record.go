@@ -22,14 +22,14 @@ type Record map[string]Facts
 // Facts holds JSON values by name. A set is a sorted list of strings.
 type Facts map[string]any
 
-// anyAddress stands in "hosts" for a network that nothing narrows.
+// anyAddress stands in "hosts" for a network with no list, in a lock of version 1.
 const anyAddress = "*:*"
 
 // Of returns the record of a program under a manifest. written is the manifest
 // as decoded JSON, base the manifest's folder within the project, and policy the
-// digest of each file of the flow policy.
-func Of(program *air.Program, m *manifest.Manifest, written map[string]any, base string, policy map[string]string) Record {
-	b := &builder{record: Record{}, program: program, m: m, written: written, base: base, bodies: map[air.Ref]string{}}
+// digest of each file of the flow policy. version is that of the lock which holds the record.
+func Of(program *air.Program, m *manifest.Manifest, written map[string]any, base string, policy map[string]string, version int) Record {
+	b := &builder{record: Record{}, program: program, m: m, written: written, base: base, version: version, bodies: map[air.Ref]string{}}
 	b.run()
 	for _, c := range program.Callables {
 		b.callable(c)
@@ -55,6 +55,7 @@ type builder struct {
 	m       *manifest.Manifest
 	written map[string]any
 	base    string
+	version int
 	bodies  map[air.Ref]string
 }
 
@@ -224,7 +225,10 @@ func (b *builder) process(f Facts, binding *manifest.Binding, grants []air.Capab
 	}
 	f.set("hosts", sorted(s.Hosts))
 	if s.Hosts == nil && s.Forwards == nil && (slices.Contains(grants, air.Network) || slices.Contains(grants, air.ExternalAPI)) {
-		f.set("hosts", []string{anyAddress})
+		f.set("hosts", []string{"*:443", "*:80"})
+		if b.version == 1 {
+			f.set("hosts", []string{anyAddress})
+		}
 	}
 	f.set("forwards", sorted(slices.Collect(maps.Values(s.Forwards))))
 	f.set("private_ranges", sorted(s.PrivateRanges))

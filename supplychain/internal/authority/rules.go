@@ -175,6 +175,12 @@ func holdsPath(dir, p string) bool {
 }
 
 func holdsHost(pattern, host string) bool {
+	if port, anyPublic := strings.CutPrefix(pattern, "*:"); anyPublic {
+		// An address that is listed as such is reached even if it is not public, so only a name is covered.
+		name, samePort := strings.CutSuffix(host, ":"+port)
+		_, err := netip.ParseAddr(strings.Trim(name, "[]"))
+		return samePort && err != nil && name != "localhost"
+	}
 	suffix, wild := strings.CutPrefix(pattern, "*.")
 	return wild && strings.HasSuffix(host, "."+suffix)
 }

@@ -31,6 +31,8 @@ type Subject struct {
 // ErrStale is the error for a good signature of other bytes.
 var ErrStale = errors.New("the lock has changed since it was signed")
 
+var errOtherType = errors.New("it is not a statement of the type " + predicateType)
+
 func (s Subject) statement() ([]byte, error) {
 	return json.Marshal(map[string]any{
 		"_type":         intoto.StatementTypeUri,
@@ -74,25 +76,40 @@ func (s Subject) verify(signed verify.SignedEntity, trusted root.TrustedMaterial
 	}
 	result, err := verifier.Verify(signed, verify.NewPolicy(verify.WithArtifactDigest("sha256", s.SHA256[:]), signer))
 	if err != nil {
-		if s.isStale(signed) {
+		if errors.Is(s.namedBy(signed), ErrStale) {
 			return ErrStale
 		}
 		return err
 	}
 	if result.Statement.GetPredicateType() != predicateType {
-		return fmt.Errorf("it is not a statement of the type %s", predicateType)
+		return errOtherType
 	}
 	return nil
 }
 
-// isStale only chooses the words of a refusal, so it may read a statement that was not verified.
-func (s Subject) isStale(signed verify.SignedEntity) bool {
+// Names checks that data is a bundle whose statement is about this subject. It does not check who signed it, or that anyone did.
+func (s Subject) Names(data []byte) error {
+	signed, err := parse(data)
+	if err != nil {
+		return err
+	}
+	return s.namedBy(signed)
+}
+
+// namedBy reads a statement that was not verified, so its answer can refuse a signature and never accept one.
+func (s Subject) namedBy(signed verify.SignedEntity) error {
 	content, err := signed.SignatureContent()
 	if err != nil || content.EnvelopeContent() == nil {
-		return false
+		return errOtherType
 	}
 	statement, err := content.EnvelopeContent().Statement()
-	return err == nil && !slices.ContainsFunc(statement.GetSubject(), func(other *intoto.ResourceDescriptor) bool {
+	if err != nil || statement.GetPredicateType() != predicateType {
+		return errOtherType
+	}
+	if !slices.ContainsFunc(statement.GetSubject(), func(other *intoto.ResourceDescriptor) bool {
 		return other.GetDigest()["sha256"] == hex.EncodeToString(s.SHA256[:])
-	})
+	}) {
+		return ErrStale
+	}
+	return nil
 }

@@ -1,0 +1,83 @@
+package secrets
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"path/filepath"
+	"regexp"
+)
+
+// An Origin says where a handle's value comes from. A lock pins it, because
+// whoever can change it can hand a tool any other value of the account's. It
+// leaves out the status, the expiry and the value, which change in ordinary use.
+type Origin struct {
+	Source string `json:"source"`
+	// Name is the entry's "name", or its digest if it does not look like the name of a variable.
+	Name string `json:"name"`
+	// Path is relative to the secrets file's folder, unless it is absolute.
+	Path string `json:"path,omitempty"`
+}
+
+// plainName matches the names that an origin repeats. Any other text may be a
+// value that was pasted there by mistake, and a lock is committed.
+var plainName = regexp.MustCompile(`^([A-Z_][A-Z0-9_.]*|[a-z_]+)$`)
+
+func (e *entry) origin() Origin {
+	o := Origin{Source: e.Source, Name: e.Name}
+	if !plainName.MatchString(o.Name) {
+		o.Name = fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(e.Name)))
+	}
+	if e.Path != "" {
+		o.Path = filepath.Clean(e.Path)
+	}
+	return o
+}
+
+// DefaultOrigin returns the origin that [Set] first tries for a handle that has no entry.
+func DefaultOrigin(handle string) Origin { return Origin{Source: sourceStore, Name: handle} }
+
+// String describes the origin for a person.
+func (o Origin) String() string {
+	switch {
+	case o.Source == sourceEnv:
+		return "the environment variable " + o.Name
+	case o.Source == sourceDotenv:
+		return fmt.Sprintf("%s in the dotenv file %s", o.Name, o.Path)
+	case o.Path != "":
+		return fmt.Sprintf("%s in the store %s", o.Name, o.Path)
+	}
+	return o.Name + " in the project's store"
+}
+
+// File returns the file that the origin names, or "" if it names none.
+func (o Origin) File(secretsFile string) string {
+	if o.Path == "" {
+		return ""
+	}
+	return Paths{File: secretsFile}.pathOf(&entry{Path: o.Path})
+}
+
+// Origins returns the origin of each handle in a secrets file. It reads no value.
+func Origins(p Paths) (map[string]Origin, error) {
+	f, err := readFile(p)
+	if err != nil {
+		return nil, err
+	}
+	origins := map[string]Origin{}
+	for handle, e := range f.Secrets {
+		origins[handle] = e.origin()
+	}
+	return origins, nil
+}
+
+// Restrict makes every handle unusable whose origin is not the given one.
+// The secrets file is read again at each use, so a check at the
+// start of a run would miss an edit that is made while the run goes on.
+func (v *Vault) Restrict(pinned map[string]Origin) {
+	v.pinned.Store(&pinned)
+}
+
+func (v *Vault) isPinned(s Secret) bool {
+	pinned := v.pinned.Load()
+	return pinned == nil || (*pinned)[s.Handle] == s.origin
+}

@@ -1,0 +1,163 @@
+package supplychain
+
+import (
+	"cmp"
+	"maps"
+	"os"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"touba/internal/diag"
+	"touba/internal/files"
+)
+
+const (
+	venvConfig    = "pyvenv.cfg"
+	reinstallHint = "install the pinned versions again; or, if the change is meant, review it and run `touba lock create`"
+)
+
+var (
+	installedRoot = regexp.MustCompile(`(?s)^(.*?/)??(node_modules|site-packages|pyvenv\.cfg)\b`)
+
+	// installerRecords matches, in a folder of each kind, what says how and where packages were installed, and the caches
+	// of tools. These differ between two installations of the same versions, so they are neither pinned nor shown in the sandbox.
+	installerRecords = map[string]*regexp.Regexp{
+		".dist-info/":    regexp.MustCompile(`^(INSTALLER|REQUESTED|direct_url\.json|uv_cache\.json|uv_build\.json)$`),
+		"node_modules/.": regexp.MustCompile(`^((package-lock\.json|modules\.yaml|yarn-integrity|yarn-state\.yml|pnpm-workspace-state[\w-]*\.json)$|(cache|vite)/)`),
+	}
+)
+
+func isInstallerRecord(name string) bool {
+	for folder, record := range installerRecords {
+		if _, rest, within := strings.Cut(name, folder); within && record.MatchString(rest) {
+			return true
+		}
+	}
+	return false
+}
+
+func isVenvConfig(name string) bool { return path.Base(name) == venvConfig }
+
+// venvPin pins the one setting of a venv that is the same on any machine: whether it sees the
+// system's packages. The others name the interpreter, and are pinned with that.
+func venvPin(config []byte) pin {
+	lines := strings.FieldsFunc(strings.ToLower(string(config)), func(r rune) bool { return r == '\n' || r == '\r' })
+	lines = slices.DeleteFunc(lines, func(line string) bool { return !strings.Contains(line, "include-system-site-packages") })
+	return pin(Digest([]byte(strings.Join(lines, "\n"))))
+}
+
+// installedRoots returns the folders that hold the pinned files.
+func (p pins) installedRoots() []string {
+	var roots []string
+	for name := range p {
+		// Most files lie in a root that is already known, and the pattern is slow.
+		if !inAny(roots, name) {
+			roots = append(roots, cmp.Or(installedRoot.FindString(name), name))
+		}
+	}
+	return sortedSet(roots)
+}
+
+// installed returns the pins of this platform's installed dependencies.
+func (k *Lock) installed() pins {
+	here := k.doc.Platforms[platform]
+	switch {
+	case k.IsVersion1() && here.Runtime != nil:
+		return here.Runtime.Installed
+	case here.Installed != nil:
+		return here.Installed
+	}
+	return k.doc.installedElsewhere()
+}
+
+// installedElsewhere returns the pins of the first other platform that has any. Packages with no
+// native code are the same everywhere, so a platform with no pins of its own is held to those.
+func (f *lockFile) installedElsewhere() pins {
+	for _, name := range sortedKeys(f.Platforms) {
+		if installed := f.Platforms[name].Installed; name != platform && installed != nil {
+			return installed
+		}
+	}
+	return nil
+}
+
+// pinInstalled pins the dependencies of every process as they are now. Beside any problems it returns all that it did find.
+// A handler that has lost its script no longer says where to look, so the given roots do.
+func (s *survey) pinInstalled(otherwise []string) (pins, diag.List) {
+	found := pins{}
+	var problems diag.List
+	done := map[string]bool{}
+	for _, tool := range s.m.ProcessRefs() {
+		code, err := s.m.Code(tool)
+		if err != nil {
+			code.Installed = otherwise
+		}
+		key := strings.Join(code.Installed, "\x00")
+		if done[key] {
+			continue
+		}
+		done[key] = true
+		paths, err := s.list(code.Installed, true)
+		if err != nil {
+			problems = append(problems, diag.All(err, codeFileInvalid)...)
+		}
+		if err := s.pin(found, paths); err != nil {
+			problems = append(problems, diag.All(err, codeFileInvalid)...)
+		}
+	}
+	for name := range found {
+		if isVenvConfig(name) {
+			config, _ := files.Read(inProject(s.layout, name), maxMetadataSize) // It has just been hashed.
+			found[name] = venvPin(config)
+		}
+	}
+	return found, problems
+}
+
+// keepMissingVenvs carries over the old pins of each venv that this machine lacks, so that
+// someone who only edits the program can make a lock. It returns a warning for each.
+func (s *survey) keepMissingVenvs(into, old pins) (warnings diag.List) {
+	var missing []string
+	for _, tool := range s.m.ProcessRefs() {
+		if code, _ := s.m.Code(tool); code.NotInstalled != nil && code.Venv != "" {
+			missing = append(missing, code.Venv)
+		}
+	}
+	for name, p := range old {
+		if inAny(missing, name) {
+			into[name] = p
+		}
+	}
+	for _, venv := range sortedSet(missing) {
+		warnings = append(warnings, diag.Warningf(codeNotInstalled, "this venv is not here, so the lock pins only what the old lock did of it").In(venv).
+			Hintf("make it, install the dependencies, and run `touba lock create` again: a locked run refuses packages that are not pinned"))
+	}
+	return warnings
+}
+
+// installed compares the installed dependencies with their pins. If nothing has been installed in a
+// folder, as in a fresh clone, that is one problem, which is only a warning unless they are needed.
+func (c *comparison) installed(needed bool) {
+	before := len(c.drifts)
+	locked := maps.Clone(c.lock.installed())
+	roots := locked.installedRoots()
+	for _, root := range roots {
+		if _, err := os.Lstat(inProject(c.layout, root)); !isAbsent(err) {
+			continue
+		}
+		maps.DeleteFunc(locked, func(name string, _ pin) bool { return inAny([]string{root}, name) })
+		if problem := c.report(codeNotInstalled, root, "it is locked, and is not installed here").Hintf(reinstallHint); !needed {
+			problem.Severity = diag.Warning
+		}
+	}
+	found, problems := c.pinInstalled(roots)
+	if len(problems) > 0 {
+		c.add(problems)
+	}
+	if !maps.Equal(locked, found) {
+		c.digests(locked, found, driftCodes{changed: codeInstalledChanged, missing: codeInstalledMissing, added: codeInstalledAdded})
+	}
+	c.rehint(before, reinstallHint)
+}

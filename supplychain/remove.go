@@ -1,0 +1,47 @@
+package supplychain
+
+import (
+	"os"
+
+	"touba/internal/database"
+	"touba/internal/diag"
+	"touba/internal/files"
+	"touba/manifest"
+)
+
+// MarkLocked records in the state folder that the project has a lock, so that it does not
+// run unlocked if the file vanishes. A lock that a flag names needs no mark: it has to exist.
+func MarkLocked(l *manifest.Layout) error {
+	if _, err := os.Lstat(l.LockMark()); err == nil || l.NamesLock() {
+		return nil
+	}
+	err := database.MakeDir(l.State())
+	if err == nil {
+		err = os.WriteFile(l.LockMark(), nil, 0o600)
+	}
+	if err != nil {
+		return diag.Errorf(codeLockUnwritable, "cannot record that the project is locked: %v", files.Cause(err)).In(l.Name(l.LockMark())).
+			Hintf("check the folder's permissions and free space")
+	}
+	return nil
+}
+
+// Remove deletes the lock, its signature and the mark of [MarkLocked], and returns the names of those that existed.
+func Remove(l *manifest.Layout) (removed []string, err error) {
+	if files.Foreign(l.Lock, ".lock.json", `"lock_version"`) {
+		return nil, diag.Errorf(codeLockUnwritable, "it is no lock, so it is not removed").In(l.Name(l.Lock)).Hintf("check the name that --lock gives")
+	}
+	paths := []string{l.Lock, l.Signature()}
+	if !l.NamesLock() {
+		paths = append(paths, l.LockMark())
+	}
+	for _, path := range paths {
+		switch err := os.Remove(path); {
+		case err == nil:
+			removed = append(removed, l.Name(path))
+		case !isAbsent(err):
+			return removed, diag.Errorf(codeLockUnwritable, "cannot remove it: %v", files.Cause(err)).In(l.Name(path)).Hintf("check the folder's permissions, and run this again")
+		}
+	}
+	return removed, nil
+}

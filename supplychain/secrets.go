@@ -1,0 +1,162 @@
+package supplychain
+
+import (
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"slices"
+
+	"touba/internal/diag"
+	"touba/manifest"
+	"touba/secrets"
+)
+
+// origins says, for each handle of one secrets file, where its value comes from.
+type origins = map[string]secrets.Origin
+
+// readOrigins returns the origins in a secrets file, and whether the file exists.
+func readOrigins(l *manifest.Layout, name string) (found origins, exists bool, err error) {
+	path := inProject(l, name)
+	if _, err := os.Stat(path); isAbsent(err) {
+		return origins{}, false, nil
+	}
+	found, err = secrets.Origins(secrets.Paths{File: path, Name: name})
+	return found, true, err
+}
+
+// secretsInProject returns the names of the pinned secrets files that lie in the project. One that lies
+// elsewhere is opened only when a flag names it, so that an edited lock cannot lead the verifier anywhere.
+func (c *content) secretsInProject() []string {
+	return slices.DeleteFunc(sortedKeys(c.Secrets), func(name string) bool { return !fs.ValidPath(name) })
+}
+
+// pinSecrets pins the usual secrets file, those that the caller names, and those that the old lock pins.
+// A file that is absent keeps its old pins, since it may exist only where the project is deployed.
+func (c *content) pinSecrets(p Project, old *content, o CreateOptions) error {
+	l := p.Layout
+	c.Secrets = map[string]origins{}
+	maps.Copy(c.Secrets, old.Secrets)
+	var named []string
+	for _, path := range append([]string{l.Secrets}, o.MoreSecrets...) {
+		named = append(named, l.Name(inProject(l, path)))
+	}
+	usual := l.Name(l.UsualSecrets())
+	for _, name := range sortedSet(slices.Concat(named, old.secretsInProject(), []string{usual})) {
+		found, exists, err := readOrigins(l, name)
+		switch {
+		case err != nil:
+			return err
+		case exists:
+			c.Secrets[name] = found
+		case name != usual && slices.Contains(named, name):
+			return diag.Errorf(codeSecretsUnpinned, "there is no such file, so it cannot be pinned").In(name).Hintf("check its path, which starts at the project's folder")
+		}
+	}
+	for _, path := range o.ForgetSecrets {
+		name := l.Name(inProject(l, path))
+		if _, pinned := c.Secrets[name]; !pinned {
+			return diag.Errorf(codeSecretsUnpinned, "the lock does not pin it, so there is nothing to forget").In(name).Hintf("`touba lock inspect` lists the pinned files")
+		}
+		delete(c.Secrets, name)
+	}
+	if len(c.Secrets) == 0 {
+		c.Secrets[usual] = origins{}
+	}
+	for name, found := range c.Secrets {
+		// A handle with no entry yet is pinned to where `touba secret set` will put it.
+		all := origins{}
+		for _, handle := range p.Manifest.Handles() {
+			all[handle] = secrets.DefaultOrigin(handle)
+		}
+		maps.Copy(all, found)
+		c.Secrets[name] = all
+	}
+	if len(c.Secrets[usual]) == 0 {
+		delete(c.Secrets, usual)
+	}
+	return nil
+}
+
+// secrets compares the secrets file that is in use with its pins. With others set, it
+// also compares the other pinned files, whose drift is no reason to refuse a run.
+func (c *comparison) secrets(others bool) {
+	l, content := c.layout, &c.lock.doc.Content
+	names := []string{l.Name(l.Secrets)}
+	if _, pinned := content.Secrets[names[0]]; l.NamesSecrets() && !pinned {
+		c.report(codeSecretsUnpinned, names[0], "the lock does not pin this secrets file").
+			Hintf("use one that `touba lock inspect` lists; or review this one and run `touba lock create --secrets %s`", names[0])
+		return
+	}
+	if others {
+		names = append(names, content.secretsInProject()...)
+	}
+	for _, name := range sortedSet(names) {
+		found, exists, err := readOrigins(l, name)
+		c.add(err)
+		if !exists && len(content.Secrets[name]) > 0 {
+			c.drifts = append(c.drifts, notef(codeSecretsAbsent, "it is not here, so it is checked only where it is used").In(name))
+		}
+		// A handle that has lost its entry has no value, like a revoked one, and so is no drift.
+		for _, handle := range sortedKeys(found) {
+			switch want, pinned := content.Secrets[name][handle]; {
+			case pinned && found[handle] != want:
+				c.drift(codeSecretChanged, name, "the secret %s was locked as coming from %s, and now comes from %s", handle, want, found[handle])
+			case pinned:
+			case slices.Contains(c.m.Handles(), handle):
+				c.drift(codeSecretAdded, name, "the lock does not pin where the secret %s comes from", handle)
+			default:
+				c.drifts = append(c.drifts, diag.Warningf(codeSecretAdded, "the secret %s was added after the lock was made, and nothing uses it", handle).
+					In(name).Hintf("run `touba lock create` to pin it"))
+			}
+		}
+	}
+}
+
+// SecretOrigins returns what the lock pins of the layout's secrets file, and false for a lock that is too old to pin any.
+func (k *Lock) SecretOrigins(l *manifest.Layout) (map[string]secrets.Origin, bool) {
+	return k.doc.Content.Secrets[l.Name(l.Secrets)], !k.IsVersion1()
+}
+
+// GuardSecrets holds a vault to the origins that the lock pins, for as long as it is used. It also hides
+// every pinned secrets file and source from the handlers: otherwise removing an entry, or choosing
+// another secrets file, would turn a file of values into ordinary data. A nil lock does nothing.
+func (k *Lock) GuardSecrets(l *manifest.Layout, vault *secrets.Vault, policies *manifest.Policies) {
+	if k == nil || k.IsVersion1() {
+		return
+	}
+	pinned, _ := k.SecretOrigins(l)
+	vault.Restrict(pinned)
+	for name, origins := range k.doc.Content.Secrets {
+		policies.Hide(inProject(l, name))
+		for _, origin := range origins {
+			if file := origin.File(inProject(l, name)); file != "" {
+				policies.Hide(file)
+			}
+		}
+	}
+}
+
+// diffSecrets counts every new or changed origin as a widening, since it hands a tool another value.
+func diffSecrets(was, now map[string]origins) (changes []Change) {
+	for _, name := range sortedKeys(was, now) {
+		for _, handle := range sortedKeys(was[name], now[name]) {
+			before, existed := was[name][handle]
+			after, exists := now[name][handle]
+			change := Change{Widens, "secrets:" + name, handle, fmt.Sprintf("With %s, the secret %s ", name, handle)}
+			switch {
+			case before == after:
+				continue
+			case !exists:
+				change.Direction = Narrows
+				change.Message += "can no longer be used"
+			case !existed:
+				change.Message += fmt.Sprintf("now comes from %s", after)
+			default:
+				change.Message += fmt.Sprintf("now comes from %s, not %s", after, before)
+			}
+			changes = append(changes, change)
+		}
+	}
+	return changes
+}

@@ -1,0 +1,48 @@
+package supplychain
+
+import (
+	"reflect"
+	"slices"
+
+	"touba/internal/diag"
+	"touba/supplychain/internal/authority"
+)
+
+// compiled checks that the pinned AIR is what the sources beside it compile to, because the
+// sources are what a reviewer reads. Another authority is an error. So are sources that do not
+// compile, whose authority is unknown. Other bytes with the same authority are an error only
+// if exact is set, since another build of touba may compile a program differently.
+func (c *comparison) compiled(p Project, host Host, exact bool) {
+	if host.Compile == nil || p.Program == nil || !c.bound || !c.hasSources {
+		return
+	}
+	const hint = "run `touba lock create`, and see what `touba lock diff` says"
+	name := c.layout.Name(c.layout.AIR)
+	program, problems := host.Compile(c.layout.Dir)
+	if program == nil {
+		problem := c.report(codeSourceAirMismatch, name, "the sources beside it do not compile, so it cannot be compared with them").
+			Hintf("mend what `touba build` reports; then " + hint)
+		if i := slices.IndexFunc(problems, func(d *diag.Diagnostic) bool { return d.Severity == diag.Error }); i >= 0 {
+			problem.Notef(problems[i].Place, "%s", problems[i].Message)
+		}
+		return
+	}
+	data, err := program.Marshal()
+	if err == nil && slices.Equal(data, p.AIRData) {
+		return
+	}
+	fresh := p
+	fresh.Program = program
+	locked, stated := p.authority(lockVersion), fresh.authority(lockVersion)
+	if !reflect.DeepEqual(locked, stated) {
+		problem := c.report(codeSourceAirMismatch, name, "the sources beside it compile to another authority").Hintf(hint)
+		for _, change := range authority.Compare(stated, locked) {
+			problem.Notef(diag.Place{}, "against the sources, %s", change.Message)
+		}
+		return
+	}
+	problem := c.report(codeSourceAirMismatch, name, "it is not what this touba compiles from the sources").Hintf("use the touba that made the lock, or " + hint)
+	if !exact {
+		problem.Severity = diag.Warning
+	}
+}
