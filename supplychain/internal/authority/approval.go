@@ -30,7 +30,7 @@ func (r Record) OmitRequiredApprovals(older Record) {
 // which an approval can be reached gets a digest of all the code that it reaches.
 func (b *builder) approvals(f Facts, c *air.Callable) {
 	var held []string
-	eachStatement(c.Body, func(s *air.Stmt) {
+	air.EachStatement(c.Body, func(s *air.Stmt) {
 		if s.Kind == air.StmtApprove {
 			held = append(held, describeApproval(s.Approval))
 		}
@@ -48,7 +48,7 @@ func (b *builder) approvals(f Facts, c *air.Callable) {
 		for _, rescue := range callee.Rescues {
 			todo = append(todo, rescue.Fallback)
 		}
-		eachStatement(callee.Body, func(s *air.Stmt) {
+		air.EachStatement(callee.Body, func(s *air.Stmt) {
 			guarded = guarded || s.Kind == air.StmtApprove
 			todo = append(todo, s.Target)
 		})
@@ -78,7 +78,7 @@ func (b *builder) excludedRoles() map[string]bool {
 	}
 	for _, c := range b.program.Callables {
 		note(c.Approval)
-		eachStatement(c.Body, func(s *air.Stmt) { note(s.Approval) })
+		air.EachStatement(c.Body, func(s *air.Stmt) { note(s.Approval) })
 	}
 	for _, binding := range b.m.Bindings {
 		if binding.Approval != nil {
@@ -86,17 +86,6 @@ func (b *builder) excludedRoles() map[string]bool {
 		}
 	}
 	return roles
-}
-
-func eachStatement(body []*air.Stmt, visit func(*air.Stmt)) {
-	for _, s := range body {
-		visit(s)
-		eachStatement(s.Body, visit)
-		eachStatement(s.Else, visit)
-		for _, c := range s.Cases {
-			eachStatement(c.Body, visit)
-		}
-	}
 }
 
 // compiled returns a part of the AIR as decoded JSON, without its source positions, which a new comment would move.
