@@ -38,7 +38,12 @@ if Path("state/stuck").exists():
 
 
 def say(**message: object) -> None:
-    print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+    print(json.dumps({"jsonrpc": "2.0", **message}).replace('"<number ', "").replace(' number>"', ""), flush=True)
+
+
+def as_written(number: str) -> str:
+    """Marks a number for `say`, since a float would round it."""
+    return f"<number {number} number>"
 
 
 def text(value: object, **more: object) -> dict[str, Any]:
@@ -79,7 +84,8 @@ def call(params: dict[str, Any]) -> dict[str, Any]:
         say(id="q", method=params["arguments"]["method"], params={"messages": [], "maxTokens": 1})
         return text(json.loads(sys.stdin.readline()))
     if "result" in params["arguments"]:
-        return {"result": json.loads(Template(params["arguments"]["result"]).substitute(os.environ))}
+        result = Template(params["arguments"]["result"]).substitute(os.environ)
+        return {"result": json.loads(result, parse_float=as_written)}
     key = "key AKIAIOSFODNN7EXAMPLE"
     answers = {
         "secret": text(key, structuredContent={"value": key}),
