@@ -15,8 +15,8 @@ type Laundering struct {
 	Writer, Reader *Callable
 	// Trust is the lowest rank that the writer takes, if the reader's delta is above it, and otherwise 0.
 	Trust flow.Trust
-	// Audience says that the reader's delta may have a reader whom the writer does not require.
-	Audience bool
+	// Audience is the writer's list of readers, if the reader's delta may go beyond it, and otherwise empty.
+	Audience Readers
 }
 
 // MemoryName returns the memory as a message names it.
@@ -47,7 +47,7 @@ func (p *Program) Launderings() (found []Laundering) {
 				candidates = slices.Concat(writers[memory], writers[anyMemory])
 			}
 			for _, writer := range candidates {
-				if l := p.lostBetween(writer, reader); l.Trust != 0 || l.Audience {
+				if l := p.lostBetween(writer, reader); l.Trust != 0 || !l.Audience.IsZero() {
 					l.Memory = cmp.Or(memory, writer.memoriesBy(MemoryWrite, "write")[0])
 					found = append(found, l)
 					break
@@ -84,6 +84,12 @@ func (p *Program) lostBetween(writer, reader *Callable) Laundering {
 			accepted = min(accepted, p.rank(rule.Rank))
 		}
 	}
+	limits := []Readers{writer.Flow.RequiresAudience}
+	// A writer that can fetch may also store what it fetched, which has the label of its delta.
+	if fetched := writer.Flow.Delta; writer.FetchesBy() != "" {
+		accepted = max(accepted, p.rank(fetched.Trust))
+		limits = append(limits, fetched.Audience)
+	}
 	if !accepted.Meets(p.rank(delta.Trust)) {
 		l.Trust = accepted
 	}
@@ -93,7 +99,11 @@ func (p *Program) lostBetween(writer, reader *Callable) Laundering {
 	if !delta.Audience.IsZero() && len(delta.Audience.Params) == 0 {
 		given = entries(delta.Audience.Entries)
 	}
-	l.Audience = !flow.Only(entries(writer.Flow.RequiresAudience.Entries)).Contains(given, nil).Holds
+	for _, limit := range limits {
+		if !limit.IsZero() && !flow.Only(entries(limit.Entries)).Contains(given, nil).Holds {
+			l.Audience = limit
+		}
+	}
 	return l
 }
 

@@ -12,17 +12,17 @@ import (
 func (c *compilation) checkMemories(p *air.Program) {
 	for _, l := range p.Launderings() {
 		reader, writer := c.callableOf(l.Reader.Ref), c.callableOf(l.Writer.Ref)
-		required := l.Writer.Flow.RequiresAudience
+		required := l.Audience
 		var lost, fixes []string
 		if l.Trust != 0 {
 			rank := p.TrustChain.Name(l.Trust)
 			lost, fixes = append(lost, "is "+rank), append(fixes, "`delta trust "+rank+"`")
 		}
-		if l.Audience && len(required.Entries) > 0 {
+		if len(required.Entries) > 0 {
 			readers := `"` + strings.Join(required.Entries, `", "`) + `"`
 			lost, fixes = append(lost, "only "+readers+" may read"), append(fixes, "`delta audience "+readers+"`")
 		}
-		byParameter := l.Audience && len(required.Entries) == 0
+		byParameter := len(required.Entries) == 0 && len(required.Params) > 0
 		if byParameter {
 			lost = append(lost, "only the readers in `"+strings.Join(required.Params, "`, `")+"` of some call may read")
 		}
@@ -32,7 +32,7 @@ func (c *compilation) checkMemories(p *air.Program) {
 		if byParameter {
 			d.Hintf("a read can return what any call wrote: name the same readers in quotes in both tools, with a memory for each audience")
 		}
-		writer.module.note(d, writer.flow.Span, "`%s` accepts such data, and writes to %s", writer.name.Text, l.MemoryName())
+		writer.module.note(d, writer.flow.Span, "`%s` accepts or fetches such data, and writes to %s", writer.name.Text, l.MemoryName())
 		noteUnnamedMemory(d, l.Reader, "read")
 		noteUnnamedMemory(d, l.Writer, "write")
 	}
