@@ -32,6 +32,7 @@ func TestFaults(t *testing.T) { testbin.Scripts(t, "faults", withSamples) }
 //	sample VERSION                copies that folder of formats to ./project, and enters it
 //	listening LOG                 waits for a server to name its address there
 //	propose ROOT TOOL ARGUMENTS   asks the guard, and prints the status and the reply
+//	health                        asks the server for its health, and prints likewise
 //	webhook ID BODY               sends the sample's trigger an event, and prints likewise
 //	sql FILE STATEMENT            edits a database
 //	restate RUN OLD NEW           edits a guarded run's state, as a later touba would write it
@@ -39,7 +40,7 @@ func TestFaults(t *testing.T) { testbin.Scripts(t, "faults", withSamples) }
 func withSamples(p *testscript.Params) {
 	for name, command := range map[string]func(*testscript.TestScript, []string){
 		"sample": enterSample, "listening": awaitAddress, "propose": propose, "webhook": sendEvent,
-		"sql": editDatabase, "restate": restate, "seal": seal,
+		"sql": editDatabase, "restate": restate, "seal": seal, "health": askHealth,
 	} {
 		p.Cmds[name] = func(ts *testscript.TestScript, _ bool, args []string) { command(ts, args) }
 	}
@@ -73,6 +74,12 @@ func awaitAddress(ts *testscript.TestScript, args []string) {
 func propose(ts *testscript.TestScript, args []string) {
 	body := fmt.Sprintf(`{"protocol":1,"adapter":"generic","event":"tool_call","root_id":%q,"tool":%q,"arguments":%s}`, args[0], args[1], args[2])
 	request, err := jsonRequest("http://"+ts.Getenv("ADDRESS")+"/hook", body)
+	ts.Check(err)
+	testbin.Send(ts, request)
+}
+
+func askHealth(ts *testscript.TestScript, _ []string) {
+	request, err := http.NewRequest(http.MethodGet, "http://"+ts.Getenv("ADDRESS")+"/health", nil)
 	ts.Check(err)
 	testbin.Send(ts, request)
 }

@@ -123,6 +123,10 @@ func (s *server) health(w http.ResponseWriter, _ *http.Request) {
 		fail(w, http.StatusServiceUnavailable, errClosed())
 		return
 	}
+	if err := s.guard.store.Check(); err != nil {
+		fail(w, http.StatusServiceUnavailable, err)
+		return
+	}
 	access.Reply(w, http.StatusOK, map[string]string{"status": "ok"})
 }
 
