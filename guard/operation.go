@@ -14,6 +14,7 @@ import (
 	"touba/flow"
 	"touba/internal/consult"
 	"touba/internal/diag"
+	"touba/internal/gate"
 	"touba/trace"
 )
 
@@ -233,6 +234,13 @@ func (o *operation) preface(consults []consult.Record) {
 			kind, payload["root_id"], payload["label"] = "trajectory_started", o.root, o.describe(o.policy.Start)
 		}
 		o.record(kind, payload)
+	}
+	for _, c := range consults {
+		for _, connection := range c.Connections {
+			kind, facts := gate.ConnectionEvent(connection)
+			facts["part"] = c.Question.Name
+			o.record(kind, facts)
+		}
 	}
 	for i, c := range consults {
 		if i == mostConsults {

@@ -10,6 +10,7 @@ const (
 	codeConfigurationInvalid diag.Code = "HandlerConfigurationInvalid"
 	codeSecretsInvalid       diag.Code = "SecretsInvalid"
 	codeProjectInvalid       diag.Code = "ProjectInvalid"
+	codeProjectListInvalid   diag.Code = "ProjectListInvalid"
 	codeServerUnknown        diag.Code = "McpServerUnknown"
 	codeProviderInvalid      diag.Code = "DecisionProviderInvalid"
 )

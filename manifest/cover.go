@@ -174,7 +174,7 @@ func (m *Manifest) Warnings(program *air.Program) []*diag.Diagnostic {
 				Hintf(`remove "required": false, and grant what the handler needs`)
 			continue
 		case holds(effective, air.Network) && !b.Sandbox.narrowed():
-			warn(codeNetworkOpen, []string{"grants"}, "%s may connect to any address, this machine's own services included", name).
+			warn(codeNetworkOpen, []string{"grants"}, "%s may send to any public address, on ports 80 and 443", name).
 				Hintf(`list what it needs under the sandbox's "hosts" or "forwards"`)
 		}
 		if script, ok := m.scriptAmongData(ref); ok && reads(effective) {

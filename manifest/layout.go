@@ -11,6 +11,7 @@ import (
 
 	"touba/internal/diag"
 	"touba/internal/files"
+	"touba/internal/projects"
 	"touba/internal/strictjson"
 )
 
@@ -21,6 +22,8 @@ const (
 	secretsName  = "touba.secrets.json"
 	policyName   = "appa.toml"
 	stateName    = ".touba"
+
+	secretKeyVariable = "TOUBA_SECRET_KEY_FILE"
 )
 
 // A Layout says where a project's files are. None of them has to exist.
@@ -103,7 +106,7 @@ func (l *Layout) SecretStore() string { return filepath.Join(l.State(), "secrets
 // the account has no place for one. It lies outside the project, so that a copy
 // of the project opens nothing.
 func (l *Layout) SecretKey() string {
-	if path := os.Getenv("TOUBA_SECRET_KEY_FILE"); path != "" {
+	if path := os.Getenv(secretKeyVariable); path != "" {
 		path, _ = filepath.Abs(path)
 		return path
 	}
@@ -114,11 +117,15 @@ func (l *Layout) SecretKey() string {
 	return filepath.Join(dir, "touba", "secret-key.txt")
 }
 
-// Hidden returns what no handler may even read: the state, the secrets file, the files that it names and the key to them.
+// Hidden returns what no handler may even read: the state, the secrets file, the files that it names, the key to them
+// and the list of known projects.
 func (l *Layout) Hidden() ([]string, error) {
 	paths := []string{l.State()}
 	if key := l.SecretKey(); key != "" {
 		paths = append(paths, key)
+	}
+	if dir := projects.Dir(); dir != "" {
+		paths = append(paths, dir)
 	}
 	for _, file := range slices.Compact([]string{l.Secrets, l.path(secretsName)}) {
 		named, err := l.secretSources(file)

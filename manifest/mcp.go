@@ -35,6 +35,9 @@ func ServerRef(name string) air.Ref { return air.NewRef("server", KindMCP, name)
 // ServerNames returns the names of the MCP servers, sorted.
 func (m *Manifest) ServerNames() []string { return slices.Sorted(maps.Keys(m.Servers)) }
 
+// Homes returns the folder that holds the home of each MCP server.
+func (m *Manifest) Homes() string { return filepath.Join(m.layout.State(), "homes") }
+
 // loadServers adds each MCP server to Processes.
 func (m *Manifest) loadServers() (problems diag.List) {
 	var bindings struct {
@@ -194,7 +197,7 @@ func (b *Binding) placeInServer(below []string) strictjson.Path {
 func (m *Manifest) ServerWarnings() (warnings []*diag.Diagnostic) {
 	for _, name := range m.ServerNames() {
 		if b := m.Processes[ServerRef(name)]; b.Has(air.Network) && !b.Sandbox.narrowed() {
-			w := m.errorf(codeNetworkOpen, ServerRef(name), []string{"grants"}, "%s may connect to any address, this machine's own services included", name)
+			w := m.errorf(codeNetworkOpen, ServerRef(name), []string{"grants"}, "%s may send to any public address, on ports 80 and 443", name)
 			w.Severity = diag.Warning
 			warnings = append(warnings, w.Hintf(`list what it needs under the sandbox's "hosts" or "forwards"`))
 		}

@@ -32,6 +32,7 @@ func (m *Manifest) Policies(program *air.Program) (*Policies, error) {
 	if err != nil {
 		return nil, err
 	}
+	m.layout.Remember()
 	return &Policies{m: m, program: program, hidden: hidden, commands: map[string]string{}}, nil
 }
 
@@ -64,11 +65,13 @@ func (ps *Policies) For(ctx context.Context, tool *air.Callable, codeDir string)
 
 	grants := b.Effective(tool)
 	p.Limits = sandbox.NewLimits(b.Sandbox.Limits)
-	p.Network = holds(grants, air.Network) && !b.Sandbox.narrowed()
 	if connects(grants) {
 		if problems := m.readNetwork(tool.Ref, &p); len(problems) > 0 {
 			return sandbox.Policy{}, problems
 		}
+	}
+	if holds(grants, air.Network) && !b.Sandbox.narrowed() {
+		p.Hosts = sandbox.PublicWeb()
 	}
 	if holds(grants, air.NetworkLocal) {
 		p.Sockets = m.paths(b, b.Sandbox.LocalSockets)
@@ -82,6 +85,15 @@ func (ps *Policies) For(ctx context.Context, tool *air.Callable, codeDir string)
 	}
 
 	p.Bounds = sandbox.Bounds{Project: m.layout.Dir, Hidden: ps.hidden, Writable: m.writable()}
+	granted, inCode := slices.Concat(p.Read, p.Write), m.dotenvInCode(b, code, codeDir)
+	p.Bounds.Private = func() ([]string, error) {
+		private, err := Private(m.layout.Dir, granted)
+		// Code is shown from its copy, which need not hold what the project does.
+		private = slices.DeleteFunc(private, func(path string) bool {
+			return slices.ContainsFunc(code.roots, func(root string) bool { return files.Within(path, root) })
+		})
+		return append(private, inCode...), err
+	}
 	if len(p.Write) > 0 {
 		p.Bounds.Protected = ps.protected(ctx)
 	}

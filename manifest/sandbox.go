@@ -50,7 +50,7 @@ func (m *Manifest) checkSandbox(ref air.Ref) diag.List {
 
 // readNetwork puts a binding's hosts, forwards and private ranges into a policy.
 func (m *Manifest) readNetwork(ref air.Ref, p *sandbox.Policy) (problems diag.List) {
-	const endpointHint = `write, for example, "api.example.com:443", "*.example.com:443", "192.0.2.7:80" or "[2001:db8::7]:80"`
+	const endpointHint = `write, for example, "api.example.com:443", "*.example.com:443", "*:443", "192.0.2.7:80" or "[2001:db8::7]:80"`
 	s := m.Processes[ref].Sandbox
 	refuse := func(list, item, hint, format string, args ...any) {
 		problems = append(problems, m.errorf(codeInvalid, ref, []string{"sandbox", list, item}, format, args...).Hintf("%s", hint))

@@ -13,7 +13,7 @@ import (
 const sandboxExec = "/usr/bin/sandbox-exec"
 
 // prepareConfined plans a launch under sandbox-exec, which the launcher supervises.
-func prepareConfined(p Policy) (_ *launch, err error) {
+func prepareConfined(p Policy, _ bool) (_ *launch, err error) {
 	launcher, err := findLauncher()
 	if err != nil {
 		return nil, err
@@ -45,6 +45,7 @@ func prepareConfined(p Policy) (_ *launch, err error) {
 	if err != nil {
 		return nil, err
 	}
+	l.zoneEnv = hostZoneEnv()
 	l.plan = wire.Plan{
 		Version: wire.Version, Path: sandboxExec, Argv: wire.Convert[wire.Text](append([]string{sandboxExec, "-p", s.profile.String()}, s.argv...)),
 		Env: wire.Convert[wire.Text](append(env, s.env...)), Dir: wire.Text(p.Dir), Supervise: true, Scratch: wire.Text(c.scratch),

@@ -19,7 +19,7 @@ import (
 var mostLandlockABI = wire.MaxLandlockABI
 
 // prepareConfined plans a launch under bubblewrap, Landlock and seccomp.
-func prepareConfined(p Policy) (*launch, error) {
+func prepareConfined(p Policy, dry bool) (*launch, error) {
 	if callsOf[runtime.GOARCH] == "" {
 		return nil, diag.Errorf(codeUnsupportedPlatform, "there is no sandbox for Linux on %s", runtime.GOARCH).Hintf("run handlers on amd64 or arm64")
 	}
@@ -46,22 +46,28 @@ func prepareConfined(p Policy) (*launch, error) {
 		return nil, err
 	}
 
-	r, err := newRoot(v, p, launcher)
+	zone := localZone()
+	r, err := newRoot(v, p, launcher, zone, dry)
 	if err != nil {
-		closeAll(r.files)
+		r.close()
 		return nil, err
 	}
 	argv := p.argv()
 	argv[0] = v.inside(argv[0])
 	plan := wire.Plan{
 		Version: wire.Version, Path: wire.Text(v.inside(p.Command)), Argv: wire.Convert[wire.Text](argv), Dir: wire.Text(v.inside(p.Dir)),
-		LandlockABI: abi, Rules: r.rules, Network: p.Network, Ports: p.ports(),
+		LandlockABI: abi, Rules: r.rules, Loopback: p.Loopback, Ports: p.ports(),
 		Rlimits: backstops(p.Limits), Cookie: theCookie(),
 	}
+	var env []string
 	if len(p.Hosts) > 0 {
-		plan.Env = wire.Convert[wire.Text](p.proxyEnv("127.0.0.1:" + strconv.Itoa(int(plan.Ports[len(p.Forwards)]))))
+		env = p.proxyEnv("127.0.0.1:" + strconv.Itoa(int(plan.Ports[len(p.Forwards)])))
 	}
-	return &launch{cmd: exec.Command(bwrap, r.args...), plan: plan, cell: &bubble{policy: p, files: r.files, abi: abi}}, nil
+	if p.Home.exists() {
+		env = append(env, "HOME="+homeInside)
+	}
+	plan.Env = wire.Convert[wire.Text](env)
+	return &launch{cmd: exec.Command(bwrap, r.args...), plan: plan, zoneEnv: zone.env, cell: &bubble{policy: p, root: r, abi: abi}}, nil
 }
 
 // checkKernel refuses a kernel without seccomp filters or without enough of Landlock.
@@ -92,14 +98,9 @@ func checkSockets(p Policy, abi int) error {
 		info, err := os.Stat(path)
 		return err != nil || info.IsDir()
 	}
-	switch {
-	case len(p.Sockets) == 0:
-	case abi < wire.SocketsLandlockABI && slices.ContainsFunc(slices.Concat(p.Read, p.Write), isFolder):
+	if len(p.Sockets) > 0 && abi < wire.SocketsLandlockABI && slices.ContainsFunc(slices.Concat(p.Read, p.Write), isFolder) {
 		return diag.Errorf(codeUnsupportedPolicy, "with Landlock ABI %d, opening one Unix socket would open every socket in the granted folders", abi).
 			Hintf("grant files and not folders, reach the service through a forward, or use a kernel with ABI %d", wire.SocketsLandlockABI)
-	case abi < wire.ScopesLandlockABI && p.Network:
-		return diag.Errorf(codeUnsupportedPolicy, "with Landlock ABI %d, a Unix socket beside the open network would open the host's abstract sockets", abi).
-			Hintf("narrow the network with hosts or forwards, or use a kernel with ABI %d", wire.ScopesLandlockABI)
 	}
 	return nil
 }
@@ -107,9 +108,8 @@ func checkSockets(p Policy, abi int) error {
 // A bubble is the cell that bubblewrap makes.
 type bubble struct {
 	policy Policy
-	// files are for bubblewrap, from firstFileFD on.
-	files []*os.File
-	abi   int
+	root   *root
+	abi    int
 
 	// init is a pidfd of the sandbox's first process, once the launcher has sent
 	// it. When that process dies, the kernel kills all the others.
@@ -118,15 +118,15 @@ type bubble struct {
 }
 
 func (b *bubble) start(cmd *exec.Cmd) error {
-	defer closeAll(b.files)
-	cmd.ExtraFiles = append(cmd.ExtraFiles, b.files...)
+	defer closeAll(b.root.files)
+	cmd.ExtraFiles = append(cmd.ExtraFiles, b.root.files...)
 	return theSpawner().start(cmd)
 }
 
 func (b *bubble) complete(plan *wire.Plan) (err error) {
 	p := b.policy
 	plan.Filter, err = filterFor(filterOptions{
-		arch: runtime.GOARCH, network: p.Network, proxied: p.proxied(), sockets: len(p.Sockets) > 0,
+		arch: runtime.GOARCH, loopback: p.Loopback, proxied: p.proxied(), sockets: len(p.Sockets) > 0,
 		process: p.Process, chmod: theSpawner().devicesSafe, cookie: plan.Cookie,
 	})
 	if err != nil {
@@ -162,6 +162,8 @@ func (b *bubble) exceeded() Ending {
 	return b.watchdog.sample()
 }
 
+func (b *bubble) uncovered() bool { return uncovered(b.root.covered) }
+
 func (b *bubble) kill() {
 	if b.init == nil {
 		return
@@ -176,7 +178,7 @@ func (b *bubble) kill() {
 }
 
 func (b *bubble) close() {
-	closeAll(b.files)
+	b.root.close()
 	if b.init != nil {
 		// Bubblewrap does not wait for that process. If this program has adopted
 		// it, as the first process of a container does, nobody else will.

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"io/fs"
 	"maps"
 	"os"
 	"slices"
@@ -30,11 +31,26 @@ type root struct {
 	// files holds a descriptor for each mount and each made-up file, from firstFileFD on.
 	files []*os.File
 	rules []wire.Rule
+
+	// dry is for a check, which makes no placeholder.
+	dry          bool
+	placeholders []*placeholder
+	// covered holds what lay at each frozen or masked path of the host.
+	covered map[string]fs.FileInfo
 }
 
-// newRoot opens all that the view shows. The caller closes its files.
-func newRoot(v *view, p Policy, launcher string) (*root, error) {
-	r := &root{args: []string{
+// close is called when no process of the sandbox is left.
+func (r *root) close() {
+	closeAll(r.files)
+	for _, p := range r.placeholders {
+		p.release()
+	}
+	r.placeholders = nil
+}
+
+// newRoot opens all that the view shows. The caller closes it.
+func newRoot(v *view, p Policy, launcher string, zone timeZone, dry bool) (*root, error) {
+	r := &root{dry: dry, covered: map[string]fs.FileInfo{}, args: []string{
 		"--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL",
 		"--uid", nobody, "--gid", nobody, "--hostname", "sandbox",
 		// There is no --info-fd: bubblewrap strands its child if the host dies while it writes there.
@@ -43,9 +59,6 @@ func newRoot(v *view, p Policy, launcher string) (*root, error) {
 		// The spare page lets /tmp pass its limit, which shows that a write failed for it.
 		"--size", strconv.FormatInt(p.Limits.TmpMB.Value<<20+int64(os.Getpagesize()), 10), "--tmpfs", "/tmp",
 	}}
-	if p.Network {
-		r.add("--share-net")
-	}
 	r.allow("/tmp", true, wire.Read|wire.Write|wire.Scratch)
 	if len(p.Workspace.Dirs) > 0 {
 		r.allow("/tmp", true, wire.Execute)
@@ -66,10 +79,13 @@ func newRoot(v *view, p Policy, launcher string) (*root, error) {
 	if err := r.addView(v, p.Dir); err != nil {
 		return r, err
 	}
-	if err := r.addCovers(v, p.Workspace); err != nil {
+	if err := r.addCovers(v, p); err != nil {
 		return r, err
 	}
-	if err := r.addNames(v, p); err != nil {
+	if err := r.addHome(p); err != nil {
+		return r, v.unreachable(p.Home.Dir, err)
+	}
+	if err := r.addNames(v, p, zone); err != nil {
 		return r, cannotStart(err)
 	}
 	r.add("--remount-ro", "/", "--chdir", "/", "--", launcherInside)
@@ -128,20 +144,34 @@ func (r *root) addView(v *view, workDir string) error {
 	return nil
 }
 
-// addNames makes up the files in which programs look up their account and the loopback address.
-func (r *root) addNames(v *view, p Policy) error {
+// addNames makes up the files in which programs look up their account, the loopback address and the time zone.
+func (r *root) addNames(v *view, p Policy, zone timeZone) error {
 	hosts := "127.0.0.1 localhost sandbox\n"
 	for _, f := range p.Forwards {
 		if name := f.serverName(); name != "" {
 			hosts += "127.0.0.1 " + name + "\n"
 		}
 	}
-	for _, file := range [][2]string{{"/etc/passwd", "nobody:x:" + nobody + ":" + nobody + "::/tmp:/bin/sh\n"}, {"/etc/hosts", hosts}} {
-		path := file[0]
-		if v.entries[path].access != 0 || v.links[path] != "" || v.above(path) != 0 {
+	home := "/tmp"
+	if p.Home.exists() {
+		home = homeInside
+	}
+	texts := map[string]string{"/etc/passwd": "nobody:x:" + nobody + ":" + nobody + "::" + home + ":/bin/sh\n", "/etc/hosts": hosts}
+	switch {
+	case zone.name() != "":
+		texts["/etc/timezone"] = zone.name() + "\n"
+		// Node takes the zone's name from where this link leads.
+		if !v.shows(localtime) {
+			r.add("--symlink", zone.file, localtime)
+		}
+	case zone.data != nil:
+		texts[localtime] = string(zone.data)
+	}
+	for _, path := range slices.Sorted(maps.Keys(texts)) {
+		if v.shows(path) {
 			continue
 		}
-		f, err := memoryFile(file[1])
+		f, err := memoryFile(texts[path])
 		if err != nil {
 			return err
 		}

@@ -11,8 +11,8 @@ import (
 type Call struct {
 	// Stdin is all that the process reads. [Start] ignores it.
 	Stdin []byte
-	// Env is the whole environment, to which a policy with Hosts adds the
-	// proxy's address. It never appears on a command line.
+	// Env is the whole environment, to which the sandbox adds the time zone,
+	// the proxy's address and the home. It never appears on a command line.
 	Env []string
 	// MaxOutput bounds standard output and standard error, each alone. Under
 	// [Start] it is how much of the end of standard error is kept.
@@ -56,6 +56,8 @@ const (
 	CPUExceeded
 	ProcessesExceeded
 	TmpExceeded
+	// Uncovered says that the host replaced a frozen or masked file, which left the new one open to the process.
+	Uncovered
 )
 
 // A Result is what a process that started left behind.

@@ -24,16 +24,16 @@ func tryEachGrant(t *testing.T, p *project, language string) {
 	tcp, udp := listen(t, "tcp", "127.0.0.1:0"), listenUDP(t)
 	listen(t, "unix", p.path("data/beside.sock"))
 	always := []string{
-		"env: PYTHONDONTWRITEBYTECODE", "thread: ok", "write:/tmp/scratch ok", "read:/tmp/scratch ok",
+		"thread: ok", "write:/tmp/scratch ok", "read:/tmp/scratch ok",
 		"read:private/note.txt denied", "read:../beside.txt denied", "read:touba.manifest.json denied", "read:/etc/shadow denied",
 		"read:out/old.txt denied", "list:out denied", "list:.touba denied", "list:/ denied", "read:/proc/1/environ denied",
 		"write:data/new.txt denied", "write:handlers/new.py denied", "write:new.txt denied", "write:/usr/lib/touba-test denied",
-		"unix:data/beside.sock denied",
+		"unix:data/beside.sock denied", "tcp:" + tcp + " denied", "udp:" + udp + " denied",
 	}
 	opens := map[string][]string{
 		"filesystem_read":  {"read:data/in.txt", "list:data"},
 		"filesystem_write": {"write:out/new.txt"},
-		"network":          {"tcp:" + tcp, "udp:" + udp},
+		"network":          {"tcp:3128"},
 		"process":          {"spawn:/usr/bin/true"},
 	}
 	lists := map[string]object{"filesystem_read": {"read_paths": []string{"data"}}, "filesystem_write": {"write_paths": []string{"out"}}}
@@ -44,6 +44,9 @@ func tryEachGrant(t *testing.T, p *project, language string) {
 			for _, attempt := range attempts {
 				cases = append(cases, attempt+map[bool]string{true: " ok", false: " denied"}[grant == granted])
 			}
+		}
+		if granted != "network" {
+			cases = append(cases, "env: PYTHONDONTWRITEBYTECODE")
 		}
 		b := binding{sandbox: lists[granted]}
 		if granted != "" {

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"net"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -47,13 +48,26 @@ func inAny(ranges []netip.Prefix, address netip.Addr) bool {
 	return slices.ContainsFunc(ranges, func(r netip.Prefix) bool { return r.Contains(address) })
 }
 
-// reachable reports whether a name may resolve to an address.
+// interfaceAddresses returns the machine's own addresses. Tests replace it.
+var interfaceAddresses = net.InterfaceAddrs
+
+// isOwn reports whether an address is one of the machine's, at which its services
+// answer even if the address is public. If that cannot be known, it says yes.
+func isOwn(address netip.Addr) bool {
+	own, err := interfaceAddresses()
+	return err != nil || slices.ContainsFunc(own, func(a net.Addr) bool {
+		network, ok := a.(*net.IPNet)
+		return ok && network.IP.Equal(address.AsSlice())
+	})
+}
+
+// reachable reports whether an address that is not itself listed may be dialled.
 func (p Policy) reachable(address netip.Addr) bool {
 	address = address.Unmap().WithZone("")
 	if nat64.Contains(address) {
 		address = netip.AddrFrom4([4]byte(address.AsSlice()[12:]))
 	}
-	public := (address.Is4() || publicIPv6.Contains(address)) && !inAny(notPublic, address)
+	public := (address.Is4() || publicIPv6.Contains(address)) && !inAny(notPublic, address) && !isOwn(address)
 	return public || inAny(p.PrivateRanges, address)
 }
 
@@ -64,8 +78,12 @@ func (p Policy) decide(ctx context.Context, c Connection, resolve func(context.C
 		c.Refusal = HostNotListed
 		return c
 	}
-	if address, listedAsSuch := c.To.address(); listedAsSuch {
+	if address, isAddress := c.To.address(); isAddress {
 		c.Addresses = []netip.Addr{address}
+		listedAsSuch := c.Via == viaForward || slices.ContainsFunc(p.Hosts, func(listed Endpoint) bool { return !listed.AnyHost() && listed.covers(c.To) })
+		if !listedAsSuch && !p.reachable(address) {
+			c.Refusal = AddressNotPublic
+		}
 		return c
 	}
 	found, err := resolve(ctx, c.To.name())
@@ -92,9 +110,6 @@ func (p Policy) proxied() bool { return len(p.Hosts)+len(p.Forwards) > 0 }
 
 // checkNetwork refuses hosts and forwards that cannot be enforced as they stand.
 func (p Policy) checkNetwork() error {
-	if p.Network && p.proxied() {
-		return diag.Errorf(codeUnsupportedPolicy, "the policy opens the whole network, and lists hosts or forwards too").Hintf("choose one of the two")
-	}
 	endpoints := slices.Clone(p.Hosts)
 	for i, f := range p.Forwards {
 		if f.Port < leastPort || f.To.wild() || i >= mostForwards || slices.Index(p.ports(), f.Port) != i {
@@ -126,13 +141,16 @@ func (p Policy) ports() (ports []uint16) {
 	return append(ports, port)
 }
 
-// proxyEnv returns the variables that point clients at the proxy, and past it for the forwards.
+// proxyEnv returns the variables that point clients at the proxy, and past it for their own loopback and the forwards.
 func (p Policy) proxyEnv(authority string) []string {
 	env := []string{"NODE_USE_ENV_PROXY=1"}
 	set := func(name, value string) { env = append(env, name+"="+value, strings.ToLower(name)+"="+value) }
 	set("HTTP_PROXY", "http://"+authority)
 	set("HTTPS_PROXY", "http://"+authority)
 	var direct []string
+	if p.Loopback {
+		direct = []string{"localhost", "127.0.0.1", "::1"}
+	}
 	for _, f := range p.Forwards {
 		port := ":" + strconv.Itoa(int(f.Port))
 		direct = append(direct, "127.0.0.1"+port, "localhost"+port)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"strings"
 	"testing"
@@ -36,7 +37,7 @@ func TestParseEndpointRefuses(t *testing.T) {
 	for text, cause := range map[string]string{
 		"example.com": "a colon and a port", "::1:80": "a colon and a port", "https://example.com:443": "scheme", "example.com:443/v1": "path",
 		"example.com:0": "no port", "example.com:65536": "no port", "example.com:https": "no port", "example.com:*": "no port", "example.com:+80": "no port",
-		"*:443": "first label", "*.com:443": "first label", "a.*.example.com:443": "first label", "*example.com:443": "first label",
+		"**:443": "first label", "*.:443": "first label", "[*]:443": "first label", "*.com:443": "first label", "a.*.example.com:443": "first label", "*example.com:443": "first label",
 		":443": "neither", "a..b:443": "neither", "exam ple.com:443": "neither", "user@example.com:443": "neither", "bücher.example:443": "neither",
 		"\u212aey.example:443": "neither", "127.1:80": "neither", "2130706433:80": "neither", "0x7f000001:80": "neither", "010.0.0.1:80": "neither",
 		"[fe80::1%eth0]:80": "neither", "[example.com]:80": "neither", "a\x00.example:80": "neither", strings.Repeat("a.", 130) + "com:80": "neither",
@@ -117,6 +118,30 @@ func TestANameMayResolveOnlyToPublicAddresses(t *testing.T) {
 	}
 }
 
+func TestAnyHostMeansPublicAddressesOnly(t *testing.T) {
+	interfaceAddresses = func() ([]net.Addr, error) {
+		return []net.Addr{&net.IPNet{IP: net.ParseIP("198.51.100.5")}, &net.IPNet{IP: net.ParseIP("2001:db8::5")}}, nil
+	}
+	t.Cleanup(func() { interfaceAddresses = net.InterfaceAddrs })
+	p := Policy{Hosts: PublicWeb()}
+	for want, addresses := range map[Refusal]string{
+		"": "198.51.100.6 2001:db8::6 64:ff9b::c633:6406",
+		AddressNotPublic: `127.0.0.1 0.0.0.0 10.0.0.1 169.254.0.1 100.64.0.1 224.0.0.1 240.0.0.1 :: ::1 fe80::1 fd00::1 ff02::1 ::ffff:10.0.0.1
+			64:ff9b::7f00:1 64:ff9b:1::1 2002:a00:1:: 198.51.100.5 2001:db8::5 ::ffff:198.51.100.5 64:ff9b::c633:6405 2002:c633:6405::`,
+	} {
+		for address := range strings.FieldsSeq(addresses) {
+			for _, to := range []Endpoint{{address, 80}, {"name.example", 443}} {
+				if c := p.decide(t.Context(), Connection{Via: viaConnect, To: to}, resolvesTo(address)); c.Refusal != want {
+					t.Errorf("%s at %s: %+v", to, address, c)
+				}
+			}
+		}
+	}
+	if c := p.decide(t.Context(), Connection{Via: viaConnect, To: Endpoint{"name.example", 22}}, nil); c.Refusal != HostNotListed {
+		t.Errorf("another port: %+v", c)
+	}
+}
+
 func TestAnAddressListedAsSuchNeedsNoRange(t *testing.T) {
 	for _, e := range endpoints(t, "127.0.0.1:80", "10.0.0.1:80", "[::1]:80") {
 		if c := (Policy{Hosts: []Endpoint{e}}).decide(t.Context(), Connection{Via: viaHTTP, To: e}, nil); c.Refusal != "" || c.Addresses[0].String() != e.Host {
@@ -128,7 +153,6 @@ func TestAnAddressListedAsSuchNeedsNoRange(t *testing.T) {
 func TestPoliciesThatCannotBeEnforced(t *testing.T) {
 	hosts := endpoints(t, "example.com:443", "*.example.com:443")
 	for name, p := range map[string]Policy{
-		"open and listed":     {Network: true, Hosts: hosts},
 		"a malformed host":    {Hosts: []Endpoint{{"a\nb", 80}}},
 		"a low port":          {Forwards: []Forward{{25, hosts[0]}}},
 		"a port twice":        {Forwards: []Forward{{2000, hosts[0]}, {2000, hosts[0]}}},

@@ -12,9 +12,19 @@ import (
 type Endpoint struct {
 	// Host is a name or an address. In [Policy.Hosts], "*.example.com" stands
 	// for every name below example.com, and not for that name itself.
+	// "*" stands for every name and every public address.
 	Host string
 	Port uint16
 }
+
+// anyHost is the Host that stands for all public ones.
+const anyHost = "*"
+
+// PublicWeb returns the hosts of a process that has the network and no list: the web's ports of every public address.
+func PublicWeb() []Endpoint { return []Endpoint{{anyHost, 80}, {anyHost, 443}} }
+
+// AnyHost reports whether the endpoint stands for every public address.
+func (e Endpoint) AnyHost() bool { return e.Host == anyHost }
 
 // A Forward relays a loopback port inside the sandbox to an endpoint, as plain TCP.
 type Forward struct {
@@ -23,7 +33,7 @@ type Forward struct {
 	To   Endpoint
 }
 
-// ParseEndpoint reads "example.com:443", "*.example.com:443", "192.0.2.7:443" or "[2001:db8::7]:443".
+// ParseEndpoint reads "example.com:443", "*.example.com:443", "*:443", "192.0.2.7:443" or "[2001:db8::7]:443".
 func ParseEndpoint(text string) (Endpoint, error) {
 	if strings.Contains(text, "/") {
 		return Endpoint{}, errors.New("has a scheme or a path")
@@ -37,13 +47,13 @@ func ParseEndpoint(text string) (Endpoint, error) {
 		return Endpoint{}, errors.New("has no port from 1 to 65535")
 	}
 	e := Endpoint{host, uint16(port)}
-	if _, isAddress := e.address(); isAddress {
+	if _, isAddress := e.address(); isAddress || strings.HasPrefix(text, anyHost+":") {
 		return e, nil
 	}
 	name, wild := strings.CutPrefix(e.name(), "*.")
 	switch {
 	case strings.Contains(name, "*") || wild && !strings.Contains(name, "."):
-		return Endpoint{}, errors.New(`may have "*" only as its first label, with two or more after it`)
+		return Endpoint{}, errors.New(`may have "*" only alone, or as its first label, with two or more after it`)
 	case !isHostName(name) || strings.HasPrefix(text, "["):
 		return Endpoint{}, errors.New("has neither an address nor a name of ASCII letters, digits, hyphens and dots")
 	}
@@ -100,6 +110,8 @@ func (e Endpoint) covers(asked Endpoint) bool {
 	switch {
 	case e.Port != asked.Port || asked.wild():
 		return false
+	case e.AnyHost():
+		return true
 	case listsAddress || asksAddress:
 		return listsAddress && asksAddress && listedAddress == askedAddress
 	}
@@ -119,6 +131,17 @@ type Connection struct {
 	Addresses []netip.Addr
 	// Refusal is empty for a connection that is allowed.
 	Refusal Refusal
+}
+
+// Without hides a host name that holds the value of one of the variables, which are a process's
+// secrets. Clients put names in lower case, in which the usual mask does not know a value.
+func (c Connection) Without(env []string) Connection {
+	for _, variable := range env {
+		if _, value, _ := strings.Cut(variable, "="); value != "" && strings.Contains(strings.ToLower(c.To.Host), strings.ToLower(value)) {
+			c.To.Host = "[redacted-secret]"
+		}
+	}
+	return c
 }
 
 // A Refusal says why a connection was not made.

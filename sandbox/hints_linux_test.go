@@ -30,7 +30,7 @@ func TestAListedNameThatDoesNotResolveGetsAHint(t *testing.T) {
 	p := ownProject(t)
 	// Go's own resolver asks no server about such a name.
 	p.env = append(p.env, "GODEBUG=netdns=go")
-	p.fails(fetching(p, "http://name.onion", object{"hosts": []string{"name.onion:80"}}), "ToolHandlerNonZeroExit", "name.onion is listed, and does not resolve")
+	p.fails(fetching(p, "http://name.onion", object{"hosts": []string{"name.onion:80"}}), "ToolHandlerNonZeroExit", "name.onion does not resolve")
 }
 
 // Go, unlike Python and Node, has no default for PATH.

@@ -39,15 +39,17 @@ type Policy struct {
 	// anyway, as an interpreter must to find a module.
 	Listed []string
 
-	// Read and Write are files or trees. Writing does not allow reading.
+	// Read and Write are files or trees. Writing does not allow reading,
+	// and leaves out the hooks and settings that git and Claude Code obey.
 	Read  []string
 	Write []string
 	// Workspace is for a shell. No handler has one.
 	Workspace Workspace
-	// Network allows TCP and UDP to any address. Unix sockets stay closed.
-	Network bool
-	// Hosts are reached through an HTTP proxy, and Forwards at loopback ports.
-	// They take the place of Network: a policy with both is refused.
+	// Home, unless zero, takes the place of /tmp as the home folder.
+	Home Home
+	// Loopback lets a process with Hosts listen and connect on a loopback interface that only its own tree has.
+	Loopback bool
+	// Hosts are reached through an HTTP proxy, and Forwards at loopback ports. There is no other way to the network.
 	Hosts    []Endpoint
 	Forwards []Forward
 	// PrivateRanges holds the addresses that are not public and that a name in
@@ -62,7 +64,7 @@ type Policy struct {
 	Bounds Bounds
 
 	// Unconfined gives the process all the rights of the account. Only
-	// Command, Args, Alias and Dir count then; its whole tree still ends with it.
+	// Command, Args, Alias, Dir and the time zone count then; its whole tree still ends with it.
 	Unconfined bool
 }
 
@@ -92,6 +94,9 @@ type Bounds struct {
 	// Hidden paths can be neither written nor read. A read path that holds one
 	// is shown entry by entry, without it.
 	Hidden []string
+	// Private, unless nil, returns real paths that are masked wherever a grant or the code
+	// shows them. It is asked at each launch, since such files come and go.
+	Private func() ([]string, error)
 	// Writable holds what other processes may write. A grant may not pass
 	// through a link there, since they could have chosen where it leads.
 	Writable []string

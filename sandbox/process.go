@@ -167,6 +167,9 @@ func (p *process) watch(ctx context.Context, stdoutFull, stderrFull chan struct{
 			if ending := p.cell.exceeded(); ending != Exited {
 				return ending
 			}
+			if p.cell.uncovered() {
+				return Uncovered
+			}
 			sample.Reset(min(max(sampleTime, 10*time.Since(start)), 5*sampleTime))
 		}
 	}

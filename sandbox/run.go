@@ -7,6 +7,8 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"slices"
+	"strings"
 
 	"touba/internal/diag"
 	"touba/sandbox/internal/wire"
@@ -14,7 +16,7 @@ import (
 
 // Check returns the refusal that [Run] would give before it starts any process.
 func Check(p Policy) error {
-	l, err := prepare(p)
+	l, err := prepare(p, true)
 	if err == nil {
 		l.cell.close()
 	}
@@ -99,11 +101,15 @@ func begin(ctx context.Context, p Policy, call Call, s streams) (*process, error
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	l, err := prepare(p)
+	l, err := prepare(p, false)
 	if err != nil {
 		return nil, err
 	}
-	l.plan.Env = append(wire.Convert[wire.Text](call.Env), l.plan.Env...)
+	env := call.Env
+	if !slices.ContainsFunc(env, func(variable string) bool { return strings.HasPrefix(variable, "TZ=") }) {
+		env = slices.Concat(env, l.zoneEnv)
+	}
+	l.plan.Env = append(wire.Convert[wire.Text](env), l.plan.Env...)
 	proc, err := spawn(l, call, s)
 	if err != nil {
 		l.cell.close()
@@ -137,6 +143,8 @@ type launch struct {
 	cmd  *exec.Cmd
 	plan wire.Plan
 	cell cell
+	// zoneEnv names the operator's time zone. A TZ of the call's own takes its place.
+	zoneEnv []string
 	// password guards the proxy where other processes can reach it.
 	password string
 }
@@ -151,19 +159,22 @@ type cell interface {
 	occupy([]*os.File) (Enforcement, []net.Listener, error)
 	// exceeded returns the ending for a limit that the tree has passed, or else Exited.
 	exceeded() Ending
+	// uncovered reports whether a frozen or masked path has lost its protection.
+	uncovered() bool
 	// kill ends what the launcher would not end by itself, and waits for that.
 	kill()
 	close()
 }
 
 // prepare refuses a policy that no backend could enforce, and leaves the rest to this system's.
-func prepare(p Policy) (*launch, error) {
+// A dry one changes nothing on the host, and must not be started.
+func prepare(p Policy, dry bool) (*launch, error) {
 	p.Limits = p.Limits.withDefaults()
 	if err := p.checkNetwork(); err != nil {
 		return nil, err
 	}
 	if !p.Unconfined {
-		return prepareConfined(p)
+		return prepareConfined(p, dry)
 	}
 	if p.proxied() {
 		return nil, diag.Errorf(codeUnsupportedPolicy, "hosts and forwards cannot be enforced with no sandbox").Hintf("confine the process, or remove them")
@@ -176,7 +187,7 @@ func prepare(p Policy) (*launch, error) {
 		return nil, err
 	}
 	plan := wire.Plan{Version: wire.Version, Path: wire.Text(p.Command), Argv: wire.Convert[wire.Text](p.argv()), Dir: wire.Text(p.Dir), Supervise: true}
-	return &launch{cmd: exec.Command(launcher), plan: plan, cell: &supervised{backend: "none"}}, nil
+	return &launch{cmd: exec.Command(launcher), plan: plan, zoneEnv: hostZoneEnv(), cell: &supervised{backend: "none"}}, nil
 }
 
 // supervised is the cell of a launcher that stays outside, and ends the tree when the host stops talking.
@@ -189,6 +200,7 @@ type supervised struct {
 func (*supervised) start(cmd *exec.Cmd) error { return cmd.Start() }
 func (*supervised) complete(*wire.Plan) error { return nil }
 func (*supervised) exceeded() Ending          { return Exited }
+func (*supervised) uncovered() bool           { return false }
 func (*supervised) kill()                     {}
 
 func (s *supervised) occupy([]*os.File) (_ Enforcement, listeners []net.Listener, _ error) {

@@ -85,9 +85,6 @@ func TestOlderLandlocksAreEnough(t *testing.T) {
 		if files.Sockets = socket.Sockets; abi < 9 {
 			refuses(t, files, "every socket in the granted folders")
 		}
-		if socket.Network = true; abi < 6 {
-			refuses(t, socket, "abstract sockets")
-		}
 	}
 }
 

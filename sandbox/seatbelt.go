@@ -22,7 +22,7 @@ var (
 	}
 	macPrograms = []string{"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/libexec", "/usr/share", "/Library/Developer/CommandLineTools"}
 	macTrust    = []string{"/private/etc/ssl", "/opt/homebrew/etc/ca-certificates", "/opt/homebrew/etc/openssl@3"}
-	macResolver = []string{"/private/etc/hosts", "/private/etc/services", "/private/etc/protocols", "/private/var/run/resolv.conf"}
+	macData     = []string{"/private/etc/services", "/private/etc/protocols", "/private/etc/apache2/mime.types", "/usr/share/locale", "/usr/share/file", "/usr/share/dict"}
 )
 
 // seatbeltBase is what every process needs to start. The loader reads the root
@@ -45,7 +45,9 @@ type seatbelt struct {
 	profile strings.Builder
 	// argv is the command, and env what it needs beside the call's own.
 	argv, env []string
-	err       error
+	// masked holds the private paths.
+	masked []string
+	err    error
 }
 
 // newSeatbelt writes the profile. Of the rules for one operation, the last that
@@ -63,11 +65,14 @@ func newSeatbelt(p Policy, machine []string, scratch string, proxyPort int) (*se
 	if err := p.Limits.withDefaults().check(nil); err != nil {
 		return nil, err
 	}
-	f := newFence(p, slices.Concat(machine, macLibraries, macPrograms, macTrust, macResolver))
+	f := newFence(p, slices.Concat(machine, macLibraries, macPrograms, macTrust, macData))
 	s := &seatbelt{env: []string{"TMPDIR=" + scratch}}
 	s.profile.WriteString(seatbeltBase)
 
-	system := slices.Concat(macLibraries, reals(locate(p.Runtime...)))
+	system := slices.Concat(macLibraries, macData, reals(locate(p.Runtime...)))
+	if zone := localZone(); zone.file != "" {
+		system = append(system, zone.file)
+	}
 	if p.Process {
 		system = append(system, macPrograms...)
 	}
@@ -89,11 +94,14 @@ func newSeatbelt(p Policy, machine []string, scratch string, proxyPort int) (*se
 	}
 	s.rule("deny file-read-data file-map-executable", "subpath", slices.Concat(reals(f.hidden), inPlace)...)
 	s.rule("deny file-write*", "subpath", reals(f.protected)...)
+	s.addCovers(p)
 	s.profile.WriteString("(deny file-write-setugid file-link)\n")
 	s.rule("allow file-read-data file-map-executable", "subpath", copies...)
+	s.rule("deny file-read-data", "subpath", s.maskedCopies(p)...)
 	// getcwd reads the working folder.
 	s.rule("allow file-read-data", "literal", append(listed, p.Dir)...)
 
+	s.addHome(p.Home, scratch)
 	s.setCommand(p)
 	if p.Process {
 		s.profile.WriteString("(allow process-fork)\n")
@@ -108,26 +116,84 @@ func newSeatbelt(p Policy, machine []string, scratch string, proxyPort int) (*se
 }
 
 func (s *seatbelt) addNetwork(p Policy, proxyPort int) {
-	if p.Network || proxyPort != 0 {
-		s.rule("allow file-read-data", "subpath", macTrust...)
-	}
 	if proxyPort != 0 {
+		s.rule("allow file-read-data", "subpath", macTrust...)
 		fmt.Fprintf(&s.profile, "(allow network-outbound (remote tcp \"localhost:%d\"))\n", proxyPort)
 	}
-	// Making a Unix socket is an operation of its own, and connects it to nothing. The resolver is behind one.
-	if p.Network || len(p.Sockets) > 0 {
+	// Making a Unix socket is an operation of its own, and connects it to nothing.
+	if len(p.Sockets) > 0 {
 		s.profile.WriteString("(allow system-socket (socket-domain AF_UNIX))\n")
 	}
-	if !p.Network {
-		return
+}
+
+// addCovers needs no placeholders, since a rule holds for a path whether or not it exists.
+func (s *seatbelt) addCovers(p Policy) {
+	c, err := findCovers(p)
+	if s.err == nil {
+		s.err = err
 	}
-	// Both of these fetch what a process names, so a list of hosts gets neither.
-	s.profile.WriteString(`(allow network-outbound (remote unix-socket (path-literal "/private/var/run/mDNSResponder")))
-(allow mach-lookup (global-name "com.apple.trustd.agent"))
-(allow network-outbound (remote ip "*:*"))
-(allow network-bind network-inbound (local ip "*:*"))
-`)
-	s.rule("allow file-read-data", "subpath", macResolver...)
+	s.masked = c.masked
+	var frozen, parents []string
+	for _, file := range c.frozen {
+		frozen = append(frozen, file.Path)
+	}
+	for _, path := range slices.Concat(frozen, c.masked) {
+		for dir := filepath.Dir(path); slices.ContainsFunc(c.writable, func(root string) bool { return files.Within(dir, root) }); dir = filepath.Dir(dir) {
+			parents = append(parents, dir)
+		}
+	}
+	s.rule("deny file-write*", "subpath", frozen...)
+	for _, path := range c.writable {
+		if slices.ContainsFunc(frozen, func(dir string) bool { return files.Within(path, dir) }) {
+			s.allowWriting(path)
+		}
+	}
+	s.rule("deny file-read-data file-write*", "subpath", c.masked...)
+	// Renaming a parent would move a path out from under its rule.
+	slices.Sort(parents)
+	s.rule("deny file-write*", "literal", slices.Compact(parents)...)
+}
+
+// maskedCopies returns where the copy of the code has the masked paths.
+func (s *seatbelt) maskedCopies(p Policy) (paths []string) {
+	for _, path := range s.masked {
+		if source, isCode := p.copyOf(path); isCode {
+			paths = append(paths, source)
+		}
+	}
+	return paths
+}
+
+// copyOf returns the place of a path in the copy of the code, or else the path itself.
+func (p Policy) copyOf(path string) (string, bool) {
+	for _, code := range p.Code {
+		if files.Within(path, code.Path) {
+			return code.Source + strings.TrimPrefix(path, code.Path), true
+		}
+	}
+	return path, false
+}
+
+// addHome comes after the denial of the hidden paths, since the home lies in one.
+func (s *seatbelt) addHome(home Home, scratch string) {
+	switch {
+	case home.Temporary:
+		s.env = append(s.env, "HOME="+scratch)
+	case home.exists():
+		s.env = append(s.env, "HOME="+home.Dir)
+		s.rule("allow file-read-data", "subpath", home.Dir)
+		s.allowWriting(home.Dir)
+		var startup []string
+		for _, name := range slices.Concat(startupFolders, startupFiles) {
+			startup = append(startup, filepath.Join(home.Dir, name))
+		}
+		// Reading is denied too, since a parent folder could be renamed into place with such a file in it.
+		s.rule("deny file-read-data file-write*", "subpath", startup...)
+	}
+}
+
+func (s *seatbelt) allowWriting(path string) {
+	fmt.Fprintf(&s.profile, "(allow file-write* (require-all (subpath %s) (require-any (vnode-type REGULAR-FILE) (vnode-type DIRECTORY))))\n", s.quote(path))
 }
 
 func (s *seatbelt) addGrants(p Policy, f fence) {
@@ -143,7 +209,7 @@ func (s *seatbelt) addGrants(p Policy, f fence) {
 	}
 	s.rule("allow file-read-data", "subpath", granted(p.Read, wire.Read)...)
 	for _, path := range granted(p.Write, wire.Write) {
-		fmt.Fprintf(&s.profile, "(allow file-write* (require-all (subpath %s) (require-any (vnode-type REGULAR-FILE) (vnode-type DIRECTORY))))\n", s.quote(path))
+		s.allowWriting(path)
 	}
 	for _, path := range granted(p.Sockets, wire.Connect) {
 		fmt.Fprintf(&s.profile, "(allow network-outbound (remote unix-socket (path-literal %s)))\n", s.quote(path))
@@ -152,22 +218,14 @@ func (s *seatbelt) addGrants(p Policy, f fence) {
 
 // setCommand points the command, and each argument that names code, at the code's copy.
 func (s *seatbelt) setCommand(p Policy) {
-	copyOf := func(path string) (string, bool) {
-		for _, code := range p.Code {
-			if files.Within(path, code.Path) {
-				return code.Source + strings.TrimPrefix(path, code.Path), true
-			}
-		}
-		return path, false
-	}
-	command, _ := copyOf(p.Command)
+	command, _ := p.copyOf(p.Command)
 	s.argv = []string{command}
 	for _, arg := range p.Args {
 		path := arg
 		if !filepath.IsAbs(path) {
 			path = filepath.Join(p.Dir, path)
 		}
-		source, isCode := copyOf(path)
+		source, isCode := p.copyOf(path)
 		if _, err := os.Lstat(source); err == nil && isCode && arg != "" {
 			arg = source
 		}
@@ -175,7 +233,7 @@ func (s *seatbelt) setCommand(p Policy) {
 	}
 	if p.Alias != "" {
 		// sandbox-exec cannot start a program under another name, and Python on macOS takes that name from this variable.
-		settings, _ := copyOf(filepath.Join(p.Alias, "../../pyvenv.cfg"))
+		settings, _ := p.copyOf(filepath.Join(p.Alias, "../../pyvenv.cfg"))
 		s.env = append(s.env, "__PYVENV_LAUNCHER__="+filepath.Join(settings, "../bin", filepath.Base(p.Alias)))
 	}
 }

@@ -99,10 +99,6 @@ func TestSeatbeltAddsOnlyEachGrantsRules(t *testing.T) {
 		{func(p *Policy) { p.Sockets = []string{dir + "/data/s"} }, 0, []string{unixSocket, `(allow network-outbound (remote unix-socket (path-literal "PROJECT/data/s")))`}},
 		{func(p *Policy) { p.Hosts = endpoints(t, "api.example:443") }, 4000, []string{trust, `(allow network-outbound (remote tcp "localhost:4000"))`}},
 		{func(p *Policy) { p.Process = true }, 0, []string{"(allow file-read-data file-map-executable (subpath", "(allow process-fork)", "(allow process-exec (subpath"}},
-		{func(p *Policy) { p.Network = true }, 0, []string{
-			trust, unixSocket, `(allow network-outbound (remote unix-socket (path-literal "/private/var/run/mDNSResponder")))`, `(allow mach-lookup (global-name "com.apple.trustd.agent"))`,
-			`(allow network-outbound (remote ip "*:*"))`, `(allow network-bind network-inbound (local ip "*:*"))`, `(allow file-read-data (subpath "/private/etc/hosts")`,
-		}},
 	} {
 		p := base
 		c.grant(&p)

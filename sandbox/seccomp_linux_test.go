@@ -40,7 +40,7 @@ func TestEachProcessorHasTheCallsOfItsTable(t *testing.T) {
 	for name := range callsOf {
 		arch, _ := seccomp.GetArchFromString(name)
 		for _, process := range []bool{false, true} {
-			for _, v := range allowList(filterOptions{arch: name, network: true, process: process, chmod: process}) {
+			for _, v := range allowList(filterOptions{arch: name, loopback: true, process: process, chmod: process}) {
 				if number, err := seccomp.GetSyscallFromNameByArch(v.call, arch); err != nil || number < 0 {
 					t.Errorf("%s has no %s: %d, %v", name, v.call, number, err)
 				}
@@ -63,7 +63,7 @@ func TestTheFiltersOfBothProcessors(t *testing.T) {
 		own, foreign uint32
 	}{{"amd64", unix.AUDIT_ARCH_X86_64, unix.AUDIT_ARCH_I386}, {"arm64", unix.AUDIT_ARCH_AARCH64, unix.AUDIT_ARCH_ARM}} {
 		closed, err := buildFilter(filterOptions{arch: arch.name, chmod: true, cookie: [2]uint64{7 << 40, 9}})
-		open, err2 := buildFilter(filterOptions{arch: arch.name, chmod: true, network: true, process: true})
+		open, err2 := buildFilter(filterOptions{arch: arch.name, chmod: true, loopback: true, process: true})
 		if err != nil || err2 != nil {
 			t.Fatal(err, err2)
 		}

@@ -13,9 +13,9 @@ import (
 // filterOptions is what the seccomp filter of one launch depends on.
 type filterOptions struct {
 	arch string
-	// network, proxied and sockets are the ways out: to anywhere, to the proxy, and to Unix sockets.
-	network, proxied, sockets bool
-	process                   bool
+	// loopback, proxied and sockets are the ways to connect: within the sandbox, to the proxy, and to Unix sockets.
+	loopback, proxied, sockets bool
+	process                    bool
 	// chmod is false where the process could change the mode of the host's devices.
 	chmod  bool
 	cookie [2]uint64
@@ -115,7 +115,7 @@ var callsOf = map[string]string{
 
 var amd64Only = []string{"open", "creat", "chmod", "mknod", "fork", "vfork"}
 
-// The calls that Process and Network add, beside those whose arguments are tested.
+// The calls that Process and Loopback add, beside those whose arguments are tested.
 const (
 	processCalls = `fork vfork execve setsid setpgid pidfd_open pidfd_send_signal
 		setuid setgid setreuid setregid setresuid setresgid`
@@ -208,12 +208,12 @@ func (vs *verdicts) addSockets(o filterOptions) {
 	for _, kind := range []uint64{unix.SOCK_STREAM, unix.SOCK_SEQPACKET} {
 		vs.allow("socketpair", masked(0, intBits, unix.AF_UNIX), masked(1, socketTypeBits, kind))
 	}
-	if !o.network && !o.proxied && !o.sockets {
+	if !o.loopback && !o.proxied && !o.sockets {
 		vs.deny(unix.EACCES, "socket connect "+serverCalls)
 		return
 	}
 	vs.allow("connect")
-	vs.deny(unless(o.network), serverCalls)
+	vs.deny(unless(o.loopback), serverCalls)
 	vs.deny(unless(o.sockets), "socket", masked(0, intBits, unix.AF_UNIX))
 	for _, family := range []uint64{unix.AF_INET, unix.AF_INET6} {
 		socket := func(allowed bool, kind uint64, protocols ...uint64) {
@@ -221,8 +221,8 @@ func (vs *verdicts) addSockets(o filterOptions) {
 				vs.deny(unless(allowed), "socket", masked(0, intBits, family), masked(1, socketTypeBits, kind), masked(2, intBits, protocol))
 			}
 		}
-		socket(o.network || o.proxied, unix.SOCK_STREAM, 0, unix.IPPROTO_TCP)
-		socket(o.network, unix.SOCK_DGRAM, 0, unix.IPPROTO_UDP)
+		socket(o.loopback || o.proxied, unix.SOCK_STREAM, 0, unix.IPPROTO_TCP)
+		socket(o.loopback, unix.SOCK_DGRAM, 0, unix.IPPROTO_UDP)
 		// Go listens with multipath TCP first, and falls back on this answer.
 		vs.deny(unix.EPROTONOSUPPORT, "socket", masked(0, intBits, family), masked(1, socketTypeBits, unix.SOCK_STREAM), masked(2, intBits, unix.IPPROTO_MPTCP))
 	}

@@ -8,7 +8,7 @@ import (
 	"touba/internal/diag"
 )
 
-func prepareConfined(Policy) (*launch, error) {
+func prepareConfined(Policy, bool) (*launch, error) {
 	return nil, diag.Errorf(codeUnsupportedPlatform, "there is no sandbox for %s", runtime.GOOS).
 		Hintf("run handlers on Linux")
 }

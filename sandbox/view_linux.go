@@ -17,18 +17,25 @@ import (
 // What every process may read, where it exists: the libraries that programs load.
 var libraryPaths = []string{
 	"/usr/lib", "/usr/lib64", "/usr/local/lib", "/lib", "/lib64",
-	"/etc/ld.so.cache", "/etc/alternatives", "/usr/share/zoneinfo",
+	"/etc/ld.so.cache", "/etc/alternatives",
+}
+
+// What every process may read as well: the system's plain data, without which
+// libraries silently give other answers. None of it tells of the account or the network.
+var dataPaths = []string{
+	zoneinfo, "/etc/os-release", "/etc/debian_version", "/etc/services", "/etc/protocols",
+	// The types of files, in the places where Python, Go and libmagic look.
+	"/etc/mime.types", "/etc/apache2/mime.types", "/etc/apache/mime.types", "/etc/httpd/mime.types", "/etc/httpd/conf/mime.types",
+	"/usr/local/etc/mime.types", "/usr/share/mime", "/usr/local/share/mime", "/etc/magic", "/usr/share/misc", "/usr/share/file",
+	// Languages, names and fonts. The compiled locales are among the libraries.
+	"/usr/share/locale", "/etc/locale.alias", "/usr/share/icu", "/usr/share/iso-codes", "/usr/share/publicsuffix", "/usr/share/dict",
+	"/usr/share/fonts", "/usr/share/fontconfig", "/etc/fonts",
 }
 
 // What Process adds: the system's programs and their data.
 var programPaths = []string{
 	"/usr/bin", "/usr/sbin", "/usr/libexec", "/usr/share", "/bin", "/sbin",
 	"/usr/local/bin", "/usr/local/libexec", "/usr/local/share",
-}
-
-// What Network adds: name resolution.
-var resolverPaths = []string{
-	"/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/host.conf", "/etc/gai.conf", "/etc/services", "/etc/protocols",
 }
 
 // What any way to the network adds: the certificates that TLS trusts.
@@ -56,6 +63,7 @@ type entry struct {
 // host, and each appears inside at the same path unless [view.inside] moves it.
 type view struct {
 	fence   fence
+	covers  covers
 	entries map[string]entry
 	links   map[string]string
 	// listed holds folders that exist only inside, to hold what is shown of them.
@@ -66,7 +74,7 @@ type view struct {
 // newView works out what a policy shows, and refuses a grant that breaks its bounds.
 func newView(p Policy, machine []string) (*view, error) {
 	v := &view{
-		fence:   newFence(p, slices.Concat(machine, libraryPaths, programPaths, resolverPaths, trustPaths)),
+		fence:   newFence(p, slices.Concat(machine, libraryPaths, dataPaths, programPaths, trustPaths)),
 		entries: map[string]entry{},
 		links:   map[string]string{},
 		listed:  map[string]bool{},
@@ -117,6 +125,16 @@ func newView(p Policy, machine []string) (*view, error) {
 		v.showLinks(socket, holes)
 		v.entries[socket.real] = entry{source: socket.real, access: wire.Connect}
 	}
+	var err error
+	if v.covers, err = findCovers(p); err != nil {
+		return nil, err
+	}
+	// What is mounted by itself can simply be left out.
+	for _, path := range v.covers.masked {
+		if v.above(path) == 0 {
+			delete(v.entries, path)
+		}
+	}
 	if n := len(v.entries) + len(v.links); n > mostMounts {
 		return nil, diag.Errorf(codeUnsupportedPolicy, "the sandbox would need %d mounts, and %d is the most", n, mostMounts).
 			Hintf("a folder that holds the project's code or secrets is mounted entry by entry: grant a subfolder, and list folders rather than files")
@@ -130,14 +148,11 @@ func newView(p Policy, machine []string) (*view, error) {
 }
 
 func (v *view) showSystem(p Policy, holes []string) error {
-	paths := slices.Concat(libraryPaths, p.Runtime)
+	paths := slices.Concat(libraryPaths, dataPaths, p.Runtime)
 	if p.Process {
 		paths = append(paths, programPaths...)
 	}
-	if p.Network {
-		paths = append(paths, resolverPaths...)
-	}
-	if p.Network || p.proxied() {
+	if p.proxied() {
 		paths = append(paths, trustPaths...)
 	}
 	if v.fence.project != "" {
@@ -219,6 +234,24 @@ func (v *view) above(path string) (access wire.Access) {
 		access |= v.entries[path].access
 	}
 	return access
+}
+
+// accessAt returns all the rights on a path, which is zero if it is not visible.
+func (v *view) accessAt(path string) wire.Access { return v.entries[path].access | v.above(path) }
+
+// sourceOf returns where the host has what is shown at a path. For code that is its copy.
+func (v *view) sourceOf(path string) string {
+	for dir := path; dir != "/"; dir = filepath.Dir(dir) {
+		if e, found := v.entries[dir]; found {
+			return e.source + strings.TrimPrefix(path, dir)
+		}
+	}
+	return path
+}
+
+// shows reports whether the host's file or link of that path is visible.
+func (v *view) shows(path string) bool {
+	return v.accessAt(path) != 0 || v.links[path] != ""
 }
 
 // moveWriteOnly takes each write-only folder out from under a listed one,

@@ -119,7 +119,11 @@ func (a *app) openGuard(ctx context.Context, f *guardFlags, project *policyProje
 	if err != nil {
 		return nil, err
 	}
-	return guard.Open(policy, a.guardOptions(f, project))
+	g, err := guard.Open(policy, a.guardOptions(f, project))
+	if state, absErr := filepath.Abs(a.guardState(f, project)); err == nil && absErr == nil {
+		project.layout.Remember(state)
+	}
+	return g, err
 }
 
 func (a *app) guardOptions(f *guardFlags, project *policyProject) guard.Options {

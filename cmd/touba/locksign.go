@@ -54,6 +54,7 @@ handler can read and git ignores; keep a copy wherever you keep secrets.`,
 			if err := writeKey(inProject(layout, public), public, publicKey, 0o644); err != nil {
 				return errors.Join(err, os.Remove(inProject(layout, private)))
 			}
+			layout.Remember(private)
 			fmt.Fprintf(stdout, "wrote the private key %s and the public key %s\n", private, public)
 			return nil
 		},

@@ -121,7 +121,13 @@ func group(cmd *cobra.Command, subcommands ...*cobra.Command) *cobra.Command {
 }
 
 // layout returns where the project's files are.
-func (a *app) layout() (*manifest.Layout, error) { return a.paths.Resolve() }
+func (a *app) layout() (*manifest.Layout, error) {
+	layout, err := a.paths.Resolve()
+	if err == nil {
+		layout.Remember()
+	}
+	return layout, err
+}
 
 // fileFlags adds the flags that name a project's files.
 func (a *app) fileFlags(cmd *cobra.Command) {

@@ -62,6 +62,7 @@ func surveyServer(ctx context.Context, l *manifest.Layout, m *manifest.Manifest,
 	}
 	defer g.Snapshots.Close()
 	defer g.Close()
+	g.UseTemporaryHomes()
 	offer, err := g.Survey(ctx, name)
 	if err != nil {
 		return nil, err

@@ -19,6 +19,7 @@ import (
 	"touba/flow"
 	"touba/flow/appa"
 	"touba/internal/diag"
+	"touba/sandbox"
 	"touba/secrets"
 )
 
@@ -54,6 +55,8 @@ type Record struct {
 	Error      string `json:"error,omitempty"`
 	Detail     string `json:"detail,omitempty"`
 	DurationMS int64  `json:"duration_ms"`
+	// Connections holds those that a command asked for, for the trace.
+	Connections []sandbox.Connection `json:"-"`
 }
 
 // A Client reaches the outside parts of one policy. It is safe for concurrent use.
@@ -145,7 +148,7 @@ func failf(detail any, format string, args ...any) error {
 func (c *Client) ask(ctx context.Context, q flow.Question) Record {
 	r, start := Record{Question: q}, time.Now()
 	var err error
-	if r.Via, r.Answer, err = c.route(ctx, q); err != nil {
+	if r.Via, r.Answer, err = c.route(ctx, q, &r.Connections); err != nil {
 		r.Answer, r.Error = nil, err.Error()
 		if f, ok := errors.AsType[*failure](err); ok {
 			r.Detail = f.detail
@@ -157,7 +160,7 @@ func (c *Client) ask(ctx context.Context, q flow.Question) Record {
 	return r
 }
 
-func (c *Client) route(ctx context.Context, q flow.Question) (via string, answer []byte, err error) {
+func (c *Client) route(ctx context.Context, q flow.Question, connections *[]sandbox.Connection) (via string, answer []byte, err error) {
 	if c.options.StandIn != nil {
 		if answer := c.options.StandIn(q); answer != nil {
 			return "stand-in", answer, nil
@@ -170,7 +173,7 @@ func (c *Client) route(ctx context.Context, q flow.Question) (via string, answer
 		answer, err = c.post(ctx, b, q)
 		return "url", answer, err
 	case b.Command != nil:
-		answer, err = c.run(ctx, b, q)
+		answer, err = c.run(ctx, b, q, connections)
 		return "command", answer, err
 	default:
 		answer, err = c.builtin(ctx, b.Builtin, q)

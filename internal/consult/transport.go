@@ -69,7 +69,7 @@ func (c *Client) post(ctx context.Context, b *appa.Binding, q flow.Question) ([]
 	return openEnvelope(body)
 }
 
-func (c *Client) run(ctx context.Context, b *appa.Binding, q flow.Question) ([]byte, error) {
+func (c *Client) run(ctx context.Context, b *appa.Binding, q flow.Question, connections *[]sandbox.Connection) ([]byte, error) {
 	value, err := token(b.TokenEnv)
 	if err != nil {
 		return nil, err
@@ -85,6 +85,10 @@ func (c *Client) run(ctx context.Context, b *appa.Binding, q flow.Question) ([]b
 	call := sandbox.Call{Stdin: append(encode(q), '\n')}
 	if value != "" {
 		call.Env = []string{b.TokenEnv + "=" + value}
+	}
+	call.Connecting = func(connection sandbox.Connection) error {
+		*connections = append(*connections, connection.Without(call.Env))
+		return nil
 	}
 	result, err := c.options.Run(ctx, b.Part, call)
 	if problem, ok := errors.AsType[*diag.Diagnostic](err); ok {

@@ -30,6 +30,9 @@ var (
 	outOfMemory   = lazyRegexp(`(?m)^\S*MemoryError|(?i:out of memory|cannot allocate memory|\bENOMEM|bad_alloc|buffer allocation failed)`)
 	outOfSpace    = lazyRegexp(`(?i)no space left on device|\bENOSPC`)
 	notOnPath     = lazyRegexp(`executable file not found in \$PATH`)
+	busy          = lazyRegexp(`(?i)resource busy|\bEBUSY`)
+	aboutHooks    = lazyRegexp(`\.git\b|\.claude\b|\.mcp\.json|hooks/`)
+	aboutPrivate  = lazyRegexp(`[/'" ]\.env(rc)?[.'":]|touba\.secrets\.json`)
 	aboutUnix     = lazyRegexp(`AF_UNIX|dial unix|\.sock(['":]|$)|\.s\.PGSQL`)
 	aboutNetwork  = lazyRegexp(`(?i)socket|connect|urlopen|dial |listen`)
 	aboutProcess  = lazyRegexp(`(?i)subprocess|spawn|fork|exec`)
@@ -69,7 +72,7 @@ func (p *passage) explainExit(result *sandbox.Result) *diag.Diagnostic {
 	}
 	hint := `a handler exits 0 even to report an error, with {"ok": false, "error": {…}}`
 	if c := result.Refused; c != nil && c.Refusal == sandbox.NameUnresolved {
-		hint = fmt.Sprintf(`%s is listed, and does not resolve on this machine: check its spelling and the machine's DNS`, p.Secrets.Mask(c.To.Host))
+		hint = fmt.Sprintf(`%s does not resolve on this machine: check its spelling and the machine's DNS`, p.Secrets.Mask(c.To.Host))
 	}
 	if moduleMissing().MatchString(stderr) && !p.policy.Unconfined {
 		hint = `it lacks a module: the sandbox shows only its script's folder, the sandbox's "code_paths", the handler's "venv" and the project's node_modules`
@@ -111,8 +114,10 @@ func (p *passage) refusalHint(c *sandbox.Connection) string {
 	case c == nil:
 	case c.Refusal == sandbox.HostNotListed:
 		return fmt.Sprintf(`the proxy refused a connection: if it should be allowed, add %q to the sandbox's "hosts"`, p.Secrets.Mask(c.To.String()))
+	case c.Refusal == sandbox.AddressNotPublic && c.To.Host == c.Addresses[0].String():
+		return fmt.Sprintf(`%s is not a public address: if it should be allowed, add %q to the sandbox's "hosts"`, c.To.Host, c.To.String())
 	case c.Refusal == sandbox.AddressNotPublic:
-		return fmt.Sprintf(`%s resolves to %s, which is not a public address: if that is right, add "%[2]s/%d" to the sandbox's "private_ranges"`,
+		return fmt.Sprintf(`%s resolves to %s, which is not a public address: if that is right, list it under the sandbox's "hosts", and add "%[2]s/%d" to its "private_ranges"`,
 			p.Secrets.Mask(c.To.Host), c.Addresses[0], c.Addresses[0].BitLen())
 	}
 	return ""
@@ -124,13 +129,17 @@ func (p *passage) denial(lines []string) (hint string, index int) {
 	stderr := strings.Join(lines, "\n")
 	proxied := len(p.policy.Hosts)+len(p.policy.Forwards) > 0
 	for i, line := range slices.Backward(lines) {
-		cutOff := !p.policy.Network && (unresolved().MatchString(line) || denied().MatchString(line) && aboutNetwork().MatchString(stderr))
+		cutOff := unresolved().MatchString(line) || denied().MatchString(line) && aboutNetwork().MatchString(stderr)
 		switch {
 		case notOnPath().MatchString(line):
 			if hint = `a handler has no PATH: name the program in full, as in "/usr/bin/git"`; !p.policy.Process {
 				hint += "; " + fmt.Sprintf(grant, "process", "")
 			}
 			return hint, i
+		case len(p.policy.Write) > 0 && (readOnly().MatchString(line) || busy().MatchString(line)) && aboutHooks().MatchString(line):
+			return `the hooks and settings of git and Claude Code are read-only, since they run outside the sandbox: if one should be written, list it by name in the sandbox's "write_paths"`, i
+		case (denied().MatchString(line) || absent().MatchString(line)) && aboutPrivate().MatchString(line):
+			return `.env files, and the state and secrets of projects, are hidden: pass the value as a secret, or list the file by name in the sandbox's "read_paths"`, i
 		case readOnly().MatchString(line):
 			return fmt.Sprintf(grant, "filesystem_write", `, and the folder to the sandbox's "write_paths"`), i
 		case (denied().MatchString(line) || absent().MatchString(line)) && aboutUnix().MatchString(stderr):

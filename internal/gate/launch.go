@@ -19,6 +19,8 @@ const (
 	codeTmpLimit     diag.Code = "ToolHandlerTmpLimitExceeded"
 )
 
+const codeUncovered diag.Code = "HandlerSandboxProtectionLost"
+
 // launch runs the process under its policy, with env added to its environment.
 // It calls ready when the sandbox stands and the command has not yet started.
 func (p *passage) launch(ctx context.Context, env []string, ready func() error) (*sandbox.Result, error) {
@@ -36,23 +38,12 @@ func (p *passage) launch(ctx context.Context, env []string, ready func() error) 
 			p.record("tool_execution_status", trace.Payload{"phase": "dispatch", "status": "accepted", "handler_isolation": p.isolation(e)})
 			return ready()
 		},
-		Connecting: func(c sandbox.Connection) error { return p.recordConnection(withoutSecrets(c, env)) },
+		Connecting: func(c sandbox.Connection) error { return p.recordConnection(c.Without(env)) },
 	})
 	if err == nil && result.Refused != nil {
-		*result.Refused = withoutSecrets(*result.Refused, env)
+		*result.Refused = result.Refused.Without(env)
 	}
 	return result, err
-}
-
-// withoutSecrets hides a host name that holds one of a process's secrets. Clients
-// put names in lower case, in which the usual mask does not know a value.
-func withoutSecrets(c sandbox.Connection, env []string) sandbox.Connection {
-	for _, variable := range env {
-		if _, value, _ := strings.Cut(variable, "="); value != "" && strings.Contains(strings.ToLower(c.To.Host), strings.ToLower(value)) {
-			c.To.Host = "[redacted-secret]"
-		}
-	}
-	return c
 }
 
 // isolation says which layers and limits are really in force.
@@ -71,6 +62,12 @@ func (p *passage) isolation(e sandbox.Enforcement) trace.Payload {
 
 // recordConnection lets a connection be made only once it is on the disk.
 func (p *passage) recordConnection(c sandbox.Connection) error {
+	p.record(ConnectionEvent(c))
+	return p.Trace.Sync()
+}
+
+// ConnectionEvent returns the kind and the payload by which a trace tells of a connection.
+func ConnectionEvent(c sandbox.Connection) (string, trace.Payload) {
 	facts := trace.Payload{"via": c.Via}
 	if c.To.Port != 0 {
 		facts["host"], facts["port"] = c.To.Host, int(c.To.Port)
@@ -86,8 +83,7 @@ func (p *passage) recordConnection(c sandbox.Connection) error {
 	if c.Refusal != "" {
 		kind, facts["reason"] = "network_connection_refused", string(c.Refusal)
 	}
-	p.record(kind, facts)
-	return p.Trace.Sync()
+	return kind, facts
 }
 
 // explainEnding returns the failure of a process that did not exit with status 0, or nil.
@@ -104,6 +100,9 @@ func (p *passage) explainEnding(result *sandbox.Result) *diag.Diagnostic {
 		}
 		return diag.Errorf(codeOutputTooLarge, "the handler of %s wrote more than %d bytes to %s, and was ended", name, p.binding.MaxPayloadBytes, stream).
 			Hintf(`print less, or raise the binding's "max_payload_bytes"`)
+	case result.Ending == sandbox.Uncovered:
+		return diag.Errorf(codeUncovered, "the handler of %s was ended, because a file that the sandbox protects in its granted folders was replaced from outside", name).
+			Hintf("saving a repository's configuration or a .env file does that: check what the call has done so far, and make it again")
 	case result.Ending != sandbox.Exited:
 		return p.withStderr(result, p.overLimit(result.Ending))
 	case result.ExitCode != 0:

@@ -19,6 +19,8 @@ type serverPool struct {
 	mu     sync.Mutex
 	slots  map[string]*slot
 	closed bool
+	// temporaryHomes is set before any server starts.
+	temporaryHomes bool
 }
 
 // A slot holds the one process, if any, of a server under one set of grants.
@@ -56,9 +58,13 @@ func (g *Gate) serverAsTool(name string) *air.Callable {
 	return &air.Callable{Ref: ref, Requires: b.Grants, Secrets: b.Secrets}
 }
 
+func (p *passage) slotKey() string {
+	return fmt.Sprint(p.binding.Handler.Server, slices.Sorted(slices.Values(p.binding.Effective(p.Tool))), slices.Sorted(slices.Values(p.Tool.Secrets)))
+}
+
 // takeSlot returns the slot of the passage's server and grants. The caller ends its turn.
 func (p *passage) takeSlot(ctx context.Context) (*slot, error) {
-	key := fmt.Sprint(p.binding.Handler.Server, slices.Sorted(slices.Values(p.binding.Effective(p.Tool))), p.Tool.Secrets)
+	key := p.slotKey()
 	pool := &p.servers
 	pool.mu.Lock()
 	if pool.slots == nil {
@@ -100,7 +106,7 @@ func (p *passage) findServer(ctx context.Context) (*server, *Offer, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(slot.life, cancel)()
-	if s := slot.running; s != nil && (s.gone.Load() || !slices.Equal(s.env, env)) {
+	if s := slot.running; s != nil && (s.gone.Load() || !slices.Equal(slices.Sorted(slices.Values(s.env)), slices.Sorted(slices.Values(env)))) {
 		s.stop()
 		slot.running = nil
 	}

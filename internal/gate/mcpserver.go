@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -50,6 +51,8 @@ type server struct {
 	process     *sandbox.Process
 	enforcement sandbox.Enforcement
 	session     *mcp.ClientSession
+	// leaveHome is called once the process has ended.
+	leaveHome func()
 	// client holds the capabilities that it was told of.
 	client map[string]any
 
@@ -71,17 +74,29 @@ func (p *passage) startServer(ctx context.Context, env []string) (_ *server, err
 	if err != nil {
 		return nil, err
 	}
+	home, err := p.openHome(env)
+	if err != nil {
+		return nil, err
+	}
+	s.leaveHome = sync.OnceFunc(func() {
+		if err := home.close(); err != nil {
+			as.record("warning", trace.Payload{"code": string(codeSecretInResult), "message": "the server's home could not be cleared of its secrets"})
+		}
+	})
+	policy := p.policy
+	policy.Home = home.Home
 	// The process outlives the call that starts it.
-	s.process, err = sandbox.Start(context.WithoutCancel(ctx), p.policy, sandbox.Call{
+	s.process, err = sandbox.Start(context.WithoutCancel(ctx), policy, sandbox.Call{
 		Env: slices.Concat([]string{"PYTHONDONTWRITEBYTECODE=1"}, settings, env), MaxOutput: stderrKept,
 		Ready: func(e sandbox.Enforcement) error {
 			s.enforcement = e
 			as.record("mcp_server_started", trace.Payload{"grants": p.binding.Effective(p.Tool), "handler_isolation": as.isolation(e)})
 			return p.Trace.Sync()
 		},
-		Connecting: func(c sandbox.Connection) error { return as.recordConnection(withoutSecrets(c, env)) },
+		Connecting: func(c sandbox.Connection) error { return as.recordConnection(c.Without(env)) },
 	})
 	if err != nil {
+		s.leaveHome()
 		return nil, p.aboutBinding(err)
 	}
 	s.Stream = mcpwire.NewStream(s.process.Stdout, s.process.Stdin, p.binding.MaxPayloadBytes, func() {
@@ -259,6 +274,7 @@ func (s *server) abort(why *diag.Diagnostic) {
 func (s *server) stop() {
 	s.gone.Store(true)
 	s.process.Stop()
+	s.leaveHome()
 	s.Close()
 }
 
@@ -282,7 +298,7 @@ func (s *server) failure(ctx context.Context, cause error) error {
 	ended := *result
 	ended.Stderr = []byte(as.Secrets.Mask(string(result.Stderr)))
 	if ended.Refused != nil {
-		ended.Refused = new(withoutSecrets(*result.Refused, s.env))
+		ended.Refused = new(result.Refused.Without(s.env))
 	}
 	if fault := s.fault.Load(); fault != nil {
 		problem := *fault

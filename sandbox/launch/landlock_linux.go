@@ -23,7 +23,7 @@ func applyLandlock(plan *wire.Plan) error {
 		return fmt.Errorf("ABI %d is unknown", plan.LandlockABI)
 	}
 	config := configs[plan.LandlockABI-wire.MinLandlockABI]
-	if plan.Network {
+	if plan.Loopback {
 		config.HandledAccessNet = 0
 	}
 

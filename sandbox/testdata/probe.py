@@ -53,6 +53,7 @@ VERBS: dict[str, Callable[[str], object]] = {
     "write": lambda path: Path(path).write_text("written"),
     "truncate": lambda path: os.truncate(path, 0),
     "remove": os.unlink,
+    "rename": lambda path: os.rename(path, path + ".aside"),
     "chmod": lambda path: os.chmod(path, os.stat(path).st_mode & 0o777),
     "setuid": setuid,
     "symlink": lambda path: os.symlink("/etc/passwd", path),

@@ -10,16 +10,15 @@ package wire
 import "encoding/base64"
 
 // Version changes with any change to these messages. Both sides must have the same.
-const Version = 4
+const Version = 5
 
 // ControlFD is the launcher's end of the socket.
 const ControlFD = 3
 
-// The first Landlock ABIs that cover truncating a file, abstract Unix sockets
+// The first Landlock ABIs that cover truncating a file
 // and Unix sockets with a path, and the last that the launcher knows.
 const (
 	MinLandlockABI     = 3
-	ScopesLandlockABI  = 6
 	SocketsLandlockABI = 9
 	MaxLandlockABI     = 11
 )
@@ -95,7 +94,8 @@ type Plan struct {
 
 	LandlockABI int
 	Rules       []Rule
-	Network     bool
+	// Loopback leaves the ports of the sandbox's own network unrestricted.
+	Loopback bool
 	// Ports are those at which the launcher listens for the host, on loopback.
 	Ports []uint16
 	// Rlimits holds the most of each resource, by its number.

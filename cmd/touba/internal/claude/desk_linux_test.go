@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -16,9 +17,12 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"touba/cmd/touba/internal/claude"
 	"touba/internal/testbin"
@@ -33,6 +37,7 @@ const (
 // TestRealClient runs the sessions in a network namespace, so that the client can reach only their own servers.
 func TestRealClient(t *testing.T) {
 	if os.Getenv(clientVariable) != "" {
+		routeSitesHere(t)
 		for name, session := range sessions {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
@@ -43,7 +48,7 @@ func TestRealClient(t *testing.T) {
 	}
 	testbin.NeedSandbox(t)
 	testbin.NeedProgram(t, "git")
-	args := []string{"--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"}
+	args := []string{"--dev-bind", "/", "/", "--unshare-net", "--die-with-parent", "--cap-add", "CAP_NET_ADMIN", "--cap-add", "CAP_NET_BIND_SERVICE"}
 	if _, err := os.Stat("/etc/claude-code"); err == nil {
 		args = append(args, "--tmpfs", "/etc/claude-code")
 	}
@@ -61,6 +66,21 @@ func TestRealClient(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+// sites counts the desks' sites, each of which has an address of its own.
+var sites atomic.Int32
+
+// routeSitesHere makes all of 203.0.113.0/24 answer within the test's network namespace.
+// Only its first address is the interface's own, so the others count as public.
+func routeSitesHere(t *testing.T) {
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM, 0)
+	must(t, err)
+	defer unix.Close(fd)
+	request, err := unix.NewIfreq("lo:1")
+	must(t, err)
+	must(t, request.SetInet4Addr([]byte{203, 0, 113, 1}))
+	must(t, unix.IoctlIfreq(fd, unix.SIOCSIFADDR, request))
 }
 
 // installClient returns the pinned client, which it keeps in the account's cache.
@@ -119,12 +139,16 @@ func newDesk(t *testing.T) *desk {
 	t.Cleanup(func() { os.RemoveAll(root) })
 	d := &desk{T: t, root: root, model: &model{t: t, played: map[string]int{}, received: map[string]string{}}}
 	d.api = httptest.NewServer(d.model)
-	d.site = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	d.site = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		d.mu.Lock()
 		d.visits = append(d.visits, r.URL.Path)
 		d.mu.Unlock()
 		fmt.Fprint(w, "site-answered")
 	}))
+	d.site.Listener.Close()
+	d.site.Listener, err = net.Listen("tcp", fmt.Sprintf("203.0.113.%d:80", 1+sites.Add(1)))
+	must(t, err)
+	d.site.Start()
 	t.Cleanup(d.api.Close)
 	t.Cleanup(d.site.Close)
 	for _, dir := range []string{"home", "work", "tmp"} {
@@ -171,10 +195,9 @@ func (d *desk) await(what string, done func() bool) bool {
 	return true
 }
 
-// fetch is a command that asks the site for a path.
+// fetch is a command that asks the site for a path, through the sandbox's proxy.
 func (d *desk) fetch(path string) string {
-	address := strings.Replace(d.site.Listener.Addr().String(), ":", "/", 1)
-	return fmt.Sprintf(`exec 5<>/dev/tcp/%s && printf 'GET %s HTTP/1.0\r\n\r\n' >&5 && cat <&5`, address, path)
+	return fmt.Sprintf(`exec 5<>/dev/tcp/127.0.0.1/3128 && printf 'GET %s HTTP/1.0\r\n\r\n' >&5 && cat <&5`, d.site.URL+path)
 }
 
 // online and offline are moves that show whether Bash has the network.

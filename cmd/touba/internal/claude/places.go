@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"touba/internal/autorun"
 	"touba/internal/diag"
 	"touba/internal/files"
 )
@@ -97,7 +98,7 @@ func (h *Host) prepare() error {
 	p.config = resolved(configDirs()...)
 	p.hidden = slices.Concat(resolved(h.Hidden...), p.config, []string{p.private})
 	// Settings may hold hooks, which run outside the sandbox. Only a folder that exists can be frozen.
-	if dir := filepath.Join(p.writable[0], ".claude"); os.Mkdir(dir, 0o755) == nil {
+	if dir := filepath.Join(p.writable[0], autorun.ClaudeDir); os.Mkdir(dir, 0o755) == nil {
 		p.made = dir
 	}
 	p.frozen = p.findConfig()
@@ -106,41 +107,13 @@ func (h *Host) prepare() error {
 			return diag.Errorf(codeFilesExposed, "%s is a link, which the agent could point at settings of its own", dir).Hintf("put the folder itself there")
 		}
 	}
-	for _, dir := range append(slices.Clone(p.frozen), p.config[0]) {
-		for _, name := range definitions {
-			if err := p.freezeLinked(filepath.Join(dir, name), name == "skills", map[string]bool{}); err != nil {
-				return err
-			}
-		}
+	linked, err := autorun.Definitions(p.writable, append(slices.Clone(p.frozen), p.config[0]))
+	if err != nil {
+		return diag.Errorf(codeFilesExposed, "%v, where the agent could put hooks of its own", err).Hintf("remove the link, or put a copy in its place")
 	}
-	return nil
-}
-
-// definitions are the names in a `.claude` folder that can bring hooks.
-var definitions = []string{"settings.json", "settings.local.json", "skills", "agents", "commands"}
-
-// freezeLinked freezes what a definition, or one below it, leads to in the writable folders.
-func (p *places) freezeLinked(path string, skills bool, visited map[string]bool) error {
-	open := func(path string) bool { return withinAny(path, p.writable) && !withinAny(path, p.frozen) }
-	real, links, absent := files.Resolve(path)
-	if slices.ContainsFunc(links, func(l files.Link) bool { return open(l.Path) }) || open(real) && (absent != nil || slices.Contains(p.writable, real)) {
-		return diag.Errorf(codeFilesExposed, "%s leads through a link to %s, where the agent could put hooks of its own", path, real).Hintf("remove the link, or put a copy in its place")
-	}
-	if open(real) {
-		p.frozen = append(p.frozen, real)
-	}
-	if visited[real] {
-		return nil
-	}
-	visited[real] = true
-	entries, _ := os.ReadDir(real) // A file has none.
-	// The other files of a skill define nothing.
-	if skills && slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() == "SKILL.md" }) && filepath.Base(path) != "skills" {
-		return p.freezeLinked(filepath.Join(path, "SKILL.md"), false, visited)
-	}
-	for _, entry := range entries {
-		if err := p.freezeLinked(filepath.Join(path, entry.Name()), skills, visited); err != nil {
-			return err
+	for _, file := range linked {
+		if !slices.Contains(p.frozen, file.Path) {
+			p.frozen = append(p.frozen, file.Path)
 		}
 	}
 	return nil
@@ -150,7 +123,7 @@ func (p *places) findConfig() (dirs []string) {
 	for _, root := range p.writable {
 		// The client cannot read a folder that the guard cannot.
 		_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-			if err == nil && entry.Name() == ".claude" {
+			if err == nil && entry.Name() == autorun.ClaudeDir {
 				if dirs = append(dirs, path); entry.IsDir() {
 					return fs.SkipDir
 				}
@@ -172,17 +145,14 @@ func (p *places) checkConfig() error {
 	return nil
 }
 
-// unchangeable returns what the client runs or obeys in the writable folders, whether or not it exists.
+// unchangeable returns what the client or git runs or obeys in the writable folders, whether or not it exists.
 func (p *places) unchangeable() []string {
 	paths := slices.Clone(p.frozen)
-	for _, dir := range p.writable {
-		git := filepath.Join(dir, ".git")
-		if info, err := os.Lstat(git); err == nil && info.Mode().IsRegular() {
-			paths = append(paths, git)
-		}
-		paths = append(paths, filepath.Join(dir, ".mcp.json"), filepath.Join(git, "config"), filepath.Join(git, "hooks"))
+	found, _ := autorun.Find(p.writable) // What it cannot protect refuses every command of Bash.
+	for _, file := range found {
+		paths = append(paths, file.Path)
 	}
-	return resolved(paths...)
+	return paths
 }
 
 func hasPart(path string, match func(part string) bool) bool {

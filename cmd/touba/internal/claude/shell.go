@@ -17,6 +17,8 @@ import (
 	"touba/flow"
 	"touba/guard"
 	"touba/internal/diag"
+	"touba/internal/gate"
+	"touba/manifest"
 	"touba/sandbox"
 	"touba/trace"
 )
@@ -48,7 +50,7 @@ type shell struct {
 const shellScript = `exec 3>&2 2>&1 </dev/null; __command=$1; shift; eval "$__command" 3>&-; __status=$?; pwd -P >&3; exit $__status`
 
 // toolPaths are what compilers and scripts need beside the system's programs.
-var toolPaths = []string{"/usr/include", "/usr/local/include", "/etc/os-release", "/etc/localtime"}
+var toolPaths = []string{"/usr/include", "/usr/local/include"}
 
 // shellLimits are wide enough for a build. They stop a runaway command, and the client's own timeout does the rest.
 var shellLimits = sandbox.Limits{
@@ -63,21 +65,25 @@ func (h *Host) shellPolicy(command, dir string, masked []string, network bool) s
 		_, err := os.Lstat(path)
 		return err != nil
 	}
-	return sandbox.Policy{
+	policy := sandbox.Policy{
 		Command: "/bin/bash", Args: []string{"--noprofile", "--norc", "-c", shellScript, "bash", command}, Dir: dir,
 		Runtime:   slices.Concat(toolPaths, p.readable),
-		Workspace: sandbox.Workspace{Dirs: p.writable, Frozen: slices.DeleteFunc(p.unchangeable(), absent), Masked: masked},
-		Network:   network,
+		Workspace: sandbox.Workspace{Dirs: p.writable, Frozen: slices.DeleteFunc(slices.Clone(p.frozen), absent), Masked: masked},
 		Process:   true,
 		Limits:    shellLimits,
 		Bounds:    sandbox.Bounds{Protected: h.Protected, Hidden: p.hidden},
 	}
+	policy.Bounds.Private = func() ([]string, error) { return manifest.Private("", slices.Concat(p.writable, p.readable)) }
+	if network {
+		policy.Hosts, policy.Loopback = sandbox.PublicWeb(), true
+	}
+	return policy
 }
 
 // shellEnv leaves out the client's variables, among which are its credentials.
 func (h *Host) shellEnv() []string {
 	env := []string{"HOME=/tmp", "SHELL=/bin/bash", "GIT_EDITOR=true", "CLAUDECODE=1"}
-	for _, name := range append([]string{"PATH", "LANG", "LC_ALL", "TERM", "TZ"}, h.Env...) {
+	for _, name := range append([]string{"PATH", "LANG", "LC_ALL", "TERM"}, h.Env...) {
 		if value, set := os.LookupEnv(name); set {
 			env = append(slices.DeleteFunc(env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") }), name+"="+value)
 		}
@@ -147,6 +153,8 @@ func (h *Host) serveShell(w http.ResponseWriter, r *http.Request) {
 		}
 	case running.cut.Load():
 		fmt.Fprintln(w, "\n[appa] The command was ended: it had the network, and the session now holds restricted data. Run it again if it can do without.")
+	case result.Ending == sandbox.Uncovered:
+		fmt.Fprintln(w, "\n[appa] The command was ended: a restricted or read-only file was replaced from outside the sandbox. Run it again.")
 	default:
 		fmt.Fprintln(w, "\n[appa] The command was ended: the kill switch is on, or it passed the sandbox's limit on memory, processor time, processes or /tmp.")
 	}
@@ -201,8 +209,15 @@ func (s *step) startShell(request shellRequest) (*shell, error) {
 	if s.checkWriter(c.by) != nil {
 		policy.Workspace.Frozen = append(policy.Workspace.Frozen, policy.Workspace.Dirs...)
 	}
+	// This runs outside the host's turn, whose holder may be waiting for the command to end.
+	note, ctx := c.by.Note, s.ctx
+	connecting := func(connection sandbox.Connection) error {
+		kind, facts := gate.ConnectionEvent(connection)
+		facts["call_id"] = c.id
+		return note(ctx, kind, facts)
+	}
 	var err error
-	running.process, err = sandbox.Start(s.ctx, policy, sandbox.Call{Env: s.shellEnv(), MaxOutput: 4096, Ready: ready})
+	running.process, err = sandbox.Start(s.ctx, policy, sandbox.Call{Env: s.shellEnv(), MaxOutput: 4096, Ready: ready, Connecting: connecting})
 	if err != nil {
 		return nil, err
 	}

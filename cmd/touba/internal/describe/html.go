@@ -155,7 +155,7 @@ func (v *projectView) addTool(name chip, calledBy chips, t Tool) {
 		s := t.Handler.Sandbox
 		row.Read, row.Write = chipsOf(webpage.Plain, s.Read), chipsOf(webpage.Open, s.Write)
 		if s.Network == "any" {
-			row.Network = chipsOf(webpage.Bad, []string{"any address"})
+			row.Network = chipsOf(webpage.Bad, []string{"any public address"})
 		}
 		row.Network = append(row.Network, chipsOf(webpage.Open, s.Hosts, s.Forwards, s.PrivateRanges, s.Sockets)...)
 		if s.Process {

@@ -103,7 +103,7 @@ type Sandbox struct {
 	Code  []string `json:"code"`
 	Read  []string `json:"read"`
 	Write []string `json:"write"`
-	// Network is "none", "listed" for just Hosts and Forwards, or "any".
+	// Network is "none", "listed" for just Hosts and Forwards, or "any" if Hosts holds one such as "*:443".
 	Network       string           `json:"network"`
 	Hosts         []string         `json:"hosts"`
 	Forwards      []string         `json:"forwards"`

@@ -20,8 +20,8 @@ const refused = "REFUSED"
 // unconfined is the sandbox of a process that has none.
 const unconfined = "NONE: it has all the rights of the account"
 
-// anyAddress is the network of a process that has no list of hosts.
-const anyAddress = "ANY ADDRESS"
+// anyAddress comes before hosts among which is one such as "*:443".
+const anyAddress = "ANY PUBLIC ADDRESS: "
 
 // A page is sections of labelled rows, which the text and the HTML both show.
 type page struct{ sections []*section }
@@ -35,7 +35,7 @@ type row struct{ Label, Value string }
 
 // Alarming reports whether a reader must not miss the row.
 func (r row) Alarming() bool {
-	return r.Label == refused || r.Value == unconfined || r.Value == anyAddress
+	return r.Label == refused || r.Value == unconfined || strings.HasPrefix(r.Value, anyAddress)
 }
 
 func (p *page) section(title, source string) {
@@ -166,7 +166,7 @@ func (p *page) process(process *Process) {
 		p.row("code", join(s.Code))
 		p.row("reads", cmp.Or(join(s.Read), "nothing"))
 		p.row("writes", cmp.Or(join(s.Write), "nothing"))
-		p.row("network", either(s.Network == "any", anyAddress, cmp.Or(join(s.Hosts), either(len(s.Forwards) > 0, "forwards only", "none"))))
+		p.row("network", either(s.Network == "any", anyAddress+join(s.Hosts), cmp.Or(join(s.Hosts), either(len(s.Forwards) > 0, "forwards only", "none"))))
 		p.row("forwards", join(s.Forwards))
 		p.row("private ranges", join(s.PrivateRanges))
 		p.row("sockets", join(s.Sockets))

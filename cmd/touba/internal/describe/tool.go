@@ -103,7 +103,7 @@ func (p *project) sandbox(policy sandbox.Policy) *Sandbox {
 	for _, code := range policy.Code {
 		s.Code = append(s.Code, p.layout.Name(code.Path))
 	}
-	if policy.Network {
+	if slices.ContainsFunc(policy.Hosts, sandbox.Endpoint.AnyHost) {
 		s.Network = "any"
 	} else if len(s.Hosts)+len(s.Forwards) > 0 {
 		s.Network = "listed"

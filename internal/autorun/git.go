@@ -1,0 +1,186 @@
+package autorun
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/go-git/gcfg/v2"
+
+	"touba/internal/files"
+)
+
+const (
+	maxConfigBytes = 16 << 20
+	// ownCommonDir is the placeholder of "commondir", a file that moves a repository's
+	// hooks and configuration elsewhere. Git refuses an empty one, and this one moves nothing.
+	ownCommonDir = ".\n"
+)
+
+// A gitConfig holds the settings that say where else git finds hooks and configuration.
+type gitConfig struct {
+	hooksPaths, workTrees []string
+	perWorkTree           bool
+}
+
+// isGitDir reports whether a folder is a repository's own, such as ".git" or a bare repository.
+func isGitDir(dir string) bool {
+	has := func(name string) bool { return exists(filepath.Join(dir, name)) }
+	return has("HEAD") && (has("objects") && has("refs") || has("commondir"))
+}
+
+// accountConfig adds the configuration that all repositories share, and returns its values of core.hooksPath.
+func (f *finder) accountConfig() []string {
+	home := os.Getenv("HOME")
+	var config gitConfig
+	for _, path := range []string{
+		"/etc/gitconfig", os.Getenv("GIT_CONFIG_SYSTEM"), os.Getenv("GIT_CONFIG_GLOBAL"),
+		filepath.Join(home, ".gitconfig"), filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")), "git", "config"),
+	} {
+		if filepath.IsAbs(path) && exists(path) {
+			f.config(path, &config, map[string]bool{})
+		}
+	}
+	for _, path := range config.hooksPaths {
+		if path = gitPath("", path); filepath.IsAbs(path) {
+			f.hooks(path)
+		}
+	}
+	return config.hooksPaths
+}
+
+// workTree adds the repository whose ".git" lies in a folder, and reports whether there is one.
+func (f *finder) workTree(dir string, accountHooks []string) bool {
+	path := filepath.Join(dir, ".git")
+	if !exists(path) {
+		return false
+	}
+	// A linked work tree and a submodule have a file there, which names the real folder.
+	if !isDir(path) {
+		f.add(File{Path: path})
+		target, found := strings.CutPrefix(readLine(path), "gitdir: ")
+		if !found {
+			return true
+		}
+		path = gitPath(dir, target)
+	}
+	f.gitDir(path, dir, accountHooks)
+	return true
+}
+
+// gitDir adds a repository's hooks and configuration, and those of its submodules and linked work trees.
+// A relative core.hooksPath starts at workDir.
+func (f *finder) gitDir(dir, workDir string, accountHooks []string) {
+	dir, err := f.noteLinks(dir)
+	if err != nil {
+		f.add(File{Path: dir, Dir: true})
+		return
+	}
+	if !f.firstVisit(workDir, dir) {
+		return
+	}
+	commonFile := filepath.Join(dir, "commondir")
+	f.add(File{Path: commonFile, Text: ownCommonDir})
+	common, _ := f.noteLinks(gitPath(dir, cmp.Or(readLine(commonFile), ".")))
+
+	config := gitConfig{hooksPaths: slices.Clone(accountHooks)}
+	f.config(filepath.Join(common, "config"), &config, map[string]bool{})
+	if path := filepath.Join(dir, "config.worktree"); config.perWorkTree || exists(path) {
+		f.config(path, &config, map[string]bool{})
+	}
+	f.hooks(filepath.Join(common, "hooks"))
+	// Where the work tree is known, it is examined in its own right.
+	if workDir != dir || filepath.Base(dir) != ".git" && common == dir && len(config.workTrees) == 0 {
+		for _, path := range config.hooksPaths {
+			f.hooks(gitPath(workDir, path))
+		}
+	}
+
+	for _, path := range config.workTrees {
+		f.workTree(gitPath(dir, path), accountHooks)
+	}
+	if common != dir {
+		if link := readLine(filepath.Join(dir, "gitdir")); link != "" && workDir == dir {
+			f.workTree(filepath.Dir(gitPath(dir, link)), accountHooks)
+		}
+	}
+	for _, name := range []string{"modules", "worktrees"} {
+		files.Search(filepath.Join(dir, name), maxFolders, func(inner string, _ []fs.DirEntry) bool {
+			found := isGitDir(inner)
+			if found {
+				f.gitDir(inner, inner, accountHooks)
+			}
+			return !found
+		})
+	}
+}
+
+// hooks adds a folder of hooks, and the scripts that links in it lead to.
+func (f *finder) hooks(dir string) {
+	// Husky's hooks lie in ".husky/_", and run the scripts of the folder above.
+	if filepath.Base(dir) == "_" {
+		f.add(File{Path: filepath.Dir(dir), Dir: true})
+	}
+	f.add(File{Path: dir, Dir: true})
+	entries, _ := os.ReadDir(dir) // It may be absent.
+	for _, entry := range entries {
+		if entry.Type()&fs.ModeSymlink != 0 {
+			f.addLinked(filepath.Join(dir, entry.Name()), false)
+		}
+	}
+}
+
+// config adds a configuration file and all that it includes, under any condition, and notes their settings.
+func (f *finder) config(path string, into *gitConfig, including map[string]bool) {
+	f.add(File{Path: path})
+	real, _, _ := files.Resolve(path)
+	if including[real] {
+		return
+	}
+	including[real] = true
+	data, err := files.Read(path, maxConfigBytes)
+	lower := bytes.ToLower(data)
+	mentions := func(word string) bool { return bytes.Contains(lower, []byte(word)) }
+	// What the account cannot read, its git cannot. Most files have none of the settings, and need no parsing.
+	if err != nil || !slices.ContainsFunc([]string{"hookspath", "include", "worktree"}, mentions) {
+		return
+	}
+	err = gcfg.ReadWithCallback(bytes.NewReader(bytes.TrimPrefix(data, []byte("\ufeff"))), func(section, _, key, value string, _ bool) error {
+		switch name := strings.ToLower(section + "." + key); {
+		case name == "extensions.worktreeconfig":
+			into.perWorkTree = true
+		case value == "":
+		case name == "core.hookspath":
+			into.hooksPaths = append(into.hooksPaths, value)
+		case name == "core.worktree":
+			into.workTrees = append(into.workTrees, value)
+		case name == "include.path" || name == "includeif.path":
+			f.config(gitPath(filepath.Dir(path), value), into, including)
+		}
+		return nil
+	})
+	if err != nil {
+		f.fail(fmt.Errorf("git's configuration %s cannot be parsed: %w", path, err))
+	}
+}
+
+// gitPath makes a path from git's files absolute. It does not clean it, since ".." after a link leads elsewhere.
+func gitPath(base, path string) string {
+	if rest, found := strings.CutPrefix(path, "~/"); found {
+		return os.Getenv("HOME") + "/" + rest
+	}
+	if filepath.IsAbs(path) || base == "" {
+		return path
+	}
+	return base + "/" + strings.TrimSuffix(path, "/")
+}
+
+func readLine(path string) string {
+	data, _ := files.Read(path, 1<<20) // An absent file names nothing.
+	return strings.TrimRight(string(data), "\r\n")
+}

@@ -1,0 +1,122 @@
+// Package projects keeps the list of the account's touba projects, so that one
+// project's sandbox can hide another's state and secrets without searching for them.
+//
+// The list is one JSON file. A writer holds a lock on its folder and replaces
+// the file in one step, so a reader needs no lock.
+package projects
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"syscall"
+
+	"github.com/go-json-experiment/json"
+
+	"touba/internal/files"
+)
+
+const (
+	version      = "touba-projects-v1"
+	maxListBytes = 64 << 20
+)
+
+// A Project is what is remembered of one. Its paths are absolute, and its lists sorted.
+type Project struct {
+	// SecretsFiles holds each secrets file that has been used with it.
+	SecretsFiles []string `json:"secrets_files,omitempty"`
+	// Private holds the files that those have ever named, its keys, and state that lies elsewhere.
+	Private []string `json:"private,omitempty"`
+	// Modified is the time, in nanoseconds, of the newest secrets file when Private was last brought up to date.
+	Modified int64 `json:"modified,omitzero"`
+}
+
+type list struct {
+	Version  string             `json:"projects_version"`
+	Projects map[string]Project `json:"projects"`
+}
+
+// Dir returns the folder of the list, or "" if the account has no configuration folder.
+func Dir() string {
+	dir, err := os.UserConfigDir()
+	if err != nil || !filepath.IsAbs(dir) {
+		return ""
+	}
+	return filepath.Join(dir, "touba", "projects")
+}
+
+// Path returns the file of the list.
+func Path() string { return filepath.Join(Dir(), "list.json") }
+
+// Known returns the projects by their folders. An account that can have no list knows none.
+func Known() (map[string]Project, error) {
+	l := list{Projects: map[string]Project{}}
+	if Dir() == "" {
+		return l.Projects, nil
+	}
+	data, err := files.Read(Path(), maxListBytes)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENOTDIR) {
+		return l.Projects, nil
+	}
+	if err == nil {
+		err = json.Unmarshal(data, &l)
+	}
+	if err == nil && (l.Version != version || l.Projects == nil) {
+		err = fmt.Errorf("it is not a list of the version %s", version)
+	}
+	return l.Projects, err
+}
+
+// Remember adds to what is known of a project. It writes only if there is
+// something new, and then also drops the projects and files that are gone.
+func Remember(dir string, p Project) error {
+	known, err := Known()
+	if err != nil || Dir() == "" {
+		return err
+	}
+	if old, found := known[dir]; found && reflect.DeepEqual(old.merge(p), old) {
+		return nil
+	}
+	if err := os.MkdirAll(Dir(), 0o700); err != nil {
+		return err
+	}
+	lock, err := os.Open(Dir())
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
+		return err
+	}
+	if known, err = Known(); err != nil {
+		return err
+	}
+	for other, old := range known {
+		old.SecretsFiles, old.Private = slices.DeleteFunc(old.SecretsFiles, gone), slices.DeleteFunc(old.Private, gone)
+		known[other] = old
+	}
+	maps.DeleteFunc(known, func(other string, old Project) bool {
+		return len(old.SecretsFiles)+len(old.Private) == 0 && gone(other)
+	})
+	known[dir] = known[dir].merge(p)
+	data, err := json.Marshal(list{version, known}, json.Deterministic(true))
+	if err == nil {
+		_, err = files.Replace(Path(), data)
+	}
+	return err
+}
+
+func (p Project) merge(more Project) Project {
+	union := func(a, b []string) []string { return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b)))) }
+	return Project{union(p.SecretsFiles, more.SecretsFiles), union(p.Private, more.Private), max(p.Modified, more.Modified)}
+}
+
+func gone(path string) bool {
+	_, err := os.Lstat(path)
+	return errors.Is(err, fs.ErrNotExist)
+}

@@ -1,0 +1,168 @@
+package manifest
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"touba/internal/diag"
+	"touba/internal/files"
+	"touba/internal/projects"
+)
+
+// maxNearbyFolders bounds the look at the top of a granted folder, for what no list knows of.
+const maxNearbyFolders = 200
+
+// templateEndings mark a file such as ".env.example", which is committed and holds no secret.
+var templateEndings = []string{".example", ".sample", ".template", ".dist"}
+
+func isDotenv(name string) bool {
+	return (name == ".env" || name == ".envrc" || strings.HasPrefix(name, ".env.")) && !slices.Contains(templateEndings, filepath.Ext(name))
+}
+
+// dotenvFiles returns those among a folder's entries. A folder named ".env" is a Python environment, and is left out.
+func dotenvFiles(dir string, entries []fs.DirEntry) (paths []string) {
+	for _, entry := range entries {
+		if !isDotenv(entry.Name()) {
+			continue
+		}
+		path := filepath.Join(dir, entry.Name())
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+// Remember puts the project on the account's list, with its secrets files, the files that they
+// name and the given private paths. It does nothing for a folder that is no project. A list
+// that cannot be written stops no command, since many accounts have a read-only home or none.
+func (l *Layout) Remember(private ...string) {
+	if len(private) == 0 && !slices.ContainsFunc([]string{l.State(), l.Secrets, l.Manifest, l.Policy}, exists) {
+		return
+	}
+	var p projects.Project
+	for _, file := range []string{l.Secrets, l.path(secretsName)} {
+		if info, err := os.Stat(file); err == nil {
+			named, _ := l.secretSources(file) // The commands that need the file report its defects.
+			p.SecretsFiles, private = append(p.SecretsFiles, file), append(private, named...)
+			p.Modified = max(p.Modified, info.ModTime().UnixNano())
+		}
+	}
+	if os.Getenv(secretKeyVariable) != "" {
+		private = append(private, l.SecretKey())
+	}
+	for _, path := range private {
+		if real, _, err := files.Resolve(l.path(path)); err == nil && !files.Within(real, l.State()) {
+			p.Private = append(p.Private, real)
+		}
+	}
+	_ = projects.Remember(l.Dir, p)
+}
+
+// Private returns the real paths, within the granted ones, of the state and the secrets of the
+// account's projects, with their .env files. It leaves out what is itself granted, by name.
+// own is the folder of the project that grants them, or "".
+func Private(own string, granted []string) ([]string, error) {
+	if len(granted) == 0 {
+		return nil, nil
+	}
+	known, err := projects.Known()
+	if err != nil {
+		return nil, diag.Errorf(codeProjectListInvalid, "cannot read the list of known projects: %v", files.Cause(err)).In(projects.Path()).
+			Hintf("remove it, and run `touba describe` in each project whose secrets lie in a granted folder")
+	}
+	granted = slices.Clone(granted)
+	for i, path := range granted {
+		granted[i], _, _ = files.Resolve(path)
+	}
+	isGranted := func(path string) bool {
+		return slices.ContainsFunc(granted, func(dir string) bool { return files.Within(path, dir) })
+	}
+
+	var paths []string
+	for _, root := range granted {
+		files.Search(root, maxNearbyFolders, func(dir string, entries []fs.DirEntry) bool {
+			if own != "" && files.Within(dir, own) {
+				paths = append(paths, dotenvFiles(dir, entries)...)
+			}
+			isProject := slices.ContainsFunc(entries, func(e fs.DirEntry) bool {
+				return slices.Contains([]string{stateName, secretsName, manifestName}, e.Name())
+			})
+			if _, listed := known[dir]; isProject && !listed {
+				known[dir] = projects.Project{}
+			}
+			return filepath.Base(dir) != stateName
+		})
+	}
+	if _, listed := known[own]; own != "" && !listed {
+		known[own] = projects.Project{}
+	}
+	for dir, p := range known {
+		near := dir == own || isGranted(dir) || slices.ContainsFunc(granted, func(path string) bool { return files.Within(path, dir) })
+		paths = append(paths, privateOf(&Layout{Dir: dir}, p, near)...)
+		// These are real paths already, so the many that lie elsewhere cost no system call.
+		for _, path := range slices.Concat(p.SecretsFiles, p.Private) {
+			if isGranted(path) {
+				paths = append(paths, path)
+			}
+		}
+	}
+
+	var private []string
+	for _, path := range paths {
+		if real, _, err := files.Resolve(path); err == nil && isGranted(real) {
+			private = append(private, withoutGranted(real, granted)...)
+		}
+	}
+	slices.Sort(private)
+	return slices.Compact(private), nil
+}
+
+// privateOf returns what a project holds now. Of one that is not near a grant, it reads only the secrets files that have changed.
+func privateOf(l *Layout, p projects.Project, near bool) (paths []string) {
+	if near {
+		entries, _ := os.ReadDir(l.Dir) // It may be gone.
+		paths = append(dotenvFiles(l.Dir, entries), l.State())
+	}
+	for _, file := range slices.Compact(append([]string{l.path(secretsName)}, p.SecretsFiles...)) {
+		if info, err := os.Stat(file); err == nil && (near || info.ModTime().UnixNano() > p.Modified) {
+			named, _ := l.secretSources(file) // The list still has what a damaged file used to name.
+			paths = append(append(paths, file), named...)
+		}
+	}
+	return paths
+}
+
+// withoutGranted returns a private path or, if a grant names something in it, all else that it holds.
+func withoutGranted(path string, granted []string) (paths []string) {
+	if slices.Contains(granted, path) {
+		return nil
+	}
+	if !slices.ContainsFunc(granted, func(inner string) bool { return files.Within(inner, path) }) {
+		return []string{path}
+	}
+	entries, _ := os.ReadDir(path) // What cannot be listed cannot be granted.
+	for _, entry := range entries {
+		if entry.Type().IsRegular() || entry.IsDir() {
+			paths = append(paths, withoutGranted(filepath.Join(path, entry.Name()), granted)...)
+		}
+	}
+	return paths
+}
+
+// dotenvInCode returns the .env files at the top of a handler's folders of code, but for those that its binding lists by name.
+func (m *Manifest) dotenvInCode(b *Binding, code *handlerCode, codeDir string) (paths []string) {
+	named := m.paths(b, slices.Concat(b.Sandbox.CodePaths, b.Sandbox.ReadPaths))
+	for _, root := range code.own {
+		entries, _ := os.ReadDir(filepath.Join(codeDir, m.layout.Name(root))) // A file has none.
+		for _, entry := range entries {
+			if path := filepath.Join(root, entry.Name()); entry.Type().IsRegular() && isDotenv(entry.Name()) && !slices.Contains(named, path) {
+				paths = append(paths, path)
+			}
+		}
+	}
+	return paths
+}
