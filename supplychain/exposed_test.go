@@ -78,6 +78,20 @@ func TestEditableInstallInAReadPathIsNamed(t *testing.T) {
 	}
 }
 
+func TestEditableFinderInAReadPathIsNamed(t *testing.T) {
+	dir := t.TempDir()
+	l, _ := lockProject(t, dir, map[string]string{
+		"src/main.tb": "module main\n\ntool Read\n    gives Text\n    requires filesystem_read\n",
+		"touba.manifest.json": `{"manifest_version": "touba-manifest-v1", "bindings": {"tool:main/Read": {"grants": ["filesystem_read"],
+			"handler": {"kind": "process", "command": "python3", "args": ["pkg/main.py"], "venv": ".venv"}, "sandbox": {"read_paths": ["."]}}}}`,
+		"pkg/main.py": "", "shop/__init__.py": "", ".venv/pyvenv.cfg": "",
+		".venv/lib/python3.11/site-packages/__editable___shop_1_finder.py": "MAPPING: dict[str, str] = {'shop': '" + dir + "/shop'}\n",
+	}, supplychain.KeepRuntime)
+	if problems := errorsOf(l); len(problems) != 1 || !strings.Contains(problems.Error(), `loads code from "shop"`) {
+		t.Errorf("got %v", problems)
+	}
+}
+
 func TestImportsFromAReadPathAreNamed(t *testing.T) {
 	for _, c := range []struct{ script, source, sandbox, unpinned string }{
 		{"main.py", "import os, lib.rates as rates\n", `"read_paths": ["lib"]`, "lib"},
@@ -90,9 +104,12 @@ func TestImportsFromAReadPathAreNamed(t *testing.T) {
 		{"js/main.js", `require("../lib/rates.json")`, `"read_paths": ["lib"]`, ""},
 		{"js/main.js", "", `"read_paths": ["."], "code_paths": ["packages/a"]`, "packages/node_modules"},
 		{"js/main.js", "", `"read_paths": ["."], "code_paths": ["packages/a", "packages/node_modules"]`, ""},
+		{"packages/a/tool", "#!/usr/bin/env node\n", `"read_paths": ["."]`, "packages/node_modules"},
+		{"packages/a/tool.sh", "node index.js\n", `"read_paths": ["."]`, "packages/node_modules"},
+		{"packages/a/tool.py", "", `"read_paths": ["."]`, ""},
 		{"js/main.js", "", `"required": false, "code_paths": ["packages"]`, "packages/node_modules"},
 	} {
-		command := map[string]string{".py": "python3", ".js": "node"}[filepath.Ext(c.script)]
+		command := map[string]string{".py": "python3", ".js": "node", ".sh": "sh", "": "env"}[filepath.Ext(c.script)]
 		l, _ := lockProject(t, t.TempDir(), map[string]string{
 			"src/main.tb": "module main\n\ntool Read\n    gives Text\n    requires filesystem_read\n",
 			"touba.manifest.json": fmt.Sprintf(`{"manifest_version": "touba-manifest-v1", "bindings": {"tool:main/Read": {

@@ -22,6 +22,7 @@ var (
 		regexp.MustCompile(`import[\s(]*['"](\.\.?/[^'"\n]*)`),
 		regexp.MustCompile(`from\s*['"](\.\.?/[^'"\n]*)`),
 	}
+	nodeShebang = regexp.MustCompile(`\A#![^\n]*\bnode`)
 	// The finder of an editable install maps each package to an absolute path.
 	quotedPath = regexp.MustCompile(`'(/[^']+)'`)
 )
@@ -91,14 +92,14 @@ func (s *survey) nodeSearchPaths(h handler, own []string, cwd string) (places []
 			starts = append(starts, path.Dir(name))
 		}
 	}
-	if path.Base(h.Command) == "node" {
-		line, _ := cmdline.Read(h.Command, h.Args)
-		if line.Inline {
-			starts = append(starts, cwd)
-		} else if h.Entrypoint != "" {
-			starts = append(starts, path.Dir(h.Entrypoint))
-		}
-	} else if !isNode(h.Entrypoint) {
+	line, _ := cmdline.Read(h.Command, h.Args)
+	switch {
+	case s.startsNode(h) && line.Inline:
+		starts = append(starts, cwd)
+	case s.startsNode(h):
+		starts = append(starts, path.Dir(h.Entrypoint))
+	case path.Ext(h.Entrypoint) != ".sh":
+		// A shell script may start Node on the files beside it. To any other handler they are data.
 		return nil
 	}
 	seen := map[string]bool{}
@@ -111,6 +112,15 @@ func (s *survey) nodeSearchPaths(h handler, own []string, cwd string) (places []
 		}
 	}
 	return places
+}
+
+// startsNode reports whether a handler's command, its script's name or that script's "#!" line says that it runs in Node.
+func (s *survey) startsNode(h handler) bool {
+	if strings.HasPrefix(path.Base(h.Command), "node") || isNode(h.Entrypoint) {
+		return true
+	}
+	script, _ := files.Read(inProject(s.layout, h.Entrypoint), maxMetadataSize) // Its problems are drift.
+	return nodeShebang.Match(script)
 }
 
 // searchPaths returns the folders that a venv adds to Python's search, as `pip install -e` does with a .pth file or a finder.

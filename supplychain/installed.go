@@ -1,7 +1,6 @@
 package supplychain
 
 import (
-	"cmp"
 	"maps"
 	"os"
 	"path"
@@ -19,7 +18,7 @@ const (
 )
 
 var (
-	installedRoot = regexp.MustCompile(`(?s)^(.*?/)??(node_modules|site-packages|pyvenv\.cfg)\b`)
+	installedRoot = regexp.MustCompile(`(?s)^(.*?/)??(node_modules|site-packages|pyvenv\.cfg)(/|$)`)
 
 	// installerRecords matches, in a folder of each kind, what says how and where packages were installed, and the caches
 	// of tools. These differ between two installations of the same versions, so they are neither pinned nor shown in the sandbox.
@@ -48,16 +47,21 @@ func venvPin(config []byte) pin {
 	return pin(Digest([]byte(strings.Join(lines, "\n"))))
 }
 
-// installedRoots returns the folders that hold the pinned files.
+// installedRoots returns the folders that hold the pinned files, and the links that lead to those.
 func (p pins) installedRoots() []string {
-	var roots []string
-	for name := range p {
+	var roots, links []string
+	for name, pinned := range p {
 		// Most files lie in a root that is already known, and the pattern is slow.
-		if !inAny(roots, name) {
-			roots = append(roots, cmp.Or(installedRoot.FindString(name), name))
+		if inAny(roots, name) {
+			continue
+		}
+		if root := installedRoot.FindString(name); root != "" {
+			roots = append(roots, strings.TrimSuffix(root, "/"))
+		} else if _, isLink := pinned.link(); isLink {
+			links = append(links, name)
 		}
 	}
-	return sortedSet(roots)
+	return sortedSet(append(roots, links...))
 }
 
 // installed returns the pins of this platform's installed dependencies.
