@@ -158,13 +158,16 @@ func venvPython(settingsFile string) (string, error) {
 	return "", fmt.Errorf("it was made from Python %s in %s, which is not there", version, settings["home"])
 }
 
-// withoutBytecode returns the arguments of an unconfined command. In a locked project they tell Python to ignore
+// BytecodeDir returns where unconfined Python keeps the bytecode that it compiles from one copy of the code.
+func BytecodeDir(codeDir string) string { return codeDir + "-bytecode" }
+
+// withPrivateBytecode returns the arguments of an unconfined command. In a locked project they tell Python to ignore
 // __pycache__, which no lock pins. The variable that says the same to its children has no effect with -I or -E.
-func (m *Manifest) withoutBytecode(command string, args []string) []string {
+func (m *Manifest) withPrivateBytecode(command string, args []string, codeDir string) []string {
 	if !pythonName.MatchString(filepath.Base(command)) || !m.layout.Locked() {
 		return args
 	}
-	return append([]string{"-X", "pycache_prefix=" + os.DevNull}, args...)
+	return append([]string{"-X", "pycache_prefix=" + BytecodeDir(codeDir)}, args...)
 }
 
 // runtimeOf returns a command with, if it is an interpreter, its standard library.

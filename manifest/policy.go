@@ -47,7 +47,7 @@ func (ps *Policies) For(ctx context.Context, tool *air.Callable, codeDir string)
 	p, err := ps.command(ctx, code, codeDir)
 	if err != nil || !b.Sandbox.Confined() {
 		p.Unconfined = err == nil
-		p.Args = m.withoutBytecode(p.Command, p.Args)
+		p.Args = m.withPrivateBytecode(p.Command, p.Args, codeDir)
 		return p, err
 	}
 	if err := m.checkLists(tool.Ref); err != nil {

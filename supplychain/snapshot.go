@@ -112,13 +112,12 @@ func (s *Snapshots) pinVenvConfigs() error {
 }
 
 // Environment returns the variables that keep Python from using bytecode in the place of pinned sources. The sandbox
-// shows no __pycache__, but an unconfined process sees the project's, so under a lock it is told to look elsewhere.
+// shows no __pycache__, but an unconfined process sees the project's, so under a lock it gets a private cache instead.
 func (s *Snapshots) Environment(unconfined bool) []string {
-	env := []string{"PYTHONDONTWRITEBYTECODE=1"}
 	if unconfined && s.lock != nil {
-		env = append(env, "PYTHONPYCACHEPREFIX="+os.DevNull)
+		return []string{"PYTHONPYCACHEPREFIX=" + manifest.BytecodeDir(s.dir)}
 	}
-	return env
+	return []string{"PYTHONDONTWRITEBYTECODE=1"}
 }
 
 // Dir returns the folder that holds a tool's code, under the paths that it has in the project.

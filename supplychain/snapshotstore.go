@@ -11,6 +11,7 @@ import (
 
 	"touba/internal/diag"
 	"touba/internal/files"
+	"touba/manifest"
 )
 
 // hold makes sure that s.dir is an exact copy, and keeps it so.
@@ -157,13 +158,13 @@ func (s *Snapshots) discard(dir string) {
 }
 
 // ownName matches the folders that are made here. Behind a link to the state folder, there may be others.
-var ownName = regexp.MustCompile(`^([0-9a-f]{64}|(draft|trash)-\d+)$`)
+var ownName = regexp.MustCompile(`^([0-9a-f]{64}(-bytecode)?|(draft|trash)-\d+)$`)
 
 func (s *Snapshots) clearStale() {
 	entries, _ := os.ReadDir(s.store)
 	for _, entry := range entries {
 		dir := filepath.Join(s.store, entry.Name())
-		if dir == s.dir || !ownName.MatchString(entry.Name()) {
+		if dir == s.dir || dir == manifest.BytecodeDir(s.dir) || !ownName.MatchString(entry.Name()) {
 			continue
 		}
 		if unused, err := lockDir(dir, syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
