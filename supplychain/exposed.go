@@ -109,7 +109,10 @@ func (p pins) linkTargets(roots []string) (targets []string) {
 			if !path.IsAbs(target) {
 				target = path.Join(path.Dir(name), target)
 			}
-			targets = append(targets, target)
+			// A venv's lib64 is a link to its lib, below which Python loads only from site-packages.
+			if name != path.Join(path.Dir(target), "lib64") || !slices.Contains(roots, path.Join(path.Dir(name), venvConfig)) {
+				targets = append(targets, target)
+			}
 		}
 	}
 	return targets
