@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -84,7 +85,7 @@ func Private(own string, granted []string) ([]string, error) {
 
 	var paths []string
 	for _, root := range granted {
-		files.Search(root, maxNearbyFolders, func(dir string, entries []fs.DirEntry) bool {
+		closed := files.Search(root, maxNearbyFolders, func(dir string, entries []fs.DirEntry) bool {
 			if own != "" && files.Within(dir, own) {
 				paths = append(paths, dotenvFiles(dir, entries)...)
 			}
@@ -96,6 +97,7 @@ func Private(own string, granted []string) ([]string, error) {
 			}
 			return filepath.Base(dir) != stateName
 		})
+		paths = append(paths, closed...)
 	}
 	if _, listed := known[own]; own != "" && !listed {
 		known[own] = projects.Project{}
@@ -113,7 +115,12 @@ func Private(own string, granted []string) ([]string, error) {
 
 	var private []string
 	for _, path := range paths {
-		if real, _, err := files.Resolve(path); err == nil && isGranted(real) {
+		real, _, err := files.Resolve(path)
+		// A writer could open again a folder that it has closed, so that stands for what it holds.
+		if errors.Is(err, fs.ErrPermission) {
+			real, err = files.ClosedAbove(real), nil
+		}
+		if err == nil && isGranted(real) {
 			private = append(private, withoutGranted(real, granted)...)
 		}
 	}
@@ -126,6 +133,9 @@ func privateOf(l *Layout, p projects.Project, near bool) (paths []string) {
 	if near {
 		entries, _ := os.ReadDir(l.Dir) // It may be gone.
 		paths = append(dotenvFiles(l.Dir, entries), l.State())
+		if files.Closed(l.Dir) {
+			paths = append(paths, l.Dir)
+		}
 	}
 	for _, file := range slices.Compact(append([]string{l.path(secretsName)}, p.SecretsFiles...)) {
 		if info, err := os.Stat(file); err == nil && (near || info.ModTime().UnixNano() > p.Modified) {

@@ -162,7 +162,9 @@ func (b *bubble) exceeded() Ending {
 	return b.watchdog.sample()
 }
 
-func (b *bubble) uncovered() bool { return uncovered(b.root.covered) }
+func (b *bubble) uncovered() bool { return replaced(b.root.covered) }
+
+func (b *bubble) outdated() bool { return replaced(b.root.single) }
 
 func (b *bubble) kill() {
 	if b.init == nil {

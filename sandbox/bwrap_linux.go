@@ -37,6 +37,8 @@ type root struct {
 	placeholders []*placeholder
 	// covered holds what lay at each frozen or masked path of the host.
 	covered map[string]fs.FileInfo
+	// single holds the granted files that are mounted one by one.
+	single map[string]fs.FileInfo
 }
 
 // close is called when no process of the sandbox is left.
@@ -50,7 +52,7 @@ func (r *root) close() {
 
 // newRoot opens all that the view shows. The caller closes it.
 func newRoot(v *view, p Policy, launcher string, zone timeZone, dry bool) (*root, error) {
-	r := &root{dry: dry, covered: map[string]fs.FileInfo{}, args: []string{
+	r := &root{dry: dry, covered: map[string]fs.FileInfo{}, single: map[string]fs.FileInfo{}, args: []string{
 		"--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL",
 		"--uid", nobody, "--gid", nobody, "--hostname", "sandbox",
 		// There is no --info-fd: bubblewrap strands its child if the host dies while it writes there.
@@ -108,6 +110,11 @@ func (r *root) addView(v *view, workDir string) error {
 		}
 		if err != nil {
 			return v.unreachable(path, err)
+		}
+		if !e.dir && above == 0 && e.access&wire.Execute == 0 {
+			if info, err := os.Lstat(e.source); err == nil {
+				r.single[e.source] = info
+			}
 		}
 	}
 	for dir := range v.listed {

@@ -121,10 +121,10 @@ func (r *root) addCover(v *view, path string, kind cover) error {
 	return r.addEmpty(v.inside(path), info.IsDir(), "0000")
 }
 
-// uncovered reports whether the host has put another file in the place of a covered one,
-// as git does when it saves its configuration. The kernel then drops the mount.
-func uncovered(covered map[string]fs.FileInfo) bool {
-	for path, info := range covered {
+// replaced reports whether the host has put another file in the place of one of these, as git and most editors
+// do when they save. The kernel then drops a mount on that file, and a mount of it keeps the old contents.
+func replaced(known map[string]fs.FileInfo) bool {
+	for path, info := range known {
 		if now, err := os.Lstat(path); err == nil && !os.SameFile(info, now) {
 			return true
 		}

@@ -63,6 +63,24 @@ rm -r ../group/two/.git/hooks`)
 	})
 }
 
+// One call must not be able to hide a repository from the search of the next.
+func TestARepositoryCannotBeHiddenFromTheNextLaunch(t *testing.T) {
+	eachAccount(t, func(t *testing.T, p *project) {
+		p.shell("repo all/a/b/deep; repo all/closed/r; git init -q --bare all/bare.git; rm all/bare.git/HEAD")
+		b := readWrite("all")
+		b.handler = p.python("for i in range(1100): os.mkdir(f'all/{i}')\nanswer('')")
+		p.gives(b)
+		p.tries("python", b, "write:all/a/b/deep/.git/hooks/pre-commit EROFS", "write:all/bare.git/hooks/update EROFS", "write:all/a/b/deep/file ok")
+
+		// Root can search any folder.
+		if p.account.name == "ordinary" {
+			must(t, os.Chmod(p.path("all/closed"), 0o300))
+			defer func() { must(t, os.Chmod(p.path("all/closed"), 0o755)) }()
+			p.tries("python", b, "write:all/closed/r/.git/hooks/pre-commit denied", "chmod:all/closed EROFS")
+		}
+	})
+}
+
 func TestAHookListedByNameIsWritable(t *testing.T) {
 	t.Parallel()
 	p := ownProject(t)

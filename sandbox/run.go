@@ -44,6 +44,7 @@ type Process struct {
 	Stdin  io.WriteCloser
 	Stdout io.ReadCloser
 
+	cell   cell
 	stop   context.CancelFunc
 	done   chan struct{}
 	result *Result
@@ -73,7 +74,7 @@ func Start(ctx context.Context, p Policy, call Call) (*Process, error) {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(ctx)
-	started := &Process{Stdin: stdin, Stdout: stdout, stop: stop, done: make(chan struct{})}
+	started := &Process{Stdin: stdin, Stdout: stdout, cell: proc.cell, stop: stop, done: make(chan struct{})}
 	go func() {
 		defer close(started.done)
 		defer stop()
@@ -89,6 +90,9 @@ func (p *Process) Wait() (*Result, error) {
 	<-p.done
 	return p.result, p.err
 }
+
+// Outdated reports whether the host has replaced a file that is mounted by itself, whose old contents the process still sees.
+func (p *Process) Outdated() bool { return p.cell.outdated() }
 
 // Stop kills the whole tree, and returns when none of it is left.
 func (p *Process) Stop() {
@@ -161,6 +165,7 @@ type cell interface {
 	exceeded() Ending
 	// uncovered reports whether a frozen or masked path has lost its protection.
 	uncovered() bool
+	outdated() bool
 	// kill ends what the launcher would not end by itself, and waits for that.
 	kill()
 	close()
@@ -201,6 +206,7 @@ func (*supervised) start(cmd *exec.Cmd) error { return cmd.Start() }
 func (*supervised) complete(*wire.Plan) error { return nil }
 func (*supervised) exceeded() Ending          { return Exited }
 func (*supervised) uncovered() bool           { return false }
+func (*supervised) outdated() bool            { return false }
 func (*supervised) kill()                     {}
 
 func (s *supervised) occupy([]*os.File) (_ Enforcement, listeners []net.Listener, _ error) {

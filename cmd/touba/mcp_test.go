@@ -171,7 +171,7 @@ func (*gatewayScript) manual(ts *testscript.TestScript, _ []string) {
 func (s *gatewayScript) start(ts *testscript.TestScript, flags []string) {
 	s.kill()
 	var env []string
-	for _, name := range []string{"PATH", "HOME", "PYENV_ROOT", "PYENV_VERSION", "TOUBA_SECRET_KEY_FILE", "UNLISTED"} {
+	for _, name := range []string{"PATH", "HOME", "XDG_CONFIG_HOME", "PYENV_ROOT", "PYENV_VERSION", "TOUBA_SECRET_KEY_FILE", "UNLISTED"} {
 		env = append(env, name+"="+ts.Getenv(name))
 	}
 	s.runningGateway = startGateway(s.t, s.dir, env, flags...)

@@ -3,7 +3,8 @@
 // whoever may write such a file has all the rights of the account.
 //
 // It looks at each folder above a writable path, since a repository there may
-// keep its hooks in that path, and at a bounded number of folders below it.
+// keep its hooks in that path, and at a bounded number of folders below it,
+// and at the repositories that it has found before.
 package autorun
 
 import (
@@ -18,6 +19,7 @@ import (
 	"syscall"
 
 	"touba/internal/files"
+	"touba/internal/projects"
 )
 
 // maxFolders bounds the search below one writable path.
@@ -72,19 +74,32 @@ func Find(writable []string) ([]File, error) {
 	}
 	f := newFinder(writable)
 	accountHooks := f.accountConfig()
+	var repositories []string
 	for _, root := range writable {
 		for dir := root; dir != "/"; {
 			dir = filepath.Dir(dir)
 			f.folder(dir, accountHooks)
 		}
-		files.Search(root, maxFolders, func(dir string, entries []fs.DirEntry) bool {
+		f.addClosed(files.Search(root, maxFolders, func(dir string, entries []fs.DirEntry) bool {
 			marked := slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
-				return slices.Contains([]string{".git", "HEAD", ClaudeDir, mcpList}, entry.Name())
+				return slices.Contains([]string{".git", "HEAD", "config", ClaudeDir, mcpList}, entry.Name())
 			})
 			// The root is always examined, since only a part of a huge folder is listed.
 			isGitDir := (marked || dir == root) && f.folder(dir, accountHooks)
+			if dir != root && (isGitDir || marked && exists(filepath.Join(dir, ".git"))) {
+				repositories = append(repositories, dir)
+			}
 			return !isGitDir
-		})
+		})...)
+	}
+	// A writer could make so many folders that the next search ends before a repository that this one found.
+	for _, dir := range projects.RememberRepositories(repositories) {
+		if f.isWritable(dir) && !slices.Contains(repositories, dir) {
+			f.folder(dir, accountHooks)
+			if closed := files.ClosedAbove(dir); closed != "" {
+				f.addClosed(closed)
+			}
+		}
 	}
 	return f.result()
 }
@@ -188,6 +203,16 @@ func (f *finder) addLinked(path string, skills bool) {
 		if !entry.Type().IsRegular() {
 			f.addLinked(filepath.Join(path, entry.Name()), skills)
 		}
+	}
+}
+
+// addClosed adds folders that could not be searched, so that they stay closed.
+func (f *finder) addClosed(dirs ...string) {
+	for _, dir := range dirs {
+		if slices.Contains(f.writable, dir) {
+			f.fail(fmt.Errorf("the permissions of %s keep its owner from listing it", dir))
+		}
+		f.add(File{Path: dir, Dir: true})
 	}
 }
 

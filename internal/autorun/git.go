@@ -29,9 +29,11 @@ type gitConfig struct {
 }
 
 // isGitDir reports whether a folder is a repository's own, such as ".git" or a bare repository.
+// A writer can take HEAD away for a while, so the files that it cannot change count too.
 func isGitDir(dir string) bool {
 	has := func(name string) bool { return exists(filepath.Join(dir, name)) }
-	return has("HEAD") && (has("objects") && has("refs") || has("commondir"))
+	return has("HEAD") && has("objects") && has("refs") || has("commondir") ||
+		strings.Contains(readText(filepath.Join(dir, "config")), "repositoryformatversion")
 }
 
 // accountConfig adds the configuration that all repositories share, and returns its values of core.hooksPath.
@@ -63,7 +65,7 @@ func (f *finder) workTree(dir string, accountHooks []string) bool {
 	// A linked work tree and a submodule have a file there, which names the real folder.
 	if !isDir(path) {
 		f.add(File{Path: path})
-		target, found := strings.CutPrefix(readLine(path), "gitdir: ")
+		target, found := strings.CutPrefix(readText(path), "gitdir: ")
 		if !found {
 			return true
 		}
@@ -81,12 +83,16 @@ func (f *finder) gitDir(dir, workDir string, accountHooks []string) {
 		f.add(File{Path: dir, Dir: true})
 		return
 	}
+	if files.Closed(dir) {
+		f.addClosed(dir)
+		return
+	}
 	if !f.firstVisit(workDir, dir) {
 		return
 	}
 	commonFile := filepath.Join(dir, "commondir")
 	f.add(File{Path: commonFile, Text: ownCommonDir})
-	common, _ := f.noteLinks(gitPath(dir, cmp.Or(readLine(commonFile), ".")))
+	common, _ := f.noteLinks(gitPath(dir, cmp.Or(readText(commonFile), ".")))
 
 	config := gitConfig{hooksPaths: slices.Clone(accountHooks)}
 	f.config(filepath.Join(common, "config"), &config, map[string]bool{})
@@ -105,18 +111,18 @@ func (f *finder) gitDir(dir, workDir string, accountHooks []string) {
 		f.workTree(gitPath(dir, path), accountHooks)
 	}
 	if common != dir {
-		if link := readLine(filepath.Join(dir, "gitdir")); link != "" && workDir == dir {
+		if link := readText(filepath.Join(dir, "gitdir")); link != "" && workDir == dir {
 			f.workTree(filepath.Dir(gitPath(dir, link)), accountHooks)
 		}
 	}
 	for _, name := range []string{"modules", "worktrees"} {
-		files.Search(filepath.Join(dir, name), maxFolders, func(inner string, _ []fs.DirEntry) bool {
+		f.addClosed(files.Search(filepath.Join(dir, name), maxFolders, func(inner string, _ []fs.DirEntry) bool {
 			found := isGitDir(inner)
 			if found {
 				f.gitDir(inner, inner, accountHooks)
 			}
 			return !found
-		})
+		})...)
 	}
 }
 
@@ -180,7 +186,7 @@ func gitPath(base, path string) string {
 	return base + "/" + strings.TrimSuffix(path, "/")
 }
 
-func readLine(path string) string {
+func readText(path string) string {
 	data, _ := files.Read(path, 1<<20) // An absent file names nothing.
 	return strings.TrimRight(string(data), "\r\n")
 }

@@ -17,9 +17,16 @@ const (
 // follows no link. It stops after maxFolders folders or 20,000 names, so its
 // cost does not grow with the tree. visit gets each folder with its entries, and
 // reports whether to go below it. Folders of git and of npm are not entered.
-func Search(root string, maxFolders int, visit func(dir string, entries []fs.DirEntry) bool) {
+//
+// It returns the account's own folders whose permissions keep it out. A writer
+// could have set those to hide what they hold, and could set them back.
+func Search(root string, maxFolders int, visit func(dir string, entries []fs.DirEntry) bool) (closed []string) {
 	queue, names := []string{root}, 0
 	for i := 0; i < len(queue) && i < maxFolders && names < maxNames; i++ {
+		if Closed(queue[i]) {
+			closed = append(closed, queue[i])
+			continue
+		}
 		f, err := os.OpenFile(queue[i], os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW, 0)
 		if err != nil {
 			continue
@@ -36,4 +43,25 @@ func Search(root string, maxFolders int, visit func(dir string, entries []fs.Dir
 			}
 		}
 	}
+	return closed
+}
+
+// Closed reports whether a path is a folder of the account's own that it may not list or enter.
+func Closed(path string) bool {
+	info, err := os.Lstat(path)
+	if err != nil || !info.IsDir() || info.Mode().Perm()&0o500 == 0o500 || os.Geteuid() == 0 {
+		return false
+	}
+	stat, ok := info.Sys().(*syscall.Stat_t)
+	return ok && int(stat.Uid) == os.Geteuid()
+}
+
+// ClosedAbove returns the folder, at or above a path, for which [Closed] holds, or "".
+func ClosedAbove(path string) string {
+	for ; path != "/"; path = filepath.Dir(path) {
+		if Closed(path) {
+			return path
+		}
+	}
+	return ""
 }

@@ -106,7 +106,9 @@ func (p *passage) findServer(ctx context.Context) (*server, *Offer, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(slot.life, cancel)()
-	if s := slot.running; s != nil && (s.gone.Load() || !slices.Equal(slices.Sorted(slices.Values(s.env)), slices.Sorted(slices.Values(env)))) {
+	// A server that still sees the old contents of a file would give wrong answers, so it starts again once it is idle.
+	if s := slot.running; s != nil && (s.gone.Load() || s.busy.Load() == 0 && s.process.Outdated() ||
+		!slices.Equal(slices.Sorted(slices.Values(s.env)), slices.Sorted(slices.Values(env)))) {
 		s.stop()
 		slot.running = nil
 	}

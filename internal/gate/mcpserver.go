@@ -58,6 +58,8 @@ type server struct {
 
 	// unanswered counts its own requests, which wait in this process's memory.
 	unanswered atomic.Int64
+	// busy counts the requests to it that are under way.
+	busy atomic.Int64
 	// stale says that it has announced a change to its lists.
 	stale atomic.Bool
 	// gone says that it serves no more calls, and fault why the gate ended it, if it did.
@@ -236,6 +238,8 @@ type answer struct {
 
 // request sends one request. A server that does not answer in time is ended, since it may yet act on it.
 func (s *server) request(ctx context.Context, method string, params []byte, timeout time.Duration) (answer, error) {
+	s.busy.Add(1)
+	defer s.busy.Add(-1)
 	defer s.deadline(timeout)()
 	result, err := mcp.CallCustomMethod[*rawParams, *rawResult](ctx, s.session, rawPrefix+method, &rawParams{data: params})
 	if refusal, ok := errors.AsType[*jsonrpc.Error](err); ok && !s.gone.Load() && ctx.Err() == nil {

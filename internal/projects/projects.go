@@ -39,6 +39,8 @@ type Project struct {
 type list struct {
 	Version  string             `json:"projects_version"`
 	Projects map[string]Project `json:"projects"`
+	// Repositories holds those of git that have been found below a write path, sorted.
+	Repositories []string `json:"repositories,omitempty"`
 }
 
 // Dir returns the folder of the list, or "" if the account has no configuration folder.
@@ -55,13 +57,18 @@ func Path() string { return filepath.Join(Dir(), "list.json") }
 
 // Known returns the projects by their folders. An account that can have no list knows none.
 func Known() (map[string]Project, error) {
+	l, err := read()
+	return l.Projects, err
+}
+
+func read() (list, error) {
 	l := list{Projects: map[string]Project{}}
 	if Dir() == "" {
-		return l.Projects, nil
+		return l, nil
 	}
 	data, err := files.Read(Path(), maxListBytes)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENOTDIR) {
-		return l.Projects, nil
+		return l, nil
 	}
 	if err == nil {
 		err = json.Unmarshal(data, &l)
@@ -69,17 +76,30 @@ func Known() (map[string]Project, error) {
 	if err == nil && (l.Version != version || l.Projects == nil) {
 		err = fmt.Errorf("it is not a list of the version %s", version)
 	}
-	return l.Projects, err
+	return l, err
 }
 
-// Remember adds to what is known of a project. It writes only if there is
-// something new, and then also drops the projects and files that are gone.
+// Remember adds to what is known of a project. It writes only if there is something new.
 func Remember(dir string, p Project) error {
 	known, err := Known()
-	if err != nil || Dir() == "" {
+	if old, found := known[dir]; err != nil || found && reflect.DeepEqual(old.merge(p), old) {
 		return err
 	}
-	if old, found := known[dir]; found && reflect.DeepEqual(old.merge(p), old) {
+	return update(func(l *list) { l.Projects[dir] = l.Projects[dir].merge(p) })
+}
+
+// RememberRepositories adds repositories to the list, if it can be written, and returns all that it held before.
+func RememberRepositories(dirs []string) []string {
+	before, err := read()
+	if err == nil && len(union(before.Repositories, dirs)) > len(before.Repositories) {
+		_ = update(func(l *list) { l.Repositories = union(l.Repositories, dirs) })
+	}
+	return before.Repositories
+}
+
+// update changes the list, and drops the projects and files that are gone.
+func update(change func(*list)) error {
+	if Dir() == "" {
 		return nil
 	}
 	if err := os.MkdirAll(Dir(), 0o700); err != nil {
@@ -93,9 +113,11 @@ func Remember(dir string, p Project) error {
 	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
 		return err
 	}
-	if known, err = Known(); err != nil {
+	l, err := read()
+	if err != nil {
 		return err
 	}
+	known := l.Projects
 	for other, old := range known {
 		old.SecretsFiles, old.Private = slices.DeleteFunc(old.SecretsFiles, gone), slices.DeleteFunc(old.Private, gone)
 		known[other] = old
@@ -103,8 +125,9 @@ func Remember(dir string, p Project) error {
 	maps.DeleteFunc(known, func(other string, old Project) bool {
 		return len(old.SecretsFiles)+len(old.Private) == 0 && gone(other)
 	})
-	known[dir] = known[dir].merge(p)
-	data, err := json.Marshal(list{version, known}, json.Deterministic(true))
+	l.Version, l.Repositories = version, slices.DeleteFunc(l.Repositories, gone)
+	change(&l)
+	data, err := json.Marshal(l, json.Deterministic(true))
 	if err == nil {
 		_, err = files.Replace(Path(), data)
 	}
@@ -112,8 +135,11 @@ func Remember(dir string, p Project) error {
 }
 
 func (p Project) merge(more Project) Project {
-	union := func(a, b []string) []string { return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b)))) }
 	return Project{union(p.SecretsFiles, more.SecretsFiles), union(p.Private, more.Private), max(p.Modified, more.Modified)}
+}
+
+func union(a, b []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
 }
 
 func gone(path string) bool {

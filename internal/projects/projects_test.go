@@ -2,10 +2,25 @@ package projects
 
 import (
 	"os"
+	"reflect"
 	"slices"
 	"sync"
 	"testing"
 )
+
+func TestVersion1Opens(t *testing.T) {
+	t.Setenv("HOME", t.TempDir())
+	t.Setenv("XDG_CONFIG_HOME", t.TempDir())
+	if err := os.CopyFS(Dir(), os.DirFS("../../conformance/formats/projects-v1")); err != nil {
+		t.Fatal(err)
+	}
+	want := list{version, map[string]Project{
+		"/srv/desk": {[]string{"/srv/desk/touba.secrets.json"}, []string{"/etc/desk/keys.env"}, 1798758000000000000},
+	}, []string{"/srv/work/site"}}
+	if got, err := read(); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("the sample reads as %v, %v", got, err)
+	}
+}
 
 func TestConcurrentWritersLoseNothingAndPrune(t *testing.T) {
 	t.Setenv("HOME", t.TempDir())

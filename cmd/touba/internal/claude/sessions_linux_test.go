@@ -102,7 +102,7 @@ func labelDrivesBash(d *desk) {
 		d.Fatalf("the trace is not named:\n%s", output)
 	}
 	trace, err := d.touba(strings.Fields(hint[1])...).CombinedOutput()
-	for _, kind := range []string{"shell_started", "call_refused", "host_refused", "remedy_taken"} {
+	for _, kind := range []string{"shell_started", "network_connection_authorized", "call_refused", "host_refused", "remedy_taken"} {
 		if err != nil || !strings.Contains(string(trace), kind) || strings.Contains(string(trace), "hunter2") {
 			d.Fatalf("the trace lacks %s, or holds the secret: %v\n%s", kind, err, trace)
 		}
@@ -355,6 +355,8 @@ func resumeAndFork(d *desk) {
 
 // A call does not run when an annotator gives no answer, or when the guard is gone.
 func noAnswer(d *desk) {
+	judge := httptest.NewServer(d.site.Config.Handler)
+	d.Cleanup(judge.Close)
 	d.write("policy/appa.toml", fmt.Sprintf(`
 [policy]
 version = 2
@@ -367,7 +369,7 @@ annotator = "judge"
 name = "Write"
 [externals.annotators.judge]
 url = %q
-`, d.site.URL))
+`, judge.URL))
 	d.flags = []string{"--config", d.path("policy/appa.toml")}
 	write := func(name string) move {
 		return use("Write", object{"file_path": d.path("work/" + name), "content": "x"})
