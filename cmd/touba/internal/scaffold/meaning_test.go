@@ -91,6 +91,23 @@ func (g generator) change(value, node any) any {
 	return g.word(schema)
 }
 
+// changeAt makes the change below some keys, since few changes would reach so deep by chance.
+func (g generator) changeAt(value, node any, keys []string) any {
+	if len(keys) == 0 {
+		return g.change(value, node)
+	}
+	schema := g.resolve(node)
+	below := schema["additionalProperties"]
+	if properties, found := schema["properties"].(jsonObject); found {
+		below = properties[keys[0]]
+	}
+	old, _ := value.(jsonObject)
+	changed := jsonObject{}
+	maps.Copy(changed, old)
+	changed[keys[0]] = g.changeAt(old[keys[0]], below, keys[1:])
+	return changed
+}
+
 func (g generator) changeObject(value any, schema jsonObject) jsonObject {
 	old, _ := value.(jsonObject)
 	changed := jsonObject{}
@@ -175,17 +192,16 @@ func TestAManifestMeansTheSameOnceWritten(t *testing.T) {
 		{&air.Callable{Ref: "tool:m/New", Requires: []air.Capability{air.Network}}, manifest.Handler{Command: "handlers/t"}},
 	}
 
-	var current any
-	check(json.Unmarshal([]byte(firstManifest), &current))
+	var first, current any
+	check(json.Unmarshal([]byte(firstManifest), &first))
 	var lastLock *supplychain.Lock
 	var lastBounds string
 	locked := 0
-	for range 1200 {
-		next := g.change(current, g.root)
-		if g.IntN(2) == 0 {
-			// Half of the changes are to the one binding, where most keys are.
-			next = maps.Clone(current.(jsonObject))
-			next.(jsonObject)["bindings"] = jsonObject{"tool:m/T": g.change(current.(jsonObject)["bindings"].(jsonObject)["tool:m/T"], jsonObject{"$ref": "#/definitions/binding"})}
+	for i := range 1500 {
+		// A long walk loses its grants, after which the lists mean nothing, so it starts afresh.
+		next := first
+		if i%10 != 0 {
+			next = g.changeAt(current, g.root, pick(g, nil, []string{"bindings", "tool:m/T"}, []string{"bindings", "tool:m/T", "sandbox"}))
 		}
 		document, err := json.MarshalIndent(next, "", pick(g, "", "\t", "    "))
 		check(err)
@@ -222,7 +238,7 @@ func TestAManifestMeansTheSameOnceWritten(t *testing.T) {
 		// Where absent differs from empty, zero or false, the lock's record must tell them apart.
 		b := m.Bindings["tool:m/T"]
 		open := b.Has(air.Network) && b.Sandbox.Confined() && b.Sandbox.Hosts == nil && b.Sandbox.Forwards == nil
-		bounds := meaning(reflect.ValueOf([]any{m.Entries != nil && len(m.Entries) == 0, m.RunLimits, b.Approval == nil, b.Sandbox.Confined(), open}))
+		bounds := meaning(reflect.ValueOf([]any{m.Entries != nil && len(m.Entries) == 0, fmt.Sprint(m.RunLimits), b.Approval == nil, b.Sandbox.Confined(), open}))
 		if lastLock != nil && bounds != lastBounds &&
 			!slices.ContainsFunc(supplychain.Diff(lastLock, lock), func(c supplychain.Change) bool { return c.Direction != supplychain.Code }) {
 			t.Fatalf("the record does not show the change from\n%s\nto\n%s", lastBounds, bounds)
