@@ -14,7 +14,7 @@ linters:
       - {linters: [errcheck], text: "[.](Hintf|Notef|Suggest|Locate|At|In|note|badOperand)` is not checked"}
       - {linters: [errcheck], path: (supplychain/(drift|mcp)|flow/appa/document)\.go, text: "[.](report|point)` is not checked"}
       # MCP's newest revision deprecates roots, and the reference servers still ask for them.
-      - {linters: [staticcheck], path: internal/gate/mcpserver\.go, text: "the roots feature is deprecated"}
+      - {linters: [staticcheck], path: gate/mcpserver\.go, text: "the roots feature is deprecated"}
       # `d.Place.String()` says which string is meant.
       - {linters: [staticcheck], text: QF1008}
       # Here `real` is a path with its links resolved, and there are no complex numbers.
@@ -94,17 +94,17 @@ linters:
           deny: *ours
         provider:
           list-mode: lax
-          files: ["${config-path}/internal/provider/**"]
+          files: ["${config-path}/gate/provider/**"]
           allow: [touba/internal/, touba/secrets, touba/sandbox$]
           deny: *ours
         consult:
           list-mode: lax
-          files: ["${config-path}/internal/consult/**"]
+          files: ["${config-path}/gate/consult/**"]
           allow: [touba/internal/, touba/flow, touba/secrets, touba/sandbox$]
           deny: *ours
         gate:
           list-mode: lax
-          files: ["${config-path}/internal/gate/**"]
+          files: ["${config-path}/gate/**"]
           allow: [touba/internal/, touba/flow, touba/air, touba/secrets, touba/sandbox$, touba/manifest, touba/supplychain, touba/trace]
           deny: *ours
         runner:
@@ -128,18 +128,18 @@ linters:
         # The rules above open all of internal/. These close what is no leaf.
         uses-gate:
           list-mode: lax
-          files: ["${config-path}/**", "!${config-path}/{cmd/touba,runner,guard,internal/gate,bench}/**"]
-          deny: [{pkg: touba/internal/gate, desc: "the gate lies below its callers, and above all else"}]
+          files: ["${config-path}/**", "!${config-path}/{cmd/touba,runner,guard,gate,bench}/**"]
+          deny: [{pkg: touba/gate, desc: "the gate lies below its callers, and above all else"}]
         uses-consult:
           list-mode: lax
-          files: ["${config-path}/**", "!${config-path}/{cmd/touba,runner,guard,internal/gate,internal/consult}/**"]
-          deny: [{pkg: touba/internal/consult, desc: "see the table in docs/architecture.md"}]
+          files: ["${config-path}/**", "!${config-path}/{cmd/touba,runner,guard,gate,gate/consult}/**"]
+          deny: [{pkg: touba/gate/consult, desc: "see the table in docs/architecture.md"}]
         uses-provider:
           list-mode: lax
           files:
             - "${config-path}/**"
-            - "!${config-path}/{cmd/touba,runner,guard,internal/gate,internal/consult,internal/provider}/**"
-          deny: [{pkg: touba/internal/provider, desc: "see the table in docs/architecture.md"}]
+            - "!${config-path}/{cmd/touba,runner,guard,gate,gate/consult,gate/provider}/**"
+          deny: [{pkg: touba/gate/provider, desc: "see the table in docs/architecture.md"}]
         one-gate:
           list-mode: lax
           files: ["${config-path}/runner/**", "${config-path}/guard/**"]

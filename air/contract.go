@@ -6,6 +6,7 @@ import (
 
 	"touba/flow"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // This file turns written rules into the values of package flow, for the
@@ -55,7 +56,7 @@ func (c *Callable) ReadersIn(args []Value) ReaderSource {
 		}
 		readers, err := flow.PlainReaders(names...)
 		if err != nil {
-			return readers, diag.Errorf(codeReaderInvalid, "`%s` of %s must name one or more plain readers", path, c.Ref.Name()).
+			return readers, diag.Errorf(errcode.FlowReaderInvalid, "`%s` of %s must name one or more plain readers", path, c.Ref.Name()).
 				Hintf("pass addresses or names: not `public`, `self`, `internal`, an `@` group, a blank text or an empty list")
 		}
 		return readers, nil

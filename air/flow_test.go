@@ -6,6 +6,7 @@ import (
 
 	"touba/flow"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 const flowDocument = `{
@@ -111,7 +112,7 @@ func TestReadersFromArguments(t *testing.T) {
 		return p.Contract(send, send.ReadersIn([]Value{box}))
 	}
 	for _, to := range [][]any{{}, {"public"}, {"self"}, {"hr", "internal"}, {"@hr"}, {""}, {" "}} {
-		if _, err := contract(to...); err == nil || diag.From(err, "").Code != codeReaderInvalid {
+		if _, err := contract(to...); err == nil || diag.From(err, "").Code != errcode.FlowReaderInvalid {
 			t.Errorf("%q: %v", to, err)
 		}
 	}

@@ -1,6 +1,8 @@
 package air
 
 import (
+	"touba/internal/errcode"
+
 	_ "embed"
 	"errors"
 	"io/fs"
@@ -26,11 +28,11 @@ const rebuildHint = "write it again with `touba build`"
 func ReadFile(path, name string) ([]byte, error) {
 	data, err := files.Read(path, MaxSize)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, diag.Errorf(codeUnreadable, "there is no such file").In(name).
+		return nil, diag.Errorf(errcode.AirUnreadable, "there is no such file").In(name).
 			Hintf("run `touba build`, name the project with -C, or start one with `touba init`")
 	}
 	if err != nil {
-		return nil, diag.Errorf(codeUnreadable, "cannot read it: %v", files.Cause(err)).In(name).Hintf(rebuildHint)
+		return nil, diag.Errorf(errcode.AirUnreadable, "cannot read it: %v", files.Cause(err)).In(name).Hintf(rebuildHint)
 	}
 	return data, nil
 }
@@ -48,7 +50,7 @@ func LoadNamed(name string, data []byte) (*Program, error) {
 		return program, nil
 	}
 	// The first problem is enough: nobody mends AIR by hand.
-	problem := diag.From(err, codeInvalid)
+	problem := diag.From(err, errcode.AirInvalid)
 	if !strings.Contains(problem.Hint, "upgrade") {
 		problem.Hint = rebuildHint
 	}
@@ -57,9 +59,9 @@ func LoadNamed(name string, data []byte) (*Program, error) {
 
 func load(name string, data []byte) (*Program, error) {
 	if len(data) > MaxSize {
-		return nil, diag.Errorf(codeInvalid, "it is larger than the limit of %d MiB", MaxSize>>20).In(name)
+		return nil, diag.Errorf(errcode.AirInvalid, "it is larger than the limit of %d MiB", MaxSize>>20).In(name)
 	}
-	doc, err := strictjson.Parse(name, data, codeInvalid)
+	doc, err := strictjson.Parse(name, data, errcode.AirInvalid)
 	if err != nil {
 		return nil, err
 	}

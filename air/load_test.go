@@ -11,6 +11,7 @@ import (
 	"github.com/rogpeppe/go-internal/txtar"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // everyNode returns the document that the compiler's tests hold it to, which has every kind of node.
@@ -31,7 +32,7 @@ func refusal(t *testing.T, document string) *diag.Diagnostic {
 		t.Fatalf("it loaded: %.300s", document)
 	}
 	d := diag.From(err, "")
-	if d.Code != codeInvalid || d.File != "touba.air.json" || d.Hint == "" {
+	if d.Code != errcode.AirInvalid || d.File != "touba.air.json" || d.Hint == "" {
 		t.Fatalf("incomplete refusal: %.300s", d.Render(false))
 	}
 	return d
@@ -226,7 +227,7 @@ func TestReadFile(t *testing.T) {
 	}
 	for path, want := range map[string]string{path: "limit of 64 MiB", dir: "not a regular file", path + "x": "no such file"} {
 		_, err := ReadFile(path, "a.json")
-		if d := diag.From(err, ""); d.Code != codeUnreadable || d.File != "a.json" || !strings.Contains(d.Message, want) {
+		if d := diag.From(err, ""); d.Code != errcode.AirUnreadable || d.File != "a.json" || !strings.Contains(d.Message, want) {
 			t.Errorf("%s: got %v, want %q", path, err, want)
 		}
 	}
@@ -244,7 +245,7 @@ func FuzzLoad(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		program, err := Load(data)
 		if err != nil {
-			if d := diag.From(err, ""); d.Code != codeInvalid || d.Hint == "" || d.Render(false) == "" {
+			if d := diag.From(err, ""); d.Code != errcode.AirInvalid || d.Hint == "" || d.Render(false) == "" {
 				t.Errorf("incomplete refusal %+v", *d)
 			}
 			return

@@ -6,6 +6,7 @@ import (
 
 	"touba/flow"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // A Laundering is a memory that gives out data with a less strict label than it took it in with.
@@ -118,6 +119,6 @@ func (p *Program) CheckMemories(name string) error {
 		return nil
 	}
 	l := found[0]
-	return diag.Errorf(codeInvalid, "the delta of %s does not cover all that %s may write to %s", l.Reader.Ref.Name(), l.Writer.Ref.Name(), l.MemoryName()).
+	return diag.Errorf(errcode.AirInvalid, "the delta of %s does not cover all that %s may write to %s", l.Reader.Ref.Name(), l.Writer.Ref.Name(), l.MemoryName()).
 		In(name).Hintf("run `touba build`, which says what to change")
 }

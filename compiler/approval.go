@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"touba/air"
+	"touba/internal/errcode"
 	"touba/lang"
 )
 
@@ -14,7 +15,7 @@ const approvalHint = "an Approval comes only from `human.approve` or `human.revi
 
 func (m *module) checkToolResult(tool *callable) {
 	if m.typeIndex().Holds(tool.out.Gives, air.TypeApproval) {
-		m.errorf(tool.name.Span, codeApprovalSourceInvalid, "tool `%s` gives an Approval, which its handler would have to make up", tool.name.Text).
+		m.errorf(tool.name.Span, errcode.ApprovalSourceInvalid, "tool `%s` gives an Approval, which its handler would have to make up", tool.name.Text).
 			Hintf("%s; give a type of your own, or just the fields that you need", approvalHint)
 	}
 }
@@ -36,7 +37,7 @@ func (m *module) checkAgentApprovals(agent *callable) {
 		}
 	}
 	if needs != nil && !gets && !agent.unsure {
-		m.errorf(needs.Span, codeApprovalSourceInvalid, "`%s` needs an Approval here, and its model would have to make one up", agent.name.Text).
+		m.errorf(needs.Span, errcode.ApprovalSourceInvalid, "`%s` needs an Approval here, and its model would have to make one up", agent.name.Text).
 			Hintf("%s; pass one to the agent, or give the tool a `human.approve` clause in place of the parameter", approvalHint)
 	}
 }
@@ -55,7 +56,7 @@ func (m *module) needsApproval(t air.Type, seen map[air.Type]bool) bool {
 
 func (m *module) checkPayloadArgument(want air.Type, at lang.Span) {
 	if m.typeIndex().Holds(want, air.TypeApproval) {
-		m.errorf(at, codeApprovalSourceInvalid, "a request's payload cannot supply an Approval").
+		m.errorf(at, errcode.ApprovalSourceInvalid, "a request's payload cannot supply an Approval").
 			Hintf("%s; ask for it in the strategy", approvalHint)
 	}
 }

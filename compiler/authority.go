@@ -5,6 +5,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/lang"
 )
 
@@ -12,7 +13,7 @@ import (
 // memory scopes and a tool's needs. The runner enforces them all again.
 
 func (m *module) use(c *callable, name lang.Word) {
-	target := m.resolve(name, aCallable, codeUnknownReference)
+	target := m.resolve(name, aCallable, errcode.UnknownReference)
 	if target == nil {
 		c.unsure = true
 		return
@@ -26,14 +27,14 @@ func (m *module) use(c *callable, name lang.Word) {
 
 // access reads a tool's `uses memory` line, or a caller's `memory` line.
 func (m *module) access(c *callable, l *lang.Line, form *lang.Access, seen *tally) {
-	memory := m.resolve(form.Memory.Word, aMemory, codeUnknownMemoryReference)
-	if !oneOf(m, form.Mode.Word, []string{"read", "write"}, codeInvalidMemoryAccess, "a way to access a memory") || memory == nil {
+	memory := m.resolve(form.Memory.Word, aMemory, errcode.UnknownMemoryReference)
+	if !oneOf(m, form.Mode.Word, []string{"read", "write"}, errcode.InvalidMemoryAccess, "a way to access a memory") || memory == nil {
 		c.unsure = true
 		return
 	}
-	repeated := codeDuplicateMemoryScope
+	repeated := errcode.DuplicateMemoryScope
 	if c.is(air.KindTool) {
-		repeated = codeDuplicateToolMemoryAccess
+		repeated = errcode.DuplicateToolMemoryAccess
 	}
 	if seen.once("memory "+form.Memory.Text+" "+form.Mode.Text, l.Span, repeated) {
 		access := air.MemoryAccess{Ref: memory.ref(), Access: form.Mode.Text}
@@ -45,7 +46,7 @@ func (m *module) access(c *callable, l *lang.Line, form *lang.Access, seen *tall
 // allowCaller reads a `callable_by` line. A qualified caller is not looked up, since its module may be no part of this build.
 func (m *module) allowCaller(c *callable, l *lang.Line, form *lang.CallableBy) {
 	kind, name := form.Kind.Text, form.Caller.Name.Word
-	if !oneOf(m, form.Kind.Word, []string{"strategy", "agent"}, codeInvalidCallableByCallerKind, "a kind of declaration that may call an agent") {
+	if !oneOf(m, form.Kind.Word, []string{"strategy", "agent"}, errcode.InvalidCallableByCallerKind, "a kind of declaration that may call an agent") {
 		c.unsure = true
 		return
 	}
@@ -55,7 +56,7 @@ func (m *module) allowCaller(c *callable, l *lang.Line, form *lang.CallableBy) {
 		if kind == "agent" {
 			want = anAgent
 		}
-		s, d := m.resolveOrExplain(name, want, codeUnknownCallableByCaller)
+		s, d := m.resolveOrExplain(name, want, errcode.UnknownCallableByCaller)
 		if other := m.declarers[name.Text]; d != nil && other != nil && want.holds(other) {
 			d.Hintf("name it with its module: `callable_by %s %s.%s`", kind, other.module.out.Name, name.Text)
 		}
@@ -66,7 +67,7 @@ func (m *module) allowCaller(c *callable, l *lang.Line, form *lang.CallableBy) {
 		caller = s.ref()
 	}
 	if c.callers[caller] {
-		m.errorf(l.Span, codeDuplicateCallableByRule, "`%s` is already allowed to call `%s`", name.Text, c.name.Text).Hintf("delete this line")
+		m.errorf(l.Span, errcode.DuplicateCallableByRule, "`%s` is already allowed to call `%s`", name.Text, c.name.Text).Hintf("delete this line")
 		return
 	}
 	if c.callers == nil {
@@ -83,15 +84,15 @@ func (m *module) toolNeeds(c *callable) {
 		switch form := l.Form.(type) {
 		case *lang.Requires:
 			for _, name := range form.Names {
-				if !oneOf(m, name.Word, air.Capabilities(), codeUnknownToolCapability, "a capability") {
+				if !oneOf(m, name.Word, air.Capabilities(), errcode.UnknownToolCapability, "a capability") {
 					known = false
-				} else if seen.once(name.Text, name.Span, codeDuplicateToolCapability) {
+				} else if seen.once(name.Text, name.Span, errcode.DuplicateToolCapability) {
 					c.out.Requires = append(c.out.Requires, air.Capability(name.Text))
 				}
 			}
 		case *lang.Secrets:
 			for _, handle := range form.Handles {
-				if seen.once(handle.Text, handle.Span, codeDuplicateToolSecret) {
+				if seen.once(handle.Text, handle.Span, errcode.DuplicateToolSecret) {
 					c.out.Secrets = append(c.out.Secrets, handle.Text)
 				}
 			}
@@ -113,13 +114,13 @@ func (m *module) impliedCapabilities(c *callable) {
 	for _, l := range c.line.Block {
 		switch form := l.Form.(type) {
 		case *lang.Secrets:
-			need(l, air.SecretRead, codeMissingToolSecretReadCapability, "has secrets")
+			need(l, air.SecretRead, errcode.MissingToolSecretReadCapability, "has secrets")
 		case *lang.Access:
 			switch form.Mode.Text {
 			case "read":
-				need(l, air.MemoryRead, codeMissingMemoryReadCapability, "reads a memory")
+				need(l, air.MemoryRead, errcode.MissingMemoryReadCapability, "reads a memory")
 			case "write":
-				need(l, air.MemoryWrite, codeMissingMemoryWriteCapability, "writes a memory")
+				need(l, air.MemoryWrite, errcode.MissingMemoryWriteCapability, "writes a memory")
 			}
 		}
 	}
@@ -131,7 +132,7 @@ func (m *module) agentCapabilities(agent *callable) {
 		target, at := s.callable, agent.uses[s].Span
 		m.admit(agent, target, at)
 		if target.out.Description == "" && !target.is(air.KindAgent) && !target.is(air.KindStrategy) {
-			m.warningf(at, codeAgentCapabilityDescriptionRequired, "`%s` has no description, so the model behind `%s` cannot know what it is for", s.name.Text, agent.name.Text).
+			m.warningf(at, errcode.AgentCapabilityDescriptionRequired, "`%s` has no description, so the model behind `%s` cannot know what it is for", s.name.Text, agent.name.Text).
 				Hintf("add `description \"…\"` to `%s`; without it, the agent fails when it consults a model", s.name.Text)
 		}
 	}
@@ -149,12 +150,12 @@ func (m *module) admit(caller, callee *callable, at lang.Span) {
 
 	from, to := caller.name.Text, callee.name.Text
 	if caller.is(air.KindFunction) {
-		m.errorf(at, codeFunctionNotPure, "function `%s` cannot call `%s`, which is %s", from, to, callee.noun()).
+		m.errorf(at, errcode.FunctionNotPure, "function `%s` cannot call `%s`, which is %s", from, to, callee.noun()).
 			Hintf("a function calls only functions; make `%s` a skill, with `uses %s`", from, to)
 		return
 	}
 	if _, listed := caller.uses[callee.symbol]; !listed && !caller.unsure {
-		m.errorf(at, codeCapabilityNotDeclaredInUses, "`%s` calls `%s` without listing it", from, to).Hintf("add `uses %s` to `%s`", to, from)
+		m.errorf(at, errcode.CapabilityNotDeclaredInUses, "`%s` calls `%s` without listing it", from, to).Hintf("add `uses %s` to `%s`", to, from)
 	}
 	if callee.is(air.KindAgent) && !callee.callers[caller.out.Ref] && !callee.unsure {
 		m.callerNotAllowed(caller, callee, at)
@@ -162,7 +163,7 @@ func (m *module) admit(caller, callee *callable, at lang.Span) {
 	if callee.is(air.KindTool) && !caller.unsure {
 		if i := slices.IndexFunc(callee.out.Memories, func(a air.MemoryAccess) bool { return !caller.scopes[a] }); i >= 0 {
 			lack := callee.out.Memories[i]
-			m.errorf(at, codeOwnerMemoryScopeMissing, "`%s` would %s the memory `%s`, and `%s` has no scope for that", to, lack.Access, lack.Ref.Name(), from).
+			m.errorf(at, errcode.OwnerMemoryScopeMissing, "`%s` would %s the memory `%s`, and `%s` has no scope for that", to, lack.Access, lack.Ref.Name(), from).
 				Hintf("add `memory %s %s` to `%s`", lack.Ref.Name(), lack.Access, from)
 		}
 	}
@@ -170,7 +171,7 @@ func (m *module) admit(caller, callee *callable, at lang.Span) {
 
 func (m *module) callerNotAllowed(caller, agent *callable, at lang.Span) {
 	from, to := caller.name.Text, agent.name.Text
-	d := m.errorf(at, codeAgentCallerNotAllowed, "agent `%s` does not allow `%s` to call it", to, from)
+	d := m.errorf(at, errcode.AgentCallerNotAllowed, "agent `%s` does not allow `%s` to call it", to, from)
 	if caller.module != agent.module {
 		from = m.out.Name + "." + from
 	}

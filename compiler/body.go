@@ -5,6 +5,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/lang"
 )
 
@@ -39,7 +40,7 @@ func (b *body) check() {
 	var ends bool
 	out.Body, ends = b.block(b.owner.do.Block)
 	if !ends && out.Gives != "" && out.Gives != unknown && b.errors == errorsBefore {
-		b.errorf(b.owner.name.Span, codePathWithoutGive, "a path through `%s` ends without `give`", b.owner.name.Text).
+		b.errorf(b.owner.name.Span, errcode.PathWithoutGive, "a path through `%s` ends without `give`", b.owner.name.Text).
 			Hintf("end every path with `give` and a value of %s, or with `stop`; an `if` needs an `else` for that, and a loop never counts", out.Gives)
 	}
 	if !b.flowChecked {
@@ -109,7 +110,7 @@ func (b *body) block(lines []*lang.Line) (stmts []*air.Stmt, ends bool) {
 	for len(lines) > 0 {
 		l := lines[0]
 		if ender != nil {
-			d := b.errorf(l.Head.Span, codeUnreachableStatement, "this statement can never run").Hintf("delete it, or move it up")
+			d := b.errorf(l.Head.Span, errcode.UnreachableStatement, "this statement can never run").Hintf("delete it, or move it up")
 			b.note(d, ender.Head.Span, "every path ends at this `%s`", ender.Head.Text)
 			ender = nil
 		}
@@ -141,7 +142,7 @@ func (b *body) statement(s *air.Stmt, l *lang.Line, elses []*lang.Line) bool {
 	case *lang.Bind:
 		s.Kind, s.Into, s.Type = air.StmtBind, form.Name.Text, b.resolveType(&form.Type)
 		s.Value = b.value(form.Value, s.Type, inOperand, "`"+s.Into+"`")
-		b.bind(form.Name.Word, s.Type, codeDuplicateLocalBinding)
+		b.bind(form.Name.Word, s.Type, errcode.DuplicateLocalBinding)
 	case *lang.Give:
 		b.give(s, l, form)
 		return true
@@ -176,7 +177,7 @@ func (b *body) give(s *air.Stmt, l *lang.Line, form *lang.Give) {
 	case form.Value != nil:
 		s.Value = b.value(form.Value, gives, inGive, "the result of `"+b.owner.name.Text+"`")
 	case gives != "" && gives != unknown:
-		b.errorf(l.Span, codeMissingGiveValue, "`%s` gives %s, so `give` needs a value", b.owner.name.Text, gives).
+		b.errorf(l.Span, errcode.MissingGiveValue, "`%s` gives %s, so `give` needs a value", b.owner.name.Text, gives).
 			Hintf("write the value after `give`, or end the whole run with `stop`")
 	}
 }

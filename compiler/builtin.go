@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"touba/air"
+	"touba/internal/errcode"
 	"touba/lang"
 )
 
@@ -41,7 +42,7 @@ func (b *body) builtin(e *lang.Expr, hint air.Type, in setting) typed {
 		return node(op, air.TypeText, operand(0, "", operandRule{"Text, a Boolean, a number, a Date or a member of an enum", b.printable}))
 	case air.OpDate:
 		if text := e.Args[0].Ungrouped(); text.Kind == lang.ExprText {
-			return b.date(text, codeInvalidExpressionOperandType)
+			return b.date(text, errcode.InvalidExpressionOperandType)
 		}
 		return node(op, air.TypeDate, operand(0, "", aText))
 	case air.OpSome:
@@ -94,7 +95,7 @@ func (b *body) concat(e *lang.Expr, hint air.Type, operand func(int, air.Type, o
 	case left == unknown || right == unknown:
 		return failed()
 	case left != right:
-		b.errorf(e.Span, codeInvalidExpressionOperandType, "`concat` needs two lists of one type, not %s and %s", left, right).
+		b.errorf(e.Span, errcode.InvalidExpressionOperandType, "`concat` needs two lists of one type, not %s and %s", left, right).
 			Hintf("convert the elements of one, as in `[text(x) for x in items]`")
 		return failed()
 	}

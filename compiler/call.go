@@ -6,6 +6,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/lang"
 )
 
@@ -21,7 +22,7 @@ func (m *module) operands(l *lang.Line, repeatedInto diag.Code) operands {
 	for _, item := range l.Block {
 		switch form := item.Form.(type) {
 		case *lang.With:
-			if o.seen.once("with "+form.Name.Text, form.Name.Span, codeDuplicateCallArgument) {
+			if o.seen.once("with "+form.Name.Text, form.Name.Span, errcode.DuplicateCallArgument) {
 				o.with = append(o.with, form)
 			}
 		case *lang.Into:
@@ -39,11 +40,11 @@ func (b *body) bindResult(s *air.Stmt, l *lang.Line, o operands, t air.Type) {
 		return
 	}
 	s.Into = o.into.Text
-	b.bind(*o.into, t, codeDuplicateResultBinding)
+	b.bind(*o.into, t, errcode.DuplicateResultBinding)
 	for _, item := range l.Block {
 		if extra, ok := item.Form.(*lang.Into); ok {
 			if _, visible := b.locals[extra.Name.Text]; !visible {
-				b.bind(extra.Name.Word, t, codeDuplicateResultBinding)
+				b.bind(extra.Name.Word, t, errcode.DuplicateResultBinding)
 			}
 		}
 	}
@@ -64,7 +65,7 @@ func (b *body) result(callee *callable, at lang.Span) air.Type {
 	if callee.out.Gives != "" {
 		return callee.out.Gives
 	}
-	d := b.errorf(at, codeStrategyInterfaceRequired, "%s `%s` cannot be called here, since it does not say what it gives", callee.kind, callee.name.Text).
+	d := b.errorf(at, errcode.StrategyInterfaceRequired, "%s `%s` cannot be called here, since it does not say what it gives", callee.kind, callee.name.Text).
 		Hintf("add a line such as `gives Text` to `%s`", callee.name.Text)
 	callee.module.note(d, callee.name.Span, "it is declared here")
 	return unknown
@@ -72,7 +73,7 @@ func (b *body) result(callee *callable, at lang.Span) air.Type {
 
 func (b *body) call(s *air.Stmt, l *lang.Line, form *lang.Call) {
 	s.Kind = air.StmtCall
-	callee, o := b.callee(form.Target.Word, codeUnknownReference), b.operands(l, codeMultipleCallResultBindings)
+	callee, o := b.callee(form.Target.Word, errcode.UnknownReference), b.operands(l, errcode.MultipleCallResultBindings)
 	gives, bare := unknown, len(l.Block) == 0
 	switch {
 	case callee == nil:
@@ -81,7 +82,7 @@ func (b *body) call(s *air.Stmt, l *lang.Line, form *lang.Call) {
 	case bare:
 		s.Target = callee.out.Ref
 	default:
-		b.errorf(form.Target.Span, codeEnrichedAgentCallBlocked, "agent `%s` has no `gives`, so a call to it has no `with` or `into`", callee.name.Text).
+		b.errorf(form.Target.Span, errcode.EnrichedAgentCallBlocked, "agent `%s` has no `gives`, so a call to it has no `with` or `into`", callee.name.Text).
 			Hintf("declare its interface with `takes` and `gives`")
 		callee = nil
 	}
@@ -110,7 +111,7 @@ func (b *body) arguments(callee *callable, o operands, at lang.Span) []air.Arg {
 // argumentCodes names the two ways in which `with` lines can miss a signature.
 type argumentCodes struct{ missing, unknown diag.Code }
 
-var callArgumentCodes = argumentCodes{codeMissingExplicitCallArgument, codeUnknownCallArgument}
+var callArgumentCodes = argumentCodes{errcode.MissingExplicitCallArgument, errcode.UnknownCallArgument}
 
 // matchArguments pairs `with` lines, whose names are distinct, with parameters.
 func (m *module) matchArguments(callee *callable, withs []*lang.With, at lang.Span, codes argumentCodes,
@@ -151,10 +152,10 @@ func (b *body) implicitArguments(callee *callable, at lang.Span) {
 	for _, p := range callee.out.Takes {
 		switch value, visible := b.locals[p.Name]; {
 		case !visible:
-			b.strictf(at, codeImplicitArgumentMissing, "`%s` takes `%s` from its caller by name, and no value has that name here", callee.name.Text, p.Name).
+			b.strictf(at, errcode.ImplicitArgumentMissing, "`%s` takes `%s` from its caller by name, and no value has that name here", callee.name.Text, p.Name).
 				Hintf("the call fails when it is made; pass the value with `with %s as …`, or rename a parameter", p.Name)
 		case !fits(value.t, p.Type):
-			b.warningf(at, codeImplicitValueMismatch, "`%s` takes `%s` as %s, but here that is %s", callee.name.Text, p.Name, p.Type, value.t).
+			b.warningf(at, errcode.ImplicitValueMismatch, "`%s` takes `%s` as %s, but here that is %s", callee.name.Text, p.Name, p.Type, value.t).
 				Hintf("the call fails when it is made; pass a fitting value with `with %s as …`, or rename a parameter", p.Name)
 		default:
 			continue
@@ -167,15 +168,15 @@ func (b *body) parallel(s *air.Stmt, l *lang.Line, form *lang.Parallel) {
 	s.Kind = air.StmtParallel
 	var callee *callable
 	if b.owner.is(air.KindFunction) {
-		b.errorf(l.Head.Span, codeFunctionNotPure, "a function cannot hold `parallel`").Hintf("use a list comprehension, or make `%s` a skill", b.owner.name.Text)
+		b.errorf(l.Head.Span, errcode.FunctionNotPure, "a function cannot hold `parallel`").Hintf("use a list comprehension, or make `%s` a skill", b.owner.name.Text)
 	} else {
-		callee = b.callee(form.Target.Word, codeStrategyInterfaceRequired)
+		callee = b.callee(form.Target.Word, errcode.StrategyInterfaceRequired)
 	}
 	gives := unknown
 	if callee != nil {
 		s.Target, gives = callee.out.Ref, b.wrap(air.ListOf, b.result(callee, form.Target.Span), l.Span)
 	}
-	o := b.operands(l, codeDuplicateCallArgument)
+	o := b.operands(l, errcode.DuplicateCallArgument)
 	leave := b.scoped()
 	if b.fanout(s, l, o.seen); o.seen.has("each") {
 		s.Args = b.arguments(callee, o, form.Target.Span)
@@ -189,15 +190,15 @@ func (b *body) fanout(s *air.Stmt, l *lang.Line, seen *tally) {
 	for _, item := range l.Block {
 		switch form := item.Form.(type) {
 		case *lang.Each:
-			if seen.once("each", item.Span, codeDuplicateCallArgument) {
+			if seen.once("each", item.Span, errcode.DuplicateCallArgument) {
 				b.each(s, form)
 			}
 		case *lang.Fanout:
-			if !seen.once(item.Head.Text, item.Span, codeDuplicateCallArgument) {
+			if !seen.once(item.Head.Text, item.Span, errcode.DuplicateCallArgument) {
 				continue
 			}
 			if form.Count.Value == 0 {
-				b.errorf(form.Count.Span, codeUnsupportedCstNode, "`%s` must be at least 1", item.Head.Text).Hintf("there is no value for \"unbounded\"; choose a bound")
+				b.errorf(form.Count.Span, errcode.UnsupportedCstNode, "`%s` must be at least 1", item.Head.Text).Hintf("there is no value for \"unbounded\"; choose a bound")
 			}
 			if item.Head.Text == "max_items" {
 				s.MaxItems = form.Count.Value
@@ -207,11 +208,11 @@ func (b *body) fanout(s *air.Stmt, l *lang.Line, seen *tally) {
 		}
 	}
 	if missing := lacking(slices.Values([]string{"each", "max_concurrency", "max_items", "into"}), seen.has); len(missing) > 0 {
-		b.errorf(l.Span, codeUnsupportedCstNode, "this `parallel` lacks %s", listNames(missing, "and")).
+		b.errorf(l.Span, errcode.UnsupportedCstNode, "this `parallel` lacks %s", listNames(missing, "and")).
 			Hintf("it needs `each item in items`, `max_concurrency 4`, `max_items 100` and `into results`")
 	}
 	if s.MaxConcurrency > s.MaxItems && s.MaxItems > 0 {
-		b.errorf(seen.first["max_concurrency"], codeUnsupportedCstNode, "`max_concurrency` is above `max_items`").Hintf("lower it to %d or less", s.MaxItems)
+		b.errorf(seen.first["max_concurrency"], errcode.UnsupportedCstNode, "`max_concurrency` is above `max_items`").Hintf("lower it to %d or less", s.MaxItems)
 	}
 }
 
@@ -223,23 +224,23 @@ func (b *body) rescue(l *lang.Line) air.Rescue {
 		fallback, ok := action.Form.(*lang.Fallback)
 		// A reader would take the run to end after the fallback, and it goes on.
 		if !ok && out.Fallback != "" {
-			b.errorf(action.Span, codeFailureActionIgnored, "only the first line of `on failure` acts, so this `stop` never ends the run").
+			b.errorf(action.Span, errcode.FailureActionIgnored, "only the first line of `on failure` acts, so this `stop` never ends the run").
 				Hintf("delete it, or fall back to a skill that ends with `stop`")
 		} else if i == 1 {
-			b.warningf(action.Span, codeFailureActionIgnored, "only the first line of `on failure` acts, so this one never does").
+			b.warningf(action.Span, errcode.FailureActionIgnored, "only the first line of `on failure` acts, so this one never does").
 				Hintf("delete it; a fallback can be a skill with an `on failure` of its own")
 		}
 		if !ok {
 			continue
 		}
-		callee, at := b.callee(fallback.Target.Word, codeUnknownReference), fallback.Target.Span
+		callee, at := b.callee(fallback.Target.Word, errcode.UnknownReference), fallback.Target.Span
 		if callee == nil || i > 0 {
 			continue
 		}
 		out.Fallback = callee.out.Ref
 		b.implicitArguments(callee, at)
 		if gives, want := b.result(callee, at), b.owner.out.Gives; !fits(gives, want) {
-			b.warningf(at, codeImplicitValueMismatch, "`%s` gives %s, but as a fallback it must give %s", callee.name.Text, gives, want).
+			b.warningf(at, errcode.ImplicitValueMismatch, "`%s` gives %s, but as a fallback it must give %s", callee.name.Text, gives, want).
 				Hintf("the run fails when it falls back; choose a fallback that gives %s", want)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"touba/air"
+	"touba/internal/errcode"
 	"touba/lang"
 )
 
@@ -47,25 +48,25 @@ func (m *module) signature(s *symbol) {
 	switch {
 	case c.out.Gives != "" || c.is(air.KindStrategy):
 	case !c.is(air.KindAgent):
-		m.errorf(s.name.Span, codeMissingSignatureOutput, "%s `%s` does not say what it gives", s.kind, name).Hintf("add a line such as `gives Text`")
+		m.errorf(s.name.Span, errcode.MissingSignatureOutput, "%s `%s` does not say what it gives", s.kind, name).Hintf("add a line such as `gives Text`")
 		c.out.Gives = unknown
 	case len(c.out.Takes) > 0:
-		m.errorf(s.name.Span, codeMissingAgentInterfaceOutput, "agent `%s` takes parameters, so it must say what it gives", name).Hintf("add a line such as `gives Text`")
+		m.errorf(s.name.Span, errcode.MissingAgentInterfaceOutput, "agent `%s` takes parameters, so it must say what it gives", name).Hintf("add a line such as `gives Text`")
 	}
 	switch {
 	case c.is(air.KindTool):
 		m.toolNeeds(c)
 	case c.is(air.KindAgent) && !clauses.has("responsibility"):
-		m.errorf(s.name.Span, codeMissingAgentResponsibility, "agent `%s` has no responsibility", name).
+		m.errorf(s.name.Span, errcode.MissingAgentResponsibility, "agent `%s` has no responsibility", name).
 			Hintf("add `responsibility \"…\"`: it is the instruction that the model gets")
 	case !c.is(air.KindAgent) && c.do == nil:
-		m.errorf(s.name.Span, codeMissingExecutableBody, "%s `%s` has no `do` block", s.kind, name).
+		m.errorf(s.name.Span, errcode.MissingExecutableBody, "%s `%s` has no `do` block", s.kind, name).
 			Hintf("add `do` with its statements; only a tool has its code outside the program")
 	}
 }
 
 func (m *module) clause(c *callable, l *lang.Line, seen *tally) {
-	once := func(what string) bool { return seen.once(what, l.Head.Span, codeDuplicateClause) }
+	once := func(what string) bool { return seen.once(what, l.Head.Span, errcode.DuplicateClause) }
 	if isFlowClause(c.symbol, l) {
 		if once("flow") {
 			c.flow = l
@@ -109,12 +110,12 @@ func (m *module) clause(c *callable, l *lang.Line, seen *tally) {
 func (m *module) prose(c *callable, l *lang.Line, form *lang.Prose, seen *tally) {
 	text := strings.TrimSpace(form.Text.Text)
 	if l.Head.Text == "description" {
-		seen.once(l.Head.Text, l.Head.Span, codeDuplicateClause)
+		seen.once(l.Head.Text, l.Head.Span, errcode.DuplicateClause)
 		c.out.Description = text
 		return
 	}
-	if seen.once(l.Head.Text, l.Head.Span, codeDuplicateAgentResponsibility) && text == "" {
-		m.errorf(form.Text.Span, codeInvalidAgentResponsibility, "the responsibility of `%s` is blank", c.name.Text).
+	if seen.once(l.Head.Text, l.Head.Span, errcode.DuplicateAgentResponsibility) && text == "" {
+		m.errorf(form.Text.Span, errcode.InvalidAgentResponsibility, "the responsibility of `%s` is blank", c.name.Text).
 			Hintf("say what the agent answers for: it is the instruction that the model gets")
 	}
 	c.out.Responsibility = text
@@ -122,7 +123,7 @@ func (m *module) prose(c *callable, l *lang.Line, form *lang.Prose, seen *tally)
 
 func (m *module) parameter(c *callable, p *lang.Param) {
 	if i, repeated := c.params[p.Name.Text]; repeated {
-		d := m.errorf(p.Name.Span, codeDuplicateParameter, "`%s` has two parameters named `%s`", c.name.Text, p.Name.Text).Hintf("rename or remove one")
+		d := m.errorf(p.Name.Span, errcode.DuplicateParameter, "`%s` has two parameters named `%s`", c.name.Text, p.Name.Text).Hintf("rename or remove one")
 		m.note(d, c.paramNames[i].Span, "this is the first")
 		c.out.Takes[i].Type = unknown
 		return

@@ -21,6 +21,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/lang"
 )
 
@@ -42,7 +43,7 @@ func Compile(sources []Source, options ...Option) (*air.Program, []*Diagnostic) 
 		c.inputs = append(c.inputs, input{Source: s, airPath: s.Path})
 	}
 	if len(sources) == 0 {
-		c.add(diag.Errorf(codeNoSourceFiles, "there is nothing to compile").Hintf("pass at least one source file"))
+		c.add(diag.Errorf(errcode.NoSourceFiles, "there is nothing to compile").Hintf("pass at least one source file"))
 	}
 	return c.run()
 }
@@ -163,7 +164,7 @@ func (m *module) grow(at lang.Span, bytes int) bool {
 		return false
 	}
 	if m.size += bytes; m.size > air.MaxSize {
-		m.errorf(at, codeProgramTooLarge, "here the compiled program grows past %d MiB", air.MaxSize>>20).
+		m.errorf(at, errcode.ProgramTooLarge, "here the compiled program grows past %d MiB", air.MaxSize>>20).
 			Hintf("each use of a constant or of a field's default copies it; have a function give the value instead")
 	}
 	return m.size <= air.MaxSize

@@ -13,6 +13,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/lang"
 )
 
@@ -165,7 +166,7 @@ func TestSmallSourceCannotMakeVastAIR(t *testing.T) {
 		"a constant": head + strings.Repeat("Big, ", 100_000) + "Big]\ndefine Big as Text = \"" + strings.Repeat("x", 1<<20) + "\"\n",
 		"defaults":   head + strings.Repeat("record R {}, ", 20_000) + "record R {}]\ntype R\n" + numbered(20_000, "    f%d is Int default 0\n"),
 	} {
-		if _, diags := Compile(sourcesOf(source)); len(diags) != 1 || diags[0].Code != codeProgramTooLarge {
+		if _, diags := Compile(sourcesOf(source)); len(diags) != 1 || diags[0].Code != errcode.ProgramTooLarge {
 			t.Errorf("%s: got %.200v", name, diag.List(diags))
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/lang"
 )
 
@@ -65,7 +66,7 @@ func (m *module) member(e *lang.Expr, notEnum diag.Code) typed {
 func (m *module) hasMember(enum air.Type, name lang.Word) bool {
 	info := m.types[enum]
 	if !info.members[name.Text] {
-		d := m.errorf(name.Span, codeUnknownEnumVariant, "%s has no member `%s`", enum, name.Text).Hintf("its members are %s", listNames(info.Members, "and"))
+		d := m.errorf(name.Span, errcode.UnknownEnumVariant, "%s has no member `%s`", enum, name.Text).Hintf("its members are %s", listNames(info.Members, "and"))
 		m.suggest(d, name.Text, maps.Keys(info.members))
 	}
 	return info.members[name.Text]
@@ -78,12 +79,12 @@ func (m *module) constant(s *symbol) {
 	switch {
 	case ok:
 	case isDateLiteral(e):
-		value = m.date(e.Args[0], codeUnsupportedModuleConstantExpression)
+		value = m.date(e.Args[0], errcode.UnsupportedModuleConstantExpression)
 	case isMember(e):
-		value = m.member(e, codeUnsupportedModuleConstantExpression)
+		value = m.member(e, errcode.UnsupportedModuleConstantExpression)
 	default:
 		value = failed()
-		m.errorf(e.Span, codeUnsupportedModuleConstantExpression, "a constant is one literal, a date or a member of an enum").
+		m.errorf(e.Span, errcode.UnsupportedModuleConstantExpression, "a constant is one literal, a date or a member of an enum").
 			Hintf("write the value out, or compute it in a function")
 	}
 	s.value = failed()
@@ -106,20 +107,20 @@ func (m *module) fieldDefault(f *air.Field, e *lang.Expr) *air.Expr {
 	switch {
 	case ok:
 	case isDateLiteral(e):
-		value = m.date(e.Args[0], codeInvalidFieldDefault)
+		value = m.date(e.Args[0], errcode.InvalidFieldDefault)
 	case e.Kind == lang.ExprNone:
 		value = m.none(e)
 	case e.Kind == lang.ExprList && len(e.Args) == 0 && (isList(f.Type) || f.Type == unknown):
 		value = typed{&air.Expr{Op: air.OpList, Type: f.Type}, f.Type}
 	default:
-		m.errorf(e.Span, codeInvalidFieldDefault, "this cannot be the default of `%s`", f.Name).
+		m.errorf(e.Span, errcode.InvalidFieldDefault, "this cannot be the default of `%s`", f.Name).
 			Hintf("a default is a literal of the field's type, `date(\"…\")`, `none(Type)` or `[]`")
 		return failed().Expr
 	}
 	if !fits(value.t, f.Type) {
-		m.mismatch(codeInvalidFieldDefault, value.t, f.Type, e.Span, "the default of `"+f.Name+"`")
+		m.mismatch(errcode.InvalidFieldDefault, value.t, f.Type, e.Span, "the default of `"+f.Name+"`")
 	} else if err := breaks(f, e); err != nil {
-		m.errorf(e.Span, codeInvalidFieldDefault, "the default of `%s` %v", f.Name, err).Hintf("change the default or the constraint")
+		m.errorf(e.Span, errcode.InvalidFieldDefault, "the default of `%s` %v", f.Name, err).Hintf("change the default or the constraint")
 	}
 	return value.Expr
 }
@@ -141,7 +142,7 @@ func breaks(f *air.Field, e *lang.Expr) error {
 // expect reports a value that does not fit the type of the place that takes it.
 func (m *module) expect(have, want air.Type, at lang.Span, place string) bool {
 	if !fits(have, want) {
-		m.mismatch(codeIncompatibleExpressionType, have, want, at, place)
+		m.mismatch(errcode.IncompatibleExpressionType, have, want, at, place)
 		return false
 	}
 	return true

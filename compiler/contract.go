@@ -7,6 +7,7 @@ import (
 	"touba/air"
 	"touba/flow"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/lang"
 )
 
@@ -43,7 +44,7 @@ func (m *module) checkGrants(tool *callable) {
 	name, f := tool.name.Text, tool.out.Flow
 	fetches, sends := tool.out.FetchesBy(), tool.out.SendsBy()
 	if f == nil {
-		d := m.errorf(tool.name.Span, codeMissingFlowContract, "`%s` has no `flow` clause, and other declarations have", name)
+		d := m.errorf(tool.name.Span, errcode.MissingFlowContract, "`%s` has no `flow` clause, and other declarations have", name)
 		switch {
 		case sends != "":
 			d.Hintf("add `flow`, and below it a `delta` for what it gives and `requires audience contains` for who sees what it sends")
@@ -55,17 +56,17 @@ func (m *module) checkGrants(tool *callable) {
 		return
 	}
 	if fetches != "" && f.Delta == nil {
-		m.errorf(tool.flow.Span, codeMissingFlowContract, "`%s` can fetch data, by `%s`, and does not state its `delta`", name, fetches).
+		m.errorf(tool.flow.Span, errcode.MissingFlowContract, "`%s` can fetch data, by `%s`, and does not state its `delta`", name, fetches).
 			Hintf("below `flow`, add `delta audience \"…\"`, `delta trust %s` or, if what it gives is public and trusted, `delta none`", m.program.TrustChain.Names()[0])
 	}
 	if sends != "" && f.RequiresAudience.IsZero() {
-		m.errorf(tool.flow.Span, codeUncheckedEgress, "`%s` can send data, by `%s`, and does not say who will see it", name, sends).
+		m.errorf(tool.flow.Span, errcode.UncheckedEgress, "`%s` can send data, by `%s`, and does not say who will see it", name, sends).
 			Hintf("below `flow`, add `requires audience contains` with the readers, a parameter that holds them, or \"public\"")
 	}
 }
 
 func (f flowClause) first(what string, l *lang.Line) bool {
-	return f.once(what, l.Span, codeDuplicateClause)
+	return f.once(what, l.Span, errcode.DuplicateClause)
 }
 
 func (f flowClause) rule(l *lang.Line) {
@@ -75,7 +76,7 @@ func (f flowClause) rule(l *lang.Line) {
 	case *lang.Requirement:
 		f.requirement(l, form)
 	case *lang.Effects:
-		f.rules.Effects = f.names(f.rules.Effects, form.Names, codeInvalidFlowRule, "an effect")
+		f.rules.Effects = f.names(f.rules.Effects, form.Names, errcode.InvalidFlowRule, "an effect")
 	case *lang.Sanitizes:
 		f.sanitizes(l, form)
 	case *lang.Input:
@@ -96,7 +97,7 @@ func (f flowClause) delta(l *lang.Line, form *lang.Delta) {
 	case f.rules.Delta == nil:
 		f.rules.Delta = new(air.Label)
 	case form.None != f.has("delta none"):
-		f.errorf(l.Span, codeInvalidFlowRule, "`delta none` cannot stand beside another `delta`").Hintf("delete `delta none`: a half that is not stated restricts nothing")
+		f.errorf(l.Span, errcode.InvalidFlowRule, "`delta none` cannot stand beside another `delta`").Hintf("delete `delta none`: a half that is not stated restricts nothing")
 		return
 	}
 	if form.None {
@@ -121,11 +122,11 @@ func (f flowClause) requirement(l *lang.Line, form *lang.Requirement) {
 	case form.Readers != nil:
 		f.readers(&out.RequiresAudience, form.Readers)
 	case form.Kind == "contains":
-		out.RequiresEffects = f.names(out.RequiresEffects, form.Names, codeInvalidFlowRule, "an effect")
+		out.RequiresEffects = f.names(out.RequiresEffects, form.Names, errcode.InvalidFlowRule, "an effect")
 	case form.Kind == "excludes":
-		out.ExcludesEffects = f.names(out.ExcludesEffects, form.Names, codeInvalidFlowRule, "an effect")
+		out.ExcludesEffects = f.names(out.ExcludesEffects, form.Names, errcode.InvalidFlowRule, "an effect")
 	case form.Kind == "attention":
-		out.RequiresAttention = f.names(out.RequiresAttention, form.Names, codeInvalidFlowRule, "a mark")
+		out.RequiresAttention = f.names(out.RequiresAttention, form.Names, errcode.InvalidFlowRule, "a mark")
 	default:
 		rule, what := air.TrustRule{Rank: f.rank(form.Rank)}, "requires trust"
 		for _, name := range form.For {
@@ -145,7 +146,7 @@ func (f flowClause) sanitizes(l *lang.Line, form *lang.Sanitizes) {
 	agent, name := f.owner.is(air.KindAgent), f.owner.name.Text
 	switch {
 	case form.From != nil && agent:
-		f.errorf(l.Span, codeInvalidFlowRule, "an agent cannot sanitize an audience").Hintf("a model cannot be relied on to remove anything; use a tool that sanitizes")
+		f.errorf(l.Span, errcode.InvalidFlowRule, "an agent cannot sanitize an audience").Hintf("a model cannot be relied on to remove anything; use a tool that sanitizes")
 	case form.From != nil:
 		if f.first("sanitizes audience", l) {
 			f.rules.SanitizesAudience = &air.Change[[]string]{From: f.entries(nil, form.From), To: f.entries(nil, form.To)}
@@ -153,7 +154,7 @@ func (f flowClause) sanitizes(l *lang.Line, form *lang.Sanitizes) {
 	case f.first("sanitizes trust", l):
 		f.rules.SanitizesTrust = &air.Change[string]{From: f.rank(form.FromRank), To: f.rank(form.ToRank)}
 		if gives := f.owner.out.Gives; agent && (gives == "" || f.typeIndex().Holds(gives, air.TypeText)) {
-			f.errorf(l.Span, codeSanitizerGivesText, "`%s` can give Text, so it cannot sanitize", name).
+			f.errorf(l.Span, errcode.SanitizerGivesText, "`%s` can give Text, so it cannot sanitize", name).
 				Hintf("text can carry an instruction on; give only enums, numbers, dates and Booleans, or records and lists of them")
 		}
 	}
@@ -170,7 +171,7 @@ func (f flowClause) hasParameter(name lang.Word) bool {
 	if _, ok := f.owner.params[name.Text]; ok {
 		return true
 	}
-	d := f.errorf(name.Span, codeInvalidFlowRule, "`%s` has no parameter `%s`", f.owner.name.Text, name.Text).Hintf("name one that it takes")
+	d := f.errorf(name.Span, errcode.InvalidFlowRule, "`%s` has no parameter `%s`", f.owner.name.Text, name.Text).Hintf("name one that it takes")
 	f.suggest(d, name.Text, namesOf(f.owner.out.Takes, func(p air.Param) string { return p.Name }))
 	return false
 }
@@ -189,7 +190,7 @@ func (f flowClause) readers(list *air.Readers, written []lang.Reader) {
 	}
 	list.Entries = f.entries(list.Entries, quoted)
 	if len(list.Params) > 0 && slices.Contains(list.Entries, flow.Public.String()) && f.errors == errorsBefore {
-		f.errorf(written[0].Span, codeFlowReaderInvalid, "`public` is everybody, so it stands alone in its list").Hintf("keep either \"public\" or the other readers")
+		f.errorf(written[0].Span, errcode.FlowReaderInvalid, "`public` is everybody, so it stands alone in its list").Hintf("keep either \"public\" or the other readers")
 	}
 }
 
@@ -202,11 +203,11 @@ func (f flowClause) checkReaderPath(path lang.Word) {
 	switch t := f.typeIndex().TypeAt(f.owner.out, path.Text); t {
 	case air.TypeText, air.ListOf(air.TypeText), unknown:
 	case "":
-		d := f.errorf(path.Span, codeFlowReaderInvalid, "`%s` is no parameter of `%s`, and no field of one", path.Text, f.owner.name.Text).
+		d := f.errorf(path.Span, errcode.FlowReaderInvalid, "`%s` is no parameter of `%s`, and no field of one", path.Text, f.owner.name.Text).
 			Hintf("name one, or write a fixed reader in quotes: %q", path.Text)
 		f.suggest(d, path.Text, namesOf(f.owner.out.Takes, func(p air.Param) string { return p.Name }))
 	default:
-		f.errorf(path.Span, codeFlowReaderInvalid, "`%s` is %s, so it cannot hold readers", path.Text, t).Hintf("name a parameter or a field of Text, or of List of Text")
+		f.errorf(path.Span, errcode.FlowReaderInvalid, "`%s` is %s, so it cannot hold readers", path.Text, t).Hintf("name a parameter or a field of Text, or of List of Text")
 	}
 }
 
@@ -217,7 +218,7 @@ func (m *module) entries(list []string, written []lang.String) []string {
 	}
 	list = appendDistinct(list, written)
 	if _, err := flow.ParseReaders(list...); err != nil {
-		m.errorf(lang.Span{Start: written[0].Start, End: written[len(written)-1].End}, codeFlowReaderInvalid, "%v", err).
+		m.errorf(lang.Span{Start: written[0].Start, End: written[len(written)-1].End}, errcode.FlowReaderInvalid, "%v", err).
 			Hintf("write \"public\" alone, or any of \"internal\" or \"self\", \"@group\" and single readers")
 	}
 	return list

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"touba/air"
+	"touba/internal/errcode"
 	"touba/lang"
 )
 
@@ -44,7 +45,7 @@ func (b *body) present(s *air.Stmt, form *lang.If) {
 		b.badOperand(form.Optional, subject.t, "`if present`", "an Optional").Hintf("this value is always there, so use it directly")
 	}
 	s.Kind, s.Value, s.Var = air.StmtIfPresent, subject.Expr, form.Name.Text
-	b.bind(form.Name.Word, inner, codeDuplicateLocalBinding)
+	b.bind(form.Name.Word, inner, errcode.DuplicateLocalBinding)
 }
 
 // each lowers the head of a `for`, or the `each` line of a `parallel`, and binds its variable.
@@ -52,7 +53,7 @@ func (b *body) each(s *air.Stmt, form *lang.Each) {
 	var element air.Type
 	s.Var = form.Name.Text
 	s.Value, element = b.collection(form.Source)
-	b.bind(form.Name.Word, element, codeDuplicateResultBinding)
+	b.bind(form.Name.Word, element, errcode.DuplicateResultBinding)
 }
 
 // collection lowers the list that something visits, and returns the type of its elements.
@@ -63,7 +64,7 @@ func (b *body) collection(e *lang.Expr) (*air.Expr, air.Type) {
 		return source.Expr, element
 	}
 	if source.t != unknown {
-		d := b.errorf(e.Span, codeInvalidLoopCollection, "only a list can be visited, and this is %s", source.t).Hintf("use a list, as in `[first, second]`")
+		d := b.errorf(e.Span, errcode.InvalidLoopCollection, "only a list can be visited, and this is %s", source.t).Hintf("use a list, as in `[first, second]`")
 		if isOptional(source.t) {
 			d.Hintf("open it first, with `if present … as name`")
 		}
@@ -73,7 +74,7 @@ func (b *body) collection(e *lang.Expr) (*air.Expr, air.Type) {
 
 func (b *body) while(s *air.Stmt, l *lang.Line, form *lang.While) {
 	if e := form.Condition; e.Kind == lang.ExprBoolean {
-		b.errorf(e.Span, codeInvariantLoopCondition, "`while %s` has a condition that never depends on anything", e.Name.Text).
+		b.errorf(e.Span, errcode.InvariantLoopCondition, "`while %s` has a condition that never depends on anything", e.Name.Text).
 			Hintf("visit a list with `for`, or repeat by recursion with a count")
 	}
 	s.Kind, s.Value = air.StmtWhile, b.condition(form.Condition)
@@ -85,7 +86,7 @@ func (b *body) match(s *air.Stmt, l *lang.Line, form *lang.Match) bool {
 	subject := b.expr(form.Value, "", inCondition)
 	enum := subject.t
 	if !b.isEnum(enum) && enum != unknown {
-		b.errorf(form.Value.Span, codeMatchRequiresEnum, "`match` needs a member of an enum, and this is %s", enum).Hintf("choose with `if` and `else if`")
+		b.errorf(form.Value.Span, errcode.MatchRequiresEnum, "`match` needs a member of an enum, and this is %s", enum).Hintf("choose with `if` and `else if`")
 		enum = unknown
 	}
 	s.Kind, s.Value = air.StmtMatch, subject.Expr
@@ -107,25 +108,25 @@ func (b *body) match(s *air.Stmt, l *lang.Line, form *lang.Match) bool {
 }
 
 func (b *body) coverCase(enum air.Type, c *lang.Case, covered *tally) bool {
-	named := b.resolve(c.Enum.Word, anEnum, codeMatchCaseTypeMismatch)
+	named := b.resolve(c.Enum.Word, anEnum, errcode.MatchCaseTypeMismatch)
 	if named == nil {
 		return false
 	}
 	if air.Type(named.ref()) != enum {
-		b.errorf(c.Enum.Span, codeMatchCaseTypeMismatch, "this case is of %s, but the value is of %s", c.Enum.Text, string(enum)).
+		b.errorf(c.Enum.Span, errcode.MatchCaseTypeMismatch, "this case is of %s, but the value is of %s", c.Enum.Text, string(enum)).
 			Hintf("name a member of %s", enum)
 		return false
 	}
 	if !b.hasMember(enum, c.Member.Word) {
 		return false
 	}
-	covered.once(c.Member.Text, c.Member.Span, codeDuplicateMatchCase)
+	covered.once(c.Member.Text, c.Member.Span, errcode.DuplicateMatchCase)
 	return true
 }
 
 func (b *body) checkExhaustive(l *lang.Line, enum *typeInfo, covered *tally) {
 	if missing := lacking(slices.Values(enum.Members), covered.has); len(missing) > 0 {
-		b.errorf(l.Span, codeNonExhaustiveMatch, "this `match` has no case for %s", listNames(missing, "and")).
+		b.errorf(l.Span, errcode.NonExhaustiveMatch, "this `match` has no case for %s", listNames(missing, "and")).
 			Hintf("add `case %s.%s`; there is no default case", enum.Ref, missing[0])
 	}
 }

@@ -3,6 +3,7 @@ package compiler
 import (
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/lang"
 )
 
@@ -10,11 +11,11 @@ import (
 type setting struct{ local, global diag.Code }
 
 var (
-	inGive       = setting{codeInvalidGiveValue, codeInvalidGiveValue}
-	inOperand    = setting{codeInvalidGiveValue, codeUnsupportedExpression}
-	inArgument   = setting{codeUnresolvedCallArgumentValue, codeUnsupportedExpression}
-	inCondition  = setting{codeInvalidBranchCondition, codeUnsupportedExpression}
-	inCollection = setting{codeInvalidLoopCollection, codeUnsupportedExpression}
+	inGive       = setting{errcode.InvalidGiveValue, errcode.InvalidGiveValue}
+	inOperand    = setting{errcode.InvalidGiveValue, errcode.UnsupportedExpression}
+	inArgument   = setting{errcode.UnresolvedCallArgumentValue, errcode.UnsupportedExpression}
+	inCondition  = setting{errcode.InvalidBranchCondition, errcode.UnsupportedExpression}
+	inCollection = setting{errcode.InvalidLoopCollection, errcode.UnsupportedExpression}
 )
 
 // nodeSize is the fewest bytes that an expression takes in AIR.
@@ -114,7 +115,7 @@ func (b *body) badOperand(e *lang.Expr, have air.Type, user, want string) *Diagn
 	if have == unknown {
 		return &Diagnostic{}
 	}
-	d := b.errorf(e.Span, codeInvalidExpressionOperandType, "%s needs %s, but this is %s", user, want, have)
+	d := b.errorf(e.Span, errcode.InvalidExpressionOperandType, "%s needs %s, but this is %s", user, want, have)
 	switch {
 	case isOptional(have):
 		return d.Hintf("open it first, with `if present … as name`")
@@ -151,7 +152,7 @@ func inside(hint air.Type, open func(air.Type) (air.Type, bool)) air.Type {
 func (b *body) list(e *lang.Expr, hint air.Type, in setting) typed {
 	element := inside(hint, air.Type.ListElem)
 	if len(e.Args) == 0 && element == "" {
-		d := b.errorf(e.Span, codeInvalidExpressionOperandType, "nothing here says what this empty list holds").
+		d := b.errorf(e.Span, errcode.InvalidExpressionOperandType, "nothing here says what this empty list holds").
 			Hintf("name it first, as in `bind empty as List of Text = []`, or test a list with `length(items) == 0`")
 		if hint != "" {
 			d.Hintf("%s is expected here, which is no list", hint)

@@ -7,6 +7,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/lang"
 )
 
@@ -22,16 +23,16 @@ var (
 
 // interaction lowers `show` and `ask`.
 func (b *body) interaction(s *air.Stmt, l *lang.Line) {
-	keyword, argument, missing := l.Head.Text, "message", codeMissingUserInteractionMessageArgument
+	keyword, argument, missing := l.Head.Text, "message", errcode.MissingUserInteractionMessageArgument
 	if s.Kind = air.StmtShow; keyword == "ask" {
-		s.Kind, argument, missing = air.StmtAsk, "prompt", codeMissingUserInteractionPromptArgument
+		s.Kind, argument, missing = air.StmtAsk, "prompt", errcode.MissingUserInteractionPromptArgument
 	}
 	if b.owner.is(air.KindFunction) {
-		b.errorf(l.Span, codeUserInteractionInFunction, "a function cannot `%s`", keyword).Hintf("a function only computes; make `%s` a skill", b.owner.name.Text)
+		b.errorf(l.Span, errcode.UserInteractionInFunction, "a function cannot `%s`", keyword).Hintf("a function only computes; make `%s` a skill", b.owner.name.Text)
 	}
-	o := b.operands(l, codeMultipleCallResultBindings)
+	o := b.operands(l, errcode.MultipleCallResultBindings)
 	for _, with := range o.with {
-		if oneOf(b.module, with.Name.Word, []string{argument}, codeUnknownUserInteractionArgument, "an argument of `"+keyword+"`") {
+		if oneOf(b.module, with.Name.Word, []string{argument}, errcode.UnknownUserInteractionArgument, "an argument of `"+keyword+"`") {
 			s.Value = b.value(with.Value, air.TypeText, inArgument, "the "+argument)
 		}
 	}
@@ -40,9 +41,9 @@ func (b *body) interaction(s *air.Stmt, l *lang.Line) {
 	}
 	switch {
 	case s.Kind == air.StmtAsk && o.into == nil:
-		b.errorf(l.Span, codeMissingUserInteractionResultBinding, "`ask` needs a name for the answer").Hintf("indent `into answer` below it")
+		b.errorf(l.Span, errcode.MissingUserInteractionResultBinding, "`ask` needs a name for the answer").Hintf("indent `into answer` below it")
 	case s.Kind == air.StmtShow && o.into != nil:
-		b.errorf(o.seen.first["into"], codeUnexpectedUserInteractionResultBinding, "`show` has no result").Hintf("delete this line, or use `ask`")
+		b.errorf(o.seen.first["into"], errcode.UnexpectedUserInteractionResultBinding, "`show` has no result").Hintf("delete this line, or use `ask`")
 	}
 	b.bindResult(s, l, o, air.TypeText)
 }
@@ -55,12 +56,12 @@ func (o operands) misspells(argument string) bool {
 func (b *body) approval(s *air.Stmt, l *lang.Line, form *lang.Approval) {
 	s.Kind, s.Approval = air.StmtApprove, &air.Approval{Review: form.Review}
 	if b.owner.is(air.KindFunction) {
-		b.errorf(l.Span, codeHumanApprovalInFunction, "a function cannot ask for an approval").Hintf("a function only computes; make `%s` a skill", b.owner.name.Text)
+		b.errorf(l.Span, errcode.HumanApprovalInFunction, "a function cannot ask for an approval").Hintf("a function only computes; make `%s` a skill", b.owner.name.Text)
 	}
-	o := b.operands(l, codeMultipleCallResultBindings)
+	o := b.operands(l, errcode.MultipleCallResultBindings)
 	for _, with := range o.with {
 		switch name := with.Name.Text; {
-		case !oneOf(b.module, with.Name.Word, append([]string{"context"}, policyArguments...), codeUnknownHumanApprovalArgument, "an argument of an approval"):
+		case !oneOf(b.module, with.Name.Word, append([]string{"context"}, policyArguments...), errcode.UnknownHumanApprovalArgument, "an argument of an approval"):
 		case name == "context":
 			s.Value = b.expr(with.Value, "", inArgument).Expr
 		case name == "timeout_ms":
@@ -70,10 +71,10 @@ func (b *body) approval(s *air.Stmt, l *lang.Line, form *lang.Approval) {
 		}
 	}
 	if s.Value == nil && !o.misspells("context") {
-		b.errorf(l.Span, codeMissingHumanApprovalContextArgument, "this approval shows the person nothing").Hintf("indent `with context as …` below it")
+		b.errorf(l.Span, errcode.MissingHumanApprovalContextArgument, "this approval shows the person nothing").Hintf("indent `with context as …` below it")
 	}
 	if o.into == nil {
-		b.errorf(l.Span, codeMissingHumanApprovalDecisionBinding, "this approval has no name for its decision").Hintf("indent `into decision` below it")
+		b.errorf(l.Span, errcode.MissingHumanApprovalDecisionBinding, "this approval has no name for its decision").Hintf("indent `into decision` below it")
 	}
 	b.bindResult(s, l, o, air.TypeApproval)
 	b.decisionBranches(s, l, o.seen)
@@ -85,13 +86,13 @@ func (b *body) decisionBranches(s *air.Stmt, l *lang.Line, seen *tally) {
 		if !ok {
 			continue
 		}
-		seen.once("on "+branch.Decision, item.Span, codeUnsupportedCstNode)
+		seen.once("on "+branch.Decision, item.Span, errcode.UnsupportedCstNode)
 		stmts, ends := b.block(item.Block)
 		s.Cases = append(s.Cases, air.Case{Name: branch.Decision, Body: stmts})
 		if !ends {
-			code := codeHumanApprovalRejectionMustTerminate
+			code := errcode.HumanApprovalRejectionMustTerminate
 			if branch.Decision == "expired" {
-				code = codeHumanApprovalExpirationMustTerminate
+				code = errcode.HumanApprovalExpirationMustTerminate
 			}
 			b.errorf(item.Span, code, "a path leaves `on %s`, and would go on as if approved", branch.Decision).Hintf("end every path in it with `give` or `stop`")
 		}
@@ -101,24 +102,24 @@ func (b *body) decisionBranches(s *air.Stmt, l *lang.Line, seen *tally) {
 // toolApproval lowers a tool's `human.approve`, which holds literal policy and nothing else.
 func (m *module) toolApproval(l *lang.Line, form *lang.Approval) *air.Approval {
 	if form.Review {
-		m.errorf(l.Span, codeInvalidHumanApprovalPolicy, "a tool cannot have `human.review`").Hintf("write `human.approve`")
+		m.errorf(l.Span, errcode.InvalidHumanApprovalPolicy, "a tool cannot have `human.review`").Hintf("write `human.approve`")
 	}
 	for _, item := range l.Block {
 		if with, ok := item.Form.(*lang.With); !ok || with.Name.Text == "context" {
-			m.errorf(item.Span, codeInvalidHumanApprovalPolicy, "a tool's approval has no `context`, `into` or branches").
+			m.errorf(item.Span, errcode.InvalidHumanApprovalPolicy, "a tool's approval has no `context`, `into` or branches").
 				Hintf("delete this; the person is shown the call's arguments, and anything but approval stops the run")
 		}
 	}
 	policy := &air.Approval{}
-	for _, with := range m.operands(l, codeMultipleCallResultBindings).with {
+	for _, with := range m.operands(l, errcode.MultipleCallResultBindings).with {
 		switch name := with.Name.Text; {
-		case name == "context" || !oneOf(m, with.Name.Word, policyArguments, codeUnknownHumanApprovalArgument, "an argument of a tool's approval"):
+		case name == "context" || !oneOf(m, with.Name.Word, policyArguments, errcode.UnknownHumanApprovalArgument, "an argument of a tool's approval"):
 		case name != "timeout_ms":
 			m.policyText(policy, with)
 		case with.Value.Kind == lang.ExprInt:
 			policy.TimeoutMS = m.timeout(literal(air.TypeInt, with.Value.Number), with.Value.Span)
 		default:
-			m.errorf(with.Value.Span, codeInvalidHumanApprovalPolicy, "on a tool, `timeout_ms` is a whole number, written out").Hintf("write it as in `with timeout_ms as 60000`")
+			m.errorf(with.Value.Span, errcode.InvalidHumanApprovalPolicy, "on a tool, `timeout_ms` is a whole number, written out").Hintf("write it as in `with timeout_ms as 60000`")
 		}
 	}
 	return policy
@@ -127,7 +128,7 @@ func (m *module) toolApproval(l *lang.Line, form *lang.Approval) *air.Approval {
 func (m *module) timeout(value typed, at lang.Span) *air.Expr {
 	millis, known := value.Value.(float64)
 	if !fits(value.t, air.TypeInt) || known && (millis < 1 || millis > maxApprovalMillis) {
-		m.errorf(at, codeInvalidHumanApprovalPolicy, "`timeout_ms` must be an Int from 1 to %d, which is 30 days", int64(maxApprovalMillis)).
+		m.errorf(at, errcode.InvalidHumanApprovalPolicy, "`timeout_ms` must be an Int from 1 to %d, which is 30 days", int64(maxApprovalMillis)).
 			Hintf("write it in milliseconds, as in `with timeout_ms as 60000`")
 	}
 	return value.Expr
@@ -138,11 +139,11 @@ func (m *module) policyText(policy *air.Approval, with *lang.With) {
 	name, e := with.Name.Text, with.Value
 	switch text := e.Text; {
 	case e.Kind != lang.ExprText:
-		m.errorf(e.Span, codeInvalidHumanApprovalPolicy, "`%s` must be plain text in quotes", name).Hintf("write it out: who may decide is never computed")
+		m.errorf(e.Span, errcode.InvalidHumanApprovalPolicy, "`%s` must be plain text in quotes", name).Hintf("write it out: who may decide is never computed")
 	case name == "distinct_from":
-		oneOf(m, lang.Word{Span: e.Span, Text: text[:min(len(text), maxRoleBytes)]}, separations, codeInvalidHumanApprovalPolicy, "a value of `distinct_from`")
+		oneOf(m, lang.Word{Span: e.Span, Text: text[:min(len(text), maxRoleBytes)]}, separations, errcode.InvalidHumanApprovalPolicy, "a value of `distinct_from`")
 		policy.DistinctFrom = text
-	case !m.shortName(lang.Word{Span: e.Span, Text: text}, codeInvalidHumanApprovalPolicy, "`"+name+"`"):
+	case !m.shortName(lang.Word{Span: e.Span, Text: text}, errcode.InvalidHumanApprovalPolicy, "`"+name+"`"):
 	case name == "role":
 		policy.Role = text
 	default:

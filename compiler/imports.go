@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"touba/internal/errcode"
 	"touba/lang"
 )
 
@@ -26,11 +27,11 @@ func (m *module) link() {
 		}
 		from := m.importSource(form)
 		for _, name := range form.Names {
-			if !imported.once(name.Text, name.Span, codeDuplicateImport) {
+			if !imported.once(name.Text, name.Span, errcode.DuplicateImport) {
 				continue
 			}
 			if own := m.scope[name.Text]; own != nil {
-				d := m.errorf(name.Span, codeImportNameCollision, "`%s` is both imported and declared", name.Text).
+				d := m.errorf(name.Span, errcode.ImportNameCollision, "`%s` is both imported and declared", name.Text).
 					Hintf("drop the import, or rename the declaration")
 				m.note(d, own.name.Span, "it is declared here")
 				own.muted = true
@@ -46,17 +47,17 @@ func (m *module) link() {
 // importSource returns the module that a line imports from, or nil if the line cannot be followed.
 func (m *module) importSource(form *lang.Import) *module {
 	if form.Kind.Text == "enum" {
-		m.errorf(form.Kind.Span, codeImportKindUnsupported, "there is no `import enum`").Hintf("`import type` serves records and enums")
+		m.errorf(form.Kind.Span, errcode.ImportKindUnsupported, "there is no `import enum`").Hintf("`import type` serves records and enums")
 		return nil
 	}
-	if !oneOf(m, form.Kind.Word, importKinds, codeImportKindUnsupported, "a kind of declaration that can be imported") {
+	if !oneOf(m, form.Kind.Word, importKinds, errcode.ImportKindUnsupported, "a kind of declaration that can be imported") {
 		return nil
 	}
 	from := m.byName[form.From.Text]
 	if from != nil {
 		m.imports = append(m.imports, edge{from, form.From.Span})
 	} else if !m.nameless {
-		d := m.errorf(form.From.Span, codeImportModuleNotFound, "there is no module `%s`", form.From.Text).
+		d := m.errorf(form.From.Span, errcode.ImportModuleNotFound, "there is no module `%s`", form.From.Text).
 			Hintf("compile its file together with this one; in a project that is %s", pathOf(form.From.Text))
 		m.suggest(d, form.From.Text, maps.Keys(m.byName))
 	}
@@ -76,7 +77,7 @@ func (m *module) importName(from *module, kind lang.Lower, name lang.Word) *symb
 		return missing
 	}
 	if s.importKind() != kind.Text {
-		d := m.errorf(name.Span, codeImportKindMismatch, "`%s` is %s, which `import %s` does not import", name.Text, s.noun(), kind.Text).
+		d := m.errorf(name.Span, errcode.ImportKindMismatch, "`%s` is %s, which `import %s` does not import", name.Text, s.noun(), kind.Text).
 			Hintf("write `import %s %s from %s`", s.importKind(), name.Text, from.out.Name)
 		if aTrigger.holds(s) {
 			d.Hintf("a trigger cannot be imported; import the strategy that it runs")
@@ -94,7 +95,7 @@ func (m *module) importName(from *module, kind lang.Lower, name lang.Word) *symb
 }
 
 func (m *module) notDeclaredIn(from *module, name lang.Word) {
-	d := m.errorf(name.Span, codeImportDeclarationNotFound, "module `%s` does not declare `%s`", from.out.Name, name.Text).
+	d := m.errorf(name.Span, errcode.ImportDeclarationNotFound, "module `%s` does not declare `%s`", from.out.Name, name.Text).
 		Hintf("import a name from the module that declares it")
 	if other := m.declarers[name.Text]; other != nil {
 		d.Hintf("import it from `%s`, which declares it", other.module.out.Name)
@@ -120,7 +121,7 @@ func (c *compilation) findImportCycles() {
 				follow(e.to)
 			case at != finished && !reported[e.to]:
 				reported[e.to] = true
-				m.errorf(e.at, codeImportCycleDetected, "imports form a cycle: %s", spellCycle(trail[at-1:])).
+				m.errorf(e.at, errcode.ImportCycleDetected, "imports form a cycle: %s", spellCycle(trail[at-1:])).
 					Hintf("move what these modules share to one that imports none of them")
 			}
 		}

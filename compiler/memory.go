@@ -6,6 +6,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // checkMemories reports each memory whose reader would drop a label that its writer took in.
@@ -26,7 +27,7 @@ func (c *compilation) checkMemories(p *air.Program) {
 		if byParameter {
 			lost = append(lost, "only the readers in `"+strings.Join(required.Params, "`, `")+"` of some call may read")
 		}
-		d := reader.module.errorf(reader.flow.Span, codeMemoryLaundering, "%s may hold data that %s, and the `delta` of `%s` does not say so",
+		d := reader.module.errorf(reader.flow.Span, errcode.MemoryLaundering, "%s may hold data that %s, and the `delta` of `%s` does not say so",
 			l.MemoryName(), strings.Join(lost, " and that "), reader.name.Text).
 			Hintf("give `%s` %s, or have `%s` require more", reader.name.Text, strings.Join(fixes, " and "), writer.name.Text)
 		if byParameter {

@@ -8,6 +8,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/lang"
 )
 
@@ -132,7 +133,7 @@ func (c *compilation) newModule(file *lang.File, in input) *module {
 	m.partial = mayHideNames(file, in.Text)
 	headers := m.newTally()
 	for _, l := range file.Lines {
-		if form, ok := l.Form.(*lang.Module); ok && headers.once("module", l.Span, codeDuplicateModule) {
+		if form, ok := l.Form.(*lang.Module); ok && headers.once("module", l.Span, errcode.DuplicateModule) {
 			m.name, m.out.Name = form.Path.Word, form.Path.Text
 		}
 	}
@@ -184,7 +185,7 @@ func (m *module) missingModule() {
 	if canonicalPath.MatchString(m.out.File) {
 		example = moduleAt(m.out.File)
 	}
-	m.errorf(at, codeMissingModule, "the file has no `module` line").Hintf("start it with `module %s`", example)
+	m.errorf(at, errcode.MissingModule, "the file has no `module` line").Hintf("start it with `module %s`", example)
 }
 
 // checkOrder enforces: `module`, imports, `limits run`, declarations. Declarations may also stand above `module`.
@@ -197,15 +198,15 @@ func (m *module) checkOrder(headers *tally) {
 			afterModule = true
 		case *lang.Import:
 			if !afterModule || afterDeclaration || headers.has("limits run") {
-				m.errorf(l.Span, codeImportPlacementInvalid, "this import is out of place").
+				m.errorf(l.Span, errcode.ImportPlacementInvalid, "this import is out of place").
 					Hintf("put imports directly below the `module` line, before `limits run` and any declaration")
 			}
 		case *lang.Limits:
-			if headers.once("limits run", l.Span, codeInvalidRunLimits) && (!afterModule || afterDeclaration) {
-				m.errorf(l.Span, codeInvalidRunLimits, "`limits run` is out of place").
+			if headers.once("limits run", l.Span, errcode.InvalidRunLimits) && (!afterModule || afterDeclaration) {
+				m.errorf(l.Span, errcode.InvalidRunLimits, "`limits run` is out of place").
 					Hintf("put it after the `module` line and the imports, before any declaration")
 			}
-			m.out.Limits, _ = limits(m, l, air.Budgets(), codeInvalidRunLimits, codeInvalidRunLimits)
+			m.out.Limits, _ = limits(m, l, air.Budgets(), errcode.InvalidRunLimits, errcode.InvalidRunLimits)
 		default:
 			afterDeclaration = true
 		}
@@ -236,7 +237,7 @@ func limits[K ~string](m *module, block *lang.Line, names []K, invalid, repeated
 func (m *module) declare() {
 	if first := m.byName[m.out.Name]; first != nil {
 		first.partial = true
-		d := m.errorf(m.name.Span, codeDuplicateProjectModule, "two files declare the module `%s`", m.out.Name).
+		d := m.errorf(m.name.Span, errcode.DuplicateProjectModule, "two files declare the module `%s`", m.out.Name).
 			Hintf("give each file a module of its own, and import between them")
 		first.note(d, first.name.Span, "this is the other")
 	} else if m.out.Name != "" {
@@ -263,9 +264,9 @@ func (m *module) declare() {
 func (m *module) enter(s *symbol) {
 	name := s.name.Text
 	if first := m.scope[name]; first != nil {
-		code := codeDuplicateDefinition
+		code := errcode.DuplicateDefinition
 		if aMemory.holds(s) && aMemory.holds(first) {
-			code = codeDuplicateMemoryDeclaration
+			code = errcode.DuplicateMemoryDeclaration
 		}
 		d := m.errorf(s.name.Span, code, "`%s` is declared twice", name).Hintf("rename one: all the declarations of a module share one set of names")
 		m.note(d, first.name.Span, "it is first declared here, as %s", first.noun())

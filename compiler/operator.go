@@ -2,6 +2,7 @@ package compiler
 
 import (
 	"touba/air"
+	"touba/internal/errcode"
 	"touba/lang"
 )
 
@@ -83,7 +84,7 @@ func (b *body) binary(e *lang.Expr) typed {
 
 func (b *body) checkDivisor(e *lang.Expr) {
 	if n := e.Ungrouped(); (n.Kind == lang.ExprInt || n.Kind == lang.ExprFloat) && n.Number == 0 {
-		b.errorf(e.Span, codeStaticExpressionDivisionByZero, "this divides by zero").Hintf("divide by another number")
+		b.errorf(e.Span, errcode.StaticExpressionDivisionByZero, "this divides by zero").Hintf("divide by another number")
 	}
 }
 
@@ -95,7 +96,7 @@ func (b *body) checkComparison(e *lang.Expr, left, right air.Type) {
 	case left == right && (left == air.TypeDate || equality && !isOptional(left)):
 		return
 	}
-	d := b.errorf(e.Span, codeInvalidExpressionOperandType, "`%s` cannot compare %s with %s", e.Name.Text, left, right)
+	d := b.errorf(e.Span, errcode.InvalidExpressionOperandType, "`%s` cannot compare %s with %s", e.Name.Text, left, right)
 	switch {
 	case isOptional(left) || isOptional(right):
 		d.Hintf("open the optional first, with `if present … as name`")

@@ -5,6 +5,7 @@ import (
 
 	"touba/air"
 	"touba/flow"
+	"touba/internal/errcode"
 	"touba/lang"
 )
 
@@ -27,7 +28,7 @@ func (c *compilation) trustChain() {
 				c.program.TrustChain, firstModule, firstLine = chain, m, l
 			} else if !slices.Equal(chain, c.program.TrustChain) {
 				c.unsureChain = true
-				d := m.errorf(l.Span, codeInvalidTrustChain, "this `trust_chain` differs from another").Hintf("a program has one chain, for all its modules: keep one of the two")
+				d := m.errorf(l.Span, errcode.InvalidTrustChain, "this `trust_chain` differs from another").Hintf("a program has one chain, for all its modules: keep one of the two")
 				firstModule.note(d, firstLine.Span, "this is the other")
 			}
 		}
@@ -37,12 +38,12 @@ func (c *compilation) trustChain() {
 func (m *module) ranks(l *lang.Line, form *lang.TrustChain) (chain flow.Chain) {
 	if len(form.Ranks) > flow.MaxRanks {
 		m.unsureChain = true
-		m.errorf(l.Head.Span, codeInvalidTrustChain, "a chain has at most %d ranks", flow.MaxRanks).Hintf("merge those that no rule tells apart")
+		m.errorf(l.Head.Span, errcode.InvalidTrustChain, "a chain has at most %d ranks", flow.MaxRanks).Hintf("merge those that no rule tells apart")
 		return nil
 	}
 	seen := m.newTally()
 	for _, rank := range form.Ranks {
-		if seen.once(rank.Text, rank.Span, codeInvalidTrustChain) {
+		if seen.once(rank.Text, rank.Span, errcode.InvalidTrustChain) {
 			chain = append(chain, rank.Text)
 		}
 	}
@@ -52,13 +53,13 @@ func (m *module) ranks(l *lang.Line, form *lang.TrustChain) (chain flow.Chain) {
 // needsFlowClause warns of a declaration that makes a program look flow-checked when it is not.
 func (m *module) needsFlowClause(at lang.Span, what string) {
 	if !m.flowChecked {
-		m.warningf(at, codeFlowNotChecked, "%s has no effect, since nothing in the program has a `flow` clause", what).Hintf("give each tool a `flow` clause")
+		m.warningf(at, errcode.FlowNotChecked, "%s has no effect, since nothing in the program has a `flow` clause", what).Hintf("give each tool a `flow` clause")
 	}
 }
 
 func (m *module) rank(name lang.Lower) string {
 	if !m.unsureChain {
-		oneOf(m, name.Word, m.program.TrustChain.Names(), codeUnknownTrustRank, "a rank of the trust chain")
+		oneOf(m, name.Word, m.program.TrustChain.Names(), errcode.UnknownTrustRank, "a rank of the trust chain")
 	}
 	return name.Text
 }
@@ -71,12 +72,12 @@ func (m *module) authority(s *symbol) {
 	for _, l := range s.line.Block {
 		switch form := l.Form.(type) {
 		case *lang.Role:
-			if seen.once("role", l.Span, codeDuplicateClause) && m.shortName(form.Name.Word, codeInvalidAuthority, "a role") {
+			if seen.once("role", l.Span, errcode.DuplicateClause) && m.shortName(form.Name.Word, errcode.InvalidAuthority, "a role") {
 				out.Role = form.Name.Text
 			}
 		case *lang.Covers:
 			for _, name := range form.Tools {
-				if tool := m.resolve(name.Word, aTool, codeUnknownReference); tool != nil {
+				if tool := m.resolve(name.Word, aTool, errcode.UnknownReference); tool != nil {
 					out.Covers = append(out.Covers, tool.ref())
 				}
 			}
@@ -88,10 +89,10 @@ func (m *module) authority(s *symbol) {
 	slices.Sort(out.Covers)
 	out.Covers = slices.Compact(out.Covers)
 	if !seen.has("role") {
-		m.errorf(s.name.Span, codeInvalidAuthority, "authority `%s` does not say who decides", s.name.Text).Hintf("add `role \"…\"`, with a role among the manifest's \"approvers\"")
+		m.errorf(s.name.Span, errcode.InvalidAuthority, "authority `%s` does not say who decides", s.name.Text).Hintf("add `role \"…\"`, with a role among the manifest's \"approvers\"")
 	}
 	if !permits {
-		m.errorf(s.name.Span, codeInvalidAuthority, "authority `%s` may approve nothing", s.name.Text).Hintf("add a line such as `permits audience_missing \"public\"`")
+		m.errorf(s.name.Span, errcode.InvalidAuthority, "authority `%s` may approve nothing", s.name.Text).Hintf("add a line such as `permits audience_missing \"public\"`")
 	}
 }
 
@@ -100,16 +101,16 @@ func (m *module) permit(out *air.Authority, l *lang.Line, form *lang.Permits, se
 	case "audience_missing":
 		out.AudienceMissing = m.entries(out.AudienceMissing, form.Names)
 	case "effects_containing":
-		out.EffectsContaining = m.names(out.EffectsContaining, form.Names, codeInvalidAuthority, "an effect")
+		out.EffectsContaining = m.names(out.EffectsContaining, form.Names, errcode.InvalidAuthority, "an effect")
 	case "attention":
-		out.Attention = m.names(out.Attention, form.Names, codeInvalidAuthority, "a mark")
+		out.Attention = m.names(out.Attention, form.Names, errcode.InvalidAuthority, "a mark")
 		if i := slices.IndexFunc(form.Names, func(s lang.String) bool { return s.Text == flow.Blocked }); i >= 0 {
-			m.errorf(form.Names[i].Span, codeInvalidAuthority, "no authority may approve the mark %q", flow.Blocked).Hintf("that mark forbids a call; choose another for one that needs approval")
+			m.errorf(form.Names[i].Span, errcode.InvalidAuthority, "no authority may approve the mark %q", flow.Blocked).Hintf("that mark forbids a call; choose another for one that needs approval")
 		} else if len(out.Attention) > 1 && slices.Contains(out.Attention, "*") {
-			m.errorf(l.Span, codeInvalidAuthority, "\"*\" is every mark, so it stands alone").Hintf("keep either \"*\" or the other marks")
+			m.errorf(l.Span, errcode.InvalidAuthority, "\"*\" is every mark, so it stands alone").Hintf("keep either \"*\" or the other marks")
 		}
 	default:
-		if seen.once("permits trust_below", l.Span, codeDuplicateClause) {
+		if seen.once("permits trust_below", l.Span, errcode.DuplicateClause) {
 			out.TrustBelow = m.rank(form.Rank)
 		}
 	}

@@ -8,13 +8,14 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/lang"
 )
 
 func (b *body) fieldOf(e *lang.Expr) typed {
 	if isMember(e) {
 		if s := b.scope[e.Args[0].Name.Text]; s == nil || !aConstant.holds(s) {
-			return b.member(e, codeUnsupportedExpression)
+			return b.member(e, errcode.UnsupportedExpression)
 		}
 	}
 	owner := b.operand(e.Args[0])
@@ -26,7 +27,7 @@ func (b *body) fieldOf(e *lang.Expr) typed {
 		}
 		return failed()
 	}
-	f, _ := b.fieldNamed(info, e.Name, codeUnknownExpressionField)
+	f, _ := b.fieldNamed(info, e.Name, errcode.UnknownExpressionField)
 	if f == nil {
 		return failed()
 	}
@@ -52,7 +53,7 @@ func (b *body) record(e *lang.Expr) typed {
 	var info *typeInfo
 	if t := builtinTypes[e.Name.Text]; t != "" && b.scope[e.Name.Text] == nil {
 		b.notBuildable(e.Name.Span, t)
-	} else if s := b.resolve(e.Name, aRecord, codeUnknownRecordType); s != nil {
+	} else if s := b.resolve(e.Name, aRecord, errcode.UnknownRecordType); s != nil {
 		info = b.types[air.Type(s.ref())]
 	}
 	fields, given := b.fieldValues(info, e)
@@ -61,7 +62,7 @@ func (b *body) record(e *lang.Expr) typed {
 	}
 	missing := lacking(info.fieldNames(), func(name string) bool { return given[name] || info.defaults[name] != nil })
 	if len(missing) > 0 {
-		b.errorf(e.Name.Span, codeMissingRecordField, "this %s lacks %s", info.Ref, listNames(missing, "and")).
+		b.errorf(e.Name.Span, errcode.MissingRecordField, "this %s lacks %s", info.Ref, listNames(missing, "and")).
 			Hintf("add `%s as …`, or declare a default for the field", missing[0])
 	}
 	for _, f := range info.Fields {
@@ -90,7 +91,7 @@ func (b *body) copy(e *lang.Expr) typed {
 }
 
 func (b *body) notBuildable(at lang.Span, t air.Type) {
-	d := b.errorf(at, codeUnknownRecordType, "%s is not a record type", t).Hintf("`record` and `copy` build values of a type declared with `type`")
+	d := b.errorf(at, errcode.UnknownRecordType, "%s is not a record type", t).Hintf("`record` and `copy` build values of a type declared with `type`")
 	if t == air.TypeApproval {
 		d.Hintf(approvalHint)
 	}
@@ -101,9 +102,9 @@ func (b *body) fieldValues(info *typeInfo, e *lang.Expr) (fields []air.Arg, give
 	seen, given := b.newTally(), map[string]bool{}
 	for _, init := range e.Fields {
 		var f *air.Field
-		if seen.once(init.Name.Text, init.Name.Span, codeDuplicateRecordField) && info != nil {
+		if seen.once(init.Name.Text, init.Name.Span, errcode.DuplicateRecordField) && info != nil {
 			var meant string
-			f, meant = b.fieldNamed(info, init.Name.Word, codeUnknownRecordField)
+			f, meant = b.fieldNamed(info, init.Name.Word, errcode.UnknownRecordField)
 			given[meant] = true
 		}
 		if f == nil {
@@ -112,9 +113,9 @@ func (b *body) fieldValues(info *typeInfo, e *lang.Expr) (fields []air.Arg, give
 		}
 		v := b.expr(init.Value, f.Type, inOperand)
 		if !b.expect(v.t, f.Type, init.Value.Span, "field `"+f.Name+"`") {
-			b.errorf(init.Name.Span, codeRecordFieldTypeMismatch, "%s declares `%s` as %s", info.Ref, f.Name, f.Type).Hintf("give it a value of that type")
+			b.errorf(init.Name.Span, errcode.RecordFieldTypeMismatch, "%s declares `%s` as %s", info.Ref, f.Name, f.Type).Hintf("give it a value of that type")
 		} else if err := breaks(f, init.Value.Ungrouped()); err != nil {
-			b.errorf(init.Value.Span, codeInvalidFieldConstraint, "`%s` %v", f.Name, err).Hintf("change the value, or the constraint in %s", info.Ref)
+			b.errorf(init.Value.Span, errcode.InvalidFieldConstraint, "`%s` %v", f.Name, err).Hintf("change the value, or the constraint in %s", info.Ref)
 		}
 		fields = append(fields, air.Arg{Name: f.Name, Value: v.Expr})
 	}

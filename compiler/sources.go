@@ -10,6 +10,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/lang"
 )
@@ -84,13 +85,13 @@ func (c *compilation) read(dir string, paths []string) {
 }
 
 func (f finder) empty(folder string) {
-	f.add(diag.Errorf(codeNoSourceFiles, "there is no %s file here", sourceSuffix).In(folder).
+	f.add(diag.Errorf(errcode.NoSourceFiles, "there is no %s file here", sourceSuffix).In(folder).
 		Hintf("put the program in src/main.tb, name the project with -C, or start one with `touba init`"))
 }
 
 func (f finder) unreadable(path string, err error) {
 	f.nameless = true
-	f.add(diag.Errorf(codeSourceUnreadable, "cannot read it: %v", files.Cause(err)).In(path).
+	f.add(diag.Errorf(errcode.SourceUnreadable, "cannot read it: %v", files.Cause(err)).In(path).
 		Hintf("check the path, and that it leads to a file that this account may read"))
 }
 
@@ -159,10 +160,10 @@ func (m *module) checkPath(name lang.Word) {
 	want := pathOf(name.Text)
 	switch path := m.out.File; {
 	case !canonicalPath.MatchString(path):
-		m.errorf(name.Span, codeModulePathNotCanonical, "no module can lie in %s: each part of the path must be a name that starts with a small letter", path).
+		m.errorf(name.Span, errcode.ModulePathNotCanonical, "no module can lie in %s: each part of the path must be a name that starts with a small letter", path).
 			Hintf("move the file to %s", want)
 	case path != want:
-		m.errorf(name.Span, codeModulePathMismatch, "module `%s` belongs in %s, not in %s", name.Text, want, path).
+		m.errorf(name.Span, errcode.ModulePathMismatch, "module `%s` belongs in %s, not in %s", name.Text, want, path).
 			Hintf("move the file, or write `module %s`", moduleAt(path))
 	}
 }

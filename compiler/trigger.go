@@ -6,6 +6,7 @@ import (
 	"unicode"
 
 	"touba/air"
+	"touba/internal/errcode"
 	"touba/lang"
 )
 
@@ -21,10 +22,10 @@ func (m *module) trigger(s *symbol) {
 	var withs []*lang.With
 	for _, l := range s.line.Block {
 		if with, ok := l.Form.(*lang.With); ok {
-			if seen.once("with "+with.Name.Text, with.Name.Span, codeDuplicateTriggerArgument) {
+			if seen.once("with "+with.Name.Text, with.Name.Span, errcode.DuplicateTriggerArgument) {
 				withs = append(withs, with)
 			}
-		} else if seen.once(l.Head.Text, l.Head.Span, codeDuplicateClause) {
+		} else if seen.once(l.Head.Text, l.Head.Span, errcode.DuplicateClause) {
 			clauses[l.Head.Text] = l
 		}
 	}
@@ -36,7 +37,7 @@ func (m *module) trigger(s *symbol) {
 		return
 	}
 	out.Runs = target.ref()
-	out.Args = m.matchArguments(target.callable, withs, clauses["runs"].Span, argumentCodes{codeMissingTriggerArgument, codeUnknownTriggerArgument},
+	out.Args = m.matchArguments(target.callable, withs, clauses["runs"].Span, argumentCodes{errcode.MissingTriggerArgument, errcode.UnknownTriggerArgument},
 		func(e *lang.Expr, want air.Type, place string) *air.Expr {
 			v := m.triggerArgument(out, e)
 			m.expect(v.t, want, e.Span, place)
@@ -51,15 +52,15 @@ func (m *module) trigger(s *symbol) {
 func (m *module) event(out *air.Trigger, s *symbol, l *lang.Line) bool {
 	const forms = "`on schedule \"every 5m\"` or `on request POST \"/path\"`"
 	if l == nil {
-		m.errorf(s.name.Span, codeMissingTriggerEvent, "trigger `%s` has no event", s.name.Text).Hintf("add " + forms)
+		m.errorf(s.name.Span, errcode.MissingTriggerEvent, "trigger `%s` has no event", s.name.Text).Hintf("add " + forms)
 		return false
 	}
 	form, _ := l.Form.(*lang.Event)
-	if !oneOf(m, form.Kind.Word, []string{"schedule", "request"}, codeUnsupportedTriggerEventKind, "a kind of event") {
+	if !oneOf(m, form.Kind.Word, []string{"schedule", "request"}, errcode.UnsupportedTriggerEventKind, "a kind of event") {
 		return false
 	}
 	invalid := func(at lang.Span, message string) bool {
-		m.errorf(at, codeInvalidTriggerEventValue, "%s", message).Hintf("write " + forms)
+		m.errorf(at, errcode.InvalidTriggerEventValue, "%s", message).Hintf("write " + forms)
 		return false
 	}
 	switch text, schedule := form.Value.Text, form.Kind.Text == "schedule"; {
@@ -83,29 +84,29 @@ func (m *module) event(out *air.Trigger, s *symbol, l *lang.Line) bool {
 
 func (m *module) triggerTarget(s *symbol, l *lang.Line) *symbol {
 	if l == nil {
-		m.errorf(s.name.Span, codeMissingTriggerTarget, "trigger `%s` runs nothing", s.name.Text).Hintf("add `runs strategy Name`")
+		m.errorf(s.name.Span, errcode.MissingTriggerTarget, "trigger `%s` runs nothing", s.name.Text).Hintf("add `runs strategy Name`")
 		return nil
 	}
 	form, _ := l.Form.(*lang.Runs)
 	if form.Kind.Text != "strategy" {
-		m.errorf(form.Kind.Span, codeUnsupportedTriggerTargetKind, "a trigger runs a strategy, and nothing else").
+		m.errorf(form.Kind.Span, errcode.UnsupportedTriggerTargetKind, "a trigger runs a strategy, and nothing else").
 			Hintf("call `%s` from a strategy, and write `runs strategy Name`", form.Target.Text)
 		return nil
 	}
-	return m.resolve(form.Target.Word, aStrategy, codeUnknownTriggerTarget)
+	return m.resolve(form.Target.Word, aStrategy, errcode.UnknownTriggerTarget)
 }
 
 func (m *module) triggerLimits(out *air.Trigger, s *symbol, l *lang.Line) bool {
 	if l == nil {
-		m.errorf(s.name.Span, codeMissingTriggerLimits, "trigger `%s` has no limits", s.name.Text).
+		m.errorf(s.name.Span, errcode.MissingTriggerLimits, "trigger `%s` has no limits", s.name.Text).
 			Hintf("add a `limits` block with `max_runs_per_day as 24` and `timeout_ms as 30000`")
 		return false
 	}
 	errorsBefore := m.errors
-	values, known := limits(m, l, triggerLimits, codeInvalidTriggerLimit, codeDuplicateTriggerLimit)
+	values, known := limits(m, l, triggerLimits, errcode.InvalidTriggerLimit, errcode.DuplicateTriggerLimit)
 	for _, name := range triggerLimits {
 		if _, set := values[name]; !set && known {
-			m.errorf(l.Span, codeMissingTriggerLimit, "the limits of `%s` lack `%s`", s.name.Text, name).Hintf("add `%s as …`, with a whole number", name)
+			m.errorf(l.Span, errcode.MissingTriggerLimit, "the limits of `%s` lack `%s`", s.name.Text, name).Hintf("add `%s as …`, with a whole number", name)
 		}
 	}
 	out.MaxRunsPerDay, out.TimeoutMS = values["max_runs_per_day"], values["timeout_ms"]
@@ -119,15 +120,15 @@ func (m *module) triggerArgument(trigger *air.Trigger, e *lang.Expr) typed {
 	switch {
 	case ok:
 	case e.Kind == lang.ExprGlobal:
-		v = inline(m.resolve(e.Name, aConstant, codeInvalidTriggerArgument))
+		v = inline(m.resolve(e.Name, aConstant, errcode.InvalidTriggerArgument))
 	case inPayload && trigger.Schedule == "":
 		v = typed{&air.Expr{Op: air.OpPayload, Name: path}, unknown}
 	case inPayload:
 		v = failed()
-		m.errorf(e.Span, codeInvalidTriggerArgument, "a schedule has no payload").Hintf("pass a literal or a constant")
+		m.errorf(e.Span, errcode.InvalidTriggerArgument, "a schedule has no payload").Hintf("pass a literal or a constant")
 	default:
 		v = failed()
-		m.errorf(e.Span, codeInvalidTriggerArgument, "a trigger passes only a literal, a constant or a field of a request's payload").
+		m.errorf(e.Span, errcode.InvalidTriggerArgument, "a trigger passes only a literal, a constant or a field of a request's payload").
 			Hintf("write it as in `\"text\"`, `Constant` or `payload.field`; a date or a member of an enum needs a `define`")
 	}
 	text, _ := v.Value.(string)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"touba/air"
+	"touba/internal/errcode"
 	"touba/lang"
 )
 
@@ -69,7 +70,7 @@ func (m *module) wrap(container func(air.Type) air.Type, t air.Type, at lang.Spa
 		return unknown
 	}
 	if strings.Count(string(t), ":") >= maxTypeDepth {
-		m.errorf(at, codeProgramTooLarge, "the type of this value is nested more than %d levels deep", maxTypeDepth).
+		m.errorf(at, errcode.ProgramTooLarge, "the type of this value is nested more than %d levels deep", maxTypeDepth).
 			Hintf("hold the inner values in a record")
 		return unknown
 	}
@@ -81,7 +82,7 @@ func (m *module) resolveType(written *lang.Type) air.Type {
 	name := written.Name.Word
 	t, builtin := builtinTypes[name.Text]
 	if s := m.scope[name.Text]; !builtin || s != nil && aType.holds(s) {
-		s, d := m.resolveOrExplain(name, aType, codeUnknownTypeReference)
+		s, d := m.resolveOrExplain(name, aType, errcode.UnknownTypeReference)
 		if d != nil && m.scope[name.Text] == nil && m.declarers[name.Text] == nil {
 			m.suggest(d, name.Text, maps.Keys(builtinTypes))
 			if ours, ok := foreignTypes[name.Text]; ok {
@@ -115,12 +116,12 @@ func (m *module) typeDeclaration(s *symbol) {
 	for _, l := range s.line.Block {
 		switch form := l.Form.(type) {
 		case *lang.Member:
-			if names.once(form.Name.Text, form.Name.Span, codeDuplicateEnumVariant) {
+			if names.once(form.Name.Text, form.Name.Span, errcode.DuplicateEnumVariant) {
 				info.members[form.Name.Text] = true
 				info.Members = append(info.Members, form.Name.Text)
 			}
 		case *lang.Field:
-			if names.once(form.Name.Text, form.Name.Span, codeDuplicateField) {
+			if names.once(form.Name.Text, form.Name.Span, errcode.DuplicateField) {
 				m.field(info, form)
 			}
 		}
@@ -141,7 +142,7 @@ func (m *module) field(owner *typeInfo, form *lang.Field) {
 		m.constrain(f, bound, kinds)
 	}
 	if f.Min != nil && f.Max != nil && *f.Min > *f.Max {
-		m.errorf(kinds.first["max"], codeInvalidFieldConstraint, "`max` is below `min`, so no value fits `%s`", f.Name).Hintf("swap the two bounds")
+		m.errorf(kinds.first["max"], errcode.InvalidFieldConstraint, "`max` is below `min`, so no value fits `%s`", f.Name).Hintf("swap the two bounds")
 		f.Min, f.Max = nil, nil
 	}
 	owner.fields[f.Name] = f
@@ -155,16 +156,16 @@ func (m *module) field(owner *typeInfo, form *lang.Field) {
 func (m *module) constrain(f *air.Field, bound lang.Bound, kinds *tally) {
 	applies := func(kind string, at lang.Span, ok bool, types string) bool {
 		if !ok && f.Type != unknown {
-			m.errorf(at, codeInvalidFieldConstraint, "`%s` does not apply to %s", kind, f.Type).Hintf("it applies to a field of type %s", types)
+			m.errorf(at, errcode.InvalidFieldConstraint, "`%s` does not apply to %s", kind, f.Type).Hintf("it applies to a field of type %s", types)
 		}
-		return kinds.once(kind, at, codeInvalidFieldConstraint) && ok
+		return kinds.once(kind, at, errcode.InvalidFieldConstraint) && ok
 	}
 	limit := func(kind string, n *lang.Number) *float64 {
 		if !applies(kind, n.Span, isNumber(f.Type), "Int or Float") {
 			return nil
 		}
 		if f.Type == air.TypeInt && (!n.Whole || math.Abs(n.Value) > air.MaxInt) {
-			m.errorf(n.Span, codeInvalidFieldConstraint, "`%s` on an Int must be an Int", kind).Hintf("write a whole number, or make the field a Float")
+			m.errorf(n.Span, errcode.InvalidFieldConstraint, "`%s` on an Int must be an Int", kind).Hintf("write a whole number, or make the field a Float")
 			return nil
 		}
 		return &n.Value
@@ -179,7 +180,7 @@ func (m *module) constrain(f *air.Field, bound lang.Bound, kinds *tally) {
 			return
 		}
 		if bound.Format.Text != "digits" {
-			m.errorf(bound.Format.Span, codeInvalidFieldConstraint, "there is no format %.40q", bound.Format.Text).Hintf(`the only format is "digits"`)
+			m.errorf(bound.Format.Span, errcode.InvalidFieldConstraint, "there is no format %.40q", bound.Format.Text).Hintf(`the only format is "digits"`)
 			return
 		}
 		f.Format = bound.Format.Text
@@ -190,7 +191,7 @@ func (m *module) constrain(f *air.Field, bound lang.Bound, kinds *tally) {
 			return
 		}
 		if least.Value > most.Value {
-			m.errorf(at, codeInvalidFieldConstraint, "this range of lengths is empty").Hintf("write `length %d..%d`", most.Value, least.Value)
+			m.errorf(at, errcode.InvalidFieldConstraint, "this range of lengths is empty").Hintf("write `length %d..%d`", most.Value, least.Value)
 			return
 		}
 		f.Length = &[2]int64{least.Value, most.Value}

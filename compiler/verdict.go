@@ -8,6 +8,7 @@ import (
 	"touba/compiler/internal/prove"
 	"touba/flow"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/lang"
 )
 
@@ -61,7 +62,7 @@ func Prove() Option { return func(c *compilation) { c.prove = true } }
 func (c *compilation) checkFlows(p *air.Program) {
 	if !c.flowChecked {
 		if m := c.modules[0]; c.prove {
-			m.errorf(m.name.Span, codeFlowNotChecked, "--prove has nothing to prove, since nothing in the program has a `flow` clause").
+			m.errorf(m.name.Span, errcode.FlowNotChecked, "--prove has nothing to prove, since nothing in the program has a `flow` clause").
 				Hintf("give each tool a `flow` clause, or build without --prove")
 		}
 		return
@@ -75,15 +76,15 @@ func (c *compilation) checkFlows(p *air.Program) {
 		caller := c.callableOf(s.Caller)
 		m, at := caller.module, c.spanOf(caller, s)
 		for _, path := range s.Invalid {
-			m.warningf(at, codeFlowReaderInvalid, "`%s` of %s must name one or more plain readers, so this call fails when it is made", path, s.Callee.Name()).
+			m.warningf(at, errcode.FlowReaderInvalid, "`%s` of %s must name one or more plain readers, so this call fails when it is made", path, s.Callee.Name()).
 				Hintf("pass addresses or names: not `public`, `self`, `internal`, an `@` group, a blank text or an empty list")
 		}
 		for _, f := range s.Violated {
-			c.explain(m.errorf(at, codeFlowViolation, "%s", violation(p, s, f.Gap)), p, s, f)
+			c.explain(m.errorf(at, errcode.FlowViolation, "%s", violation(p, s, f.Gap)), p, s, f)
 		}
 		for _, f := range s.Unproved {
 			if unproved {
-				c.explain(m.errorf(at, codeFlowNotProved, "%s", doubt(p, s, f.Gap)), p, s, f)
+				c.explain(m.errorf(at, errcode.FlowNotProved, "%s", doubt(p, s, f.Gap)), p, s, f)
 			}
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"touba/air"
+	"touba/internal/errcode"
 )
 
 // lowered returns the AIR of a source whose only errors may be those of the flow analysis.
@@ -18,7 +19,7 @@ func lowered(t testing.TB, source string) *air.Program {
 	c.inputs = []input{{Source{"m.tb", []byte(source)}, "m.tb"}}
 	_, diags := c.run()
 	for _, d := range diags {
-		if d.Code != codeFlowViolation {
+		if d.Code != errcode.FlowViolation {
 			t.Fatal(d.Render(false))
 		}
 	}
@@ -83,7 +84,7 @@ func TestManyChainsOfCallers(t *testing.T) {
 	const levels = 30
 	for _, leaking := range []int{0, levels / 2, levels - 1} {
 		_, diags := Compile(sourcesOf(diamond(levels, leaking)))
-		if len(diags) == 0 || diags[0].Code != codeFlowViolation || !strings.HasPrefix(diags[0].Notes[0].Message, fmt.Sprint("Read", leaking, " restricts")) {
+		if len(diags) == 0 || diags[0].Code != errcode.FlowViolation || !strings.HasPrefix(diags[0].Notes[0].Message, fmt.Sprint("Read", leaking, " restricts")) {
 			t.Errorf("the leak at level %d gives %v", leaking, diags)
 		}
 	}

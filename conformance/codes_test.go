@@ -1,89 +1,125 @@
 package conformance_test
 
 import (
-	"go/ast"
-	"go/parser"
-	"go/token"
 	"io/fs"
 	"maps"
 	"os"
+	"path"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
 	"touba/internal/testbin"
 )
 
-// TestCodesAreDocumented compares the constants of the type diag.Code with the first column of the docs' tables of codes.
+// TestCodesAreDocumented compares the constants of package errcode with the first column of the docs' tables of codes.
 func TestCodesAreDocumented(t *testing.T) {
 	root := os.DirFS(testbin.Root())
-	declared, listed := codesInSource(t, root), codesInDocs(t, root)
-	if declared["ManifestInvalid"] == "" || declared["ParseError"] == "" {
-		t.Fatalf("the search misses known codes, and found only %d", len(declared))
-	}
-	for _, code := range slices.Sorted(maps.Keys(declared)) {
+	declared, listed := declaredCodes(t, root), codesInDocs(t, root)
+	for _, code := range declared {
 		if listed[code] == "" {
-			t.Errorf("%s declares %s, which has no row in docs/errors/*.md or docs/diagnostics.md", declared[code], code)
+			t.Errorf("%s has no row in docs/errors/*.md or docs/diagnostics.md", code)
 		}
 	}
 	for _, code := range slices.Sorted(maps.Keys(listed)) {
-		if declared[code] == "" {
-			t.Errorf("%s lists %s, which is no diag.Code constant", listed[code], code)
+		if !slices.Contains(declared, code) {
+			t.Errorf("%s lists %s, which package errcode does not declare", listed[code], code)
 		}
 	}
 }
 
-// codesInSource returns a file that declares each code.
-func codesInSource(t *testing.T, root fs.FS) map[string]string {
-	codes := map[string]string{}
+// TestCodesAreNamedOnce checks that the source raises every code, and never spells one as a string.
+func TestCodesAreNamedOnce(t *testing.T) {
+	root := os.DirFS(testbin.Root())
+	declared, raised := declaredCodes(t, root), map[string]bool{}
+	mention := regexp.MustCompile(`"(\w+)"|errcode\.(\w+)|diag\.Code(?: = |\()"`)
+	for name, text := range projectFiles(t, root) {
+		if path.Ext(name) != ".go" || isTestFile(name) || path.Dir(name) == "internal/errcode" {
+			continue
+		}
+		for _, match := range mention.FindAllStringSubmatch(text, -1) {
+			if slices.Contains(declared, match[1]) || strings.HasPrefix(match[0], "diag.") {
+				t.Errorf("%s has %s: use a constant of package errcode", name, match[0])
+			}
+			raised[match[2]] = true
+		}
+	}
+	for _, code := range declared {
+		if !raised[code] {
+			t.Errorf("nothing raises %s", code)
+		}
+	}
+}
+
+// TestCodesAreTested checks that some test expects each code. A comment does not count, nor does
+// a script's line that forbids the code. The tests themselves then show that it is produced.
+func TestCodesAreTested(t *testing.T) {
+	root := os.DirFS(testbin.Root())
+	word, ignored := regexp.MustCompile(`\w+`), regexp.MustCompile(`^\s*(//|#|! (stdout|stderr|grep))`)
+	expected := map[string]bool{}
+	for name, text := range projectFiles(t, root) {
+		if !isTestFile(name) || name == "conformance/codes_test.go" {
+			continue
+		}
+		for line := range strings.Lines(text) {
+			if ignored.MatchString(line) {
+				continue
+			}
+			for _, found := range word.FindAllString(line, -1) {
+				expected[found] = true
+			}
+		}
+	}
+	for _, code := range declaredCodes(t, root) {
+		if !expected[code] {
+			t.Errorf("no test expects %s", code)
+		}
+	}
+}
+
+func isTestFile(name string) bool {
+	return strings.HasSuffix(name, "_test.go") || path.Ext(name) == ".txtar" || strings.Contains(name, "/testdata/")
+}
+
+// projectFiles returns the text of each Go file, test script and .tb source.
+func projectFiles(t *testing.T, root fs.FS) map[string]string {
+	texts := map[string]string{}
 	err := fs.WalkDir(root, ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
 			return err
-		case entry.IsDir() && name != "." && (entry.Name()[0] == '.' || slices.Contains([]string{"testdata", "node_modules", "examples"}, entry.Name())):
+		case entry.IsDir() && name != "." && (entry.Name()[0] == '.' || entry.Name() == "node_modules"):
 			return fs.SkipDir
-		case !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go"):
+		case !slices.Contains([]string{".go", ".txtar", ".tb"}, path.Ext(name)):
 			return nil
 		}
-		text, err := fs.ReadFile(root, name)
-		if err != nil {
-			return err
-		}
-		file, err := parser.ParseFile(token.NewFileSet(), name, text, parser.SkipObjectResolution)
-		if err != nil {
-			return err
-		}
-		for node := range ast.Preorder(file) {
-			if spec, ok := node.(*ast.ValueSpec); ok {
-				for _, code := range codesOf(spec) {
-					codes[code] = name
-				}
-			}
-		}
-		return nil
+		data, err := fs.ReadFile(root, name)
+		texts[name] = string(data)
+		return err
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return codes
+	return texts
 }
 
-// codesOf reads both `x diag.Code = "X"` and `x = diag.Code("X")`.
-func codesOf(spec *ast.ValueSpec) (codes []string) {
-	for _, value := range spec.Values {
-		typ := spec.Type
-		if call, ok := value.(*ast.CallExpr); ok && len(call.Args) == 1 {
-			typ, value = call.Fun, call.Args[0]
-		}
-		selector, _ := typ.(*ast.SelectorExpr)
-		literal, _ := value.(*ast.BasicLit)
-		if selector != nil && literal != nil && selector.Sel.Name == "Code" {
-			code, _ := strconv.Unquote(literal.Value)
-			codes = append(codes, code)
+// declaredCodes returns the constants of package errcode, each of which must have its own name as its value.
+func declaredCodes(t *testing.T, root fs.FS) (codes []string) {
+	declaration := regexp.MustCompile(`(\w+) +diag\.Code = "(\w*)"`)
+	dir, _ := fs.Sub(root, "internal/errcode")
+	for _, text := range projectFiles(t, dir) {
+		for _, match := range declaration.FindAllStringSubmatch(text, -1) {
+			if match[1] != match[2] {
+				t.Errorf("the constant %s has the value %q", match[1], match[2])
+			}
+			codes = append(codes, match[2])
 		}
 	}
+	if !slices.Contains(codes, "ManifestInvalid") || !slices.Contains(codes, "ParseError") {
+		t.Fatalf("the search misses known codes, and found only %d", len(codes))
+	}
+	slices.Sort(codes)
 	return codes
 }
 

@@ -165,7 +165,7 @@ func TestEveryCodeHasACase(t *testing.T) {
 			covered[f.Code] = true
 		}
 	}
-	for _, path := range []string{"../lang/codes.go", "../compiler/codes.go"} {
+	for _, path := range []string{"../internal/errcode/compiler.go"} {
 		text, err := os.ReadFile(path)
 		codes := regexp.MustCompile(`diag\.Code = "(\w+)"`).FindAllSubmatch(text, -1)
 		if len(codes) == 0 {

@@ -4,6 +4,9 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
+
+	"touba/internal/errcode"
+
 	stdjson "encoding/json"
 	"errors"
 	"fmt"
@@ -61,7 +64,7 @@ type Arguments struct{ fields map[string]any }
 // key, and two top-level keys that differ only in case.
 func ParseArguments(data []byte) (Arguments, error) {
 	refuse := func(format string, args ...any) (Arguments, error) {
-		return Arguments{}, diag.Errorf(codeArgumentsInvalid, format, args...).Hintf("send one JSON object of at most 256 KiB, with each key once")
+		return Arguments{}, diag.Errorf(errcode.CallArgumentsInvalid, format, args...).Hintf("send one JSON object of at most 256 KiB, with each key once")
 	}
 	if len(data) > maxArgumentBytes {
 		return refuse("the arguments have %d bytes", len(data))

@@ -1,6 +1,8 @@
 package flow
 
 import (
+	"touba/internal/errcode"
+
 	stdjson "encoding/json"
 	"errors"
 	"fmt"
@@ -29,7 +31,7 @@ type spawn struct {
 
 func (t *Trajectory) declare(q *inquiry, d *Declaration, sanitizer string, fanOut bool) (*spawn, error) {
 	refuse := func(format string, args ...any) (*spawn, error) {
-		return nil, diag.Errorf(codeReturnInvalid, format, args...).Hintf(`take the offer again with a "label", which may be {}, and what else it asks for`)
+		return nil, diag.Errorf(errcode.ReturnDeclarationInvalid, format, args...).Hintf(`take the offer again with a "label", which may be {}, and what else it asks for`)
 	}
 	if d == nil {
 		return refuse("a spawn needs a label for the child's answer")
@@ -79,9 +81,9 @@ func (f *Family) StartChild(spawnID, childID string) (*Trajectory, error) {
 	s := f.state.Spawns[spawnID]
 	switch {
 	case s == nil:
-		return nil, diag.Errorf(codeChildInvalid, "no released spawn with the id %q awaits a child", spawnID).Hintf("propose the spawn, and take one of its offers")
+		return nil, diag.Errorf(errcode.ChildInvalid, "no released spawn with the id %q awaits a child", spawnID).Hintf("propose the spawn, and take one of its offers")
 	case f.state.Trajectories[childID] != nil:
-		return nil, diag.Errorf(codeChildInvalid, "the child id %q is empty or taken", childID).Hintf("give each child an id of its own")
+		return nil, diag.Errorf(errcode.ChildInvalid, "the child id %q is empty or taken", childID).Hintf("give each child an id of its own")
 	case !s.FanOut:
 		delete(f.state.Spawns, spawnID)
 	}
@@ -143,7 +145,7 @@ func (t *Trajectory) Terms() string {
 func (t *Trajectory) Return(answer string, answers Answers) (Delivery, error) {
 	origin, q := t.state.Origin, t.family.inquiry(answers)
 	if origin == nil {
-		return Delivery{}, diag.Errorf(codeChildInvalid, "the root has no parent to return to").Hintf("name the child that has ended")
+		return Delivery{}, diag.Errorf(errcode.ChildInvalid, "the root has no parent to return to").Hintf("name the child that has ended")
 	}
 	withhold := func(format string, args ...any) (Delivery, error) {
 		return Delivery{Kind: Withheld, Reason: "[appa] Blocked: your answer did not reach your parent: " + fmt.Sprintf(format, args...)}, q.stop()

@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // A Decision has exactly one of its fields.
@@ -136,7 +137,7 @@ func (t *Trajectory) Force(call Call, answers Answers) (*Release, error) {
 
 func (t *Trajectory) checkID(id string) error {
 	if t.state.Running[id] != nil || t.family.state.Spawns[id] != nil {
-		return diag.Errorf(codeCallUnknown, "a call with the id %q is already running", id).Hintf("give each call an id of its own")
+		return diag.Errorf(errcode.CallUnknown, "a call with the id %q is already running", id).Hintf("give each call an id of its own")
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // Match returns the contract of a call, whose arguments fit it. It refuses a
@@ -17,10 +18,10 @@ func (p *Policy) Match(call Call) (*Tool, error) {
 	case err != nil:
 		return nil, err
 	case tool == nil && candidates == nil:
-		return nil, diag.Errorf(codeNoContract, "the policy has no contract for %s", call.Tool).
+		return nil, diag.Errorf(errcode.ContractMissing, "the policy has no contract for %s", call.Tool).
 			Hintf("add a [[policy.tool]] of that name").Suggest(call.Tool, sortedKeys(p.byName))
 	case tool == nil:
-		return nil, diag.Errorf(codeNoContract, "no selector of %s matches these arguments", call.Tool).
+		return nil, diag.Errorf(errcode.ContractMissing, "no selector of %s matches these arguments", call.Tool).
 			Hintf("add a contract with no selector after the others")
 	}
 	unclean := false
@@ -30,7 +31,7 @@ func (p *Policy) Match(call Call) (*Tool, error) {
 				text, isText := value.(string)
 				unclean = unclean || !isText || mayBeUnclean(text)
 			} else if variant := call.Arguments.variantOf(test.argument); variant != "" {
-				return nil, diag.Errorf(codeAmbiguous, "the argument %q may be read as %q, which selects the contract", variant, test.argument).
+				return nil, diag.Errorf(errcode.CallAmbiguous, "the argument %q may be read as %q, which selects the contract", variant, test.argument).
 					Hintf("spell it %q", test.argument)
 			}
 		}
@@ -45,12 +46,12 @@ func (p *Policy) Match(call Call) (*Tool, error) {
 			written, cleaned = whole, wholeCleaned
 		}
 		if cleaned != written {
-			return nil, diag.Errorf(codeAmbiguous, "a path in this call selects %s as written, and %s once it is cleaned", written.title(), cleaned.title()).
+			return nil, diag.Errorf(errcode.CallAmbiguous, "a path in this call selects %s as written, and %s once it is cleaned", written.title(), cleaned.title()).
 				Hintf("write the path without `.`, `..` and doubled slashes")
 		}
 	}
 	if m := tool.misfit(call.Arguments); m != nil {
-		return nil, diag.Errorf(codeArgumentsInvalid, "the arguments do not fit the contract %s: %v", tool.title(), m).
+		return nil, diag.Errorf(errcode.CallArgumentsInvalid, "the arguments do not fit the contract %s: %v", tool.title(), m).
 			Hintf("correct the call, or the contract's `parameters`")
 	}
 	return tool, nil
@@ -73,7 +74,7 @@ func (p *Policy) choose(call *Call, cleaned bool) (chosen, whole *Tool, err erro
 			partial = append(partial, tool)
 		}
 		if f == fitsUnjudged && unjudged == nil {
-			unjudged = diag.Errorf(codeAmbiguous, "the selector of %s cannot judge the argument %q, which is neither a text nor a list of texts", tool.title(), argument).
+			unjudged = diag.Errorf(errcode.CallAmbiguous, "the selector of %s cannot judge the argument %q, which is neither a text nor a list of texts", tool.title(), argument).
 				Hintf("pass texts, or leave the argument out; a policy judges other values with an annotator")
 		}
 	}
@@ -91,7 +92,7 @@ func (p *Policy) choose(call *Call, cleaned bool) (chosen, whole *Tool, err erro
 			return tool, whole, nil
 		}
 	}
-	return nil, nil, diag.Errorf(codeAmbiguous, "the selector of %s matches only a part of what %q names, the rest selects %s, and no one contract is the strictest",
+	return nil, nil, diag.Errorf(errcode.CallAmbiguous, "the selector of %s matches only a part of what %q names, the rest selects %s, and no one contract is the strictest",
 		partial[0].title(), strings.Join(partial[0].Selector.Arguments(), ", "), whole.title()).
 		Hintf("make one call for each element of a list, and name a file by its real, absolute path")
 }

@@ -1,6 +1,9 @@
 package flow
 
-import "touba/internal/diag"
+import (
+	"touba/internal/diag"
+	"touba/internal/errcode"
+)
 
 // A Path says where a text among a call's arguments leads, if the tool takes it
 // for a path. A host that knows the tool's files works it out, since this package opens none.
@@ -31,7 +34,7 @@ type Target struct {
 func (c *Call) checkDirect(judge string) error {
 	for _, text := range sortedKeys(c.Paths) {
 		if path := c.Paths[text]; path.Indirect {
-			return diag.Errorf(codeAmbiguous, "the argument %q holds a path that leads through a symbolic link, a `..` or an escape, which %s cannot follow", path.Argument, judge).
+			return diag.Errorf(errcode.CallAmbiguous, "the argument %q holds a path that leads through a symbolic link, a `..` or an escape, which %s cannot follow", path.Argument, judge).
 				Hintf("name the file by its real path")
 		}
 	}

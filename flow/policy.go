@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // A Policy is the rules that trajectories run under. It must not change once
@@ -194,5 +195,5 @@ func (p *Policy) complete(c *Contract, t *Tool, a Arguments) (err error) {
 }
 
 func invalidAudience(err error) error {
-	return diag.Errorf(codeAudienceInvalid, "%v", err).Hintf("give a reader, or a group that the policy declares")
+	return diag.Errorf(errcode.CallAudienceInvalid, "%v", err).Hintf("give a reader, or a group that the policy declares")
 }

@@ -1,6 +1,8 @@
 package flow
 
 import (
+	"touba/internal/errcode"
+
 	stdjson "encoding/json"
 	"errors"
 	"fmt"
@@ -104,7 +106,7 @@ func (q *inquiry) ask(question Question, read func([]byte) error) bool {
 		}
 	}
 	if err != nil && q.err == nil {
-		q.err = diag.Errorf(codeNoAnswer, "the %s %q gave no answer: %v", question.Kind.Part(), question.Name, err).
+		q.err = diag.Errorf(errcode.ConsultNoAnswer, "the %s %q gave no answer: %v", question.Kind.Part(), question.Name, err).
 			Hintf("this is no denial; repair it and propose the call again")
 	}
 	return err == nil

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // A DeliveryKind says what the agent may see of a result, or a parent of a child's answer.
@@ -54,7 +55,7 @@ func (t *Trajectory) Running() []*Release {
 func (t *Trajectory) Finish(callID string, outcome Outcome, body *string, answers Answers) (Delivery, error) {
 	r := t.state.Running[callID]
 	if r == nil {
-		return Delivery{}, diag.Errorf(codeCallUnknown, "no call with the id %q is running", callID).
+		return Delivery{}, diag.Errorf(errcode.CallUnknown, "no call with the id %q is running", callID).
 			Hintf("report each released call once, and keep any other result from the agent")
 	}
 	delivery := Delivery{Kind: AsIs}

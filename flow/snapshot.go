@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 const snapshotVersion = 1
@@ -52,7 +53,7 @@ func (p *Policy) Restore(data []byte) (*Family, error) {
 		err = p.adopt(s.Family, s.Policy != p.Digest)
 	}
 	if err != nil {
-		return nil, diag.Errorf(codeStateInvalid, "the stored trajectory cannot be restored: %v", err).
+		return nil, diag.Errorf(errcode.FlowStateInvalid, "the stored trajectory cannot be restored: %v", err).
 			Hintf("go back to the policy and the version that it ran under, or start a new session")
 	}
 	s.Family.History = History{s.Recorded, s.Reserved}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // A TakenKind says what came of taking an offer.
@@ -59,7 +60,7 @@ func (t *Trajectory) Take(offerID string, declared *Declaration, answers Answers
 		}
 		return taken, err
 	}
-	return Taken{}, diag.Errorf(codeOfferStale, "the offer %q is unknown, already taken, too old, or from before the label or the effects moved", offerID).
+	return Taken{}, diag.Errorf(errcode.OfferStale, "the offer %q is unknown, already taken, too old, or from before the label or the effects moved", offerID).
 		Hintf("make the call again, and take one of its new offers")
 }
 
@@ -109,7 +110,7 @@ func (t *Trajectory) substitute(q *inquiry, call Call, s *Sanitizer) (Taken, err
 	case err != nil:
 		return Taken{}, err
 	case !s.Serves(v.tool):
-		return Taken{}, diag.Errorf(codeArgumentsInvalid, "the arguments that %s wrote select %s, which its tags do not cover", s.Name, v.tool.title()).
+		return Taken{}, diag.Errorf(errcode.CallArgumentsInvalid, "the arguments that %s wrote select %s, which its tags do not cover", s.Name, v.tool.title()).
 			Hintf("take another offer")
 	case v.allowed():
 		t.state.remember(call, v.memo)

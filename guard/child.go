@@ -5,6 +5,7 @@ import (
 
 	"touba/flow"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/trace"
 )
 
@@ -18,7 +19,7 @@ func (t *Trajectory) StartChild(ctx context.Context, spawnID, childID string) (t
 
 func (t *Trajectory) startChild(ctx context.Context, spawnID, prompt, childID string) (string, error) {
 	if childID == "" {
-		return "", diag.Errorf(codeEventInvalid, "the child has no id").Hintf("give each child an id of its own")
+		return "", diag.Errorf(errcode.GuardEventInvalid, "the child has no id").Hintf("give each child an id of its own")
 	}
 	if err := checkID("the child's id", childID); err != nil {
 		return "", err
@@ -27,12 +28,12 @@ func (t *Trajectory) startChild(ctx context.Context, spawnID, prompt, childID st
 		o.about["child_id"] = childID
 		switch spawns := o.awaiting(spawnID, prompt); {
 		case o.engine.Trajectory(childID) != nil:
-			return "", diag.Errorf(codeChildUnknown, "the child %q has already started", childID).Hintf("start a new child, with an id of its own")
+			return "", diag.Errorf(errcode.GuardChildUnknown, "the child %q has already started", childID).Hintf("start a new child, with an id of its own")
 		case len(spawns) == 0 && o.shared():
 			o.record("child_started", trace.Payload{"shares_label": true})
 			return "", nil
 		case len(spawns) != 1:
-			return "", diag.Errorf(codeChildUnknown, "%d released spawns could have started this child, and it needs exactly one", len(spawns)).
+			return "", diag.Errorf(errcode.GuardChildUnknown, "%d released spawns could have started this child, and it needs exactly one", len(spawns)).
 				Hintf("propose the spawn first, and name it when the child starts")
 		default:
 			spawn := spawns[0]

@@ -12,6 +12,7 @@ import (
 
 	"touba/flow"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/trace"
 )
 
@@ -49,7 +50,7 @@ func (p *passes) take(offerID string) *Trajectory {
 }
 
 // stale is the engine's code for an offer that the trajectory does not have.
-const stale = "OfferStale"
+const stale = errcode.OfferStale
 
 // control passes the call of the control tool on, if its offer is the trajectory's own.
 func (s *server) control(ctx context.Context, t *Trajectory, e *event) (decision, error) {
@@ -73,7 +74,7 @@ func (s *server) control(ctx context.Context, t *Trajectory, e *event) (decision
 	}
 	switch {
 	case err == nil:
-	case codeOf(err) == stale || codeOf(err) == codeRemedyInvalid:
+	case codeOf(err) == stale || codeOf(err) == errcode.GuardRemedyInvalid:
 		return decision{Decision: "deny_call", Feedback: Explain(err), Offers: []offer{}, Review: []review{}}, nil
 	default:
 		return decision{}, err
@@ -107,7 +108,7 @@ func (s *server) remedy(ctx context.Context, arguments []byte) (Remedy, error) {
 	}
 	t := s.passes.take(a.OfferID)
 	if t == nil {
-		return Remedy{}, diag.Errorf(codeRemedyInvalid, "no session has proposed taking the offer %q", a.OfferID).
+		return Remedy{}, diag.Errorf(errcode.GuardRemedyInvalid, "no session has proposed taking the offer %q", a.OfferID).
 			Hintf("send this call to /hook as a tool_call first, and forward it on pass_control")
 	}
 	return t.Remedy(ctx, arguments)
@@ -125,7 +126,7 @@ func checked(next http.Handler) http.HandlerFunc {
 			_, err = members(fields["params"], []string{"name", "arguments"})
 		}
 		if err != nil {
-			fail(w, http.StatusBadRequest, diag.From(err, codeInternal).Hintf("send one JSON-RPC message, and no batch"))
+			fail(w, http.StatusBadRequest, diag.From(err, errcode.GuardFailed).Hintf("send one JSON-RPC message, and no batch"))
 			return
 		}
 		r.Body = io.NopCloser(bytes.NewReader(body))

@@ -11,6 +11,7 @@ import (
 	"touba/flow"
 	"touba/flow/appa"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 const protocolVersion = 1
@@ -74,7 +75,7 @@ var (
 )
 
 func malformed(format string, args ...any) *diag.Diagnostic {
-	return diag.Errorf(codeEventInvalid, format, args...).Hintf("see the events in docs/guard.md")
+	return diag.Errorf(errcode.GuardEventInvalid, format, args...).Hintf("see the events in docs/guard.md")
 }
 
 // members reads an object. It ignores an unknown key, unless another reader could take it for a known one.

@@ -13,6 +13,7 @@ import (
 
 	"touba/flow"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/trace"
 )
 
@@ -26,7 +27,7 @@ func Export(store *trace.Store, id string) (test []byte, unfinished string, err 
 	}
 	run := chain.Run
 	if run.State != trace.Guarded {
-		return nil, "", diag.Errorf(codeNotGuarded, "%s is the run of a program", run.ID).Hintf("choose one that `touba runs` lists as guarded")
+		return nil, "", diag.Errorf(errcode.GuardRunUnknown, "%s is the run of a program", run.ID).Hintf("choose one that `touba runs` lists as guarded")
 	}
 	if problems := chain.Verify(); problems != nil {
 		return nil, "", diag.List(problems)
@@ -40,7 +41,7 @@ func Export(store *trace.Store, id string) (test []byte, unfinished string, err 
 	for i, key := range slices.Sorted(maps.Keys(journal)) {
 		s := &steps[i]
 		if err := json.Unmarshal(journal[key], s); err != nil || s.Call == nil && (s.Blocked || s.Released || s.Effects || s.Secret) {
-			return nil, "", diag.Errorf(codeStateDamaged, "the entry %q of %s cannot be read", key, run.ID).Hintf("restore the state folder from a backup")
+			return nil, "", diag.Errorf(errcode.GuardStateDamaged, "the entry %q of %s cannot be read", key, run.ID).Hintf("restore the state folder from a backup")
 		}
 		x.taken[s.Offer] = s.Taken != flow.Declined
 	}

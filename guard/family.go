@@ -16,6 +16,7 @@ import (
 	"touba/air"
 	"touba/flow"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/trace"
 )
 
@@ -74,10 +75,10 @@ func (f *family) load(store *trace.Store, name string) (err error) {
 	return err
 }
 
-func codeOf(err error) diag.Code { return diag.From(err, codeInternal).Code }
+func codeOf(err error) diag.Code { return diag.From(err, errcode.GuardFailed).Code }
 
 func (f *family) damaged(cause error) error {
-	return diag.Errorf(codeStateDamaged, "the stored state of %s cannot be used: %v", f.runID, cause).
+	return diag.Errorf(errcode.GuardStateDamaged, "the stored state of %s cannot be used: %v", f.runID, cause).
 		Hintf("restore the state folder from a backup, or start a new session")
 }
 

@@ -25,8 +25,9 @@ import (
 	"time"
 
 	"touba/flow/appa"
-	"touba/internal/consult"
+	"touba/gate/consult"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/sandbox"
 	"touba/secrets"
 	"touba/trace"
@@ -102,7 +103,7 @@ func (p Policy) release() {
 func Open(policy Policy, options Options) (*Guard, error) {
 	if policy.Config == nil || options.State == "" {
 		policy.release()
-		return nil, diag.Errorf(codeInternal, "a guard needs a policy and a state folder").Hintf("set Policy.Config and Options.State")
+		return nil, diag.Errorf(errcode.GuardFailed, "a guard needs a policy and a state folder").Hintf("set Policy.Config and Options.State")
 	}
 	_ = os.MkdirAll(filepath.Dir(filepath.Clean(options.State)), 0o700) // Opening the store says what is wrong.
 	store, err := trace.Open(options.State)
@@ -139,9 +140,9 @@ func (g *Guard) Reload(policy Policy) (err error) {
 	case g.rules == nil:
 		err = errClosed()
 	case policy.Config == nil:
-		err = diag.Errorf(codeReloadRefused, "there is no policy to load").Hintf("set Policy.Config")
+		err = diag.Errorf(errcode.GuardReloadRefused, "there is no policy to load").Hintf("set Policy.Config")
 	case !slices.Equal(policy.Config.Policy.Chain.Names(), g.rules.Config.Policy.Chain.Names()):
-		err = diag.Errorf(codeReloadRefused, "the new policy has other ranks of trust than the labels in use, which have %q", g.rules.Config.Policy.Chain.Names()).
+		err = diag.Errorf(errcode.GuardReloadRefused, "the new policy has other ranks of trust than the labels in use, which have %q", g.rules.Config.Policy.Chain.Names()).
 			Hintf("keep the ranks, or restart the guard and start new sessions")
 	default:
 		g.replace(newRules(policy))
@@ -178,5 +179,5 @@ func (g *Guard) Close() error {
 }
 
 func errClosed() error {
-	return diag.Errorf(codeClosed, "the guard is shutting down").Hintf("try again once it has restarted")
+	return diag.Errorf(errcode.GuardClosed, "the guard is shutting down").Hintf("try again once it has restarted")
 }

@@ -7,6 +7,7 @@ import (
 
 	"touba/flow"
 	"touba/flow/appa"
+	"touba/internal/errcode"
 )
 
 // A decision is the reply of /hook.
@@ -89,7 +90,7 @@ func (s *server) decide(ctx context.Context, e *event) (d decision, err error) {
 }
 
 // rejected is the engine's code for arguments that do not fit their contract, which is a denial with no offer.
-const rejected = "CallArgumentsInvalid"
+const rejected = errcode.CallArgumentsInvalid
 
 func (s *server) toolCall(ctx context.Context, t *Trajectory, e *event, call flow.Call) (decision, error) {
 	denial := decision{Decision: "deny_call", Offers: []offer{}, Review: []review{}}
@@ -161,7 +162,7 @@ func (s *server) checkRuling(e *event, call flow.Call) error {
 
 func toolResult(ctx context.Context, t *Trajectory, result Result) (decision, error) {
 	switch delivery, err := t.Finish(ctx, result); {
-	case err != nil && codeOf(err) == codeResultUnknown:
+	case err != nil && codeOf(err) == errcode.GuardResultUnknown:
 		return decision{Decision: "block", Reason: Explain(err)}, nil
 	case err != nil:
 		return decision{}, err

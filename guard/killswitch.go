@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // switchInterval is how often the kill switch is looked at while something runs.
@@ -12,7 +13,7 @@ const switchInterval = 100 * time.Millisecond
 
 func (o *Options) checkSwitch() error {
 	if o.KillSwitch != nil && o.KillSwitch() {
-		return diag.Errorf(codeSwitchedOff, "the kill switch is on, so no call runs").Hintf("the operator ends this with `touba kill-switch off`")
+		return diag.Errorf(errcode.GuardKillSwitchOn, "the kill switch is on, so no call runs").Hintf("the operator ends this with `touba kill-switch off`")
 	}
 	return nil
 }

@@ -12,9 +12,10 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"touba/flow"
-	"touba/internal/consult"
+	"touba/gate"
+	"touba/gate/consult"
 	"touba/internal/diag"
-	"touba/internal/gate"
+	"touba/internal/errcode"
 	"touba/trace"
 )
 
@@ -105,7 +106,7 @@ func encode(value any) []byte {
 
 func checkID(what, id string) error {
 	if len(id) > maxIDBytes || !utf8.ValidString(id) || strings.ContainsFunc(id, unicode.IsControl) {
-		return diag.Errorf(codeEventInvalid, "%s is longer than %d bytes, or is not printable text", what, maxIDBytes).Hintf("use a short name, such as a UUID")
+		return diag.Errorf(errcode.GuardEventInvalid, "%s is longer than %d bytes, or is not printable text", what, maxIDBytes).Hintf("use a short name, such as a UUID")
 	}
 	return nil
 }
@@ -115,7 +116,7 @@ func checkID(what, id string) error {
 // refused. The family is free for other steps while questions are out.
 func perform[T any](ctx context.Context, t *Trajectory, name string, step func(*operation) (T, error)) (result T, err error) {
 	if t.root == "" {
-		return result, diag.Errorf(codeEventInvalid, "the trajectory has no id").Hintf("give each session an id of its own")
+		return result, diag.Errorf(errcode.GuardEventInvalid, "the trajectory has no id").Hintf("give each session an id of its own")
 	}
 	for _, id := range []string{t.root, t.child} {
 		if err := checkID("a trajectory's id", id); err != nil {
@@ -216,7 +217,7 @@ func (o *operation) run(step func() error) error {
 	}
 	if o.agent = o.engine.Trajectory(o.child); o.agent == nil {
 		if !o.shared() {
-			return diag.Errorf(codeChildUnknown, "the child %q was never started", o.child).Hintf("propose the spawn, take one of its offers, and then start the child")
+			return diag.Errorf(errcode.GuardChildUnknown, "the child %q was never started", o.child).Hintf("propose the spawn, take one of its offers, and then start the child")
 		}
 		o.agent = o.engine.Root()
 	}

@@ -12,6 +12,7 @@ import (
 	"touba/flow"
 	"touba/flow/appa"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/trace"
 )
 
@@ -57,10 +58,10 @@ func (t *Trajectory) propose(ctx context.Context, call flow.Call, prompt string)
 func (o *operation) decide(call flow.Call) (d flow.Decision, err error) {
 	// The wildcard would take any name at all.
 	if err := appa.CheckID(call.Tool); err != nil {
-		return d, diag.Errorf(codeEventInvalid, "%v", err).Hintf(`name the tool like "mcp/wiki/get_page"`)
+		return d, diag.Errorf(errcode.GuardEventInvalid, "%v", err).Hintf(`name the tool like "mcp/wiki/get_page"`)
 	}
 	if len(o.agent.Running()) >= mostRunning {
-		return d, diag.Errorf(codeTooManyCalls, "%d calls of this trajectory have no result yet", mostRunning).Hintf("report each call's result, or end the turn")
+		return d, diag.Errorf(errcode.GuardTooManyCalls, "%d calls of this trajectory have no result yet", mostRunning).Hintf("report each call's result, or end the turn")
 	}
 	before, accepted := o.agent.Label(), false
 	if d, err = o.agent.Propose(call, o.answers); err != nil {

@@ -2,6 +2,9 @@ package guard
 
 import (
 	"context"
+
+	"touba/internal/errcode"
+
 	stdjson "encoding/json"
 	"fmt"
 
@@ -38,11 +41,11 @@ type remedyArguments struct {
 
 func parseRemedy(arguments []byte) (a remedyArguments, err error) {
 	invalid := func(cause any) error {
-		return diag.Errorf(codeRemedyInvalid, "the arguments of execute_remedy_plan are invalid: %v", cause).
+		return diag.Errorf(errcode.GuardRemedyInvalid, "the arguments of execute_remedy_plan are invalid: %v", cause).
 			Hintf(`pass "offer_id", and for a spawn "label" and any "return_schema"`)
 	}
 	if _, err := flow.ParseArguments(arguments); err != nil {
-		return a, invalid(diag.From(err, codeInternal).Message)
+		return a, invalid(diag.From(err, errcode.GuardFailed).Message)
 	}
 	if err := json.Unmarshal(arguments, &a, json.RejectUnknownMembers(true)); err != nil {
 		return a, invalid(explainJSON(err))
@@ -121,7 +124,7 @@ func tell(taken flow.Taken) string {
 
 // Explain words an error of the guard for the agent: its code, its cause and the next step.
 func Explain(err error) string {
-	d := diag.From(err, codeInternal)
+	d := diag.From(err, errcode.GuardFailed)
 	text := fmt.Sprintf("[appa] Refused (%s): %s", d.Code, d.Message)
 	if d.Hint != "" {
 		text += "; " + d.Hint

@@ -7,6 +7,7 @@ import (
 
 	"touba/flow"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/trace"
 )
 
@@ -36,7 +37,7 @@ func (t *Trajectory) Finish(ctx context.Context, result Result) (flow.Delivery, 
 	})
 	// An agent that reads a plain refusal takes the call for not made, and makes it again.
 	if trace.IsStoreFailure(err) {
-		problem := *diag.From(err, codeInternal)
+		problem := *diag.From(err, errcode.GuardFailed)
 		problem.Message = "the call was made and may have taken effect, so do not repeat it; its result is withheld: " + problem.Message
 		return delivery, &problem
 	}
@@ -46,7 +47,7 @@ func (t *Trajectory) Finish(ctx context.Context, result Result) (flow.Delivery, 
 func (o *operation) finish(result Result) (flow.Delivery, error) {
 	r := o.running(result.Call)
 	if r == nil {
-		return flow.Delivery{}, diag.Errorf(codeResultUnknown, "this result is not that of a call that was released and is still running").
+		return flow.Delivery{}, diag.Errorf(errcode.GuardResultUnknown, "this result is not that of a call that was released and is still running").
 			Hintf("keep it from the agent; report each call once, with the id, the tool and the arguments that were proposed")
 	}
 	o.about["tool_ref"], o.about["call_id"] = r.Call.Tool, r.Call.ID

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/manifest"
 	"touba/secrets"
 	"touba/trace"
@@ -56,7 +57,7 @@ func (r *rules) sealSecrets(state []byte) ([]byte, error) {
 	}
 	sealed, err := secrets.Seal(r.keyFile(), state)
 	if err != nil {
-		return nil, diag.Errorf(codeKeyUnavailable, "this step holds a known secret, and the guard's state cannot be encrypted: %v", err).
+		return nil, diag.Errorf(errcode.GuardKeyUnavailable, "this step holds a known secret, and the guard's state cannot be encrypted: %v", err).
 			Hintf("keep the secret from the agent, or set TOUBA_SECRET_KEY_FILE to a file that the guard may create")
 	}
 	return encode(storedState{Version: stateVersion, Sealed: sealed}), nil
@@ -65,7 +66,7 @@ func (r *rules) sealSecrets(state []byte) ([]byte, error) {
 func (r *rules) unseal(sealed []byte) ([]byte, error) {
 	state, err := secrets.Unseal(r.keyFile(), sealed)
 	if err != nil {
-		return nil, diag.Errorf(codeKeyUnavailable, "this session's state holds a secret, and cannot be decrypted: %v", err).
+		return nil, diag.Errorf(errcode.GuardKeyUnavailable, "this session's state holds a secret, and cannot be decrypted: %v", err).
 			Hintf("give the guard the key that it had before, or start a new session")
 	}
 	return state, nil

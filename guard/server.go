@@ -15,6 +15,7 @@ import (
 
 	"touba/internal/access"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/secrets"
 )
 
@@ -77,7 +78,7 @@ func (g *Guard) Handler(options ServerOptions) http.Handler {
 }
 
 func fail(w http.ResponseWriter, status int, err error) {
-	access.Fail(w, status, diag.From(err, codeInternal))
+	access.Fail(w, status, diag.From(err, errcode.GuardFailed))
 }
 
 // readJSON returns the body, or nil once it has refused the request.

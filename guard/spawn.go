@@ -5,6 +5,7 @@ import (
 
 	"touba/flow"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // ties are the spawns that are running or may still start a child. The engine
@@ -34,7 +35,7 @@ func (o *operation) tie(call flow.Call, prompt string) error {
 	if slices.ContainsFunc(o.ties, func(t *tie) bool {
 		return spawn.Prompt != "" && t.Prompt == spawn.Prompt && (t.Parent != spawn.Parent || !t.Ended)
 	}) {
-		return diag.Errorf(codeChildUnknown, "another fan-out of this prompt is running, or is another agent's, so their children could not be told apart").
+		return diag.Errorf(errcode.GuardChildUnknown, "another fan-out of this prompt is running, or is another agent's, so their children could not be told apart").
 			Hintf("start the children one at a time")
 	}
 	o.ties = append(o.ties, spawn)

@@ -4,6 +4,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"touba/internal/errcode"
 )
 
 const saveAsUTF8 = "save the file as UTF-8"
@@ -26,7 +28,7 @@ func checkEncoding(text string) *mistake {
 			return mistakef(at, "the byte 0x%02X is not UTF-8; the file may be saved as Latin-1 or Windows-1252", text[i]).hintf(saveAsUTF8)
 		case '\u202A' <= r && r <= '\u202E', '\u2066' <= r && r <= '\u2069':
 			return mistakef(at, "%U changes the direction of text, so that code can read differently from how it runs", r).
-				as(codeSourceTextDirectionInvalid).
+				as(errcode.SourceTextDirectionInvalid).
 				hintf(`delete it; inside a string, write it as \u%04x`, r)
 		}
 	}

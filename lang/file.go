@@ -21,6 +21,7 @@ import (
 	"unicode/utf8"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // MaxSourceSize bounds one source file, in bytes.
@@ -116,7 +117,7 @@ type mistake struct {
 func (m *mistake) Error() string { return m.message }
 
 func mistakef(s Span, format string, args ...any) *mistake {
-	return &mistake{Span: s, code: codeParseError, message: fmt.Sprintf(format, args...)}
+	return &mistake{Span: s, code: errcode.ParseError, message: fmt.Sprintf(format, args...)}
 }
 
 func (m *mistake) hintf(format string, args ...any) *mistake {
@@ -135,6 +136,6 @@ func (f *File) diagnose(m *mistake) *diag.Diagnostic {
 
 func tooDeep(s Span, what string) *mistake {
 	return mistakef(s, "%s is nested more than %d levels deep", what, maxDepth).
-		as(codeSourceComplexityExceeded).
+		as(errcode.SourceComplexityExceeded).
 		hintf("split it up: name its parts with `bind`, or move them to declarations of their own")
 }

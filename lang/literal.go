@@ -5,6 +5,8 @@ import (
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"touba/internal/errcode"
 )
 
 // maxInt is the largest whole number that a 64-bit float, and so JSON, holds exactly with all below it.
@@ -29,9 +31,9 @@ func (s *scanner) number() *mistake {
 	switch x, err := strconv.ParseFloat(rest[:size], 64); {
 	case kind == kindInt && x > maxInt:
 		return mistakef(at, "this number is above the largest Int, %d", int64(maxInt)).
-			as(codeInvalidNumericLiteral).hintf("add `.0` to make it a Float, or keep a long identifier as Text")
+			as(errcode.InvalidNumericLiteral).hintf("add `.0` to make it a Float, or keep a long identifier as Text")
 	case err != nil:
-		return mistakef(at, "this number is above the largest Float").as(codeInvalidNumericLiteral).hintf("a Float reaches about 1.8 × 10^308")
+		return mistakef(at, "this number is above the largest Float").as(errcode.InvalidNumericLiteral).hintf("a Float reaches about 1.8 × 10^308")
 	}
 	return nil
 }
@@ -98,7 +100,7 @@ func (s *scanner) textUntil(i int, stops string) (int, *mistake) {
 			return i, nil
 		case c < ' ':
 			return 0, mistakef(Span{i, i + 1}, "text cannot hold the raw control character %U", c).
-				as(codeInvalidTextLiteral).hintf(`write it as an escape: \t for a tab, or \u%04x`, c)
+				as(errcode.InvalidTextLiteral).hintf(`write it as an escape: \t for a tab, or \u%04x`, c)
 		case c == '\\':
 			_, size := unescape(s.text[i:])
 			if size == 0 {
@@ -119,7 +121,7 @@ func (s *scanner) badEscape(i int) *mistake {
 		m = mistakef(Span{i, i + 6}, "%s is half of a surrogate pair", s.text[i:i+6]).
 			hintf(`write both halves, as in \ud83d\ude00, or the character itself`)
 	}
-	return m.as(codeInvalidTextLiteral)
+	return m.as(errcode.InvalidTextLiteral)
 }
 
 // unescape reads the JSON escape that s starts with. The size is 0 if there is none.

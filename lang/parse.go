@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // Parse reads a source file and reports its syntax errors, in order. With
@@ -25,7 +26,7 @@ func Parse(path string, source []byte) (*File, diag.List) {
 
 // TooLarge is the error for a file above [MaxSourceSize], for a caller that refuses it unread.
 func TooLarge(path string) *diag.Diagnostic {
-	return diag.Errorf(codeSourceComplexityExceeded, "the file is larger than %d MiB", MaxSourceSize>>20).
+	return diag.Errorf(errcode.SourceComplexityExceeded, "the file is larger than %d MiB", MaxSourceSize>>20).
 		At(diag.Place{File: path, Line: 1, Column: 1}).Hintf(splitHint)
 }
 
@@ -208,11 +209,11 @@ func (p *parser) checkNesting(c *cursor, l *Line, nesting int) *mistake {
 	}
 	if l.depth > maxIndents {
 		return mistakef(l.Head.Span, "blocks are nested more than %d levels deep", maxIndents).
-			as(codeSourceComplexityExceeded).hintf("move the inner blocks to a declaration of their own")
+			as(errcode.SourceComplexityExceeded).hintf("move the inner blocks to a declaration of their own")
 	}
 	if nesting+c.chain >= maxDepth {
 		p.abandon(mistakef(l.Head.Span, "statements are nested more than %d levels deep, counting each `else if` as one", maxDepth).
-			as(codeSourceComplexityExceeded).hintf("use `match`, or separate `if` statements that each end in `give`"))
+			as(errcode.SourceComplexityExceeded).hintf("use `match`, or separate `if` statements that each end in `give`"))
 	}
 	return nil
 }

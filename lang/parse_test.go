@@ -9,6 +9,7 @@ import (
 	"unicode/utf16"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 func everything(t testing.TB) string {
@@ -249,7 +250,7 @@ func TestLimits(t *testing.T) {
 			t.Errorf("%d %s: %v", c.most, name, diags)
 		}
 		for _, n := range []int{c.most + 1, c.vast} {
-			if _, diags := Parse("f.tb", []byte(c.source(n))); len(diags) != 1 || diags[0].Code != codeSourceComplexityExceeded {
+			if _, diags := Parse("f.tb", []byte(c.source(n))); len(diags) != 1 || diags[0].Code != errcode.SourceComplexityExceeded {
 				t.Errorf("%d %s: got %.300v", n, name, diags)
 			}
 		}

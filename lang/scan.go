@@ -7,6 +7,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/alecthomas/participle/v2/lexer"
+
+	"touba/internal/errcode"
 )
 
 const (
@@ -43,7 +45,7 @@ func (s *scanner) scan() *mistake {
 		fault := s.logicalLine()
 		if s.count += max(1, len(s.tokens)); s.count > maxTokens {
 			return mistakef(Span{line.Start, line.Start + 1}, "the file has more than %d words, numbers and symbols", maxTokens).
-				as(codeSourceComplexityExceeded).hintf(splitHint)
+				as(errcode.SourceComplexityExceeded).hintf(splitHint)
 		}
 		if fault != nil {
 			s.faults[line] = fault
@@ -219,7 +221,7 @@ func (s *scanner) word() *mistake {
 }
 
 func nameTooLong(at Span) *mistake {
-	return mistakef(at, "this name is longer than %d characters", maxNameLength).as(codeSourceComplexityExceeded).hintf("choose a shorter one")
+	return mistakef(at, "this name is longer than %d characters", maxNameLength).as(errcode.SourceComplexityExceeded).hintf("choose a shorter one")
 }
 
 func (s *scanner) closeBracket() *mistake {

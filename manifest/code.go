@@ -11,6 +11,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 )
 
@@ -132,19 +133,19 @@ func (c *handlerCode) findOwn(b *Binding) {
 		return
 	}
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
-		c.refuse(codeHandlerMissing, m.layout.Name(dir), "is no folder", "handler", "cwd").Hintf(`"cwd" is relative to the manifest's folder`)
+		c.refuse(errcode.HandlerMissing, m.layout.Name(dir), "is no folder", "handler", "cwd").Hintf(`"cwd" is relative to the manifest's folder`)
 		return
 	}
-	c.dir = c.resolve(dir, codeHandlerMissing, false, "handler", "cwd")
+	c.dir = c.resolve(dir, errcode.HandlerMissing, false, "handler", "cwd")
 
 	if command := join(dir, b.Handler.Command); strings.Contains(b.Handler.Command, "/") && m.inProject(command) {
-		c.command = c.resolve(command, codeHandlerMissing, true, "handler", "command")
+		c.command = c.resolve(command, errcode.HandlerMissing, true, "handler", "command")
 		if len(firstLine(c.command)) > 0 {
 			c.script = c.command
 		}
 	}
 	if script := scriptArgument(b.Handler, dir); script != "" && len(c.named) == 0 {
-		c.script = c.resolve(join(dir, script), codeHandlerMissing, true, "handler", "args")
+		c.script = c.resolve(join(dir, script), errcode.HandlerMissing, true, "handler", "args")
 		if folder := filepath.Dir(join(dir, script)); c.script == "" && folder != m.layout.Dir && files.Within(folder, m.layout.Dir) {
 			c.named = append(c.named, folder)
 		}
@@ -154,10 +155,10 @@ func (c *handlerCode) findOwn(b *Binding) {
 	}
 	// Node takes a script's module system from the nearest package.json above it.
 	for _, path := range c.soughtByNode(b, "package.json") {
-		c.resolve(path, codeHandlerPathInvalid, true, "handler", "args")
+		c.resolve(path, errcode.HandlerPathInvalid, true, "handler", "args")
 	}
 	for _, path := range b.Sandbox.CodePaths {
-		if real := c.resolve(join(dir, path), codeHandlerPathInvalid, true, "sandbox", "code_paths"); real != "" && real != m.layout.Dir {
+		if real := c.resolve(join(dir, path), errcode.HandlerPathInvalid, true, "sandbox", "code_paths"); real != "" && real != m.layout.Dir {
 			c.listed = append(c.listed, filepath.Dir(real))
 		}
 	}
@@ -165,14 +166,14 @@ func (c *handlerCode) findOwn(b *Binding) {
 
 func (c *handlerCode) findInstalled(b *Binding) {
 	for _, path := range c.soughtByNode(b, nodeModules) {
-		c.resolve(path, codeHandlerPathInvalid, true, "handler", "args")
+		c.resolve(path, errcode.HandlerPathInvalid, true, "handler", "args")
 	}
 	if b.Handler.Venv == "" {
 		return
 	}
 	venv := join(c.m.workDir(b), b.Handler.Venv)
 	c.named = append(c.named, venv)
-	config := c.resolve(filepath.Join(venv, venvConfig), codeHandlerPathInvalid, true, "handler", "venv")
+	config := c.resolve(filepath.Join(venv, venvConfig), errcode.HandlerPathInvalid, true, "handler", "venv")
 	if config == "" {
 		c.problems[len(c.problems)-1].Hint = "make the environment inside the project: python3 -m venv " + c.m.layout.Name(venv)
 		return
@@ -182,7 +183,7 @@ func (c *handlerCode) findInstalled(b *Binding) {
 		versions, _ := os.ReadDir(filepath.Join(venv, lib))
 		for _, version := range versions {
 			if packages := filepath.Join(venv, lib, version.Name(), "site-packages"); exists(packages) {
-				c.resolve(packages, codeHandlerPathInvalid, true, "handler", "venv")
+				c.resolve(packages, errcode.HandlerPathInvalid, true, "handler", "venv")
 			}
 		}
 	}
@@ -221,14 +222,14 @@ func (c *handlerCode) resolve(path string, missing diag.Code, isCode bool, key .
 	}
 	switch {
 	case isCode && !files.Within(real, l.Dir):
-		c.refuse(codeHandlerPathInvalid, l.Name(path), "leads outside the project, where no lock can pin it", key...).
+		c.refuse(errcode.HandlerPathInvalid, l.Name(path), "leads outside the project, where no lock can pin it", key...).
 			Hintf(`move the code into the project, or name the project's folder with -C; for an interpreter, write "python3" or "node"`)
 		return ""
 	case errors.Is(err, fs.ErrNotExist):
 		c.refuse(missing, l.Name(path), "does not exist", key...).Hintf(`paths are relative to the handler's "cwd"`)
 		return ""
 	case err != nil:
-		c.refuse(codeHandlerPathInvalid, l.Name(path), "cannot be reached: "+files.Cause(err).Error(), key...).Hintf("check the path and its permissions")
+		c.refuse(errcode.HandlerPathInvalid, l.Name(path), "cannot be reached: "+files.Cause(err).Error(), key...).Hintf("check the path and its permissions")
 		return ""
 	}
 	for _, link := range links {

@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 )
 
@@ -148,5 +149,5 @@ func (w *listing) checkLink(name string) {
 }
 
 func (w *listing) refuse(name, problem, hint string) {
-	w.problems = append(w.problems, diag.Errorf(codeHandlerPathInvalid, "it cannot be a handler's code: it %s", problem).In(name).Hintf("%s", hint))
+	w.problems = append(w.problems, diag.Errorf(errcode.HandlerPathInvalid, "it cannot be a handler's code: it %s", problem).In(name).Hintf("%s", hint))
 }

@@ -10,6 +10,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 const maxConfigurationBytes = 16 << 10
@@ -35,7 +36,7 @@ func (m *Manifest) checkConfiguration(tool air.Ref, c *Configuration) (problems 
 		return nil
 	}
 	refuse := func(name, format string, args ...any) {
-		problems = append(problems, m.errorf(codeConfigurationInvalid, tool, []string{"configuration", "values", name}, format, args...).
+		problems = append(problems, m.errorf(errcode.HandlerConfigurationInvalid, tool, []string{"configuration", "values", name}, format, args...).
 			Hintf(`make "values" and "schema" agree`))
 	}
 	if data, _ := json.Marshal(c.Values); len(data) > maxConfigurationBytes {

@@ -10,6 +10,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // Constraints maps a dotted path in a payload, or "$" for all of it, to the rule for the value there.
@@ -30,7 +31,7 @@ func (m *Manifest) checkConstraints(tool air.Ref, side string, constraints Const
 	for _, path := range slices.Sorted(maps.Keys(constraints)) {
 		r := constraints[path]
 		if r.Min != nil && r.Max != nil && *r.Min > *r.Max || r.MinItems != nil && r.MaxItems != nil && *r.MinItems > *r.MaxItems {
-			problems = append(problems, m.errorf(codeInvalid, tool, []string{"payload_constraints", side, path},
+			problems = append(problems, m.errorf(errcode.ManifestInvalid, tool, []string{"payload_constraints", side, path},
 				"the lower bound of %q is above its upper bound", path).Hintf("no value could pass: swap them"))
 		}
 	}
@@ -59,7 +60,7 @@ func (m *Manifest) checkPayload(tool air.Ref, side string, constraints Constrain
 			}
 		}
 		if broken := constraints[path].broken(value); broken != "" {
-			return path, m.errorf(codeConstraintViolation, tool, []string{"payload_constraints", side, path},
+			return path, m.errorf(errcode.ToolPayloadConstraintViolation, tool, []string{"payload_constraints", side, path},
 				"the %s of %s breaks a constraint: %q %s", side, tool.Name(), path, broken).
 				Hintf(`correct the value, or the rule in the binding's "payload_constraints"`)
 		}

@@ -5,6 +5,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // Binding returns a tool's binding, or the refusal for a tool that has none.
@@ -12,12 +13,12 @@ func (m *Manifest) Binding(tool *air.Callable) (*Binding, error) {
 	if b := m.Bindings[tool.Ref]; b != nil {
 		return b, nil
 	}
-	code := codeBindingMissing
+	code := errcode.ToolBindingMissing
 	switch {
 	case len(tool.Memories) > 0:
-		code = codeMemoryBindingMissing
+		code = errcode.MemoryBindingMissing
 	case m.doc == nil && len(tool.Requires) > 0:
-		code = codeManifestMissing
+		code = errcode.ToolBindingManifestMissing
 	}
 	name := m.layout.Name(m.layout.Manifest)
 	if m.doc == nil {
@@ -51,12 +52,12 @@ func (m *Manifest) Require(tool air.Ref, capabilities ...air.Capability) error {
 		if b != nil && b.Has(c) {
 			continue
 		}
-		code := codeNotGranted
+		code := errcode.ToolCapabilityNotGranted
 		switch c {
 		case air.SecretRead:
-			code = codeSecretGrantMissing
+			code = errcode.SecretReadGrantMissing
 		case air.MemoryRead, air.MemoryWrite:
-			code = codeMemoryGrantMissing
+			code = errcode.MemoryGrantMissing
 		}
 		return m.errorf(code, tool, []string{"grants"}, "%s requires %s, which its binding does not grant", tool.Name(), c).
 			Hintf(`if the handler should have it, add %q to the binding's "grants"`, c)
@@ -89,13 +90,13 @@ func (m *Manifest) CheckFlow(tools ...*air.Callable) error {
 			continue
 		}
 		incomplete := func(key, why string) {
-			problems = append(problems, m.errorf(codeFlowIncomplete, tool.Ref, []string{key},
+			problems = append(problems, m.errorf(errcode.FlowContractIncomplete, tool.Ref, []string{key},
 				"%s %s, so it can both fetch and send, and its contract does not cover both", tool.Ref.Name(), why).
 				Hintf("below its `flow`, state a `delta` and `requires audience contains`"))
 		}
 		switch {
 		case !b.Sandbox.Confined():
-			problems = append(problems, m.errorf(codeFlowUnconfined, tool.Ref, []string{"sandbox", "required"},
+			problems = append(problems, m.errorf(errcode.FlowBindingUnconfined, tool.Ref, []string{"sandbox", "required"},
 				"the program is flow-checked, and %s runs with no sandbox, so no contract can hold it", tool.Ref.Name()).
 				Hintf(`remove "required": false, and grant what the handler needs`))
 		case tool.Flow.Delta != nil && !tool.Flow.RequiresAudience.IsZero():
@@ -132,7 +133,7 @@ func (m *Manifest) Gaps(program *air.Program) []*diag.Diagnostic {
 			err = m.Require(tool.Ref, tool.Requires...)
 		}
 		if err != nil {
-			gap := diag.From(err, codeInvalid)
+			gap := diag.From(err, errcode.ManifestInvalid)
 			gap.Severity = diag.Warning
 			gaps = append(gaps, gap)
 		}
@@ -156,13 +157,13 @@ func (m *Manifest) Warnings(program *air.Program) []*diag.Diagnostic {
 			tool, name = &air.Callable{Requires: b.Grants}, string(ref)
 		}
 		if tool == nil {
-			warn(codeBindingUnused, nil, "the program has no tool %q", ref).Hintf("correct the reference, or remove the binding")
+			warn(errcode.BindingWithoutTool, nil, "the program has no tool %q", ref).Hintf("correct the reference, or remove the binding")
 			continue
 		}
 		effective := b.Effective(tool)
 		for _, c := range b.Grants {
 			if !slices.Contains(effective, c) {
-				warn(codeGrantUnused, []string{"grants"}, "%s does not require %q, so its handler does not get it", ref.Name(), c).
+				warn(errcode.GrantNotRequired, []string{"grants"}, "%s does not require %q, so its handler does not get it", ref.Name(), c).
 					Hintf("remove the grant, or add it to the tool's `requires`").Suggest(string(c), unmet(tool, b))
 			}
 		}
@@ -170,15 +171,15 @@ func (m *Manifest) Warnings(program *air.Program) []*diag.Diagnostic {
 		case !b.Sandbox.Confined() && ref.Kind() == "external":
 			continue // The flow policy has this warning.
 		case !b.Sandbox.Confined():
-			warn(codeUnconfined, []string{"sandbox", "required"}, "%s runs with no sandbox, and with all the rights of your account", name).
+			warn(errcode.HandlerUnconfined, []string{"sandbox", "required"}, "%s runs with no sandbox, and with all the rights of your account", name).
 				Hintf(`remove "required": false, and grant what the handler needs`)
 			continue
 		case holds(effective, air.Network) && !b.Sandbox.narrowed():
-			warn(codeNetworkOpen, []string{"grants"}, "%s may send to any public address, on ports 80 and 443", name).
+			warn(errcode.NetworkUnrestricted, []string{"grants"}, "%s may send to any public address, on ports 80 and 443", name).
 				Hintf(`list what it needs under the sandbox's "hosts" or "forwards"`)
 		}
 		if script, ok := m.scriptAmongData(ref); ok && reads(effective) {
-			warn(codeCodeShadowed, []string{"sandbox", "read_paths"}, "%s may read the folder of its script %s, so it can import files there that no lock pins", name, script).
+			warn(errcode.HandlerCodeBesideData, []string{"sandbox", "read_paths"}, "%s may read the folder of its script %s, so it can import files there that no lock pins", name, script).
 				Hintf("move the script into a folder of its own, such as handlers/")
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"touba/air"
 	"touba/flow/appa"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/strictjson"
 )
 
@@ -25,14 +26,14 @@ func (m *Manifest) loadPolicy(path string) (*appa.Config, diag.List) {
 	}
 	config, err := appa.Load(path, m.layout.Name)
 	if err != nil {
-		return nil, diag.All(err, codeInvalid)
+		return nil, diag.All(err, errcode.ManifestInvalid)
 	}
 	var file struct {
 		Externals map[string]processKeys `json:"externals"`
 	}
 	if m.doc != nil {
 		if err := m.doc.Decode(&file); err != nil {
-			return nil, diag.All(err, codeInvalid)
+			return nil, diag.All(err, errcode.ManifestInvalid)
 		}
 	}
 	var commands []string
@@ -44,7 +45,7 @@ func (m *Manifest) loadPolicy(path string) (*appa.Config, diag.List) {
 		commands = append(commands, key)
 		granted := file.Externals[key]
 		if !granted.Sandbox.Confined() {
-			warning := m.errorAt(codeUnconfined, strictjson.Path{"externals", key, "sandbox"}, "the %s runs with all the rights of this account", external.Part)
+			warning := m.errorAt(errcode.HandlerUnconfined, strictjson.Path{"externals", key, "sandbox"}, "the %s runs with all the rights of this account", external.Part)
 			warning.Severity = diag.Warning
 			config.Warnings = append(config.Warnings, warning.Hintf(`remove "required": false, and grant what it needs`))
 		}
@@ -60,7 +61,7 @@ func (m *Manifest) loadPolicy(path string) (*appa.Config, diag.List) {
 	// A project may hold several policies for its tests, so an entry that this one lacks is no error.
 	for _, key := range slices.Sorted(maps.Keys(file.Externals)) {
 		if !slices.Contains(commands, key) {
-			warning := m.errorAt(codeBindingUnused, strictjson.Path{"externals", key}, "the flow policy has no command for %q", key)
+			warning := m.errorAt(errcode.BindingWithoutTool, strictjson.Path{"externals", key}, "the flow policy has no command for %q", key)
 			warning.Severity = diag.Warning
 			config.Warnings = append(config.Warnings, warning.Hintf("name it as its heading does, without `externals.`").Suggest(key, commands))
 		}

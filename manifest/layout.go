@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/internal/projects"
 	"touba/internal/strictjson"
@@ -43,7 +44,7 @@ func (l Layout) Resolve() (*Layout, error) {
 		dir, err = filepath.EvalSymlinks(dir + "/.")
 	}
 	if err != nil {
-		return nil, diag.Errorf(codeProjectInvalid, "cannot open the project's folder: %v", files.Cause(err)).In(given).
+		return nil, diag.Errorf(errcode.ProjectInvalid, "cannot open the project's folder: %v", files.Cause(err)).In(given).
 			Hintf("name a folder that exists, or start a project with `touba init DIR`")
 	}
 	l.Dir = dir
@@ -146,19 +147,19 @@ func (l *Layout) secretSources(path string) (paths []string, err error) {
 	}
 	const hint = "mend or remove it: until then touba cannot know which files to keep from handlers"
 	if err != nil {
-		return nil, diag.Errorf(codeSecretsInvalid, "cannot read it: %v", files.Cause(err)).In(l.Name(path)).Hintf(hint)
+		return nil, diag.Errorf(errcode.SecretsInvalid, "cannot read it: %v", files.Cause(err)).In(l.Name(path)).Hintf(hint)
 	}
 	var file struct {
 		Secrets map[string]struct {
 			Path string `json:"path"`
 		} `json:"secrets"`
 	}
-	doc, err := strictjson.Parse(l.Name(path), data, codeSecretsInvalid)
+	doc, err := strictjson.Parse(l.Name(path), data, errcode.SecretsInvalid)
 	if err == nil {
 		err = doc.Decode(&file)
 	}
 	if err != nil {
-		problem := diag.From(err, codeSecretsInvalid)
+		problem := diag.From(err, errcode.SecretsInvalid)
 		problem.Source = "" // Someone may have put a value there.
 		problem.Hint = cmp.Or(problem.Hint, hint)
 		return nil, problem

@@ -6,6 +6,8 @@
 package manifest
 
 import (
+	"touba/internal/errcode"
+
 	_ "embed"
 	"errors"
 	"io/fs"
@@ -122,7 +124,7 @@ func ReadFile(l *Layout) ([]byte, error) {
 	case errors.Is(err, fs.ErrNotExist) && l.Manifest == l.path(manifestName):
 		return nil, nil
 	case err != nil:
-		return nil, diag.Errorf(codeInvalid, "cannot read it: %v", files.Cause(err)).In(l.Name(l.Manifest)).
+		return nil, diag.Errorf(errcode.ManifestInvalid, "cannot read it: %v", files.Cause(err)).In(l.Name(l.Manifest)).
 			Hintf("check its path and its permissions")
 	}
 	return data, nil
@@ -139,17 +141,17 @@ func Load(l *Layout, data []byte) (*Manifest, error) {
 		return m, nil
 	}
 	var err error
-	if m.doc, err = strictjson.Parse(l.Name(l.Manifest), data, codeInvalid); err != nil {
+	if m.doc, err = strictjson.Parse(l.Name(l.Manifest), data, errcode.ManifestInvalid); err != nil {
 		return nil, err
 	}
 	if err := m.doc.Validate(schema, func(path strictjson.Path, unknownKey bool) diag.Code {
 		switch {
 		case unknownKey:
-			return codeFieldUnknown
+			return errcode.ManifestFieldUnknown
 		case len(path) > 2 && path[0] == "bindings" && path[2] == "configuration":
-			return codeConfigurationInvalid
+			return errcode.HandlerConfigurationInvalid
 		}
-		return codeInvalid
+		return errcode.ManifestInvalid
 	}); err != nil {
 		return nil, err
 	}
@@ -180,7 +182,7 @@ func Load(l *Layout, data []byte) (*Manifest, error) {
 	for _, ref := range m.ProcessRefs() {
 		// Only a tool's call can wait. On any other process the grant would promise an approval that nobody is asked for.
 		if ref.Kind() != air.KindTool && m.Processes[ref].Has(air.HumanApproval) {
-			problems = append(problems, m.errorf(codeInvalid, ref, []string{"grants"}, "%s is granted human_approval, and only the call of a tool can wait for a person", ref).
+			problems = append(problems, m.errorf(errcode.ManifestInvalid, ref, []string{"grants"}, "%s is granted human_approval, and only the call of a tool can wait for a person", ref).
 				Hintf("remove the grant; write `requires human_approval` on the tool, or give its contract in appa.toml an authority"))
 		}
 		// The sandbox of an MCP tool is checked with its server.
@@ -227,13 +229,13 @@ func (m *Manifest) checkEffectContracts() (problems diag.List) {
 		ref, at := air.Ref(name), []string{"effect_contract"}
 		switch {
 		case present && value == nil:
-			problems = append(problems, m.errorf(codeReviewRequired, ref, at, "the binding of %s is a draft", ref.Name()).
+			problems = append(problems, m.errorf(errcode.ToolBindingReviewRequired, ref, at, "the binding of %s is a draft", ref.Name()).
 				Hintf(`review it, then remove "effect_contract" or set it to {"kind": "none"}`))
 		case compensates:
-			problems = append(problems, m.errorf(codeInvalid, ref, append(at, "compensation"), `"compensation" is not supported`).
+			problems = append(problems, m.errorf(errcode.ManifestInvalid, ref, append(at, "compensation"), `"compensation" is not supported`).
 				Hintf("remove it, and run the strategy that undoes the write as an entry of its own"))
 		case present && retries != (contract["kind"] == "external_write"):
-			problems = append(problems, m.errorf(codeInvalid, ref, at, `"retry_mode" goes with the kind "external_write", and with no other`).
+			problems = append(problems, m.errorf(errcode.ManifestInvalid, ref, at, `"retry_mode" goes with the kind "external_write", and with no other`).
 				Hintf(`write {"kind": "none"} or {"kind": "external_write", "retry_mode": "none"}`))
 		}
 	}
@@ -254,7 +256,7 @@ func (m *Manifest) errorf(code diag.Code, tool air.Ref, below []string, format s
 
 // PlaceOf is [Manifest.Place] for keys within the binding of a tool or of another process.
 func (m *Manifest) PlaceOf(ref air.Ref, keys ...string) diag.Place {
-	return m.errorf(codeInvalid, ref, keys, "").Place
+	return m.errorf(errcode.ManifestInvalid, ref, keys, "").Place
 }
 
 func (m *Manifest) errorAt(code diag.Code, path strictjson.Path, format string, args ...any) *diag.Diagnostic {
@@ -268,7 +270,7 @@ func (m *Manifest) errorAt(code diag.Code, path strictjson.Path, format string, 
 
 // Place returns where a key is written, given the keys that lead to it, or as many of them as exist.
 func (m *Manifest) Place(keys ...string) diag.Place {
-	return m.errorAt(codeInvalid, keys, "").Place
+	return m.errorAt(errcode.ManifestInvalid, keys, "").Place
 }
 
 // Exists reports whether the project has a manifest.

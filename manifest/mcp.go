@@ -8,6 +8,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/internal/strictjson"
 )
@@ -48,7 +49,7 @@ func (m *Manifest) loadServers() (problems diag.List) {
 	}
 	for _, into := range []any{&bindings, &handlers} {
 		if err := m.doc.Decode(into); err != nil {
-			return diag.All(err, codeInvalid)
+			return diag.All(err, errcode.ManifestInvalid)
 		}
 	}
 	for _, name := range m.ServerNames() {
@@ -65,19 +66,19 @@ func (m *Manifest) loadServers() (problems diag.List) {
 		}
 		for _, root := range s.Roots {
 			if !slices.ContainsFunc(m.Reach(ref), func(path string) bool { return files.Within(root, path) }) {
-				problems = append(problems, m.errorf(codeInvalid, ref, []string{"roots"}, "the root %q lies in no read path or write path of %s", m.layout.Name(root), name).
+				problems = append(problems, m.errorf(errcode.ManifestInvalid, ref, []string{"roots"}, "the root %q lies in no read path or write path of %s", m.layout.Name(root), name).
 					Hintf(`a root grants nothing: list it under the sandbox's "read_paths" too`))
 			}
 		}
 		if name == "appa" {
-			problems = append(problems, m.errorf(codeInvalid, ref, nil, "the name %q belongs to the guard's own tool", name).Hintf("choose another"))
+			problems = append(problems, m.errorf(errcode.ManifestInvalid, ref, nil, "the name %q belongs to the guard's own tool", name).Hintf("choose another"))
 		}
 		if !b.Sandbox.Confined() {
-			problems = append(problems, m.errorf(codeUnsupportedPolicy, ref, []string{"sandbox", "required"}, "an MCP server always runs in the sandbox").
+			problems = append(problems, m.errorf(errcode.HandlerSandboxUnsupportedPolicy, ref, []string{"sandbox", "required"}, "an MCP server always runs in the sandbox").
 				Hintf(`remove "required": false, and grant what %s needs`, name))
 		}
 		if len(b.Secrets) > 0 && !b.Has(air.SecretRead) {
-			problems = append(problems, m.errorf(codeSecretGrantMissing, ref, []string{"secrets"}, "%s lists secrets without the grant secret_read", name).
+			problems = append(problems, m.errorf(errcode.SecretReadGrantMissing, ref, []string{"secrets"}, "%s lists secrets without the grant secret_read", name).
 				Hintf(`add "secret_read" to its "grants"`))
 		}
 	}
@@ -99,7 +100,7 @@ func (m *Manifest) checkServerCommand(h Handler) *diag.Diagnostic {
 	default:
 		return nil
 	}
-	return m.errorf(codeCommandUnpinned, ServerRef(h.Server), []string{"handler", "command"},
+	return m.errorf(errcode.McpCommandUnpinned, ServerRef(h.Server), []string{"handler", "command"},
 		"%q cannot start the MCP server %s, since it fetches code that no lock pins", h.Command, h.Server).Hintf("%s", hint)
 }
 
@@ -125,11 +126,11 @@ func (m *Manifest) joinServer(ref air.Ref, b *Binding) (problems diag.List) {
 	name := b.Handler.Server
 	s := m.Processes[ServerRef(name)]
 	if s == nil {
-		return diag.List{m.errorf(codeServerUnknown, ref, []string{"handler", "server"}, "%s is bound to the MCP server %q, which the manifest does not have", ref.Name(), name).
+		return diag.List{m.errorf(errcode.McpServerUnknown, ref, []string{"handler", "server"}, "%s is bound to the MCP server %q, which the manifest does not have", ref.Name(), name).
 			Hintf(`add it under "mcp_servers"`).Suggest(name, m.ServerNames())}
 	}
 	beyond := func(key, what string) {
-		problems = append(problems, m.errorf(codeNotGranted, ref, []string{key}, "%s is given %s, which its server %s does not have", ref.Name(), what, name).
+		problems = append(problems, m.errorf(errcode.ToolCapabilityNotGranted, ref, []string{key}, "%s is given %s, which its server %s does not have", ref.Name(), what, name).
 			Hintf(`a tool has no more than its server: add it to the %q of %s under "mcp_servers", or remove it here`, key, name))
 	}
 	for _, c := range b.Grants {
@@ -143,7 +144,7 @@ func (m *Manifest) joinServer(ref air.Ref, b *Binding) (problems diag.List) {
 		}
 	}
 	if b.Effect != nil && b.Effect.Kind != "none" {
-		problems = append(problems, m.errorf(codeInvalid, ref, []string{"effect_contract"}, "an MCP server gives no receipts, so %s cannot be an external write", ref.Name()).
+		problems = append(problems, m.errorf(errcode.ManifestInvalid, ref, []string{"effect_contract"}, "an MCP server gives no receipts, so %s cannot be an external write", ref.Name()).
 			Hintf(`remove "effect_contract": the call is then never repeated`))
 	}
 
@@ -152,7 +153,7 @@ func (m *Manifest) joinServer(ref air.Ref, b *Binding) (problems diag.List) {
 	written, _ := bindings[string(ref)].(map[string]any)
 	for _, key := range []string{"sandbox", "max_payload_bytes", "configuration"} {
 		if _, found := written[key]; found {
-			problems = append(problems, m.errorAt(codeInvalid, b.at.With(key), "the binding of an MCP tool has no %q of its own", key).
+			problems = append(problems, m.errorAt(errcode.ManifestInvalid, b.at.With(key), "the binding of an MCP tool has no %q of its own", key).
 				Hintf(`its server's settings are under "mcp_servers"`))
 		}
 	}
@@ -197,7 +198,7 @@ func (b *Binding) placeInServer(below []string) strictjson.Path {
 func (m *Manifest) ServerWarnings() (warnings []*diag.Diagnostic) {
 	for _, name := range m.ServerNames() {
 		if b := m.Processes[ServerRef(name)]; b.Has(air.Network) && !b.Sandbox.narrowed() {
-			w := m.errorf(codeNetworkOpen, ServerRef(name), []string{"grants"}, "%s may send to any public address, on ports 80 and 443", name)
+			w := m.errorf(errcode.NetworkUnrestricted, ServerRef(name), []string{"grants"}, "%s may send to any public address, on ports 80 and 443", name)
 			w.Severity = diag.Warning
 			warnings = append(warnings, w.Hintf(`list what it needs under the sandbox's "hosts" or "forwards"`))
 		}

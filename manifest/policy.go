@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"touba/air"
+	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/sandbox"
 )
@@ -134,7 +135,7 @@ func (m *Manifest) checkLists(tool air.Ref) error {
 		{"forwards", len(b.Sandbox.Forwards), air.Network, connects(b.Grants)},
 	} {
 		if list.length > 0 && !list.granted {
-			return m.errorf(codeSandboxGrantMissing, tool, []string{"sandbox", list.key}, "%s lists %s without the grant %s", tool.Name(), list.key, list.grant).
+			return m.errorf(errcode.HandlerSandboxGrantMissing, tool, []string{"sandbox", list.key}, "%s lists %s without the grant %s", tool.Name(), list.key, list.grant).
 				Hintf("grant %s and add it to the tool's `requires`, or remove the list", list.grant)
 		}
 	}
@@ -152,7 +153,7 @@ func (ps *Policies) command(ctx context.Context, code *handlerCode, codeDir stri
 		if code.venv != "" && pythonName.MatchString(filepath.Base(command)) {
 			p.Alias = filepath.Join(code.venv, "bin", "python")
 			if command, err = venvPython(copyOf(filepath.Join(code.venv, venvConfig))); err != nil {
-				return m.errorf(codeProcessError, code.tool, []string{"handler", "venv"}, "cannot use the venv of %s: %v", code.tool.Name(), err).
+				return m.errorf(errcode.ToolHandlerProcessError, code.tool, []string{"handler", "venv"}, "cannot use the venv of %s: %v", code.tool.Name(), err).
 					Hintf("make it again, with an interpreter outside the project: python3 -m venv --clear %s", m.layout.Name(code.venv))
 			}
 			// Python seeks its library by this path, which may have links in it.
@@ -162,11 +163,11 @@ func (ps *Policies) command(ctx context.Context, code *handlerCode, codeDir stri
 			command = join(code.dir, command)
 		}
 		if p.Command, err = ps.find(ctx, command); err != nil {
-			return m.errorf(codeProcessError, code.tool, []string{"handler", "command"}, "cannot find %q, the command of %s: %v", command, code.tool.Name(), err).
+			return m.errorf(errcode.ToolHandlerProcessError, code.tool, []string{"handler", "command"}, "cannot find %q, the command of %s: %v", command, code.tool.Name(), err).
 				Hintf(`install it; "python3" and "node" are sought on PATH, other names in /usr/bin and /bin, and "args" holds the arguments`)
 		}
 		if files.Within(p.Command, m.layout.Dir) {
-			return m.errorf(codeHandlerPathInvalid, code.tool, []string{"handler", "command"}, "the interpreter of %s, %q, lies in the project and is no part of its code", code.tool.Name(), m.layout.Name(p.Command)).
+			return m.errorf(errcode.HandlerPathInvalid, code.tool, []string{"handler", "command"}, "the interpreter of %s, %q, lies in the project and is no part of its code", code.tool.Name(), m.layout.Name(p.Command)).
 				Hintf(`name it as the "command", or use one outside the project; a Python environment belongs under "venv"`)
 		}
 		p.Runtime = slices.Compact(append(p.Runtime, runtimeOf(p.Command)...))
@@ -187,7 +188,7 @@ func (ps *Policies) command(ctx context.Context, code *handlerCode, codeDir stri
 		}
 	}
 	if code.venv != "" && p.Alias == "" {
-		return p, m.errorf(codeProcessError, code.tool, []string{"handler", "venv"}, "%s has a venv, and its command is not Python", code.tool.Name()).
+		return p, m.errorf(errcode.ToolHandlerProcessError, code.tool, []string{"handler", "venv"}, "%s has a venv, and its command is not Python", code.tool.Name()).
 			Hintf(`write "command": "python3", or remove "venv"`)
 	}
 	return p, nil

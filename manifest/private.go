@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/internal/projects"
 )
@@ -72,7 +73,7 @@ func Private(own string, granted []string) ([]string, error) {
 	}
 	known, err := projects.Known()
 	if err != nil {
-		return nil, diag.Errorf(codeProjectListInvalid, "cannot read the list of known projects: %v", files.Cause(err)).In(projects.Path()).
+		return nil, diag.Errorf(errcode.ProjectListInvalid, "cannot read the list of known projects: %v", files.Cause(err)).In(projects.Path()).
 			Hintf("remove it, and run `touba describe` in each project whose secrets lie in a granted folder")
 	}
 	granted = slices.Clone(granted)

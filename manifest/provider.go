@@ -10,6 +10,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/strictjson"
 )
 
@@ -68,7 +69,7 @@ func (m *Manifest) checkProviders() (problems diag.List) {
 		Providers map[air.Ref]processKeys `json:"providers"`
 	}
 	if err := m.doc.Decode(&file); err != nil {
-		return diag.All(err, codeInvalid)
+		return diag.All(err, errcode.ManifestInvalid)
 	}
 	if m.Provider != nil {
 		problems = m.checkProvider(m.Provider, file.Provider, "provider:default/provider", strictjson.Path{"provider"})
@@ -90,11 +91,11 @@ func (m *Manifest) checkProvider(p *Provider, keys processKeys, ref air.Ref, at 
 		needed, foreign, retries = "command", []string{"model", "base_url", "max_tokens"}, 0
 	}
 	if written.(map[string]any)[needed] == nil {
-		problems = append(problems, m.errorAt(codeProviderInvalid, at, "a provider of the kind %q needs %q", p.Kind, needed).Hintf("add it"))
+		problems = append(problems, m.errorAt(errcode.DecisionProviderInvalid, at, "a provider of the kind %q needs %q", p.Kind, needed).Hintf("add it"))
 	}
 	for _, key := range foreign {
 		if written.(map[string]any)[key] != nil {
-			problems = append(problems, m.errorAt(codeProviderInvalid, at.With(key), "a provider of the kind %q has no %q", p.Kind, key).
+			problems = append(problems, m.errorAt(errcode.DecisionProviderInvalid, at.With(key), "a provider of the kind %q has no %q", p.Kind, key).
 				Hintf(`remove it, or change the "kind"`))
 		}
 	}
@@ -113,12 +114,12 @@ func (m *Manifest) checkProvider(p *Provider, keys processKeys, ref air.Ref, at 
 		return problems
 	}
 	if p.BaseURL == "" && p.Secret == "" {
-		problems = append(problems, m.errorAt(codeProviderInvalid, at, `the vendor's API needs a "secret"`).
+		problems = append(problems, m.errorAt(errcode.DecisionProviderInvalid, at, `the vendor's API needs a "secret"`).
 			Hintf(`name the handle of the API key, or give the "base_url" of a server that needs none`))
 	}
 	p.BaseURL, p.MaxTokens = cmp.Or(p.BaseURL, vendorURLs[p.Kind]), cmp.Or(p.MaxTokens, defaultMaxTokens)
 	if cause := p.urlDefect(); cause != "" {
-		problem := m.errorAt(codeProviderInvalid, at.With("base_url"), `"base_url" %s`, cause).
+		problem := m.errorAt(errcode.DecisionProviderInvalid, at.With("base_url"), `"base_url" %s`, cause).
 			Hintf(`write, for example, "https://models.example.com/v1" or "http://127.0.0.1:11434/v1", and name a key with "secret"`)
 		problem.Source = "" // It may hold a password.
 		problems = append(problems, problem)

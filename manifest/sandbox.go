@@ -9,6 +9,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/sandbox"
 )
 
@@ -38,11 +39,11 @@ func (m *Manifest) checkSandbox(ref air.Ref) diag.List {
 	s := m.Processes[ref].Sandbox
 	problems := m.readNetwork(ref, new(sandbox.Policy))
 	if len(s.PrivateRanges) > 0 && !s.narrowed() {
-		problems = append(problems, m.errorf(codeInvalid, ref, []string{"sandbox", "private_ranges"}, `"private_ranges" does not narrow the network by itself`).
+		problems = append(problems, m.errorf(errcode.ManifestInvalid, ref, []string{"sandbox", "private_ranges"}, `"private_ranges" does not narrow the network by itself`).
 			Hintf(`list the names that may resolve to them under "hosts" or "forwards"`))
 	}
 	if !s.Confined() && (s.narrowed() || len(s.Limits) > 0) {
-		problems = append(problems, m.errorf(codeUnsupportedPolicy, ref, []string{"sandbox", "required"},
+		problems = append(problems, m.errorf(errcode.HandlerSandboxUnsupportedPolicy, ref, []string{"sandbox", "required"},
 			"%s has no sandbox, so its hosts, forwards and limits cannot be enforced", ref.Name()).Hintf(`remove "required": false`))
 	}
 	return problems
@@ -53,7 +54,7 @@ func (m *Manifest) readNetwork(ref air.Ref, p *sandbox.Policy) (problems diag.Li
 	const endpointHint = `write, for example, "api.example.com:443", "*.example.com:443", "*:443", "192.0.2.7:80" or "[2001:db8::7]:80"`
 	s := m.Processes[ref].Sandbox
 	refuse := func(list, item, hint, format string, args ...any) {
-		problems = append(problems, m.errorf(codeInvalid, ref, []string{"sandbox", list, item}, format, args...).Hintf("%s", hint))
+		problems = append(problems, m.errorf(errcode.ManifestInvalid, ref, []string{"sandbox", list, item}, format, args...).Hintf("%s", hint))
 	}
 
 	for i, text := range s.Hosts {

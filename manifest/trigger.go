@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/strictjson"
 )
 
@@ -43,7 +44,7 @@ func (m *Manifest) checkTriggers() (problems diag.List) {
 			t.Payload.ContentTypes = []string{"application/json"}
 		}
 		if _, err := time.LoadLocation(t.Source.Timezone); err != nil {
-			problems = append(problems, m.errorAt(codeInvalid, strictjson.Path{"triggers", string(ref), "source", "timezone"},
+			problems = append(problems, m.errorAt(errcode.ManifestInvalid, strictjson.Path{"triggers", string(ref), "source", "timezone"},
 				"this machine knows no time zone %q", t.Source.Timezone).Hintf(`write a name such as "Europe/Paris" or "UTC"; the package tzdata holds them`))
 		}
 	}

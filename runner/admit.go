@@ -5,6 +5,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/manifest"
 	"touba/secrets"
 	"touba/supplychain"
@@ -135,7 +136,7 @@ func refuse(layout *manifest.Layout, a *admission, refusal error) *Result {
 			r.Record(e)
 			if a.stage == "triggers" {
 				e.Kind, e.Payload = "trigger_event_refused", trace.Payload{"code": problem.Code}
-				if problem.Code == codeTriggerLimit {
+				if problem.Code == errcode.TriggerLimitExceeded {
 					e.Payload["reason"] = "manifest_limit_exceeds_air"
 				}
 				r.Record(e)
@@ -146,8 +147,8 @@ func refuse(layout *manifest.Layout, a *admission, refusal error) *Result {
 			result.RunID = id
 		}
 	}
-	if err != nil && result.Reason != string(codeStateUnavailable) {
-		result.Problems = append(result.Problems, diag.From(err, codeInternal))
+	if err != nil && result.Reason != string(errcode.ProjectStateUnavailable) {
+		result.Problems = append(result.Problems, diag.From(err, errcode.InternalError))
 	}
 	return result
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/secrets"
-	"touba/trace"
 )
 
 const maxDecisionBytes = 1 << 20
@@ -47,7 +47,7 @@ func (setup *setup) authenticate(r *http.Request) (who signer, ok bool) {
 func (s *server) approvals(setup *setup, r *http.Request) response {
 	who, ok := setup.authenticate(r)
 	if !ok {
-		return refusal(http.StatusUnauthorized, diag.Errorf(codeNoAuthority, "the request has no token of an approver").Hintf("send it as `Authorization: Bearer TOKEN`"))
+		return refusal(http.StatusUnauthorized, diag.Errorf(errcode.HumanApprovalAuthorityRequired, "the request has no token of an approver").Hintf("send it as `Authorization: Bearer TOKEN`"))
 	}
 	pending, err := Pending(s.store)
 	if err != nil {
@@ -64,10 +64,10 @@ func (s *server) approvals(setup *setup, r *http.Request) response {
 	id := strings.TrimPrefix(r.URL.Path, approvalsPath+"/")
 	i := slices.IndexFunc(pending, func(p Request) bool { return p.ID == id })
 	if i < 0 {
-		return refusal(http.StatusNotFound, diag.Errorf(codeRequestUnknown, "no such request waits: it may be decided, or its run may be busy with another").
+		return refusal(http.StatusNotFound, diag.Errorf(errcode.UnknownApprovalReference, "no such request waits: it may be decided, or its run may be busy with another").
 			Hintf("GET %s lists those that wait", approvalsPath))
 	}
-	body, refused := readBody(r, maxDecisionBytes, codeDecisionInvalid)
+	body, refused := readBody(r, maxDecisionBytes, errcode.InvalidHumanApprovalDecision)
 	if refused != nil {
 		return *refused
 	}
@@ -77,7 +77,7 @@ func (s *server) approvals(setup *setup, r *http.Request) response {
 		Comment  string  `json:"comment"`
 	}
 	if json.Unmarshal(body, &sent, json.RejectUnknownMembers(true)) != nil || !slices.Contains([]string{"", approved, rejected}, sent.Decision) {
-		return refusal(http.StatusBadRequest, diag.Errorf(codeDecisionInvalid, "the body is no decision").
+		return refusal(http.StatusBadRequest, diag.Errorf(errcode.InvalidHumanApprovalDecision, "the body is no decision").
 			Hintf(`send {"decision": "approved"}, {"decision": "rejected"} or {"answer": "…"}, with a "comment" if you like`))
 	}
 	o := s.resumeOptions(pending[i].RunID)
@@ -86,9 +86,9 @@ func (s *server) approvals(setup *setup, r *http.Request) response {
 }
 
 var decisionStatuses = map[diag.Code]int{
-	codeDecisionInvalid: http.StatusBadRequest, codeSecretInInteraction: http.StatusBadRequest,
-	codeNoAuthority: http.StatusForbidden, codeRoleMissing: http.StatusForbidden, codeSignerConflict: http.StatusForbidden,
-	trace.CodeWriteFailed: http.StatusServiceUnavailable,
+	errcode.InvalidHumanApprovalDecision: http.StatusBadRequest, errcode.SecretValueInUserInteraction: http.StatusBadRequest,
+	errcode.HumanApprovalAuthorityRequired: http.StatusForbidden, errcode.HumanApprovalRoleMissing: http.StatusForbidden, errcode.HumanApprovalSignerConflict: http.StatusForbidden,
+	errcode.TraceWriteFailed: http.StatusServiceUnavailable,
 }
 
 // decide answers once the decision is on the disk. Only then does the run wait for a slot.

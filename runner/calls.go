@@ -10,8 +10,9 @@ import (
 
 	"touba/air"
 	"touba/flow"
+	"touba/gate"
 	"touba/internal/diag"
-	"touba/internal/gate"
+	"touba/internal/errcode"
 	"touba/manifest"
 	"touba/trace"
 )
@@ -60,7 +61,7 @@ func reportLost(r *trace.Recorder, lost map[string]*callEntry) (warnings []*Diag
 	for _, path := range slices.Sorted(maps.Keys(lost)) {
 		call := lost[path]
 		r.Record(trace.Event{Kind: "unknown_outcome_left", Site: call.Site, Payload: trace.Payload{"tool_ref": call.Tool, "call_path": path}})
-		warnings = append(warnings, diag.Warningf(codeOutcomeUnknown, "the call to %s at %s may have taken effect before it was cut off", call.Tool.Name(), call.Site.Source).
+		warnings = append(warnings, diag.Warningf(errcode.EffectOutcomeUnknown, "the call to %s at %s may have taken effect before it was cut off", call.Tool.Name(), call.Site.Source).
 			Hintf("look at the system that it writes to"))
 	}
 	return warnings

@@ -10,6 +10,7 @@ import (
 
 	"touba/internal/database"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/manifest"
 )
 
@@ -60,7 +61,7 @@ func awaitClaim(l *manifest.Layout, id string) (*claim, error) {
 		}
 		time.Sleep(pollInterval)
 	}
-	return nil, diag.Errorf(codeBusy, "another process has %s", id).Hintf("wait until it pauses or ends; `touba runs` shows its state")
+	return nil, diag.Errorf(errcode.HumanApprovalCheckpointBusy, "another process has %s", id).Hintf("wait until it pauses or ends; `touba runs` shows its state")
 }
 
 func (c *claim) release() {
@@ -92,12 +93,12 @@ func askToStop(l *manifest.Layout, id string, request *stopRequest) error {
 }
 
 func stateUnavailable(err error) error {
-	return diag.Errorf(codeStateUnavailable, "cannot use the project's .touba folder: %v", err).
+	return diag.Errorf(errcode.ProjectStateUnavailable, "cannot use the project's .touba folder: %v", err).
 		Hintf("it belongs to the account that made it; check its owner, its permissions and the free space")
 }
 
 func inboxUnavailable(err error) error {
 	const name = ".touba/triggers.sqlite"
-	return diag.Errorf(codeStateUnavailable, "cannot use the triggers' inbox: %v", err).In(name).
+	return diag.Errorf(errcode.ProjectStateUnavailable, "cannot use the triggers' inbox: %v", err).In(name).
 		Hintf("%s", database.Hint(err, name, "the events that wait, today's counts, and the identifiers that were seen, so that an event which is sent again runs again"))
 }

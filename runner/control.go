@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/manifest"
 	"touba/trace"
 )
@@ -94,7 +95,7 @@ func end(l *manifest.Layout, store *trace.Store, id string, request *stopRequest
 			}
 			return trace.Run{}, err
 		case time.Now().After(deadline):
-			return trace.Run{}, diag.Errorf(codeNotResponding, "%s was asked to stop, and has not answered within %v", id, patience).
+			return trace.Run{}, diag.Errorf(errcode.RunNotResponding, "%s was asked to stop, and has not answered within %v", id, patience).
 				Hintf("its process may be suspended; the request stands, and killing that process ends its handlers too")
 		}
 		if err := askToStop(l, id, request); err != nil {
@@ -121,7 +122,7 @@ func Cancel(l *manifest.Layout, id string) (trace.Run, error) {
 	}
 	was := run.State
 	if run, err = end(l, store, run.ID, cancelCommand, time.Now().Add(patience)); err == nil && (run.State != trace.Cancelled || was == trace.Cancelled) {
-		err = notGoing(codeAlreadyEnded, run)
+		err = notGoing(errcode.RunAlreadyEnded, run)
 	}
 	return run, err
 }

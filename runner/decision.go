@@ -8,6 +8,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/trace"
 )
 
@@ -41,7 +42,7 @@ func (s *session) decide(given *Decision, who signer, state trace.State) error {
 			d, err = s.judge(chosen, given, who)
 		}
 	case state == trace.Paused && !slices.ContainsFunc(open, overdue):
-		err = diag.Errorf(codeDecisionRequired, "%s waits for a decision", s.result.RunID).Hintf("add --approve, --reject or --answer TEXT")
+		err = diag.Errorf(errcode.HumanApprovalResumeDecisionRequired, "%s waits for a decision", s.result.RunID).Hintf("add --approve, --reject or --answer TEXT")
 	}
 	if err != nil {
 		for _, r := range open {
@@ -70,15 +71,15 @@ func (s *session) choose(open []*request, given *Decision) (*request, error) {
 	case i >= 0:
 		return open[i], nil
 	case s.journal[decisionKey+given.Request] != nil:
-		return nil, diag.Errorf(codeConsumed, "the request %s has already been decided", given.Request).Hintf(hint)
+		return nil, diag.Errorf(errcode.HumanApprovalCheckpointAlreadyConsumed, "the request %s has already been decided", given.Request).Hintf(hint)
 	case given.Request != "":
-		return nil, diag.Errorf(codeRequestUnknown, "%s waits for no request %.40q", s.result.RunID, given.Request).Hintf(hint)
+		return nil, diag.Errorf(errcode.UnknownApprovalReference, "%s waits for no request %.40q", s.result.RunID, given.Request).Hintf(hint)
 	case len(open) == 0:
-		return nil, diag.Errorf(codeRequestUnknown, "%s waits for no decision", s.result.RunID).Hintf("resume it without one")
+		return nil, diag.Errorf(errcode.UnknownApprovalReference, "%s waits for no decision", s.result.RunID).Hintf("resume it without one")
 	case len(open) > 1:
-		return nil, diag.Errorf(codeRequestUnknown, "%s waits for %d decisions", s.result.RunID, len(open)).Hintf("name one with --request")
+		return nil, diag.Errorf(errcode.UnknownApprovalReference, "%s waits for %d decisions", s.result.RunID, len(open)).Hintf("name one with --request")
 	case !given.MadeAt.IsZero() && s.pausedAt.After(given.MadeAt):
-		return nil, diag.Errorf(codeConsumed, "another resume came first, and %s may now wait for another request than you meant", s.result.RunID).Hintf(hint)
+		return nil, diag.Errorf(errcode.HumanApprovalCheckpointAlreadyConsumed, "another resume came first, and %s may now wait for another request than you meant", s.result.RunID).Hintf(hint)
 	}
 	return open[0], nil
 }
@@ -98,7 +99,7 @@ func (s *session) judge(r *request, given *Decision, who signer) (*decision, err
 		verdicts = append(verdicts, rejected)
 	}
 	invalid := func(problem, hint string) error {
-		return diag.Errorf(codeDecisionInvalid, "the decision on %s %s", r.ID, problem).Hintf("%s", hint)
+		return diag.Errorf(errcode.InvalidHumanApprovalDecision, "the decision on %s %s", r.ID, problem).Hintf("%s", hint)
 	}
 	switch {
 	case len(verdicts) != 1:
@@ -137,7 +138,7 @@ func (s *session) readAnswer(r *request, answer string) (any, error) {
 		value, bad = types.Decode(tool.Gives, data)
 	}
 	if bad != nil {
-		return nil, diag.Errorf(codeDecisionInvalid, "%s gives %s, and in the answer %v", tool.Ref.Name(), tool.Gives, bad).
+		return nil, diag.Errorf(errcode.InvalidHumanApprovalDecision, "%s gives %s, and in the answer %v", tool.Ref.Name(), tool.Gives, bad).
 			Hintf("give the result that the call had, as in --answer %s", example(tool.Gives, types))
 	}
 	data = air.Plain(value)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/runner/internal/inbox"
 	"touba/trace"
 )
@@ -32,7 +33,7 @@ func (s *server) accept(t *trigger, e *inbox.Event, queueLength int64) error {
 	if !errors.Is(err, inbox.ErrQuota) {
 		return err
 	}
-	problem := diag.Errorf(codeTriggerQuota, "%s has had its %d runs of this UTC day", t.Ref.Name(), t.perDay).Hintf("try tomorrow, or raise `max_runs_per_day`")
+	problem := diag.Errorf(errcode.TriggerRateLimited, "%s has had its %d runs of this UTC day", t.Ref.Name(), t.perDay).Hintf("try tomorrow, or raise `max_runs_per_day`")
 	s.mu.Lock()
 	day := now.UTC().Format(time.DateOnly)
 	first := s.overQuota[t] != day
@@ -207,7 +208,7 @@ func (s *server) runEvent(from *setup, t *trigger, e inbox.Event) *Result {
 	defer a.snapshots.Close()
 	// The trigger's literals and limits must be those of the files that were admitted.
 	if s.stamp() != from.stamp {
-		return new(Result).fail(diag.Errorf(codeServeUnavailable, "the project changed as the event %s was starting", e.ID).Hintf("it waits, and starts under the new files"))
+		return new(Result).fail(diag.Errorf(errcode.ServeUnavailable, "the project changed as the event %s was starting", e.ID).Hintf("it waits, and starts under the new files"))
 	}
 	session, err := newSession(s.layout, o, e.Run)
 	if err != nil {
@@ -242,7 +243,7 @@ func (s *server) launch(id string, turn func() *Result) {
 		s.logOutcome(id, r)
 		var rest time.Duration
 		switch {
-		case r.Reason == string(trace.CodeWriteFailed) || r.Status == Failure && r.RunID == "":
+		case r.Reason == string(errcode.TraceWriteFailed) || r.Status == Failure && r.RunID == "":
 			rest = retryInterval
 		case r.Status == Failure && r.Resumable:
 			// Each refusal adds to the run's trace.

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"touba/compiler"
+	"touba/internal/errcode"
 	"touba/manifest"
 	"touba/runner/internal/inbox"
 )
@@ -59,7 +60,7 @@ func TestAnEventStartsUnderNoTriggerOfAnEarlierProgram(t *testing.T) {
 
 	stale := s.current()
 	build("newer")
-	if r := start(stale); r.RunID != "" || r.Reason != string(codeServeUnavailable) {
+	if r := start(stale); r.RunID != "" || r.Reason != string(errcode.ServeUnavailable) {
 		t.Errorf("the old trigger ends with %s, and gives %s", r.Reason, r.Value)
 	}
 	if r := start(s.current()); string(r.Value) != `"newer"` {

@@ -7,6 +7,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 func (a *admission) chooseEntry(o *Options) error {
@@ -29,17 +30,17 @@ func (a *admission) chooseEntry(o *Options) error {
 
 	switch {
 	case len(found) == 0 && o.Entry == "":
-		return diag.Errorf(codeEntryNotFound, "the program has no strategy to start with").
+		return diag.Errorf(errcode.EntryNotFound, "the program has no strategy to start with").
 			Hintf("name a skill, function or tool with --entry")
 	case len(found) == 0:
-		return diag.Errorf(codeEntryNotFound, "the program has no strategy, skill, function or tool %.200q", o.Entry).
+		return diag.Errorf(errcode.EntryNotFound, "the program has no strategy, skill, function or tool %.200q", o.Entry).
 			Hintf("give a name, or a reference such as strategy:shop.stock/Ship").Suggest(o.Entry[strings.LastIndexAny(o.Entry, "/.")+1:], names)
 	case len(found) > 1:
 		refs := make([]string, len(found))
 		for i, c := range found {
 			refs[i] = string(c.Ref)
 		}
-		return diag.Errorf(codeEntryNotFound, "the entry could be any of %.1000s", strings.Join(refs, ", ")).Hintf("choose one with --entry")
+		return diag.Errorf(errcode.EntryNotFound, "the entry could be any of %.1000s", strings.Join(refs, ", ")).Hintf("choose one with --entry")
 	}
 	a.entry = found[0]
 	if o.triggered {
@@ -53,10 +54,10 @@ func (a *admission) checkEntry() error {
 	ref, allowed := a.entry.Ref, a.manifest.Entries
 	switch {
 	case allowed != nil && !slices.Contains(allowed, ref):
-		return diag.Errorf(codeEntryNotAllowed, `%s is not among the manifest's "entries"`, ref).
+		return diag.Errorf(errcode.EntryNotAllowed, `%s is not among the manifest's "entries"`, ref).
 			At(a.manifest.Place("entries")).Hintf("start one of %q, or add this one", allowed)
 	case allowed == nil && a.manifest.BehindApproval(a.program)[ref]:
-		return diag.Errorf(codeEntryNotAllowed, "the program reaches %s only after an approval, which a run that starts there would skip", ref.Name()).
+		return diag.Errorf(errcode.EntryNotAllowed, "the program reaches %s only after an approval, which a run that starts there would skip", ref.Name()).
 			Hintf(`start at its caller; if a run is meant to start here, list %q in the manifest's "entries"`, ref)
 	}
 	return nil
@@ -111,7 +112,7 @@ func (a *admission) budgets(host air.Limits) (air.Limits, air.Budget, error) {
 	limits := a.programLimits()
 	for _, budget := range slices.Sorted(maps.Keys(limits)) {
 		if granted := a.manifest.RunLimits[budget]; granted > limits[budget] {
-			return nil, budget, diag.Errorf(codeBudgetWidened, "the manifest sets %s to %d, above the program's %d", budget, granted, limits[budget]).
+			return nil, budget, diag.Errorf(errcode.BudgetExceeded, "the manifest sets %s to %d, above the program's %d", budget, granted, limits[budget]).
 				At(a.manifest.Place("run_limits", string(budget))).Hintf("a manifest can only lower a limit: change `limits run` in the source")
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/runner/internal/interp"
 	"touba/trace"
 )
@@ -58,7 +59,7 @@ func (s *session) conclude(execution interp.Execution, err error) (trace.State, 
 		}
 		return trace.Succeeded, trace.Site{}
 	case cancelled && request.source == "timeout" && s.origin.Event != nil:
-		r.fail(diag.Errorf(codeTriggerLimit, "the run was still going after its trigger's timeout of %v", s.options.Timeout).
+		r.fail(diag.Errorf(errcode.TriggerLimitExceeded, "the run was still going after its trigger's timeout of %v", s.options.Timeout).
 			Hintf("raise `timeout_ms` in the trigger's `limits`"))
 	case cancelled:
 		r.Status, r.Reason, r.Detail = Cancelled, request.reason, request.detail

@@ -11,6 +11,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/strictjson"
 )
 
@@ -23,7 +24,7 @@ func parseInputs(data []byte) (map[string]any, error) {
 	if data == nil {
 		return map[string]any{}, nil
 	}
-	doc, err := strictjson.ParseValue("inputs", data, codeInputsInvalid)
+	doc, err := strictjson.ParseValue("inputs", data, errcode.InputsInvalid)
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +50,7 @@ func entryArguments(entry *air.Callable, types air.Types, o *Options) ([]air.Val
 
 	var problems diag.List
 	refuse := func(format string, args ...any) *diag.Diagnostic {
-		problems = append(problems, diag.Errorf(codeEntryInput, format, args...))
+		problems = append(problems, diag.Errorf(errcode.EntryInputSchemaInvalid, format, args...))
 		return problems[len(problems)-1]
 	}
 	// A parameter that a misspelt name seems to mean is not also reported as missing.
@@ -137,11 +138,11 @@ func readTyped(typed string, t air.Type, types air.Types) (any, *air.Mismatch) {
 		}
 		return number, nil
 	}
-	doc, err := strictjson.ParseValue("", []byte(word), codeEntryInput)
+	doc, err := strictjson.ParseValue("", []byte(word), errcode.EntryInputSchemaInvalid)
 	if err != nil {
 		return nil, &air.Mismatch{
 			Problem: "must be " + t.String() + ", written as JSON",
-			Hint:    diag.From(err, codeEntryInput).Message + "; quote it for the shell, as in " + example(t, types),
+			Hint:    diag.From(err, errcode.EntryInputSchemaInvalid).Message + "; quote it for the shell, as in " + example(t, types),
 		}
 	}
 	return doc.Root, nil

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // noteOutward keeps what [session.interrupted] must say of a call that can change the outside.
@@ -42,7 +43,7 @@ func (s *session) notOpened(failure error) *Result {
 // still has the run as going on. A plain failure would invite the user to start it
 // again and so repeat its effects, which is why the result names them and the way to resume.
 func (s *session) interrupted(failure error) *Result {
-	r, problem := &s.result, *diag.From(failure, codeInternal)
+	r, problem := &s.result, *diag.From(failure, errcode.InternalError)
 	unknown := s.unknownOutcomes()
 	paths := slices.Sorted(maps.Keys(unknown))
 

@@ -11,9 +11,10 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"touba/air"
+	"touba/gate"
+	"touba/gate/provider"
 	"touba/internal/diag"
-	"touba/internal/gate"
-	"touba/internal/provider"
+	"touba/internal/errcode"
 	"touba/internal/strictjson"
 	"touba/runner/internal/interp"
 	"touba/supplychain"
@@ -96,7 +97,7 @@ func namedArguments(callee *air.Callable, args []air.Value) map[string]any {
 
 func (a *admission) contractDigest() string {
 	var contract map[string]any
-	if doc, err := strictjson.Parse("", a.manifestData, codeInternal); err == nil {
+	if doc, err := strictjson.Parse("", a.manifestData, errcode.InternalError); err == nil {
 		contract, _ = doc.Root.(map[string]any)
 	}
 	maps.DeleteFunc(contract, func(key string, _ any) bool { return key == "approvers" || key == "audiences" })
@@ -132,7 +133,7 @@ func recall[T any](journal trace.Journal, key string) (*T, error) {
 }
 
 func journalEdited(format string, args ...any) error {
-	return diag.Errorf(codeJournalEdited, "the run's journal is not as touba left it: "+format, args...).
+	return diag.Errorf(errcode.HumanApprovalCheckpointIntegrityMismatch, "the run's journal is not as touba left it: "+format, args...).
 		Hintf("find out who changed the store; `touba cancel` ends the run")
 }
 

@@ -13,8 +13,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"touba/air"
+	"touba/gate"
 	"touba/internal/diag"
-	"touba/internal/gate"
+	"touba/internal/errcode"
 	"touba/manifest"
 	"touba/runner/internal/interp"
 	"touba/trace"
@@ -158,7 +159,7 @@ func (s *session) await(r *request) (*decision, error) {
 		}
 		s.record(r.event("requested", payload))
 	case earlier.Digest != r.Digest || earlier.Tool != r.Tool:
-		return nil, diag.Errorf(codeOperationChanged, "the request %s was for other arguments than these", r.ID).
+		return nil, diag.Errorf(errcode.ToolApprovalOperationMismatch, "the request %s was for other arguments than these", r.ID).
 			Hintf("find out who changed the store, and start the run again")
 	default:
 		r = earlier
@@ -210,7 +211,7 @@ func (s *session) screen(name string, shown any) error {
 }
 
 func secretShown(handle string) error {
-	return diag.Errorf(codeSecretInInteraction, "a text to or from a person holds the value of the secret %s", handle).
+	return diag.Errorf(errcode.SecretValueInUserInteraction, "a text to or from a person holds the value of the secret %s", handle).
 		Hintf("a tool gets a secret by its handle: keep the value out of the program, its inputs and its answers")
 }
 

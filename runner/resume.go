@@ -9,6 +9,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/manifest"
 	"touba/trace"
 )
@@ -94,7 +95,7 @@ func (s *session) reopen() (trace.Run, error) {
 		return run, err
 	}
 	if !slices.Contains(unended, run.State) || run.State == trace.CancelRequested {
-		return run, notGoing(codeConsumed, run)
+		return run, notGoing(errcode.HumanApprovalCheckpointAlreadyConsumed, run)
 	}
 	events, err := s.store.Events(id)
 	if err == nil {
@@ -132,7 +133,7 @@ func (s *session) checkJournalVersion() error {
 		Version int `json:"journal_version"`
 	}](s.journal, originKey)
 	if start != nil && start.Version != journalVersion {
-		return diag.Errorf(codeIncompatible, "the journal of %s has version %d, and this touba reads version %d", s.result.RunID, start.Version, journalVersion).
+		return diag.Errorf(errcode.HumanApprovalCheckpointIncompatible, "the journal of %s has version %d, and this touba reads version %d", s.result.RunID, start.Version, journalVersion).
 			Hintf("a newer touba wrote it: upgrade")
 	}
 	return err
@@ -144,7 +145,7 @@ func (s *session) loadOrigin() error {
 	case err != nil:
 		return err
 	case start == nil:
-		return diag.Errorf(codeIncompatible, "%s has no journal to go on from: its inputs were refused, or held a secret", s.result.RunID).
+		return diag.Errorf(errcode.HumanApprovalCheckpointIncompatible, "%s has no journal to go on from: its inputs were refused, or held a secret", s.result.RunID).
 			Hintf("start it again; `touba cancel` ends this one")
 	}
 	s.origin = *start
@@ -176,7 +177,7 @@ func (s *session) readmit(r *ResumeOptions, run trace.Run) error {
 	}
 	o.Trust.Demands = both(start.Trust.Demands, r.Trust.Demands)
 	if start.Trust.Unlocked && o.Trust != start.Trust {
-		return diag.Errorf(codeIncompatible, "%s began with --unlocked, so no lock vouches for it", run.ID).
+		return diag.Errorf(errcode.HumanApprovalCheckpointIncompatible, "%s began with --unlocked, so no lock vouches for it", run.ID).
 			Hintf("resume it without demands on the lock, or end it with `touba cancel %s`", run.ID)
 	}
 	if start.Trust == (Trust{}) && !start.Locked {
@@ -185,7 +186,7 @@ func (s *session) readmit(r *ResumeOptions, run trace.Run) error {
 
 	s.admission, err = admit(layout, o)
 	incompatible := func(what, hint string) error {
-		return diag.Errorf(codeIncompatible, "%s since %s began", what, run.ID).Hintf("%s, or end the run with `touba cancel %s`", hint, run.ID)
+		return diag.Errorf(errcode.HumanApprovalCheckpointIncompatible, "%s since %s began", what, run.ID).Hintf("%s, or end the run with `touba cancel %s`", hint, run.ID)
 	}
 	switch {
 	case s.program != nil && s.airDigest() != run.AIRDigest:
@@ -211,12 +212,12 @@ func (s *session) refuseResume(l *manifest.Layout, who signer, refusal error) *R
 	r := s.result.fail(refusal)
 	r.Resumable = true
 	cmp.Or(s.admission, &admission{layout: l}).mask(r)
-	if r.Reason == string(codeDecisionRequired) {
+	if r.Reason == string(errcode.HumanApprovalResumeDecisionRequired) {
 		return r
 	}
 	s.recorder.Record(trace.Event{Kind: "resume_refused", Payload: trace.Payload{"code": r.Reason, "subject_ref": who.String()}})
 	if err := s.recorder.Sync(); err != nil {
-		r.Problems = append(r.Problems, diag.From(err, codeInternal))
+		r.Problems = append(r.Problems, diag.From(err, errcode.InternalError))
 	}
 	return r
 }

@@ -11,6 +11,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/strictjson"
 	"touba/runner/internal/inbox"
 	"touba/runner/internal/webhook"
@@ -34,7 +35,7 @@ func refusal(status int, problem *diag.Diagnostic) response {
 
 // unavailable tells a caller who may be anyone no more than to try again.
 func unavailable(cause string) response {
-	return refusal(http.StatusServiceUnavailable, diag.Errorf(codeServeUnavailable, "%s", cause).Hintf("nothing was accepted: send it again later"))
+	return refusal(http.StatusServiceUnavailable, diag.Errorf(errcode.ServeUnavailable, "%s", cause).Hintf("nothing was accepted: send it again later"))
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -64,9 +65,9 @@ func (s *server) route(r *http.Request) response {
 		return s.receive(setup, setup.triggers[i], r)
 	}
 	if slices.ContainsFunc(setup.program.Triggers, func(t *air.Trigger) bool { return t.Method == r.Method && t.Path == path }) {
-		return refusal(http.StatusForbidden, diag.Errorf(codeTriggerDisabled, "this trigger is off").Hintf(`the manifest's "triggers" enables it`))
+		return refusal(http.StatusForbidden, diag.Errorf(errcode.TriggerDisabled, "this trigger is off").Hintf(`the manifest's "triggers" enables it`))
 	}
-	return refusal(http.StatusNotFound, diag.Errorf(codeTriggerUnknown, "no trigger has this method and path").Hintf("the server's log lists its routes"))
+	return refusal(http.StatusNotFound, diag.Errorf(errcode.TriggerUnknown, "no trigger has this method and path").Hintf("the server's log lists its routes"))
 }
 
 func (s *server) health() response {
@@ -93,7 +94,7 @@ func readBody(r *http.Request, limit int64, code diag.Code) ([]byte, *response) 
 
 // receive answers 202 only when the event is on the disk. Nothing is written for a request that is not signed.
 func (s *server) receive(setup *setup, t *trigger, r *http.Request) response {
-	body, refused := readBody(r, t.settings.Payload.MaxBytes, codeTriggerPayload)
+	body, refused := readBody(r, t.settings.Payload.MaxBytes, errcode.TriggerPayloadInvalid)
 	if refused != nil {
 		return *refused
 	}
@@ -104,7 +105,7 @@ func (s *server) receive(setup *setup, t *trigger, r *http.Request) response {
 	}
 	id, err := webhook.Verify(r, body, []byte(key.Reveal()), time.Now())
 	if err != nil {
-		return refusal(http.StatusUnauthorized, diag.Errorf(codeTriggerSignature, "%v", err).
+		return refusal(http.StatusUnauthorized, diag.Errorf(errcode.TriggerSignatureInvalid, "%v", err).
 			Hintf("sign the lines touba-webhook-v1, the timestamp, the event's identifier, the method and the path, then the body, with HMAC-SHA256"))
 	}
 
@@ -113,12 +114,12 @@ func (s *server) receive(setup *setup, t *trigger, r *http.Request) response {
 	media, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
 	switch types := t.settings.Payload.ContentTypes; {
 	case setup.secrets.Find(id) != "":
-		id, problem = setup.secrets.Mask(id), diag.Errorf(codeSecretInTrigger, "the event's identifier holds the value of a secret").Hintf("choose another")
+		id, problem = setup.secrets.Mask(id), diag.Errorf(errcode.SecretValueInTriggerArgument, "the event's identifier holds the value of a secret").Hintf("choose another")
 	case len(body) > 0 && !slices.ContainsFunc(types, func(known string) bool { return strings.EqualFold(known, media) }):
-		status, problem = http.StatusUnsupportedMediaType, diag.Errorf(codeTriggerPayload, "the Content-Type is not one of %q", types).Hintf("send JSON as that type")
+		status, problem = http.StatusUnsupportedMediaType, diag.Errorf(errcode.TriggerPayloadInvalid, "the Content-Type is not one of %q", types).Hintf("send JSON as that type")
 	default:
 		var payload any
-		if payload, problem = parseBody(body, codeTriggerPayload); problem == nil {
+		if payload, problem = parseBody(body, errcode.TriggerPayloadInvalid); problem == nil {
 			e.Arguments, problem = t.arguments(setup.admission, payload)
 		}
 	}
@@ -154,11 +155,11 @@ func (s *server) answerEvent(setup *setup, t *trigger, e *inbox.Event, err error
 		if run, err := s.store.Run(e.Run); err != nil || slices.Contains(unended, run.State) {
 			return accepted
 		}
-		repeat := refusal(http.StatusConflict, diag.Errorf(codeTriggerReplay, "this event has already had its run").Hintf("give a new event a new identifier"))
+		repeat := refusal(http.StatusConflict, diag.Errorf(errcode.TriggerReplayRejected, "this event has already had its run").Hintf("give a new event a new identifier"))
 		repeat.body["run_id"] = e.Run
 		return repeat
 	case errors.Is(err, inbox.ErrConflict):
-		problem = diag.Errorf(codeTriggerConflict, "an event with this identifier had another body").Hintf("give a new event a new identifier")
+		problem = diag.Errorf(errcode.TriggerEventPayloadConflict, "an event with this identifier had another body").Hintf("give a new event a new identifier")
 		s.traceRefusal(t, e.ID, problem)
 		return refusal(http.StatusConflict, problem)
 	case errors.Is(err, inbox.ErrFull):

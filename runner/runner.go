@@ -18,6 +18,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/manifest"
 	"touba/trace"
 )
@@ -116,7 +117,7 @@ type Result struct {
 }
 
 func (r *Result) fail(err error) *Result {
-	r.Problems = diag.All(err, codeInternal)
+	r.Problems = diag.All(err, errcode.InternalError)
 	r.Status, r.Reason, r.Value = Failure, string(r.Problems[0].Code), nil
 	return r
 }
@@ -151,18 +152,18 @@ func (o *Options) check() error {
 	o.MaxAgentSteps = cmp.Or(o.MaxAgentSteps, defaultAgentSteps)
 	switch {
 	case o.MaxLoopIterations < 0 || o.MaxAgentSteps < 0 || o.Timeout < 0:
-		return diag.Errorf(codeArgumentsInvalid, "a limit is negative").Hintf("give a positive one, or none")
+		return diag.Errorf(errcode.ArgumentsInvalid, "a limit is negative").Hintf("give a positive one, or none")
 	case o.MaxCallDepth < 0 || o.MaxCallDepth > greatestCallDepth:
-		return diag.Errorf(codeArgumentsInvalid, "the call depth must be from 1 to %d", greatestCallDepth).
+		return diag.Errorf(errcode.ArgumentsInvalid, "the call depth must be from 1 to %d", greatestCallDepth).
 			Hintf("a loop or a comprehension needs no depth")
 	}
 	for budget, limit := range o.Limits {
 		least, known := leastLimits[budget]
 		if !known {
-			return diag.Errorf(codeArgumentsInvalid, "there is no budget %q", budget).Hintf("the budgets are %q", air.Budgets())
+			return diag.Errorf(errcode.ArgumentsInvalid, "there is no budget %q", budget).Hintf("the budgets are %q", air.Budgets())
 		}
 		if limit < least {
-			return diag.Errorf(codeArgumentsInvalid, "%s must be at least %d", budget, least).Hintf("leave it out for no limit")
+			return diag.Errorf(errcode.ArgumentsInvalid, "%s must be at least %d", budget, least).Hintf("leave it out for no limit")
 		}
 	}
 	return nil

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/net/netutil"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/manifest"
 	"touba/runner/internal/inbox"
 	"touba/trace"
@@ -80,7 +81,7 @@ type setup struct {
 func Serve(ctx context.Context, o ServeOptions) error {
 	defer o.Listener.Close()
 	if o.Concurrency < 0 || o.Grace < 0 {
-		return diag.Errorf(codeArgumentsInvalid, "a limit is negative").Hintf("give a positive one, or none")
+		return diag.Errorf(errcode.ArgumentsInvalid, "a limit is negative").Hintf("give a positive one, or none")
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
@@ -118,7 +119,7 @@ func Serve(ctx context.Context, o ServeOptions) error {
 	}
 	s.work.Wait()
 	if err := <-served; !errors.Is(err, http.ErrServerClosed) {
-		return diag.Errorf(codeServeFailed, "cannot take connections: %v", err).Hintf("start the server again; no accepted event is lost")
+		return diag.Errorf(errcode.ServeFailed, "cannot take connections: %v", err).Hintf("start the server again; no accepted event is lost")
 	}
 	return nil
 }
@@ -138,7 +139,7 @@ func (s *server) open() (release func(), err error) {
 	}
 	if syscall.Flock(int(turn.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
 		turn.Close()
-		return nil, diag.Errorf(codeServeFailed, "another `touba serve` has this project").Hintf("stop that one first")
+		return nil, diag.Errorf(errcode.ServeFailed, "another `touba serve` has this project").Hintf("stop that one first")
 	}
 	if s.inbox, err = inbox.Open(s.layout.State()); err != nil {
 		turn.Close()

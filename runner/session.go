@@ -8,8 +8,9 @@ import (
 
 	"touba/air"
 	"touba/flow"
+	"touba/gate"
 	"touba/internal/diag"
-	"touba/internal/gate"
+	"touba/internal/errcode"
 	"touba/manifest"
 	"touba/runner/internal/interp"
 	"touba/supplychain"
@@ -148,11 +149,11 @@ func (s *session) checkEnding(value air.Value, err error) error {
 	case pauses && s.options.CancelOnPause:
 		s.stop(&stopRequest{reasonCancelled, "host", "it would have waited for a person, and --cancel-on-pause was given"})
 	case pauses && s.origin.Inputs == nil:
-		return diag.Errorf(codeSecretInCheckpoint, "the run cannot pause, because its inputs hold the value of a secret, and no journal keeps one").
+		return diag.Errorf(errcode.SecretValueInCheckpoint, "the run cannot pause, because its inputs hold the value of a secret, and no journal keeps one").
 			Hintf("a tool gets a secret by its handle: take the value out of the inputs")
 	case err == nil && value != nil:
 		if handle := s.secrets.Find(air.Plain(value)); handle != "" {
-			return diag.Errorf(codeSecretInResult, "the result of the run holds the value of the secret %s", handle).
+			return diag.Errorf(errcode.SecretValueInResult, "the result of the run holds the value of the secret %s", handle).
 				Hintf("a tool gets a secret by its handle: keep the value out of the program and its inputs")
 		}
 	}

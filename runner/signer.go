@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/manifest"
 )
 
@@ -43,17 +44,17 @@ func (s signer) roles(m *manifest.Manifest) (roles []string) {
 func (r *request) checkRoles(who signer, m *manifest.Manifest) error {
 	for _, role := range slices.Concat(r.Roles, r.Excluded) {
 		if _, defined := m.Approvers[role]; !defined {
-			return diag.Errorf(codeNoAuthority, "the request %s names the role %q, which the manifest does not define", r.ID, role).At(m.Place("approvers")).
+			return diag.Errorf(errcode.HumanApprovalAuthorityRequired, "the request %s names the role %q, which the manifest does not define", r.ID, role).At(m.Place("approvers")).
 				Hintf(`add %q: {"accounts": […], "tokens": […]} under "approvers"; a paused run allows that change`, role)
 		}
 	}
 	held := who.roles(m)
 	if who.kind == "token" && len(held) == 0 {
-		return diag.Errorf(codeNoAuthority, "%s is no approver of this run's manifest", who).Hintf(`list its handle under "approvers"`)
+		return diag.Errorf(errcode.HumanApprovalAuthorityRequired, "%s is no approver of this run's manifest", who).Hintf(`list its handle under "approvers"`)
 	}
 	for _, role := range r.Roles {
 		if !slices.Contains(held, role) {
-			return diag.Errorf(codeRoleMissing, "the request %s needs the role %q, which %s does not have", r.ID, role, who).At(m.Place("approvers", role)).
+			return diag.Errorf(errcode.HumanApprovalRoleMissing, "the request %s needs the role %q, which %s does not have", r.ID, role, who).At(m.Place("approvers", role)).
 				Hintf("ask one of its members: an account decides with `touba resume`, and a token through `touba serve`")
 		}
 	}
@@ -63,7 +64,7 @@ func (r *request) checkRoles(who signer, m *manifest.Manifest) error {
 // checkDistinct refuses a signer whom the request bars. Such a signer may still say no.
 func (s *session) checkDistinct(r *request, who signer) error {
 	conflict := func(what string) error {
-		return diag.Errorf(codeSignerConflict, "%s cannot approve the request %s: it %s", who, r.ID, what).Hintf("ask another approver")
+		return diag.Errorf(errcode.HumanApprovalSignerConflict, "%s cannot approve the request %s: it %s", who, r.ID, what).Hintf("ask another approver")
 	}
 	if r.NotInitiator && s.origin.Initiator == who.String() {
 		return conflict("started the run")

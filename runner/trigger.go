@@ -12,6 +12,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/manifest"
 	"touba/runner/internal/schedule"
 )
@@ -39,7 +40,7 @@ func (a *admission) triggers() (enabled []*trigger, err error) {
 		}
 		bound, problem := a.bindTrigger(t, settings)
 		if problem == nil && t.Path != "" && slices.ContainsFunc(enabled, func(other *trigger) bool { return other.Method == t.Method && other.Path == t.Path }) {
-			problem = diag.Errorf(codeTriggerSource, "%s has the route of another trigger", t.Ref.Name()).Hintf("give each its own, or enable only one")
+			problem = diag.Errorf(errcode.TriggerSourceMismatch, "%s has the route of another trigger", t.Ref.Name()).Hintf("give each its own, or enable only one")
 		}
 		if problem != nil {
 			problems = append(problems, problem)
@@ -49,7 +50,7 @@ func (a *admission) triggers() (enabled []*trigger, err error) {
 	}
 	for _, ref := range slices.Sorted(maps.Keys(a.manifest.Triggers)) {
 		if !slices.Contains(declared, string(ref)) {
-			problems = append(problems, diag.Errorf(codeTriggerUnknown, "the program has no trigger %q", ref).At(a.manifest.Place("triggers", string(ref))).
+			problems = append(problems, diag.Errorf(errcode.TriggerUnknown, "the program has no trigger %q", ref).At(a.manifest.Place("triggers", string(ref))).
 				Hintf("correct the reference, or remove the entry").Suggest(string(ref), declared))
 		}
 	}
@@ -72,20 +73,20 @@ func (a *admission) bindTrigger(declared *air.Trigger, settings *manifest.Trigge
 	}
 	switch limits := settings.Limits; {
 	case settings.Source.Kind != kind:
-		return nil, diag.Errorf(codeTriggerSource, "the program declares %s `on %s`, and the manifest says %q", name, kind, settings.Source.Kind).
+		return nil, diag.Errorf(errcode.TriggerSourceMismatch, "the program declares %s `on %s`, and the manifest says %q", name, kind, settings.Source.Kind).
 			At(place("source", "kind")).Hintf("make the two agree")
 	case limits.MaxRunsPerDay > t.MaxRunsPerDay || limits.TimeoutMS > t.TimeoutMS:
-		return nil, diag.Errorf(codeTriggerLimit, "the manifest sets a limit of %s above the program's", name).
+		return nil, diag.Errorf(errcode.TriggerLimitExceeded, "the manifest sets a limit of %s above the program's", name).
 			At(place("limits")).Hintf("a manifest can only lower a limit: change the trigger's `limits` in the source")
 	case kind == "request" && settings.Source.Secret == "":
-		return nil, diag.Errorf(codeTriggerSource, "the webhook %s has no key, so anyone could start it", name).
+		return nil, diag.Errorf(errcode.TriggerSourceMismatch, "the webhook %s has no key, so anyone could start it", name).
 			At(place("source")).Hintf(`add "secret": "WEBHOOK_KEY" to its "source", and run ` + "`touba secret set WEBHOOK_KEY`")
 	case kind == "request" && isOwnRoute(t.Method, t.Path):
-		return nil, diag.Errorf(codeTriggerSource, "%s has a route that the server needs for itself", name).At(inSource).Hintf("choose another path")
+		return nil, diag.Errorf(errcode.TriggerSourceMismatch, "%s has a route that the server needs for itself", name).At(inSource).Hintf("choose another path")
 	}
 	for _, input := range slices.Sorted(maps.Keys(settings.Payload.Map)) {
 		if !slices.ContainsFunc(t.Args, func(arg air.Arg) bool { return arg.Name == input && arg.Value.Op == air.OpPayload }) {
-			return nil, diag.Errorf(codeTriggerPayload, "%s takes no `%s` from a payload", name, input).
+			return nil, diag.Errorf(errcode.TriggerPayloadInvalid, "%s takes no `%s` from a payload", name, input).
 				At(place("payload", "map", input)).Hintf("the map can move an input that the source reads from `payload`, and cannot add one")
 		}
 	}
@@ -95,7 +96,7 @@ func (a *admission) bindTrigger(declared *air.Trigger, settings *manifest.Trigge
 		zone, _ := time.LoadLocation(settings.Source.Timezone) // The manifest has checked it.
 		var err error
 		if t.next, err = schedule.Parse(t.Schedule, zone); err != nil {
-			return nil, diag.Errorf(codeTriggerSchedule, "cannot read the schedule %q of %s: %v", t.Schedule, name, err).At(inSource).
+			return nil, diag.Errorf(errcode.TriggerScheduleInvalid, "cannot read the schedule %q of %s: %v", t.Schedule, name, err).At(inSource).
 				Hintf(`write, for example, "every 5m", "every 2h" or "30 6 * * 1-5"`)
 		}
 	}
@@ -126,7 +127,7 @@ func (t *trigger) arguments(a *admission, payload any) ([]byte, *diag.Diagnostic
 			}
 			var problem string
 			if data, problem = follow(payload, path); problem != "" {
-				return nil, diag.Errorf(codeTriggerPayload, "%s takes `%s` from %s, and %s", t.target.Ref.Name(), param.Name, path, problem).
+				return nil, diag.Errorf(errcode.TriggerPayloadInvalid, "%s takes `%s` from %s, and %s", t.target.Ref.Name(), param.Name, path, problem).
 					Hintf("send it as the trigger names it")
 			}
 		}
@@ -141,13 +142,13 @@ func (t *trigger) arguments(a *admission, payload any) ([]byte, *diag.Diagnostic
 			_, bad = types.Decode(param.Type, data)
 		}
 		if bad != nil {
-			return nil, diag.Errorf(codeTriggerPayload, "%s takes `%s` from %s, and %[3]s%s %s", t.target.Ref.Name(), param.Name, path, bad.Path, bad.Problem).
+			return nil, diag.Errorf(errcode.TriggerPayloadInvalid, "%s takes `%s` from %s, and %[3]s%s %s", t.target.Ref.Name(), param.Name, path, bad.Path, bad.Problem).
 				Hintf("send it as the strategy declares it")
 		}
 		inputs[param.Name] = data
 	}
 	if handle := a.secrets.Find(inputs); handle != "" {
-		return nil, diag.Errorf(codeSecretInTrigger, "the event holds the value of the secret %s", handle).Hintf("send it without the value, and replace the secret")
+		return nil, diag.Errorf(errcode.SecretValueInTriggerArgument, "the event holds the value of the secret %s", handle).Hintf("send it without the value, and replace the secret")
 	}
 	return encode(inputs), nil
 }

@@ -9,8 +9,9 @@ import (
 
 	"touba/air"
 	"touba/compiler"
+	"touba/gate"
 	"touba/internal/diag"
-	"touba/internal/gate"
+	"touba/internal/errcode"
 	"touba/manifest"
 	"touba/supplychain"
 	"touba/trace"
@@ -39,7 +40,7 @@ func (a *admission) checkLock(o *Options) (err error) {
 		return o.Trust.Demands.LockRequired("the project has no lock")
 	}
 	if a.lock, err = supplychain.Load(a.layout); err != nil {
-		return a.lockRefusal(o.Trust.Demands, diag.All(err, codeLockRefused))
+		return a.lockRefusal(o.Trust.Demands, diag.All(err, errcode.SupplyChainAdmissionRefused))
 	}
 	// This comes before the check, so that deleting the lock is no way round a refusal.
 	if err := supplychain.MarkLocked(a.layout); err != nil {
@@ -73,7 +74,7 @@ func (a *admission) checkDemands(demands supplychain.Demands) error {
 }
 
 func (a *admission) lockRefusal(demands supplychain.Demands, causes diag.List) error {
-	refusal := diag.Errorf(codeLockRefused, "the lock does not vouch for the project as it is, so nothing was run").In(a.layout.Name(a.layout.Lock))
+	refusal := diag.Errorf(errcode.SupplyChainAdmissionRefused, "the lock does not vouch for the project as it is, so nothing was run").In(a.layout.Name(a.layout.Lock))
 	if demands == (supplychain.Demands{}) {
 		refusal.Hintf("while you work on the project, `touba run --unlocked` passes over the lock")
 	}
@@ -85,7 +86,7 @@ func (a *admission) takeSnapshots(o *Options) (err error) {
 		return stateUnavailable(err)
 	}
 	a.snapshots, err = supplychain.TakeSnapshots(a.layout, a.manifest, a.lock)
-	if problem, ok := err.(*diag.Diagnostic); ok && a.lock != nil && problem.Code == "HandlerChanged" { //nolint:errorlint // it is never wrapped
+	if problem, ok := err.(*diag.Diagnostic); ok && a.lock != nil && problem.Code == errcode.HandlerChanged { //nolint:errorlint // it is never wrapped
 		return a.lockRefusal(o.Trust.Demands, diag.List{problem})
 	}
 	return err

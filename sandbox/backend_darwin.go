@@ -7,6 +7,7 @@ import (
 	"os/exec"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/sandbox/internal/wire"
 )
 
@@ -19,7 +20,7 @@ func prepareConfined(p Policy, _ bool) (_ *launch, err error) {
 		return nil, err
 	}
 	if _, err := exec.LookPath(sandboxExec); err != nil {
-		return nil, diag.Errorf(codeUnavailable, "this macOS has no %s", sandboxExec).Hintf("run handlers on Linux")
+		return nil, diag.Errorf(errcode.HandlerSandboxUnavailable, "this macOS has no %s", sandboxExec).Hintf("run handlers on Linux")
 	}
 	c := &supervised{backend: "sandbox-exec"}
 	l := &launch{cmd: exec.Command(launcher), cell: c}

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/sandbox/internal/wire"
 )
 
@@ -21,7 +22,7 @@ var mostLandlockABI = wire.MaxLandlockABI
 // prepareConfined plans a launch under bubblewrap, Landlock and seccomp.
 func prepareConfined(p Policy, dry bool) (*launch, error) {
 	if callsOf[runtime.GOARCH] == "" {
-		return nil, diag.Errorf(codeUnsupportedPlatform, "there is no sandbox for Linux on %s", runtime.GOARCH).Hintf("run handlers on amd64 or arm64")
+		return nil, diag.Errorf(errcode.HandlerSandboxUnsupportedPlatform, "there is no sandbox for Linux on %s", runtime.GOARCH).Hintf("run handlers on amd64 or arm64")
 	}
 	launcher, err := findLauncher()
 	if err != nil {
@@ -77,16 +78,16 @@ func checkKernel() (landlockABI int, err error) {
 	}
 	action := uint32(unix.SECCOMP_RET_KILL_PROCESS)
 	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_GET_ACTION_AVAIL, 0, uintptr(unsafe.Pointer(&action))); errno != 0 {
-		return 0, diag.Errorf(codeUnavailable, "the kernel offers no seccomp filters: %v", errno).
+		return 0, diag.Errorf(errcode.HandlerSandboxUnavailable, "the kernel offers no seccomp filters: %v", errno).
 			Hintf("use a kernel built with CONFIG_SECCOMP_FILTER; in a container, allow the seccomp system call")
 	}
 	abi, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
 	if errno != 0 {
-		return 0, diag.Errorf(codeUnavailable, "the kernel offers no Landlock: %v", errno).
+		return 0, diag.Errorf(errcode.HandlerSandboxUnavailable, "the kernel offers no Landlock: %v", errno).
 			Hintf("use Linux 6.2 or later with `landlock` in the lsm= boot parameter; in a container, allow the landlock_* system calls")
 	}
 	if abi < wire.MinLandlockABI {
-		return 0, diag.Errorf(codeUnavailable, "the kernel has Landlock ABI %d, and the sandbox needs %d", abi, wire.MinLandlockABI).
+		return 0, diag.Errorf(errcode.HandlerSandboxUnavailable, "the kernel has Landlock ABI %d, and the sandbox needs %d", abi, wire.MinLandlockABI).
 			Hintf("use Linux 6.2 or later")
 	}
 	return min(int(abi), mostLandlockABI), nil
@@ -99,7 +100,7 @@ func checkSockets(p Policy, abi int) error {
 		return err != nil || info.IsDir()
 	}
 	if len(p.Sockets) > 0 && abi < wire.SocketsLandlockABI && slices.ContainsFunc(slices.Concat(p.Read, p.Write), isFolder) {
-		return diag.Errorf(codeUnsupportedPolicy, "with Landlock ABI %d, opening one Unix socket would open every socket in the granted folders", abi).
+		return diag.Errorf(errcode.HandlerSandboxUnsupportedPolicy, "with Landlock ABI %d, opening one Unix socket would open every socket in the granted folders", abi).
 			Hintf("grant files and not folders, reach the service through a forward, or use a kernel with ABI %d", wire.SocketsLandlockABI)
 	}
 	return nil
@@ -130,7 +131,7 @@ func (b *bubble) complete(plan *wire.Plan) (err error) {
 		process: p.Process, chmod: theSpawner().devicesSafe, cookie: plan.Cookie,
 	})
 	if err != nil {
-		return diag.Errorf(codeUnavailable, "libseccomp could not build the filter: %v", err).Hintf("install libseccomp 2.5 or later")
+		return diag.Errorf(errcode.HandlerSandboxUnavailable, "libseccomp could not build the filter: %v", err).Hintf("install libseccomp 2.5 or later")
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 
 	"touba/internal/autorun"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // covers are the exceptions within a policy's grants, as they lie on the disk at one launch.
@@ -22,11 +23,11 @@ func findCovers(p Policy) (covers, error) {
 	var err error
 	c.frozen, err = autorun.Find(c.writable)
 	if _, isLink := errors.AsType[*autorun.LinkError](err); isLink {
-		return c, diag.Errorf(codePathInvalid, "%v, and a process could put hooks or settings there that run outside the sandbox", err).
+		return c, diag.Errorf(errcode.HandlerSandboxPathInvalid, "%v, and a process could put hooks or settings there that run outside the sandbox", err).
 			Hintf("put the file or folder itself in the link's place, or grant a folder that holds neither")
 	}
 	if err != nil {
-		return c, diag.Errorf(codePathInvalid, "%v", err).Hintf("correct it: until then touba cannot know which hooks to protect")
+		return c, diag.Errorf(errcode.HandlerSandboxPathInvalid, "%v", err).Hintf("correct it: until then touba cannot know which hooks to protect")
 	}
 	if p.Bounds.Private != nil {
 		c.masked, err = p.Bounds.Private()

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/sandbox/internal/wire"
 )
@@ -71,7 +72,7 @@ func (r *root) addCovers(v *view, p Policy) error {
 		add(path, emptied)
 	}
 	if n := len(plan) + len(v.entries); n > mostMounts {
-		return diag.Errorf(codeUnsupportedPolicy, "the sandbox would need %d mounts, and %d is the most", n, mostMounts).
+		return diag.Errorf(errcode.HandlerSandboxUnsupportedPolicy, "the sandbox would need %d mounts, and %d is the most", n, mostMounts).
 			Hintf("each repository, project and restricted file in a granted folder needs some: grant a smaller folder, and restrict whole folders rather than single files")
 	}
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 const (
@@ -113,14 +114,14 @@ func (p Policy) checkNetwork() error {
 	endpoints := slices.Clone(p.Hosts)
 	for i, f := range p.Forwards {
 		if f.Port < leastPort || f.To.wild() || i >= mostForwards || slices.Index(p.ports(), f.Port) != i {
-			return diag.Errorf(codeUnsupportedPolicy, "the forward %s cannot be set up", f).
+			return diag.Errorf(errcode.HandlerSandboxUnsupportedPolicy, "the forward %s cannot be set up", f).
 				Hintf("give each of at most %d forwards one host, and a port of its own from %d up", mostForwards, leastPort)
 		}
 		endpoints = append(endpoints, f.To)
 	}
 	for _, e := range endpoints {
 		if _, err := ParseEndpoint(e.String()); err != nil {
-			return diag.Errorf(codeUnsupportedPolicy, "the endpoint %q %v", e, err).Hintf(`write, for example, "api.example.com:443"`)
+			return diag.Errorf(errcode.HandlerSandboxUnsupportedPolicy, "the endpoint %q %v", e, err).Hintf(`write, for example, "api.example.com:443"`)
 		}
 	}
 	return nil

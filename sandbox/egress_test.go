@@ -8,6 +8,8 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
+
+	"touba/internal/errcode"
 )
 
 // The tests of this file try the decision alone, which dials nothing.
@@ -161,7 +163,7 @@ func TestPoliciesThatCannotBeEnforced(t *testing.T) {
 		"an unconfined limit": {Unconfined: true, Limits: NewLimits(map[string]int64{"cpu_ms": 5})},
 		"a negative limit":    {Unconfined: true, Limits: Limits{TmpMB: Limit{Value: -1}}},
 	} {
-		if err := Check(p); err == nil || !strings.Contains(err.Error(), string(codeUnsupportedPolicy)) {
+		if err := Check(p); err == nil || !strings.Contains(err.Error(), string(errcode.HandlerSandboxUnsupportedPolicy)) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}

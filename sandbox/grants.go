@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/sandbox/internal/wire"
 )
@@ -88,11 +89,11 @@ func (f fence) grant(path string, access wire.Access) (place, error) {
 func (f fence) checkLinks(p place) *diag.Diagnostic {
 	for _, link := range p.links {
 		if slices.ContainsFunc(f.writable, func(w place) bool { return within(link.Path, w.real) }) {
-			return diag.Errorf(codePathInvalid, "passes through the link %q, which lies in a write path", f.name(link.Path)).
+			return diag.Errorf(errcode.HandlerSandboxPathInvalid, "passes through the link %q, which lies in a write path", f.name(link.Path)).
 				Hintf("a handler could move that link: list the place that it leads to")
 		}
 		if f.project != "" && within(link.Path, f.project) && !within(p.real, f.project) {
-			return diag.Errorf(codePathInvalid, "leaves the project through the link %q", f.name(link.Path)).
+			return diag.Errorf(errcode.HandlerSandboxPathInvalid, "leaves the project through the link %q", f.name(link.Path)).
 				Hintf("the lock does not pin where that link leads: list %q itself", p.real)
 		}
 	}
@@ -109,28 +110,28 @@ func (f fence) checkReach(real string, write bool) *diag.Diagnostic {
 		holdsLink := slices.IndexFunc(c.links, func(l files.Link) bool { return within(l.Path, real) })
 		switch {
 		case real == c.real:
-			return diag.Errorf(codePathInvalid, "is protected").Hintf(`grant a folder that holds only data, such as "out"`)
+			return diag.Errorf(errcode.HandlerSandboxPathInvalid, "is protected").Hintf(`grant a folder that holds only data, such as "out"`)
 		case within(real, c.real):
-			return diag.Errorf(codePathInvalid, "lies in %q, which is protected", f.name(c.real)).
+			return diag.Errorf(errcode.HandlerSandboxPathInvalid, "lies in %q, which is protected", f.name(c.real)).
 				Hintf(`grant a folder outside it that holds only data, such as "out"`)
 		case write && within(c.real, real):
-			return diag.Errorf(codePathInvalid, "holds %q, which is protected", f.name(c.real)).
+			return diag.Errorf(errcode.HandlerSandboxPathInvalid, "holds %q, which is protected", f.name(c.real)).
 				Hintf("grant a subfolder that holds only data, such as %q", subfolder)
 		case write && holdsLink >= 0:
-			return diag.Errorf(codePathInvalid, "holds %q, a link to the protected %q", f.name(c.links[holdsLink].Path), f.name(c.real)).
+			return diag.Errorf(errcode.HandlerSandboxPathInvalid, "holds %q, a link to the protected %q", f.name(c.links[holdsLink].Path), f.name(c.real)).
 				Hintf("grant a subfolder that holds only data, such as %q", subfolder)
 		case sameFile(real, c.real):
-			return diag.Errorf(codePathInvalid, "is another name of %q, which is protected", f.name(c.real)).
+			return diag.Errorf(errcode.HandlerSandboxPathInvalid, "is another name of %q, which is protected", f.name(c.real)).
 				Hintf("grant a copy instead")
 		}
 	}
 	if within("/tmp", real) {
-		return diag.Errorf(codePathInvalid, "covers /tmp, and the handler has a /tmp of its own").
+		return diag.Errorf(errcode.HandlerSandboxPathInvalid, "covers /tmp, and the handler has a /tmp of its own").
 			Hintf("grant the folder below it that the handler needs")
 	}
 	for _, kernel := range []string{"/proc", "/sys", "/dev"} {
 		if within(real, kernel) {
-			return diag.Errorf(codePathInvalid, "lies in %s, which would open the kernel or other processes", kernel).
+			return diag.Errorf(errcode.HandlerSandboxPathInvalid, "lies in %s, which would open the kernel or other processes", kernel).
 				Hintf("copy the data to an ordinary folder, and grant that")
 		}
 	}
@@ -144,15 +145,15 @@ func (f fence) checkExists(real string, err error, socket bool) *diag.Diagnostic
 	}
 	switch {
 	case socket && (errors.Is(err, fs.ErrNotExist) || err == nil && info.Mode().Type() != fs.ModeSocket):
-		return diag.Errorf(codePathInvalid, "does not exist, or is no socket").Hintf("start the service first, and list its socket itself")
+		return diag.Errorf(errcode.HandlerSandboxPathInvalid, "does not exist, or is no socket").Hintf("start the service first, and list its socket itself")
 	case errors.Is(err, fs.ErrNotExist):
-		return diag.Errorf(codePathInvalid, "does not exist").
+		return diag.Errorf(errcode.HandlerSandboxPathInvalid, "does not exist").
 			Hintf("create it first, since the sandbox creates nothing on the host: mkdir -p '%s'", strings.ReplaceAll(real, "'", `'\''`))
 	case err != nil:
-		return diag.Errorf(codePathInvalid, "cannot be reached: %v", files.Cause(err)).
+		return diag.Errorf(errcode.HandlerSandboxPathInvalid, "cannot be reached: %v", files.Cause(err)).
 			Hintf("the account that runs touba needs access to it")
 	case !socket && !info.IsDir() && !info.Mode().IsRegular():
-		return diag.Errorf(codePathInvalid, "is neither a file nor a folder").
+		return diag.Errorf(errcode.HandlerSandboxPathInvalid, "is neither a file nor a folder").
 			Hintf(`a path grant opens no pipe or device, and a socket belongs in "local_sockets"`)
 	}
 	return nil

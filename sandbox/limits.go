@@ -4,6 +4,7 @@ import (
 	"iter"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // The keys of the limits.
@@ -60,9 +61,9 @@ func (l Limits) check(means map[string][]string) error {
 	for key, limit := range l.All() {
 		switch {
 		case limit.Value < 1 || limit.Value > mostLimit:
-			return diag.Errorf(codeUnsupportedPolicy, "the limit %s is %d", key, limit.Value).Hintf("choose a number from 1 to %d", int64(mostLimit))
+			return diag.Errorf(errcode.HandlerSandboxUnsupportedPolicy, "the limit %s is %d", key, limit.Value).Hintf("choose a number from 1 to %d", int64(mostLimit))
 		case limit.Written && len(means[key]) == 0:
-			return diag.Errorf(codeUnsupportedPolicy, "the limit %s cannot be enforced here", key).
+			return diag.Errorf(errcode.HandlerSandboxUnsupportedPolicy, "the limit %s cannot be enforced here", key).
 				Hintf("run the handler in the Linux sandbox, or remove the limit")
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/sandbox/internal/wire"
 )
 
@@ -45,7 +46,7 @@ type streams struct {
 }
 
 func cannotStart(err error) error {
-	return diag.Errorf(codeUnavailable, "cannot start the sandbox: %v", err).Hintf("run `touba doctor`")
+	return diag.Errorf(errcode.HandlerSandboxUnavailable, "cannot start the sandbox: %v", err).Hintf("run `touba doctor`")
 }
 
 func spawn(l *launch, call Call, s streams) (*process, error) {
@@ -98,7 +99,7 @@ func (p *process) awaitReady(ctx context.Context) (Enforcement, []net.Listener, 
 		p.end()
 		return Enforcement{}, nil, setupFailure(string(p.stderr.data))
 	case report.Version != wire.Version:
-		return Enforcement{}, nil, diag.Errorf(codeUnavailable, "the launcher belongs to another version of touba").Hintf(launcherHint)
+		return Enforcement{}, nil, diag.Errorf(errcode.HandlerSandboxUnavailable, "the launcher belongs to another version of touba").Hintf(launcherHint)
 	case report.Error != "":
 		return Enforcement{}, nil, setupFailure(report.Error)
 	}
@@ -129,7 +130,7 @@ func (p *process) wait(ctx context.Context, stdoutFull, stderrFull chan struct{}
 	case closed(stderrFull):
 		ending = StderrOverflowed
 	case p.control.SetDeadline(time.Now().Add(pipeTime)) == nil && p.reports.Decode(&report) == nil:
-		return nil, diag.Errorf(codeProcessError, "cannot start %s: %s", p.plan.Path, report.Error).
+		return nil, diag.Errorf(errcode.ToolHandlerProcessError, "cannot start %s: %s", p.plan.Path, report.Error).
 			Hintf("the command must be an executable for this machine, or a script whose first line names its interpreter")
 	default:
 		// What filled /tmp is still there.

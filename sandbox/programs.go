@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 const (
@@ -35,7 +36,7 @@ func findProgram(variable, what, hint string, candidates ...string) (string, err
 			return locate(path)[0].real, nil
 		}
 	}
-	return "", diag.Errorf(codeUnavailable, "%s is missing or not executable", what).Hintf("%s", hint)
+	return "", diag.Errorf(errcode.HandlerSandboxUnavailable, "%s is missing or not executable", what).Hintf("%s", hint)
 }
 
 func findLauncher() (string, error) {
@@ -65,7 +66,7 @@ func setupFailure(stderr string) error {
 	}
 	restricted, _ := os.ReadFile(appArmorSetting)
 
-	problem := diag.Errorf(codeUnavailable, "the sandbox could not be set up: %.500s", cause)
+	problem := diag.Errorf(errcode.HandlerSandboxUnavailable, "the sandbox could not be set up: %.500s", cause)
 	switch {
 	case says("Unknown option"):
 		return problem.Hintf("upgrade bubblewrap to 0.10 or later, or to your distribution's 0.8 or 0.9 with its security updates, which add --bind-fd")

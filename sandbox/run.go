@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/sandbox/internal/wire"
 )
 
@@ -182,7 +183,7 @@ func prepare(p Policy, dry bool) (*launch, error) {
 		return prepareConfined(p, dry)
 	}
 	if p.proxied() {
-		return nil, diag.Errorf(codeUnsupportedPolicy, "hosts and forwards cannot be enforced with no sandbox").Hintf("confine the process, or remove them")
+		return nil, diag.Errorf(errcode.HandlerSandboxUnsupportedPolicy, "hosts and forwards cannot be enforced with no sandbox").Hintf("confine the process, or remove them")
 	}
 	if err := p.Limits.check(nil); err != nil {
 		return nil, err

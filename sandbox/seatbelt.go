@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/sandbox/internal/wire"
 )
@@ -56,10 +57,10 @@ type seatbelt struct {
 // The process may use the folder scratch, and reach the proxy at a loopback port unless that is 0.
 func newSeatbelt(p Policy, machine []string, scratch string, proxyPort int) (*seatbelt, error) {
 	if w := p.Workspace; len(w.Dirs)+len(w.Frozen)+len(w.Masked) > 0 {
-		return nil, diag.Errorf(codeUnsupportedPolicy, "a shell's workspace needs mounts, which macOS does not offer").Hintf("run it on Linux")
+		return nil, diag.Errorf(errcode.HandlerSandboxUnsupportedPolicy, "a shell's workspace needs mounts, which macOS does not offer").Hintf("run it on Linux")
 	}
 	if len(p.Forwards) > 0 {
-		return nil, diag.Errorf(codeUnsupportedPolicy, "macOS gives a process no loopback of its own, so a forward would be open to the whole machine").
+		return nil, diag.Errorf(errcode.HandlerSandboxUnsupportedPolicy, "macOS gives a process no loopback of its own, so a forward would be open to the whole machine").
 			Hintf("run the handler on Linux")
 	}
 	if err := p.Limits.withDefaults().check(nil); err != nil {
@@ -253,7 +254,7 @@ func (s *seatbelt) rule(action, filter string, paths ...string) {
 // quote writes a path as a string of Scheme, the profile's language, which has no use for any other escape.
 func (s *seatbelt) quote(path string) string {
 	if s.err == nil && (!filepath.IsAbs(path) || !utf8.ValidString(path) || strings.ContainsFunc(path, unicode.IsControl)) {
-		s.err = diag.Errorf(codePathInvalid, "the path %q cannot be written in a sandbox-exec profile", path).Hintf("rename it, without control characters")
+		s.err = diag.Errorf(errcode.HandlerSandboxPathInvalid, "the path %q cannot be written in a sandbox-exec profile", path).Hintf("rename it, without control characters")
 	}
 	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(path) + `"`
 }

@@ -6,9 +6,10 @@ import (
 	"runtime"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 func prepareConfined(Policy, bool) (*launch, error) {
-	return nil, diag.Errorf(codeUnsupportedPlatform, "there is no sandbox for %s", runtime.GOOS).
+	return nil, diag.Errorf(errcode.HandlerSandboxUnsupportedPlatform, "there is no sandbox for %s", runtime.GOOS).
 		Hintf("run handlers on Linux")
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/sandbox/internal/wire"
 )
@@ -136,7 +137,7 @@ func newView(p Policy, machine []string) (*view, error) {
 		}
 	}
 	if n := len(v.entries) + len(v.links); n > mostMounts {
-		return nil, diag.Errorf(codeUnsupportedPolicy, "the sandbox would need %d mounts, and %d is the most", n, mostMounts).
+		return nil, diag.Errorf(errcode.HandlerSandboxUnsupportedPolicy, "the sandbox would need %d mounts, and %d is the most", n, mostMounts).
 			Hintf("a folder that holds the project's code or secrets is mounted entry by entry: grant a subfolder, and list folders rather than files")
 	}
 	// A link that has taken the place of a folder above the code would lead to other code.
@@ -223,7 +224,7 @@ func (v *view) add(path, source string, access wire.Access) error {
 }
 
 func (v *view) unreachable(path string, err error) error {
-	return diag.Errorf(codePathInvalid, "cannot show %q in the sandbox: %v", v.fence.name(path), files.Cause(err)).
+	return diag.Errorf(errcode.HandlerSandboxPathInvalid, "cannot show %q in the sandbox: %v", v.fence.name(path), files.Cause(err)).
 		Hintf("the account that runs touba needs access to it")
 }
 

@@ -25,7 +25,7 @@ def read_table() -> dict[str, set[str]]:
     for package, cell in rows.items():
         allowed = set(rows) if "anything" in cell else set(re.findall(r"`([^`]+)`", cell))
         if "all that it may import" in cell:
-            allowed |= table["internal/gate"]
+            allowed |= table["gate"]
         table[package] = (allowed | {LEAF, "os/exec"}) - ({LEAF} if package in LAUNCHER else set())
         if package in NEVER_RUN:
             table[package].remove("os/exec")

@@ -15,6 +15,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 )
 
@@ -28,11 +29,11 @@ func Set(p Paths, handle string, value Value, expiry time.Time) error {
 	switch {
 	case !handleForm.MatchString(handle):
 		// What was typed may be the value.
-		return diag.Errorf(codeInvalid, "a handle has only capitals, digits and `_`, and starts with a capital").Hintf("write, for example, ORDERS_KEY")
+		return diag.Errorf(errcode.SecretsInvalid, "a handle has only capitals, digits and `_`, and starts with a capital").Hintf("write, for example, ORDERS_KEY")
 	case strings.TrimSpace(text) == "":
-		return diag.Errorf(codeInvalid, "the value for %s is empty", handle).Hintf("check the command that gives it")
+		return diag.Errorf(errcode.SecretsInvalid, "the value for %s is empty", handle).Hintf("check the command that gives it")
 	case len(text) > maxValueSize || !utf8.ValidString(text) || strings.Contains(text, "\x00"):
-		return diag.Errorf(codeInvalid, "the value for %s is not UTF-8 text of at most %d KiB", handle, maxValueSize>>10).Hintf("encode a binary key in base64")
+		return diag.Errorf(errcode.SecretsInvalid, "the value for %s is not UTF-8 text of at most %d KiB", handle, maxValueSize>>10).Hintf("encode a binary key in base64")
 	}
 	p.Required = false
 	return edit(p, func(f *file) error {
@@ -93,14 +94,14 @@ func (f *file) find(p Paths, handle string) (*entry, error) {
 	if e := f.Secrets[handle]; e != nil {
 		return e, nil
 	}
-	return nil, diag.Errorf(codeUnknown, "%s has no such handle", p.Name).
+	return nil, diag.Errorf(errcode.SecretHandleUnknown, "%s has no such handle", p.Name).
 		Hintf("`touba secret list` shows them").Suggest(handle, slices.Sorted(maps.Keys(f.Secrets)))
 }
 
 // edit changes the secrets file, one process at a time.
 func edit(p Paths, change func(*file) error) error {
 	unwritable := func(err error) error {
-		return diag.Errorf(codeUnwritable, "cannot write it: %v", files.Cause(err)).In(p.Name).Hintf("check the folder's permissions and free space")
+		return diag.Errorf(errcode.SecretStoreUnwritable, "cannot write it: %v", files.Cause(err)).In(p.Name).Hintf("check the folder's permissions and free space")
 	}
 	target, err := files.Target(p.File)
 	if err != nil {
@@ -133,7 +134,7 @@ func edit(p Paths, change func(*file) error) error {
 
 func editStore(p Paths, e *entry, change func(map[string]string)) error {
 	if err := changeStore(p.pathOf(e), p.Key, change); err != nil {
-		return diag.Errorf(codeUnwritable, "cannot change the store: %v", err).In(p.pathOf(e)).
+		return diag.Errorf(errcode.SecretStoreUnwritable, "cannot change the store: %v", err).In(p.pathOf(e)).
 			Hintf("it is as it was; mend the cause, or move the store aside and set each value again")
 	}
 	return nil

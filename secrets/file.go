@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/internal/strictjson"
 )
@@ -78,11 +79,11 @@ func readFile(p Paths) (*file, error) {
 	case errors.Is(err, fs.ErrNotExist) && !p.Required:
 		return f, nil
 	case err != nil:
-		return nil, diag.Errorf(codeInvalid, "cannot read it: %v", files.Cause(err)).In(p.Name).Hintf("check its path and its permissions")
+		return nil, diag.Errorf(errcode.SecretsInvalid, "cannot read it: %v", files.Cause(err)).In(p.Name).Hintf("check its path and its permissions")
 	}
-	doc, err := strictjson.Parse(p.Name, data, codeInvalid)
+	doc, err := strictjson.Parse(p.Name, data, errcode.SecretsInvalid)
 	if err == nil {
-		err = doc.Validate(schema, func(strictjson.Path, bool) diag.Code { return codeInvalid })
+		err = doc.Validate(schema, func(strictjson.Path, bool) diag.Code { return errcode.SecretsInvalid })
 	}
 	if err == nil {
 		err = doc.Decode(f)
@@ -91,7 +92,7 @@ func readFile(p Paths) (*file, error) {
 		err = f.check(doc)
 	}
 	if err != nil {
-		return nil, withoutQuotes(diag.All(err, codeInvalid))
+		return nil, withoutQuotes(diag.All(err, errcode.SecretsInvalid))
 	}
 	return f, nil
 }

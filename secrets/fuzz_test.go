@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 func FuzzFile(f *testing.F) {
@@ -21,7 +22,7 @@ func FuzzFile(f *testing.F) {
 		file, err := readFile(paths)
 		if err != nil {
 			for _, d := range diag.All(err, "") {
-				if d.Code != codeInvalid || d.Hint == "" || d.Source != "" {
+				if d.Code != errcode.SecretsInvalid || d.Hint == "" || d.Source != "" {
 					t.Errorf("the refusal is incomplete, or quotes the file: %+v", *d)
 				}
 			}

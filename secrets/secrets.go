@@ -25,6 +25,7 @@ import (
 	"time"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // A Value is a secret. Printed or encoded in any way, it gives "[secret]".
@@ -113,7 +114,7 @@ func Open(paths Paths) (*Vault, error) {
 	list, err := v.List()
 	for _, s := range list {
 		if _, unreadable := errors.AsType[unreadableError](s.lack); unreadable {
-			return v, diag.Errorf(codeInvalid, "cannot read the source of %s: %v", s.Handle, s.lack).In(paths.Name).
+			return v, diag.Errorf(errcode.SecretsInvalid, "cannot read the source of %s: %v", s.Handle, s.lack).In(paths.Name).
 				Hintf("mend it, or remove the handle: touba cannot keep in a value that it does not know")
 		}
 	}
@@ -175,22 +176,22 @@ func (v *Vault) Resolve(handle string) (Value, error) {
 	}
 	i := slices.IndexFunc(list, func(s Secret) bool { return s.Handle == handle })
 	if i < 0 {
-		return Value{}, diag.Errorf(codeNotResolved, "the secret %s has no entry in %s", handle, v.paths.Name).
+		return Value{}, diag.Errorf(errcode.SecretNotResolved, "the secret %s has no entry in %s", handle, v.paths.Name).
 			Hintf("give it a value with `touba secret set %s`", handle)
 	}
 	if !v.isPinned(list[i]) {
-		return Value{}, diag.Errorf(codeUnpinned, "the secret %s does not come from where the lock says", handle).In(v.paths.Name).
+		return Value{}, diag.Errorf(errcode.SecretOriginUnpinned, "the secret %s does not come from where the lock says", handle).In(v.paths.Name).
 			Hintf("restore its entry; or, if the change is meant, review it and run `touba lock create`")
 	}
 	switch s := list[i]; s.Status {
 	case Revoked:
-		return Value{}, diag.Errorf(codeRevoked, "the secret %s is revoked", handle).In(v.paths.Name).
+		return Value{}, diag.Errorf(errcode.SecretHandleRevoked, "the secret %s is revoked", handle).In(v.paths.Name).
 			Hintf("give it a new value with `touba secret set %s`", handle)
 	case Expired:
-		return Value{}, diag.Errorf(codeExpired, "the secret %s expired at %s", handle, s.ExpiresAt.Format(time.RFC3339)).In(v.paths.Name).
+		return Value{}, diag.Errorf(errcode.SecretHandleExpired, "the secret %s expired at %s", handle, s.ExpiresAt.Format(time.RFC3339)).In(v.paths.Name).
 			Hintf("give it a new value with `touba secret set %s`, or move its \"expires_at\"", handle)
 	case Unresolved:
-		return Value{}, diag.Errorf(codeNotResolved, "the secret %s has no value: %v", handle, s.lack).In(v.paths.Name).
+		return Value{}, diag.Errorf(errcode.SecretNotResolved, "the secret %s has no value: %v", handle, s.lack).In(v.paths.Name).
 			Hintf("mend that, or give it a value with `touba secret set %s`", handle)
 	default:
 		return s.Value, nil

@@ -8,6 +8,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/manifest"
 )
@@ -125,7 +126,7 @@ func Create(l *manifest.Layout, o CreateOptions) (*Summary, error) {
 		warning.Severity = diag.Warning
 		warning.Message += ", so every locked run is refused"
 		// It says all that this one of the manifest's does.
-		warnings = append(slices.DeleteFunc(warnings, func(d *diag.Diagnostic) bool { return d.Code == "HandlerCodeBesideData" }), warning)
+		warnings = append(slices.DeleteFunc(warnings, func(d *diag.Diagnostic) bool { return d.Code == errcode.HandlerCodeBesideData }), warning)
 	}
 	file.keepPlatforms(kept.doc.Platforms, here)
 	summary := &Summary{Handlers: len(file.Content.Handlers), Files: file.count(installed), Warnings: warnings}
@@ -134,7 +135,7 @@ func Create(l *manifest.Layout, o CreateOptions) (*Summary, error) {
 		return summary, MarkLocked(l)
 	}
 	if r := old.doc.Review; r != nil && r.Status != pending {
-		summary.Warnings = append(summary.Warnings, diag.Warningf(codeReviewNotApproved, "the review that %s the old lock is void", r.Status).
+		summary.Warnings = append(summary.Warnings, diag.Warningf(errcode.SupplyChainReviewNotApproved, "the review that %s the old lock is void", r.Status).
 			In(name).Hintf("see what changed with `touba lock diff`, then run `touba lock review`"))
 	}
 	summary.Changed, summary.Warnings = true, append(summary.Warnings, voidSignature(l)...)
@@ -149,14 +150,14 @@ func replaceable(l *manifest.Layout) (old *Lock, warnings diag.List, err error) 
 	if old, err = Load(l); err == nil {
 		return old, nil, nil
 	}
-	problem := diag.From(err, codeLockInvalid)
+	problem := diag.From(err, errcode.SupplyChainLockInvalid)
 	switch {
-	case problem.Code == codeLockMissing:
+	case problem.Code == errcode.SupplyChainLockMissing:
 		return new(Lock), nil, nil
 	case strings.Contains(problem.Hint, "upgrade"):
 		return nil, nil, problem
 	case files.Foreign(l.Lock, ".lock.json", `"lock_version"`):
-		return nil, nil, diag.Errorf(codeLockUnwritable, "it exists and is no lock, so it is not overwritten").In(problem.File).Hintf("remove it, or give --lock a file of its own")
+		return nil, nil, diag.Errorf(errcode.SupplyChainLockUnwritable, "it exists and is no lock, so it is not overwritten").In(problem.File).Hintf("remove it, or give --lock a file of its own")
 	}
 	return new(Lock), diag.List{diag.Warningf(problem.Code, "the old lock does not load (%s), so its review, its runtime pins and its other secrets files are not kept", problem.Message).
 		In(problem.File).Hintf("if it had any, restore it from version control and run this again")}, nil
@@ -167,7 +168,7 @@ func (c *content) pin(p Project, s *survey) (here platformPins, err error) {
 	c.Policy = p.policy()
 	for _, path := range append(c.Policy.paths(), l.AIR, l.Manifest) {
 		if !files.Within(inProject(l, path), l.Dir) {
-			return here, diag.Errorf(codePathMismatch, "it lies outside the project, where no lock can pin it").In(path).
+			return here, diag.Errorf(errcode.SupplyChainArtifactPathMismatch, "it lies outside the project, where no lock can pin it").In(path).
 				Hintf("move it into the project, or name the project's folder with -C")
 		}
 	}
@@ -195,7 +196,7 @@ func (c *content) pin(p Project, s *survey) (here platformPins, err error) {
 			err = s.pinCode(c.Files, code, true, false)
 		}
 		if err != nil {
-			problems = append(problems, diag.All(err, codeFileInvalid)...)
+			problems = append(problems, diag.All(err, errcode.HandlerPackageFileInvalid)...)
 		}
 		spec := p.Manifest.Processes[tool].Handler
 		h := handler{Tool: tool, Command: spec.Command, Args: spec.Args, Cwd: spec.Cwd, Entrypoint: code.Entrypoint, Native: code.Native, Code: code.Roots}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/manifest"
 	"touba/supplychain/internal/authority"
@@ -35,8 +36,8 @@ func (k *Lock) compare(p Project, host Host) *comparison {
 	c.survey = newSurvey(p.Layout, m, host.Progress)
 	c.withRecords = k.IsVersion1()
 
-	c.artifact(locked.AIR, p.Layout.AIR, p.AIRData, codeAirChanged)
-	c.artifact(locked.Manifest, p.Layout.Manifest, p.ManifestData, codeManifestChanged)
+	c.artifact(locked.AIR, p.Layout.AIR, p.AIRData, errcode.AirChanged)
+	c.artifact(locked.Manifest, p.Layout.Manifest, p.ManifestData, errcode.ManifestChanged)
 	c.policy(p)
 	if len(c.drifts) == 0 && p.program() != nil && c.bound {
 		c.authority(p)
@@ -88,7 +89,7 @@ func (c *comparison) add(err error) {
 	if err == nil {
 		return
 	}
-	for _, problem := range diag.All(err, codeFileInvalid) {
+	for _, problem := range diag.All(err, errcode.HandlerPackageFileInvalid) {
 		if problem.Line > 0 || !c.named[problem.File] {
 			c.named[problem.File] = c.named[problem.File] || problem.Line == 0
 			c.drifts = append(c.drifts, problem)
@@ -109,11 +110,11 @@ func (c *comparison) artifact(locked *artifact, path string, data []byte, absent
 	case locked == nil:
 		c.reportFile(absent, name, wasAdded)
 	case locked.Path != name:
-		c.drift(codePathMismatch, name, "the lock pins %q in its place", locked.Path)
+		c.drift(errcode.SupplyChainArtifactPathMismatch, name, "the lock pins %q in its place", locked.Path)
 	case data == nil:
 		c.reportFile(absent, name, "it is locked, and is missing or cannot be read")
 	case Digest(data) != locked.Digest:
-		c.reportFile(codeDigestMismatch, name, wasChanged)
+		c.reportFile(errcode.SupplyChainDigestMismatch, name, wasChanged)
 	}
 }
 
@@ -125,13 +126,13 @@ func (c *comparison) authority(p Project) {
 		actual.OmitRequiredApprovals(recorded)
 	}
 	if !reflect.DeepEqual(recorded, actual) {
-		problem := c.report(codeAuthorityMismatch, c.lock.name, "its record of authority is not that of its AIR and manifest").Hintf(hint)
+		problem := c.report(errcode.SupplyChainAuthorityMismatch, c.lock.name, "its record of authority is not that of its AIR and manifest").Hintf(hint)
 		for _, change := range authority.Compare(recorded, actual) {
 			problem.Notef(diag.Place{}, "against the record, %s", change.Message)
 		}
 	}
 	if locked := c.lock.doc.Content.Compiler.AIRVersion; locked != p.program().Version {
-		c.report(codeAirChanged, c.lock.name, "it names version %d of AIR, and the AIR has version %d", locked, p.program().Version).Hintf(hint)
+		c.report(errcode.AirChanged, c.lock.name, "it names version %d of AIR, and the AIR has version %d", locked, p.program().Version).Hintf(hint)
 	}
 }
 
@@ -143,11 +144,11 @@ func (c *comparison) compareSources() {
 	c.hasSources = len(found) > 0
 	if !c.hasSources {
 		if err == nil && len(locked) > 0 {
-			c.drifts = append(c.drifts, notef(codeSourceMissing, "no source is here, so only the AIR was checked").In(c.layout.Name(c.layout.Sources())))
+			c.drifts = append(c.drifts, notef(errcode.SourceMissing, "no source is here, so only the AIR was checked").In(c.layout.Name(c.layout.Sources())))
 		}
 		return
 	}
-	c.digests(locked, found, driftCodes{changed: codeSourceChanged, missing: codeSourceMissing, added: codeSourceAdded})
+	c.digests(locked, found, driftCodes{changed: errcode.SourceChanged, missing: errcode.SourceMissing, added: errcode.SourceAdded})
 }
 
 func (c *comparison) policy(p Project) {
@@ -162,7 +163,7 @@ func (c *comparison) policy(p Project) {
 			}
 		}
 	}
-	c.digests(locked, found, driftCodes{changed: codePolicyChanged, missing: codePolicyMissing, added: codePolicyAdded})
+	c.digests(locked, found, driftCodes{changed: errcode.PolicyChanged, missing: errcode.PolicyMissing, added: errcode.PolicyAdded})
 }
 
 // digests compares files that are pinned by their contents alone.
@@ -185,7 +186,7 @@ type driftCodes struct{ changed, missing, added, invalid diag.Code }
 // code compares the handlers' files: those where the lock says that the code lies, and those where the manifest does.
 func (c *comparison) code() {
 	content, locked := &c.lock.doc.Content, c.lock.code()
-	artifactCodes := driftCodes{codeArtifactChanged, codeArtifactMissing, codeArtifactAdded, codeArtifactInvalid}
+	artifactCodes := driftCodes{errcode.HandlerDependencyArtifactChanged, errcode.HandlerDependencyArtifactMissing, errcode.HandlerDependencyArtifactAdded, errcode.HandlerDependencyArtifactInvalid}
 	c.files(content.DependencyArtifacts, c.findArtifacts(content.Handlers), func(string) driftCodes { return artifactCodes })
 
 	var roots [][]string
@@ -193,7 +194,7 @@ func (c *comparison) code() {
 	for _, h := range content.Handlers {
 		roots, entrypoints[h.Entrypoint] = append(roots, h.Code), true
 		if h.Native && locked[h.Entrypoint] == "" {
-			c.reportFile(codeLockEntryMissing, h.Entrypoint, "the lock does not pin this executable for %s", platform)
+			c.reportFile(errcode.HandlerLockEntryMissing, h.Entrypoint, "the lock does not pin this executable for %s", platform)
 		}
 	}
 	for _, tool := range c.m.ProcessRefs() {
@@ -209,9 +210,9 @@ func (c *comparison) code() {
 	}
 	c.files(locked, found, func(path string) driftCodes {
 		if entrypoints[path] {
-			return driftCodes{codeHandlerChanged, codeHandlerMissing, codeFileAdded, codeFileInvalid}
+			return driftCodes{errcode.HandlerChanged, errcode.HandlerMissing, errcode.HandlerPackageFileAdded, errcode.HandlerPackageFileInvalid}
 		}
-		return driftCodes{codeFileChanged, codeFileMissing, codeFileAdded, codeFileInvalid}
+		return driftCodes{errcode.HandlerPackageFileChanged, errcode.HandlerPackageFileMissing, errcode.HandlerPackageFileAdded, errcode.HandlerPackageFileInvalid}
 	})
 	for _, err := range problems {
 		c.add(err)
@@ -258,7 +259,7 @@ func (c *comparison) handlers(filesMatch bool) {
 	content := &c.lock.doc.Content
 	for _, h := range content.Handlers {
 		if c.m.Processes[h.Tool] == nil {
-			c.drift(codeEntryUnknownTool, c.lock.name, "it pins %s, which the manifest does not bind", h.Tool)
+			c.drift(errcode.HandlerEntryUnknownTool, c.lock.name, "it pins %s, which the manifest does not bind", h.Tool)
 			continue
 		}
 		c.command(h)
@@ -268,19 +269,19 @@ func (c *comparison) handlers(filesMatch bool) {
 			c.add(err)
 		case err != nil || !filesMatch:
 		case code.Entrypoint != h.Entrypoint || code.Native != h.Native:
-			c.drift(codeEntrypointMismatch, c.lock.name, "it starts %s with %q, and the project with %q", h.Tool.Name(), h.Entrypoint, code.Entrypoint)
+			c.drift(errcode.HandlerPackageEntrypointMismatch, c.lock.name, "it starts %s with %q, and the project with %q", h.Tool.Name(), h.Entrypoint, code.Entrypoint)
 		case !slices.Equal(code.Roots, h.Code):
-			c.drift(codeHandlerPathMismatch, c.lock.name, "it has the code of %s in %q, and the project in %q", h.Tool.Name(), h.Code, code.Roots)
+			c.drift(errcode.HandlerPathMismatch, c.lock.name, "it has the code of %s in %q, and the project in %q", h.Tool.Name(), h.Code, code.Roots)
 		case c.findSDK(h) != h.SDK || c.findPackage(h) != h.Package:
-			c.drift(codePackageInvalid, c.lock.name, "the SDK or the package that it names for %s is not the one in the pinned files", h.Tool.Name())
+			c.drift(errcode.HandlerPackageInvalid, c.lock.name, "the SDK or the package that it names for %s is not the one in the pinned files", h.Tool.Name())
 		}
 		if _, err := os.Stat(filepath.Join(c.layout.Dir, h.Package.Root)); err != nil {
-			c.reportFile(codePackageRootMissing, h.Package.Root, "it is the package of %s, and is missing", h.Tool.Name())
+			c.reportFile(errcode.HandlerPackageRootMissing, h.Package.Root, "it is the package of %s, and is missing", h.Tool.Name())
 		}
 	}
 	for _, tool := range c.m.ProcessRefs() {
 		if content.handler(tool) == nil {
-			c.drift(codeLockEntryMissing, c.lock.name, "it does not pin %s, which the manifest binds", tool)
+			c.drift(errcode.HandlerLockEntryMissing, c.lock.name, "it does not pin %s, which the manifest binds", tool)
 		}
 	}
 }
@@ -292,9 +293,9 @@ func (c *comparison) command(h handler) {
 		key      string
 		was, now []string
 	}{
-		{codeCommandChanged, "command", []string{h.Command}, []string{now.Command}},
-		{codeArgsChanged, "args", h.Args, now.Args},
-		{codeCwdChanged, "cwd", []string{h.Cwd}, []string{now.Cwd}},
+		{errcode.HandlerCommandChanged, "command", []string{h.Command}, []string{now.Command}},
+		{errcode.HandlerArgsChanged, "args", h.Args, now.Args},
+		{errcode.HandlerCwdChanged, "cwd", []string{h.Cwd}, []string{now.Cwd}},
 	} {
 		if !slices.Equal(part.was, part.now) {
 			c.report(part.code, "", "%q of %s was locked as %q, and is now %q", part.key, h.Tool.Name(), part.was, part.now).

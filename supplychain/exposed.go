@@ -8,6 +8,7 @@ import (
 
 	"touba/internal/cmdline"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/manifest"
 )
@@ -122,7 +123,7 @@ func sortedSet(texts []string) []string { return slices.Compact(slices.Sorted(sl
 
 // explain returns the error for an exposure, with the step that ends it.
 func (s *survey) explain(e exposure) *diag.Diagnostic {
-	problem := diag.Errorf(codeCodeUnpinned, "%s loads code from %q, which it can read and the lock does not pin", e.handler.Tool.Name(), e.place).
+	problem := diag.Errorf(errcode.HandlerCodeUnpinned, "%s loads code from %q, which it can read and the lock does not pin", e.handler.Tool.Name(), e.place).
 		At(s.m.PlaceOf(e.handler.Tool, "sandbox", "read_paths"))
 	const relock = "; then run `touba lock create`"
 	switch {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 )
 
@@ -105,10 +106,10 @@ func (s *survey) pinInstalled(otherwise []string) (pins, diag.List) {
 		done[key] = true
 		paths, err := s.list(code.Installed, true)
 		if err != nil {
-			problems = append(problems, diag.All(err, codeFileInvalid)...)
+			problems = append(problems, diag.All(err, errcode.HandlerPackageFileInvalid)...)
 		}
 		if err := s.pin(found, paths); err != nil {
-			problems = append(problems, diag.All(err, codeFileInvalid)...)
+			problems = append(problems, diag.All(err, errcode.HandlerPackageFileInvalid)...)
 		}
 	}
 	for name := range found {
@@ -135,7 +136,7 @@ func (s *survey) keepMissingVenvs(into, old pins) (warnings diag.List) {
 		}
 	}
 	for _, venv := range sortedSet(missing) {
-		warnings = append(warnings, diag.Warningf(codeNotInstalled, "this venv is not here, so the lock pins only what the old lock did of it").In(venv).
+		warnings = append(warnings, diag.Warningf(errcode.HandlerDependenciesNotInstalled, "this venv is not here, so the lock pins only what the old lock did of it").In(venv).
 			Hintf("make it, install the dependencies, and run `touba lock create` again: a locked run refuses packages that are not pinned"))
 	}
 	return warnings
@@ -152,7 +153,7 @@ func (c *comparison) installed(needed bool) {
 			continue
 		}
 		maps.DeleteFunc(locked, func(name string, _ pin) bool { return inAny([]string{root}, name) })
-		if problem := c.report(codeNotInstalled, root, "it is locked, and is not installed here").Hintf(reinstallHint); !needed {
+		if problem := c.report(errcode.HandlerDependenciesNotInstalled, root, "it is locked, and is not installed here").Hintf(reinstallHint); !needed {
 			problem.Severity = diag.Warning
 		}
 	}
@@ -161,7 +162,7 @@ func (c *comparison) installed(needed bool) {
 		c.add(problems)
 	}
 	if !maps.Equal(locked, found) {
-		c.digests(locked, found, driftCodes{changed: codeInstalledChanged, missing: codeInstalledMissing, added: codeInstalledAdded})
+		c.digests(locked, found, driftCodes{changed: errcode.HandlerInstalledFileChanged, missing: errcode.HandlerInstalledFileMissing, added: errcode.HandlerInstalledFileAdded})
 	}
 	c.rehint(before, reinstallHint)
 }

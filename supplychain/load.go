@@ -1,6 +1,8 @@
 package supplychain
 
 import (
+	"touba/internal/errcode"
+
 	_ "embed"
 	"errors"
 	"io/fs"
@@ -28,13 +30,13 @@ func Load(l *manifest.Layout) (*Lock, error) {
 	data, err := files.Read(l.Lock, maxLockSize)
 	if errors.Is(err, fs.ErrNotExist) {
 		if l.Locked() && !l.NamesLock() {
-			return nil, diag.Errorf(codeLockMissing, "the project has been locked, and this file is gone").In(name).
+			return nil, diag.Errorf(errcode.SupplyChainLockMissing, "the project has been locked, and this file is gone").In(name).
 				Hintf("restore it, or make it again with `touba lock create`; to go on with no lock, run `touba lock remove`")
 		}
-		return nil, diag.Errorf(codeLockMissing, "there is no such file").In(name).Hintf("make it with `touba lock create`")
+		return nil, diag.Errorf(errcode.SupplyChainLockMissing, "there is no such file").In(name).Hintf("make it with `touba lock create`")
 	}
 	if err != nil {
-		return nil, diag.Errorf(codeLockInvalid, "cannot read it: %v", files.Cause(err)).In(name).Hintf("check its path and its permissions")
+		return nil, diag.Errorf(errcode.SupplyChainLockInvalid, "cannot read it: %v", files.Cause(err)).In(name).Hintf("check its path and its permissions")
 	}
 	return Parse(name, data)
 }
@@ -43,8 +45,8 @@ func Load(l *manifest.Layout) (*Lock, error) {
 func Parse(name string, data []byte) (*Lock, error) {
 	k := &Lock{name: name, data: data, digest: Digest(data)}
 	if err := k.parse(data); err != nil {
-		problem := diag.From(err, codeLockInvalid)
-		if problem.Code != codeSchemaMismatch || problem.Hint == "" {
+		problem := diag.From(err, errcode.SupplyChainLockInvalid)
+		if problem.Code != errcode.SupplyChainLockSchemaMismatch || problem.Hint == "" {
 			problem.Hint = "restore it from version control; or review the project and run `touba lock create`"
 		}
 		return nil, problem
@@ -53,13 +55,13 @@ func Parse(name string, data []byte) (*Lock, error) {
 }
 
 func (k *Lock) parse(data []byte) error {
-	doc, err := strictjson.Parse(k.name, data, codeLockInvalid)
+	doc, err := strictjson.Parse(k.name, data, errcode.SupplyChainLockInvalid)
 	if err != nil {
 		return err
 	}
 	root, _ := doc.Root.(map[string]any)
 	if problem := doc.RequireVersion("lock_version", lockVersion); problem != nil && root["lock_version"] != 1.0 {
-		problem.Code = codeSchemaMismatch
+		problem.Code = errcode.SupplyChainLockSchemaMismatch
 		return problem
 	}
 	if err := validateAroundFiles(doc); err != nil {
@@ -72,17 +74,17 @@ func (k *Lock) parse(data []byte) error {
 	v.content(&k.doc.Content)
 	for _, name := range slices.Sorted(maps.Keys(k.doc.Platforms)) {
 		p, at := k.doc.Platforms[name], strictjson.Path{"platforms", name}
-		v.pins(p.Executables, at.With("executables"), codeFileInvalid)
-		v.pins(p.Installed, at.With("installed"), codeFileInvalid)
+		v.pins(p.Executables, at.With("executables"), errcode.HandlerPackageFileInvalid)
+		v.pins(p.Installed, at.With("installed"), errcode.HandlerPackageFileInvalid)
 		if k.IsVersion1() && p.Installed != nil {
-			v.fail(codeLockInvalid, at.With("installed"), "a lock of version 1 has no such key")
+			v.fail(errcode.SupplyChainLockInvalid, at.With("installed"), "a lock of version 1 has no such key")
 		}
 		if p.Runtime != nil {
-			v.pins(p.Runtime.Installed, at.With("runtime", "installed"), codeFileInvalid)
+			v.pins(p.Runtime.Installed, at.With("runtime", "installed"), errcode.HandlerPackageFileInvalid)
 		}
 	}
 	if k.IsVersion1() && k.doc.Content.Secrets != nil {
-		v.fail(codeLockInvalid, strictjson.Path{"content", "secrets"}, "a lock of version 1 has no such key")
+		v.fail(errcode.SupplyChainLockInvalid, strictjson.Path{"content", "secrets"}, "a lock of version 1 has no such key")
 	}
 	v.review(k.doc.Review)
 	return v.first
@@ -107,17 +109,17 @@ func validateAroundFiles(doc *strictjson.Document) error {
 func codeOfPart(path strictjson.Path, _ bool) diag.Code {
 	switch {
 	case len(path) > 0 && path[0] == "provenance":
-		return codeProvenanceInvalid
+		return errcode.SupplyChainProvenanceInvalid
 	case len(path) > 1 && path[0] == "review" && path[1] == "evidence":
-		return codeEvidenceInvalid
+		return errcode.SupplyChainReviewEvidenceInvalid
 	case len(path) > 0 && path[0] == "review":
-		return codeReviewInvalid
+		return errcode.SupplyChainReviewInvalid
 	case len(path) > 3 && path[1] == "handlers" && path[3] == "handler_package":
-		return codePackageInvalid
+		return errcode.HandlerPackageInvalid
 	case len(path) > 1 && path[1] == "handlers":
-		return codeLockEntryInvalid
+		return errcode.HandlerLockEntryInvalid
 	}
-	return codeLockInvalid
+	return errcode.SupplyChainLockInvalid
 }
 
 // A validation checks what the schema cannot, or would be slow to. It keeps the first problem: nobody mends a lock by hand.
@@ -148,9 +150,9 @@ func isDigest(text string) bool {
 func (v *validation) digest(text string, at strictjson.Path) {
 	switch {
 	case text == "":
-		v.fail(codeDigestMissing, at, "this file has no digest")
+		v.fail(errcode.SupplyChainDigestMissing, at, "this file has no digest")
 	case !isDigest(text):
-		v.fail(codeDigestUnsupported, at, `a digest is "sha256:" and 64 hexadecimal digits, and this is %.80q`, text)
+		v.fail(errcode.SupplyChainDigestUnsupported, at, `a digest is "sha256:" and 64 hexadecimal digits, and this is %.80q`, text)
 	}
 }
 
@@ -177,38 +179,38 @@ func (v *validation) pins(all pins, at strictjson.Path, code diag.Code) {
 func (v *validation) content(c *content) {
 	at := strictjson.Path{"content"}
 	for i, source := range c.Sources {
-		v.artifact(source, at.With("sources").Index(i), codePathMismatch)
+		v.artifact(source, at.With("sources").Index(i), errcode.SupplyChainArtifactPathMismatch)
 	}
 	if c.AIR != nil {
-		v.artifact(*c.AIR, at.With("air"), codePathMismatch)
+		v.artifact(*c.AIR, at.With("air"), errcode.SupplyChainArtifactPathMismatch)
 	}
-	v.pins(c.Policy, at.With("policy"), codePathMismatch)
+	v.pins(c.Policy, at.With("policy"), errcode.SupplyChainArtifactPathMismatch)
 	if c.Manifest != nil {
-		v.artifact(*c.Manifest, at.With("manifest"), codePathMismatch)
+		v.artifact(*c.Manifest, at.With("manifest"), errcode.SupplyChainArtifactPathMismatch)
 	}
-	v.pins(c.Files, at.With("files"), codeFileInvalid)
-	v.pins(c.DependencyArtifacts, at.With("dependency_artifacts"), codeArtifactInvalid)
+	v.pins(c.Files, at.With("files"), errcode.HandlerPackageFileInvalid)
+	v.pins(c.DependencyArtifacts, at.With("dependency_artifacts"), errcode.HandlerDependencyArtifactInvalid)
 
 	seen := map[air.Ref]bool{}
 	for i, h := range c.Handlers {
 		at := at.With("handlers").Index(i)
 		if seen[h.Tool] {
-			v.fail(codeEntryDuplicate, at, "%q is pinned twice", h.Tool)
+			v.fail(errcode.HandlerEntryDuplicate, at, "%q is pinned twice", h.Tool)
 		}
 		seen[h.Tool] = true
 		for j, root := range h.Code {
-			v.path(root, at.With("code").Index(j), codeHandlerPathInvalid)
+			v.path(root, at.With("code").Index(j), errcode.HandlerPathInvalid)
 		}
 		if h.Entrypoint != "" {
-			v.path(h.Entrypoint, at.With("entrypoint"), codeHandlerPathInvalid)
+			v.path(h.Entrypoint, at.With("entrypoint"), errcode.HandlerPathInvalid)
 			if !h.Native && c.Files[h.Entrypoint] == "" {
-				v.fail(codeEntrypointUntracked, at.With("entrypoint"), `%q is not among the lock's "files"`, h.Entrypoint)
+				v.fail(errcode.HandlerPackageEntrypointUntracked, at.With("entrypoint"), `%q is not among the lock's "files"`, h.Entrypoint)
 			}
 		}
 		if at := at.With("handler_package"); h.Package != (packageIdentity{}) {
-			v.path(h.Package.Root, at.With("package_root"), codePackageRootInvalid)
+			v.path(h.Package.Root, at.With("package_root"), errcode.HandlerPackageRootInvalid)
 			if h.Package.Kind != localPackage {
-				v.fail(codePackageUnsupported, at.With("kind"), "this touba knows only packages of the kind %q", localPackage)
+				v.fail(errcode.HandlerPackageUnsupported, at.With("kind"), "this touba knows only packages of the kind %q", localPackage)
 			}
 		}
 	}
@@ -220,9 +222,9 @@ func (v *validation) review(r *review) {
 	}
 	at := strictjson.Path{"review"}
 	if r.Status != pending && (r.Digest == "" || r.ReviewedAt.IsZero() || len(r.Reviewers) == 0) {
-		v.fail(codeReviewInvalid, at, `a review that is %s needs "digest", "reviewed_at" and "reviewers"`, r.Status)
+		v.fail(errcode.SupplyChainReviewInvalid, at, `a review that is %s needs "digest", "reviewed_at" and "reviewers"`, r.Status)
 	}
 	for i, e := range r.Evidence {
-		v.artifact(artifact{e.Path, e.Digest}, at.With("evidence").Index(i), codeEvidenceInvalid)
+		v.artifact(artifact{e.Path, e.Digest}, at.With("evidence").Index(i), errcode.SupplyChainReviewEvidenceInvalid)
 	}
 }

@@ -18,6 +18,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/internal/mcpdef"
 	"touba/manifest"
@@ -165,7 +166,7 @@ func (f *lockFile) write(l *manifest.Layout) error {
 	}
 	// A caller's provenance or reviewer could make a lock that does not load.
 	if _, err := Parse(l.Name(l.Lock), data); err != nil {
-		problem := diag.From(err, codeLockInvalid)
+		problem := diag.From(err, errcode.SupplyChainLockInvalid)
 		return diag.Errorf(problem.Code, "the new lock would not load: %s", problem.Message).In(l.Name(l.Lock)).Hintf("correct that value; nothing was changed")
 	}
 	if _, err := files.Replace(l.Lock, append(data, '\n')); err != nil {
@@ -175,7 +176,7 @@ func (f *lockFile) write(l *manifest.Layout) error {
 }
 
 func unwritable(name string, err error) error {
-	return diag.Errorf(codeLockUnwritable, "cannot write it: %v", files.Cause(err)).In(name).
+	return diag.Errorf(errcode.SupplyChainLockUnwritable, "cannot write it: %v", files.Cause(err)).In(name).
 		Hintf("check the folder's permissions and free space; nothing was changed")
 }
 

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/mcpdef"
 	"touba/manifest"
 )
@@ -13,7 +14,7 @@ import (
 func (c *content) pinServers(m *manifest.Manifest, host Host) error {
 	for _, name := range m.ServerNames() {
 		if host.Survey == nil {
-			return diag.Errorf(codeLockEntryMissing, "the caller gave no way to ask the MCP server %s for its definitions", name).Hintf("run `touba lock create`")
+			return diag.Errorf(errcode.HandlerLockEntryMissing, "the caller gave no way to ask the MCP server %s for its definitions", name).Hintf("run `touba lock create`")
 		}
 		offered, err := host.Survey(m, name)
 		if err != nil {
@@ -26,7 +27,7 @@ func (c *content) pinServers(m *manifest.Manifest, host Host) error {
 	}
 	for _, ref := range m.Tools() {
 		if h := m.Bindings[ref].Handler; h.Kind == manifest.KindMCP && c.Servers[h.Server].Tools[h.Tool] == nil {
-			return diag.Errorf(codeEntryUnknownTool, "%s is bound to %q, which the MCP server %s does not have", ref.Name(), h.Tool, h.Server).
+			return diag.Errorf(errcode.HandlerEntryUnknownTool, "%s is bound to %q, which the MCP server %s does not have", ref.Name(), h.Tool, h.Server).
 				At(m.PlaceOf(ref, "handler", "tool")).Hintf("correct the name, or remove the binding").Suggest(h.Tool, sortedKeys(c.Servers[h.Server].Tools))
 		}
 	}
@@ -37,7 +38,7 @@ func (c *content) pinServers(m *manifest.Manifest, host Host) error {
 func (c *comparison) servers() {
 	for _, name := range c.m.ServerNames() {
 		if c.lock.doc.Content.Servers[name] == nil {
-			c.report(codeLockEntryMissing, c.lock.name, "it does not pin the definitions of the MCP server %s", name)
+			c.report(errcode.HandlerLockEntryMissing, c.lock.name, "it does not pin the definitions of the MCP server %s", name)
 		}
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/manifest"
 )
@@ -169,7 +170,7 @@ func (s *survey) remarks(handlers []handler, lockName string) (remarks diag.List
 		case h.SDK == sdk{}:
 			noSDK = append(noSDK, h.Tool.Name())
 		case !h.SDK.supported():
-			remarks = append(remarks, diag.Warningf(codeSDKUnsupported, "%s uses the SDK %s %s for %s, which this touba does not know",
+			remarks = append(remarks, diag.Warningf(errcode.HandlerSdkUnsupported, "%s uses the SDK %s %s for %s, which this touba does not know",
 				h.Tool.Name(), h.SDK.Name, h.SDK.Version, h.SDK.Protocol).In(h.Entrypoint).Hintf("upgrade touba, or copy in the SDK that it ships"))
 		}
 		if h.Package == (packageIdentity{}) {
@@ -177,15 +178,15 @@ func (s *survey) remarks(handlers []handler, lockName string) (remarks diag.List
 		}
 		if h.Native && !warned[h.Entrypoint] && !reproducible(filepath.Join(s.layout.Dir, h.Entrypoint)) {
 			warned[h.Entrypoint] = true
-			remarks = append(remarks, diag.Warningf(codeNotReproducible, "it holds its builder's paths or commit, so nobody else can build the pinned bytes").
+			remarks = append(remarks, diag.Warningf(errcode.HandlerBuildNotReproducible, "it holds its builder's paths or commit, so nobody else can build the pinned bytes").
 				In(h.Entrypoint).Hintf("build it with `go build -trimpath -buildvcs=false`"))
 		}
 	}
 	if len(noSDK) > 0 {
-		remarks = append(remarks, notef(codeSDKUnknown, "no SDK is among the code of %s", strings.Join(noSDK, ", ")).In(lockName))
+		remarks = append(remarks, notef(errcode.HandlerSdkUnknown, "no SDK is among the code of %s", strings.Join(noSDK, ", ")).In(lockName))
 	}
 	if len(noPackage) > 0 {
-		remarks = append(remarks, notef(codePackageUnknown, "no package is named for %s", strings.Join(noPackage, ", ")).In(lockName).
+		remarks = append(remarks, notef(errcode.HandlerPackageUnknown, "no package is named for %s", strings.Join(noPackage, ", ")).In(lockName).
 			Hintf("nothing needs doing: a package's name, as from pyproject.toml or package.json, is only recorded"))
 	}
 	return remarks

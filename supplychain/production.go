@@ -6,6 +6,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/supplychain/internal/authority"
 )
 
@@ -16,24 +17,24 @@ var productionBudgets = []air.Budget{air.MaxRunMS, air.MaxSteps, air.MaxToolCall
 func (c *comparison) production(p Project, d Demands) {
 	const prefix = "the profile prod demands "
 	if d.Signer == (Signer{}) {
-		c.report(codeSignatureRequired, c.lock.name, prefix+"a checked signature").Hintf("name the signer with --key, or with --identity and --issuer")
+		c.report(errcode.HardenedSignatureRequired, c.lock.name, prefix+"a checked signature").Hintf("name the signer with --key, or with --identity and --issuer")
 	}
 	if p.program() == nil || !c.bound {
 		return // That is already an error.
 	}
 	m := p.Manifest
 	if unpinned := c.lock.unpinned(m); len(unpinned) > 0 {
-		c.report(codeRuntimeRequired, c.lock.name, prefix+"pins for %s, and these have none: %s", platform, strings.Join(unpinned, ", ")).
+		c.report(errcode.HardenedRuntimePinsRequired, c.lock.name, prefix+"pins for %s, and these have none: %s", platform, strings.Join(unpinned, ", ")).
 			Hintf("on such a machine run `touba lock create --pin-runtime`, then review and sign the lock")
 	}
 	for _, tool := range m.ProcessRefs() {
 		if !m.Processes[tool].Sandbox.Confined() {
-			c.report(codeSandboxRequired, "", prefix+"a sandbox on every binding, and %s has none", tool.Name()).
+			c.report(errcode.HardenedSandboxBindingRequired, "", prefix+"a sandbox on every binding, and %s has none", tool.Name()).
 				At(m.PlaceOf(tool, "sandbox", "required")).Hintf(`remove "required": false, and grant what the handler needs`)
 		}
 	}
 	if m.Entries == nil && p.AIRData != nil {
-		c.report(codeEntriesRequired, c.layout.Name(c.layout.Manifest), prefix+`"entries"`).Hintf(`list what a run may start: "entries": ["strategy:main/Main"]`)
+		c.report(errcode.HardenedEntriesRequired, c.layout.Name(c.layout.Manifest), prefix+`"entries"`).Hintf(`list what a run may start: "entries": ["strategy:main/Main"]`)
 	}
 
 	var modules []string
@@ -50,7 +51,7 @@ func (c *comparison) production(p Project, d Demands) {
 		module, limits := p.program().Module(name), authority.Limits(p.program(), name)
 		unset := slices.DeleteFunc(slices.Clone(productionBudgets), func(b air.Budget) bool { _, set := limits[b]; return set })
 		if module != nil && len(unset) > 0 {
-			c.drifts = append(c.drifts, diag.Errorf(codeBudgetRequired, prefix+"budgets, and a run that starts in the module %s lacks %q", name, unset).
+			c.drifts = append(c.drifts, diag.Errorf(errcode.HardenedBudgetRequired, prefix+"budgets, and a run that starts in the module %s lacks %q", name, unset).
 				In(module.File).Hintf("set them under `limits run` in the source"))
 		}
 	}
@@ -61,6 +62,6 @@ func (d Demands) LockRequired(why string) error {
 	if d == (Demands{}) {
 		return nil
 	}
-	return diag.Errorf(codeLockRequired, "a review, a signature or the profile prod is demanded, and %s", why).
+	return diag.Errorf(errcode.HardenedSupplyChainEvidenceRequired, "a review, a signature or the profile prod is demanded, and %s", why).
 		Hintf("make, review and sign a lock with `touba lock`, and leave out --unlocked")
 }

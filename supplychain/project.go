@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"touba/air"
+	"touba/internal/errcode"
 	"touba/internal/strictjson"
 	"touba/manifest"
 	"touba/supplychain/internal/authority"
@@ -41,7 +42,7 @@ func readProject(l *manifest.Layout) (p Project, errs []error) {
 // authority returns the record that a lock of the given version holds for the project.
 func (p Project) authority(version int) authority.Record {
 	var written map[string]any
-	if doc, err := strictjson.Parse("", p.ManifestData, codeManifestChanged); err == nil {
+	if doc, err := strictjson.Parse("", p.ManifestData, errcode.ManifestChanged); err == nil {
 		written, _ = doc.Root.(map[string]any)
 	}
 	policy := map[string]string{}

@@ -5,6 +5,7 @@ import (
 
 	"touba/internal/database"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/manifest"
 )
@@ -20,7 +21,7 @@ func MarkLocked(l *manifest.Layout) error {
 		err = os.WriteFile(l.LockMark(), nil, 0o600)
 	}
 	if err != nil {
-		return diag.Errorf(codeLockUnwritable, "cannot record that the project is locked: %v", files.Cause(err)).In(l.Name(l.LockMark())).
+		return diag.Errorf(errcode.SupplyChainLockUnwritable, "cannot record that the project is locked: %v", files.Cause(err)).In(l.Name(l.LockMark())).
 			Hintf("check the folder's permissions and free space")
 	}
 	return nil
@@ -29,7 +30,7 @@ func MarkLocked(l *manifest.Layout) error {
 // Remove deletes the lock, its signature and the mark of [MarkLocked], and returns the names of those that existed.
 func Remove(l *manifest.Layout) (removed []string, err error) {
 	if files.Foreign(l.Lock, ".lock.json", `"lock_version"`) {
-		return nil, diag.Errorf(codeLockUnwritable, "it is no lock, so it is not removed").In(l.Name(l.Lock)).Hintf("check the name that --lock gives")
+		return nil, diag.Errorf(errcode.SupplyChainLockUnwritable, "it is no lock, so it is not removed").In(l.Name(l.Lock)).Hintf("check the name that --lock gives")
 	}
 	paths := []string{l.Lock, l.Signature()}
 	if !l.NamesLock() {
@@ -40,7 +41,7 @@ func Remove(l *manifest.Layout) (removed []string, err error) {
 		case err == nil:
 			removed = append(removed, l.Name(path))
 		case !isAbsent(err):
-			return removed, diag.Errorf(codeLockUnwritable, "cannot remove it: %v", files.Cause(err)).In(l.Name(path)).Hintf("check the folder's permissions, and run this again")
+			return removed, diag.Errorf(errcode.SupplyChainLockUnwritable, "cannot remove it: %v", files.Cause(err)).In(l.Name(path)).Hintf("check the folder's permissions, and run this again")
 		}
 	}
 	return removed, nil

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/manifest"
 )
@@ -89,15 +90,15 @@ func inProject(l *manifest.Layout, path string) string {
 func hashEvidence(l *manifest.Layout, name string) (string, error) {
 	real, _, _ := files.Resolve(inProject(l, name))
 	if !files.Within(real, l.Dir) || filepath.IsAbs(name) || files.Within(real, l.State()) || real == l.Lock || real == l.Signature() {
-		return "", diag.Errorf(codeEvidenceInvalid, "evidence has to be a file of the project, other than the lock and its signature").In(name).
+		return "", diag.Errorf(errcode.SupplyChainReviewEvidenceInvalid, "evidence has to be a file of the project, other than the lock and its signature").In(name).
 			Hintf("copy it into the project, for example into reviews/")
 	}
 	p, err := newHasher().pin(real, io.Discard)
 	switch {
 	case isAbsent(err):
-		return "", diag.Errorf(codeEvidenceMissing, "it is evidence of the review, and is missing").In(name).Hintf("restore it, or correct its path")
+		return "", diag.Errorf(errcode.SupplyChainReviewEvidenceMissing, "it is evidence of the review, and is missing").In(name).Hintf("restore it, or correct its path")
 	case err != nil:
-		return "", unreadable(codeEvidenceInvalid, name, err).Hintf("name a file that can be read")
+		return "", unreadable(errcode.SupplyChainReviewEvidenceInvalid, name, err).Hintf("name a file that can be read")
 	}
 	return p.digest(), nil
 }
@@ -110,13 +111,13 @@ func (k *Lock) voidReview(l *manifest.Layout) (reasons diag.List) {
 	}
 	const hint = "review the project again with `touba lock review`"
 	if covered, err := k.doc.covered(); err != nil || covered != r.Digest {
-		reasons = append(reasons, diag.Errorf(codeReviewInvalid, "its review is void: the lock has changed since it was reviewed").In(k.name).Hintf(hint))
+		reasons = append(reasons, diag.Errorf(errcode.SupplyChainReviewInvalid, "its review is void: the lock has changed since it was reviewed").In(k.name).Hintf(hint))
 	}
 	for _, e := range r.Evidence {
 		if digest, err := hashEvidence(l, e.Path); err != nil {
-			reasons = append(reasons, diag.From(err, codeEvidenceInvalid))
+			reasons = append(reasons, diag.From(err, errcode.SupplyChainReviewEvidenceInvalid))
 		} else if digest != e.Digest {
-			reasons = append(reasons, diag.Errorf(codeEvidenceChanged, "it is evidence of the review, and has changed since").In(e.Path).Hintf("restore it, or "+hint))
+			reasons = append(reasons, diag.Errorf(errcode.SupplyChainReviewEvidenceChanged, "it is evidence of the review, and has changed since").In(e.Path).Hintf("restore it, or "+hint))
 		}
 	}
 	return reasons
@@ -132,15 +133,15 @@ func (c *comparison) review(required bool) string {
 	switch {
 	case r == nil:
 		if required {
-			c.report(codeReviewMissing, c.lock.name, "it has no review").Hintf(hint)
+			c.report(errcode.SupplyChainReviewMissing, c.lock.name, "it has no review").Hintf(hint)
 		}
 		return ""
 	case len(void) > 0:
 		return ""
 	case r.Status == rejected:
-		c.report(codeReviewRejected, c.lock.name, "%s rejected it", r.Reviewers[0].ID).Hintf("meet the objection, then make and review a new lock")
+		c.report(errcode.SupplyChainReviewRejected, c.lock.name, "%s rejected it", r.Reviewers[0].ID).Hintf("meet the objection, then make and review a new lock")
 	case r.Status == pending:
-		if problem := c.report(codeReviewNotApproved, c.lock.name, "its review is pending").Hintf(hint); !required {
+		if problem := c.report(errcode.SupplyChainReviewNotApproved, c.lock.name, "its review is pending").Hintf(hint); !required {
 			problem.Severity = diag.Warning
 		}
 	}

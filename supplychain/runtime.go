@@ -11,6 +11,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/manifest"
 )
@@ -82,7 +83,7 @@ func (s *survey) pinInterpreter(host Host, tool air.Ref, known map[string]pins) 
 		paths, err = host.Interpreter(s.m, tool)
 	}
 	if err != nil {
-		return nil, "", diag.Errorf(codeCommandUnavailable, "the interpreter of %s is unavailable: %s", tool.Name(), diag.From(err, codeCommandUnavailable).Message).
+		return nil, "", diag.Errorf(errcode.HandlerCommandUnavailable, "the interpreter of %s is unavailable: %s", tool.Name(), diag.From(err, errcode.HandlerCommandUnavailable).Message).
 			At(s.m.PlaceOf(tool, "handler", "command")).Hintf("install it")
 	}
 	if len(paths) == 0 {
@@ -97,7 +98,7 @@ func (s *survey) pinInterpreter(host Host, tool air.Ref, known map[string]pins) 
 		real, _, _ := files.Resolve(file)
 		p, err := h.pin(real, io.Discard)
 		if err != nil {
-			return nil, "", unreadable(codeCommandUnavailable, file, err)
+			return nil, "", unreadable(errcode.HandlerCommandUnavailable, file, err)
 		}
 		name := filepath.Base(file)
 		if found[name] != "" {
@@ -163,16 +164,16 @@ func (c *comparison) runtime(locked *runtimePins, host Host) {
 			c.add(err)
 		case maps.Equal(interpreter, want):
 		case want == nil:
-			c.reportFile(codeInterpreterChanged, path, "the lock pins no interpreter for %s on %s", tool.Name(), platform)
+			c.reportFile(errcode.HandlerInterpreterChanged, path, "the lock pins no interpreter for %s on %s", tool.Name(), platform)
 		case interpreter[filepath.Base(path)] == want[filepath.Base(path)]:
 			changed := slices.DeleteFunc(sortedKeys(want, interpreter), func(name string) bool { return want[name] == interpreter[name] })
-			c.drift(codeInterpreterChanged, path, "it starts %s with %s, which is not as it is pinned", tool.Name(), strings.Join(changed, ", "))
+			c.drift(errcode.HandlerInterpreterChanged, path, "it starts %s with %s, which is not as it is pinned", tool.Name(), strings.Join(changed, ", "))
 		default:
-			c.reportFile(codeInterpreterChanged, path, "it is not the interpreter that is pinned for %s (%s)", tool.Name(), strings.Join(want.paths(), ", "))
+			c.reportFile(errcode.HandlerInterpreterChanged, path, "it is not the interpreter that is pinned for %s (%s)", tool.Name(), strings.Join(want.paths(), ", "))
 		}
 	}
 	c.files(locked.Installed, found, func(string) driftCodes {
-		return driftCodes{codeInstalledChanged, codeInstalledMissing, codeInstalledAdded, codeFileInvalid}
+		return driftCodes{errcode.HandlerInstalledFileChanged, errcode.HandlerInstalledFileMissing, errcode.HandlerInstalledFileAdded, errcode.HandlerPackageFileInvalid}
 	})
 	c.rehint(before, repinHint)
 }

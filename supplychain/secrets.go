@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/manifest"
 	"touba/secrets"
 )
@@ -50,13 +51,13 @@ func (c *content) pinSecrets(p Project, old *content, o CreateOptions) error {
 		case exists:
 			c.Secrets[name] = found
 		case name != usual && slices.Contains(named, name):
-			return diag.Errorf(codeSecretsUnpinned, "there is no such file, so it cannot be pinned").In(name).Hintf("check its path, which starts at the project's folder")
+			return diag.Errorf(errcode.SecretsFileUnpinned, "there is no such file, so it cannot be pinned").In(name).Hintf("check its path, which starts at the project's folder")
 		}
 	}
 	for _, path := range o.ForgetSecrets {
 		name := l.Name(inProject(l, path))
 		if _, pinned := c.Secrets[name]; !pinned {
-			return diag.Errorf(codeSecretsUnpinned, "the lock does not pin it, so there is nothing to forget").In(name).Hintf("`touba lock inspect` lists the pinned files")
+			return diag.Errorf(errcode.SecretsFileUnpinned, "the lock does not pin it, so there is nothing to forget").In(name).Hintf("`touba lock inspect` lists the pinned files")
 		}
 		delete(c.Secrets, name)
 	}
@@ -84,7 +85,7 @@ func (c *comparison) secrets(others bool) {
 	l, content := c.layout, &c.lock.doc.Content
 	names := []string{l.Name(l.Secrets)}
 	if _, pinned := content.Secrets[names[0]]; l.NamesSecrets() && !pinned {
-		c.report(codeSecretsUnpinned, names[0], "the lock does not pin this secrets file").
+		c.report(errcode.SecretsFileUnpinned, names[0], "the lock does not pin this secrets file").
 			Hintf("use one that `touba lock inspect` lists; or review this one and run `touba lock create --secrets %s`", names[0])
 		return
 	}
@@ -95,18 +96,18 @@ func (c *comparison) secrets(others bool) {
 		found, exists, err := readOrigins(l, name)
 		c.add(err)
 		if !exists && len(content.Secrets[name]) > 0 {
-			c.drifts = append(c.drifts, notef(codeSecretsAbsent, "it is not here, so it is checked only where it is used").In(name))
+			c.drifts = append(c.drifts, notef(errcode.SecretsFileAbsent, "it is not here, so it is checked only where it is used").In(name))
 		}
 		// A handle that has lost its entry has no value, like a revoked one, and so is no drift.
 		for _, handle := range sortedKeys(found) {
 			switch want, pinned := content.Secrets[name][handle]; {
 			case pinned && found[handle] != want:
-				c.drift(codeSecretChanged, name, "the secret %s was locked as coming from %s, and now comes from %s", handle, want, found[handle])
+				c.drift(errcode.SecretOriginChanged, name, "the secret %s was locked as coming from %s, and now comes from %s", handle, want, found[handle])
 			case pinned:
 			case slices.Contains(c.m.Handles(), handle):
-				c.drift(codeSecretAdded, name, "the lock does not pin where the secret %s comes from", handle)
+				c.drift(errcode.SecretOriginAdded, name, "the lock does not pin where the secret %s comes from", handle)
 			default:
-				c.drifts = append(c.drifts, diag.Warningf(codeSecretAdded, "the secret %s was added after the lock was made, and nothing uses it", handle).
+				c.drifts = append(c.drifts, diag.Warningf(errcode.SecretOriginAdded, "the secret %s was added after the lock was made, and nothing uses it", handle).
 					In(name).Hintf("run `touba lock create` to pin it"))
 			}
 		}

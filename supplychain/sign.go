@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/manifest"
 	"touba/supplychain/internal/signature"
@@ -51,7 +52,7 @@ func readTrustFile(l *manifest.Layout, path string) ([]byte, error) {
 	}
 	data, err := files.Read(inProject(l, path), maxTrustFileSize)
 	if err != nil {
-		return nil, diag.Errorf(codeSignerInvalid, "cannot read it: %v", files.Cause(err)).In(path).Hintf("check its path, which starts at the project's folder")
+		return nil, diag.Errorf(errcode.SupplyChainSignerInvalid, "cannot read it: %v", files.Cause(err)).In(path).Hintf("check its path, which starts at the project's folder")
 	}
 	return append([]byte{}, data...), nil
 }
@@ -77,12 +78,12 @@ func (s Signer) verifier(l *manifest.Layout) (verifier, error) {
 		}
 		key, err := signature.ParsePublicKey(text)
 		if err != nil {
-			return nil, diag.Errorf(codeSignerInvalid, "%v", err).In(s.Key).Hintf("give the public half of the key: `openssl pkey -pubout` writes it")
+			return nil, diag.Errorf(errcode.SupplyChainSignerInvalid, "%v", err).In(s.Key).Hintf("give the public half of the key: `openssl pkey -pubout` writes it")
 		}
 		return key, nil
 	}
 	if s.Key != "" || s.Identity == "" || s.Issuer == "" {
-		return nil, diag.Errorf(codeSignerInvalid, "a signer is a key alone, or an identity with its issuer").Hintf("give --key, or else both --identity and --issuer")
+		return nil, diag.Errorf(errcode.SupplyChainSignerInvalid, "a signer is a key alone, or an identity with its issuer").Hintf("give --key, or else both --identity and --issuer")
 	}
 	instance, err := s.Sigstore.instance(l)
 	if err != nil {
@@ -90,7 +91,7 @@ func (s Signer) verifier(l *manifest.Layout) (verifier, error) {
 	}
 	identity, err := instance.Identity(s.Identity, s.Issuer)
 	if err != nil {
-		return nil, diag.Errorf(codeSignerInvalid, "%v", err).In(s.Sigstore.TrustedRoot).Hintf("name a trusted_root.json with --trusted-root, which needs no network")
+		return nil, diag.Errorf(errcode.SupplyChainSignerInvalid, "%v", err).In(s.Sigstore.TrustedRoot).Hintf("name a trusted_root.json with --trusted-root, which needs no network")
 	}
 	return identity, nil
 }
@@ -104,30 +105,30 @@ func (c *comparison) signature(s Signer) string {
 	absent := errors.Is(err, fs.ErrNotExist)
 	switch {
 	case err != nil && !absent:
-		c.add(unreadable(codeSignatureInvalid, name, err).Hintf("check its permissions and its size"))
+		c.add(unreadable(errcode.SupplyChainSignatureInvalid, name, err).Hintf("check its permissions and its size"))
 		return ""
 	case s == (Signer{}):
 		if !absent {
 			if err := c.lock.subject().Names(bundle); err != nil {
-				c.report(codeSignatureInvalid, name, "it is void: %.500v", err).Hintf("restore the lock and its signature; or " + resignHint)
+				c.report(errcode.SupplyChainSignatureInvalid, name, "it is void: %.500v", err).Hintf("restore the lock and its signature; or " + resignHint)
 			}
 		}
-		c.drifts = append(c.drifts, notef(codeSignatureUnchecked, "the signature was not checked, since neither --key nor --identity names a signer").In(c.lock.name))
+		c.drifts = append(c.drifts, notef(errcode.SupplyChainSignatureNotChecked, "the signature was not checked, since neither --key nor --identity names a signer").In(c.lock.name))
 		return ""
 	case absent:
-		c.report(codeSignatureMissing, name, "there is no such file, so the lock is not signed").Hintf(hint)
+		c.report(errcode.SupplyChainSignatureMissing, name, "there is no such file, so the lock is not signed").Hintf(hint)
 		return ""
 	}
 	signer, err := s.verifier(c.layout)
 	if err != nil {
-		c.drifts = append(c.drifts, diag.From(err, codeSignerInvalid))
+		c.drifts = append(c.drifts, diag.From(err, errcode.SupplyChainSignerInvalid))
 		return ""
 	}
 	switch err := signer.Verify(bundle, c.lock.subject()); {
 	case errors.Is(err, signature.ErrStale):
-		c.report(codeSignatureInvalid, name, "it is void: %v", err).Hintf(hint)
+		c.report(errcode.SupplyChainSignatureInvalid, name, "it is void: %v", err).Hintf(hint)
 	case err != nil:
-		c.report(codeSignatureInvalid, name, "it is no signature by %s: %.500v", signer, err).Hintf("check whom you trust; or " + hint)
+		c.report(errcode.SupplyChainSignatureInvalid, name, "it is no signature by %s: %.500v", signer, err).Hintf("check whom you trust; or " + hint)
 	default:
 		return signer.String()
 	}
@@ -139,7 +140,7 @@ func voidSignature(l *manifest.Layout) diag.List {
 	if _, err := os.Lstat(l.Signature()); isAbsent(err) {
 		return nil
 	}
-	return diag.List{diag.Warningf(codeSignatureInvalid, "it is void, since the lock has changed").In(l.Name(l.Signature())).
+	return diag.List{diag.Warningf(errcode.SupplyChainSignatureInvalid, "it is void, since the lock has changed").In(l.Name(l.Signature())).
 		Hintf("nothing verifies or runs until you " + resignHint)}
 }
 
@@ -180,7 +181,7 @@ func Sign(ctx context.Context, l *manifest.Layout, o SignOptions) (*Signature, e
 	}
 	name := l.Name(l.Signature())
 	if files.Foreign(l.Signature(), ".sigstore.json", "application/vnd.dev.sigstore.bundle") {
-		return nil, diag.Errorf(codeLockUnwritable, "it leads to a file that is no signature, so it is not overwritten").In(name).Hintf("remove the link")
+		return nil, diag.Errorf(errcode.SupplyChainLockUnwritable, "it leads to a file that is no signature, so it is not overwritten").In(name).Hintf("remove the link")
 	}
 	sign := o.withToken
 	if o.Key != "" {
@@ -206,7 +207,7 @@ func (o SignOptions) withKey(_ context.Context, l *manifest.Layout, s signature.
 		bundle, err = key.Sign(s)
 	}
 	if err != nil {
-		return nil, "", diag.Errorf(codeSignerInvalid, "cannot sign with it: %v", err).In(o.Key).
+		return nil, "", diag.Errorf(errcode.SupplyChainSignerInvalid, "cannot sign with it: %v", err).In(o.Key).
 			Hintf("give a PEM private key, as `touba lock keygen` writes; the password of an encrypted one goes in TOUBA_KEY_PASSWORD")
 	}
 	return bundle, key.String(), nil
@@ -214,7 +215,7 @@ func (o SignOptions) withKey(_ context.Context, l *manifest.Layout, s signature.
 
 func (o SignOptions) withToken(ctx context.Context, l *manifest.Layout, s signature.Subject) (bundle []byte, signer string, err error) {
 	if o.Token == nil {
-		return nil, "", diag.Errorf(codeSignerInvalid, "there is neither a key nor a token to sign with").Hintf("give --key or --keyless")
+		return nil, "", diag.Errorf(errcode.SupplyChainSignerInvalid, "there is neither a key nor a token to sign with").Hintf("give --key or --keyless")
 	}
 	instance, err := o.Sigstore.instance(l)
 	if err == nil {
@@ -225,13 +226,13 @@ func (o SignOptions) withToken(ctx context.Context, l *manifest.Layout, s signat
 	}
 	token, err := o.Token(ctx)
 	if err != nil {
-		return nil, "", diag.Errorf(codeSigningFailed, "there is no OIDC token: %v", err).
+		return nil, "", diag.Errorf(errcode.SupplyChainSigningFailed, "there is no OIDC token: %v", err).
 			Hintf("on GitHub Actions, grant the job `id-token: write`; elsewhere, put a token for the audience sigstore in SIGSTORE_ID_TOKEN")
 	}
 	bundle, identity, err := instance.Sign(ctx, s, token)
 	if err != nil {
 		// A service may repeat the token in its refusal.
-		return nil, "", diag.Errorf(codeSigningFailed, "keyless signing failed: %.500s", strings.ReplaceAll(err.Error(), token, "[token]")).
+		return nil, "", diag.Errorf(errcode.SupplyChainSigningFailed, "keyless signing failed: %.500s", strings.ReplaceAll(err.Error(), token, "[token]")).
 			Hintf("check the token and the services, or sign with --key; nothing was written")
 	}
 	return bundle, identity.String(), nil

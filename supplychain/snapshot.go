@@ -13,6 +13,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/manifest"
 )
@@ -77,7 +78,7 @@ func TakeSnapshotsIn(store string, l *manifest.Layout, m *manifest.Manifest, k *
 	s.dir = filepath.Join(s.store, strings.TrimPrefix(Digest(listing), digestPrefix))
 	if err := s.hold(); err != nil {
 		if _, explained := errors.AsType[*diag.Diagnostic](err); !explained {
-			err = diag.Errorf(codeSnapshotFailed, "cannot copy the handlers' code into .touba/: %v", err).
+			err = diag.Errorf(errcode.HandlerSnapshotFailed, "cannot copy the handlers' code into .touba/: %v", err).
 				Hintf("check the folder's permissions and free space")
 		}
 		return nil, err

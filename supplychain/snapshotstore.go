@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/manifest"
 )
@@ -22,7 +23,7 @@ func (s *Snapshots) hold() error {
 	}
 	// A link, which a checkout can bring, could put the copy where a handler may write.
 	if _, err := os.Readlink(s.store); err == nil {
-		return diag.Errorf(codeSnapshotFailed, "it is a link, and the handlers' code is copied only into a folder of touba's own").
+		return diag.Errorf(errcode.HandlerSnapshotFailed, "it is a link, and the handlers' code is copied only into a folder of touba's own").
 			In(s.layout.Name(s.store)).Hintf("remove the link; to keep the copies on another disk, move the whole folder that holds it")
 	}
 	// Another run may place or clear the same copy at any point, so this takes a few tries.
@@ -143,7 +144,7 @@ func (s *Snapshots) copyFile(root *os.Root, path string, h *hasher) error {
 }
 
 func changedMeanwhile(path string) error {
-	return diag.Errorf(codeHandlerChanged, "it has changed since this run hashed it").In(path).
+	return diag.Errorf(errcode.HandlerChanged, "it has changed since this run hashed it").In(path).
 		Hintf("run again when nothing is writing to it")
 }
 

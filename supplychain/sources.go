@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/supplychain/internal/authority"
 )
 
@@ -20,7 +21,7 @@ func (c *comparison) compiled(p Project, host Host, exact bool) {
 	name := c.layout.Name(c.layout.AIR)
 	program, problems := host.Compile(c.layout.Dir)
 	if program == nil {
-		problem := c.report(codeSourceAirMismatch, name, "the sources beside it do not compile, so it cannot be compared with them").
+		problem := c.report(errcode.SourceAirMismatch, name, "the sources beside it do not compile, so it cannot be compared with them").
 			Hintf("mend what `touba build` reports; then " + hint)
 		if i := slices.IndexFunc(problems, func(d *diag.Diagnostic) bool { return d.Severity == diag.Error }); i >= 0 {
 			problem.Notef(problems[i].Place, "%s", problems[i].Message)
@@ -35,13 +36,13 @@ func (c *comparison) compiled(p Project, host Host, exact bool) {
 	fresh.Program = program
 	locked, stated := p.authority(lockVersion), fresh.authority(lockVersion)
 	if !reflect.DeepEqual(locked, stated) {
-		problem := c.report(codeSourceAirMismatch, name, "the sources beside it compile to another authority").Hintf(hint)
+		problem := c.report(errcode.SourceAirMismatch, name, "the sources beside it compile to another authority").Hintf(hint)
 		for _, change := range authority.Compare(stated, locked) {
 			problem.Notef(diag.Place{}, "against the sources, %s", change.Message)
 		}
 		return
 	}
-	problem := c.report(codeSourceAirMismatch, name, "it is not what this touba compiles from the sources").Hintf("use the touba that made the lock, or " + hint)
+	problem := c.report(errcode.SourceAirMismatch, name, "it is not what this touba compiles from the sources").Hintf("use the touba that made the lock, or " + hint)
 	if !exact {
 		problem.Severity = diag.Warning
 	}

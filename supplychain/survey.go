@@ -7,6 +7,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/manifest"
 )
@@ -67,7 +68,7 @@ func (s *survey) pin(into pins, paths []string) (failure error) {
 		if found := s.seen[path]; found.err == nil {
 			into[path] = found.pin
 		} else if failure == nil {
-			failure = unreadable(codeFileInvalid, path, found.err)
+			failure = unreadable(errcode.HandlerPackageFileInvalid, path, found.err)
 		}
 	}
 	return failure
@@ -93,13 +94,13 @@ func (s *survey) sources() (pins, error) {
 	l := s.layout
 	paths, _, err := files.Sources(l.Sources())
 	if err != nil {
-		return nil, unreadable(codeSourceChanged, l.Name(l.Sources()), err)
+		return nil, unreadable(errcode.SourceChanged, l.Name(l.Sources()), err)
 	}
 	found := pins{}
 	for _, path := range paths {
 		data, err := files.Read(path, air.MaxSize)
 		if err != nil {
-			return nil, unreadable(codeSourceChanged, l.Name(path), err)
+			return nil, unreadable(errcode.SourceChanged, l.Name(path), err)
 		}
 		found[l.Name(path)] = pin(Digest(data))
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/manifest"
 )
 
@@ -38,13 +39,13 @@ func (r *Report) Passed() bool { return !diag.List(r.Diagnostics).Failed() }
 func Verify(l *manifest.Layout, d Demands, host Host) *Report {
 	k, err := Load(l)
 	if err != nil {
-		return &Report{Diagnostics: diag.All(err, codeLockInvalid)}
+		return &Report{Diagnostics: diag.All(err, errcode.SupplyChainLockInvalid)}
 	}
 	p, errs := readProject(l)
 	report := k.check(p, d, host, false)
 	for _, err := range errs {
 		// Of a file that is missing or has changed, that says enough.
-		problems := diag.All(err, codeLockInvalid)
+		problems := diag.All(err, errcode.SupplyChainLockInvalid)
 		if !slices.ContainsFunc(report.Diagnostics, func(d *diag.Diagnostic) bool { return d.File == problems[0].File && d.Severity == diag.Error }) {
 			report.Diagnostics = append(problems, report.Diagnostics...)
 		}
@@ -60,7 +61,7 @@ func (k *Lock) check(p Project, d Demands, host Host, toRun bool) *Report {
 	c := k.compare(p, host)
 	report := &Report{Unpinned: k.unpinned(c.m)}
 	if (p.Manifest == nil || p.program() == nil) && !c.drifts.Failed() {
-		c.report(codeAuthorityMismatch, k.name, "its record of authority cannot be checked, since the AIR, the manifest or the policy does not load").Hintf("mend that file")
+		c.report(errcode.SupplyChainAuthorityMismatch, k.name, "its record of authority cannot be checked, since the AIR, the manifest or the policy does not load").Hintf("mend that file")
 	}
 	if !c.drifts.Failed() {
 		c.compiled(p, host, false)

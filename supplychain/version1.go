@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // IsVersion1 reports whether the lock has the first format, which pins no secret's
@@ -28,7 +29,7 @@ func (c *comparison) outdated(production bool) (unpinned []string) {
 	}
 	unpinned = sortedSet(unpinned)
 	if len(unpinned) > 0 {
-		problem := c.report(codeLockOutdated, c.lock.name, "it has version 1, which does not pin %s", strings.Join(unpinned, ", ")).
+		problem := c.report(errcode.SupplyChainLockOutdated, c.lock.name, "it has version 1, which does not pin %s", strings.Join(unpinned, ", ")).
 			Hintf("run `touba lock create`, then review and sign the new lock")
 		if !production {
 			problem.Severity = diag.Warning
@@ -40,7 +41,7 @@ func (c *comparison) outdated(production bool) (unpinned []string) {
 // Gaps returns the warnings about what the lock does not pin, which whoever starts a run should see.
 func (r *Report) Gaps() []*diag.Diagnostic {
 	return slices.DeleteFunc(slices.Clone(r.Diagnostics), func(d *diag.Diagnostic) bool {
-		return d.Code != codeLockOutdated && d.Code != codeCodeUnpinned
+		return d.Code != errcode.SupplyChainLockOutdated && d.Code != errcode.HandlerCodeUnpinned
 	})
 }
 

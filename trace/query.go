@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // Runs returns the newest runs, newest first: at most limit of them, or all if
@@ -35,7 +36,7 @@ func (s *Store) Run(id string) (Run, error) {
 
 // UnknownRun returns the error for an identifier that no run has.
 func UnknownRun(id string) error {
-	return diag.Errorf(codeRunUnknown, "this project has no run %q", id).Hintf("`touba runs` lists them")
+	return diag.Errorf(errcode.RunUnknown, "this project has no run %q", id).Hintf("`touba runs` lists them")
 }
 
 // A reader is the store, or one moment of it.
@@ -71,7 +72,7 @@ func (s *Store) findIn(db reader, id string) (number int64, run Run, err error) 
 	case len(runs) == 0 || prefix == "run-":
 		return 0, Run{}, UnknownRun(id)
 	case len(runs) > 1:
-		return 0, Run{}, diag.Errorf(codeRunUnknown, "several runs start with %q", id).Hintf("give more of the identifier; `touba runs` lists them")
+		return 0, Run{}, diag.Errorf(errcode.RunUnknown, "several runs start with %q", id).Hintf("give more of the identifier; `touba runs` lists them")
 	}
 	return numbers[0], runs[0], nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"touba/internal/database"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/trace/internal/telemetry"
 )
 
@@ -137,11 +138,11 @@ func (r *Recorder) Sync() error {
 	}
 	if err != nil {
 		if run.State != Guarded {
-			r.publish(Run{ID: run.ID, Entry: run.Entry, State: Failed, Reason: string(CodeWriteFailed), UpdatedAt: now()}, nil)
+			r.publish(Run{ID: run.ID, Entry: run.Entry, State: Failed, Reason: string(errcode.TraceWriteFailed), UpdatedAt: now()}, nil)
 		}
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		r.failure = diag.Errorf(CodeWriteFailed, "cannot write the trace: %v", err).In(r.store.name()).Hintf("%s", hint(err))
+		r.failure = diag.Errorf(errcode.TraceWriteFailed, "cannot write the trace: %v", err).In(r.store.name()).Hintf("%s", hint(err))
 		return r.failure
 	}
 	// A backup from before a guard's decision would give its session a cleaner label than it has.

@@ -6,6 +6,7 @@ import (
 
 	"touba/internal/database"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/trace/internal/telemetry"
 )
 
@@ -75,7 +76,7 @@ func Open(dir string) (*Store, error) {
 	var err error
 	s.db, err = database.OpenChecked(filepath.Join(dir, storeName), schema)
 	if _, newer := errors.AsType[*database.NewerError](err); newer {
-		return nil, diag.Errorf(codeVersion, "%v", err).In(s.name()).Hintf("%s", hint(err))
+		return nil, diag.Errorf(errcode.TraceStoreVersionUnsupported, "%v", err).In(s.name()).Hintf("%s", hint(err))
 	}
 	if err != nil {
 		return nil, s.unavailable(err)
@@ -107,13 +108,13 @@ func (s *Store) unavailable(err error) error {
 	if _, explained := errors.AsType[*diag.Diagnostic](err); explained {
 		return err
 	}
-	return diag.Errorf(codeUnavailable, "cannot use the trace store: %v", err).In(s.name()).Hintf("%s", hint(err))
+	return diag.Errorf(errcode.TraceStoreUnavailable, "cannot use the trace store: %v", err).In(s.name()).Hintf("%s", hint(err))
 }
 
 // IsStoreFailure reports whether an error says that a store could not be read or written.
 func IsStoreFailure(err error) bool {
 	problem, ok := errors.AsType[*diag.Diagnostic](err)
-	return ok && (problem.Code == codeUnavailable || problem.Code == CodeWriteFailed)
+	return ok && (problem.Code == errcode.TraceStoreUnavailable || problem.Code == errcode.TraceWriteFailed)
 }
 
 func hint(err error) string { return database.Hint(err, storeName, contents) }

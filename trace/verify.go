@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 const tamperedHint = "do not rely on this trace: compare it with a backup of the store, or with a bundle that was exported earlier"
@@ -45,17 +46,17 @@ func (c *Chain) Verify() []*diag.Diagnostic {
 		var err error
 		if p.event, err = link.Decode(); err != nil {
 			p.event, p.named = Event{Index: before.event.Index + 1}, true
-			report(codeEventEdited, "%v was edited: it can no longer be read", p.event)
+			report(errcode.TraceEventEdited, "%v was edited: it can no longer be read", p.event)
 		}
 		switch index := p.event.Index; {
 		case byIndex[index] != nil:
-			report(codeEventAdded, "%v was added: another event has its index", p.event)
+			report(errcode.TraceEventAdded, "%v was added: another event has its index", p.event)
 			continue
 		case index < 0 || index >= c.Run.EventCount:
-			report(codeEventAdded, "%v was added: the run's head counts %d events", p.event, c.Run.EventCount)
+			report(errcode.TraceEventAdded, "%v was added: the run's head counts %d events", p.event, c.Run.EventCount)
 			continue
 		case index < before.event.Index:
-			report(codeEventReordered, "%v stands after %v", p.event, before.event)
+			report(errcode.TraceEventReordered, "%v stands after %v", p.event, before.event)
 			p.named, before.named = true, true
 		}
 		byIndex[p.event.Index], before = p, p
@@ -73,18 +74,18 @@ func (c *Chain) Verify() []*diag.Diagnostic {
 		}
 		switch {
 		case index > next:
-			report(codeEventDropped, "%s dropped, before %v", span(next, index-1), p.event)
+			report(errcode.TraceEventDropped, "%s dropped, before %v", span(next, index-1), p.event)
 		case (err != nil || hash != p.Hash) && !p.named:
-			report(codeEventEdited, "%v does not match its hash: it was edited, or the event before it was replaced", p.event)
+			report(errcode.TraceEventEdited, "%v does not match its hash: it was edited, or the event before it was replaced", p.event)
 		}
 		stored, computed, next = p.Hash, hash, index+1
 	}
 
 	switch {
 	case next < c.Run.EventCount:
-		report(codeEventDropped, "%s dropped from the end", span(next, c.Run.EventCount-1))
+		report(errcode.TraceEventDropped, "%s dropped from the end", span(next, c.Run.EventCount-1))
 	case seal(c.Run, stored) != c.Run.Head:
-		report(codeHeadEdited, "the run does not match its head: its state, reason, entry, AIR digest or times were edited, or its last events were replaced or dropped")
+		report(errcode.TraceHeadEdited, "the run does not match its head: its state, reason, entry, AIR digest or times were edited, or its last events were replaced or dropped")
 	}
 	return problems
 }

@@ -13,6 +13,7 @@ import (
 
 	"touba/compiler"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/manifest"
 	"touba/secrets"
@@ -181,7 +182,7 @@ func (r *auditRequest) writeBundle(report *audit.Report, path string) error {
 		return err
 	}
 	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
-		return diag.Errorf(codeFileUnwritable, "cannot write it: %v", cmp.Or(files.Cause(err), fs.ErrExist)).In(r.export).
+		return diag.Errorf(errcode.FileUnwritable, "cannot write it: %v", cmp.Or(files.Cause(err), fs.ErrExist)).In(r.export).
 			Hintf("a bundle replaces nothing: name a new file")
 	}
 	if _, err := files.Replace(path, data); err != nil {
@@ -224,7 +225,7 @@ func printAuditJSON(report *audit.Report, err error) {
 	report = cmp.Or(report, new(audit.Report))
 	status, problems := report.Status, report.Problems
 	if err != nil {
-		status, problems = audit.Failed, append(problems, diag.All(err, codeArgumentsInvalid)...)
+		status, problems = audit.Failed, append(problems, diag.All(err, errcode.ArgumentsInvalid)...)
 	}
 	printJSON(struct {
 		Version     int              `json:"audit_version"`

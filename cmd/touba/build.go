@@ -15,6 +15,7 @@ import (
 	"touba/air"
 	"touba/compiler"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/manifest"
 )
@@ -109,14 +110,14 @@ func (a *app) build(layout *manifest.Layout, paths []string, options ...compiler
 	name := layout.Name(layout.AIR)
 	data, err := program.Marshal()
 	if len(data) > air.MaxSize {
-		return false, append(problems, diag.Errorf(codeAirTooLarge, "it would be larger than the limit of %d MiB", air.MaxSize>>20).
+		return false, append(problems, diag.Errorf(errcode.AirTooLarge, "it would be larger than the limit of %d MiB", air.MaxSize>>20).
 			In(name).Hintf("split the program, or move large texts into files that a tool reads"))
 	}
 	if refusal := a.refuseSecretsInData(layout, name, data); refusal != nil {
-		return false, append(problems, diag.All(refusal, codeSecretInFile)...)
+		return false, append(problems, diag.All(refusal, errcode.SecretValueInProgram)...)
 	}
 	if files.Foreign(layout.AIR, ".air.json", `"air_version"`) {
-		return false, append(problems, diag.Errorf(codeFileUnwritable, "it is, or leads to, a file that is no AIR, so it is not overwritten").
+		return false, append(problems, diag.Errorf(errcode.FileUnwritable, "it is, or leads to, a file that is no AIR, so it is not overwritten").
 			In(name).Hintf("remove it, or give -o a file of its own"))
 	}
 	if err == nil && layout.AIR != os.DevNull {
@@ -129,7 +130,7 @@ func (a *app) build(layout *manifest.Layout, paths []string, options ...compiler
 }
 
 func cannotWrite(name string, err error) *diag.Diagnostic {
-	return diag.Errorf(codeFileUnwritable, "cannot write it: %v", files.Cause(err)).
+	return diag.Errorf(errcode.FileUnwritable, "cannot write it: %v", files.Cause(err)).
 		In(name).Hintf("check that its folder exists, and the folder's permissions and free space")
 }
 
@@ -147,7 +148,7 @@ func (a *app) noProgram(layout *manifest.Layout) *diag.Diagnostic {
 	if _, err := os.Lstat(layout.AIR); a.paths.AIR != "" || !errors.Is(err, fs.ErrNotExist) || hasSources(layout) {
 		return nil
 	}
-	return diag.Errorf(codeAirUnreadable, "this folder has no program: no .tb file in src/, and no %s", layout.Name(layout.AIR)).In(layout.Dir).
+	return diag.Errorf(errcode.AirUnreadable, "this folder has no program: no .tb file in src/, and no %s", layout.Name(layout.AIR)).In(layout.Dir).
 		Hintf("go to the project's folder, name it with -C, or start a project with `touba init DIR`")
 }
 

@@ -13,6 +13,7 @@ import (
 	"touba/flow"
 	"touba/flow/appa"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/manifest"
 )
 
@@ -28,7 +29,7 @@ type policyReport struct {
 func describePolicy(app *app, config string, check, asJSON, asHTML bool) error {
 	project, err := app.loadPolicy(config)
 	if err != nil && asJSON {
-		printJSON(policyReport{Status: "refused", Diagnostics: diagnosticsJSON(diag.All(err, codeArgumentsInvalid))})
+		printJSON(policyReport{Status: "refused", Diagnostics: diagnosticsJSON(diag.All(err, errcode.ArgumentsInvalid))})
 		return exitStatus(exitFailure)
 	} else if err != nil {
 		return err
@@ -62,7 +63,7 @@ func (p *policyProject) checkCommands() (warnings diag.List) {
 			continue
 		}
 		if _, err := p.manifest.Code(manifest.PartRef(b.Part)); err != nil {
-			problem := diag.From(err, codeArgumentsInvalid)
+			problem := diag.From(err, errcode.ArgumentsInvalid)
 			warnings = append(warnings, diag.Warningf(problem.Code, "the %s will give no answer: %s", b.Part, problem.Message).At(b.Place).
 				Hintf("a command runs in the folder of the file that binds it, and its code lies in the project"))
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/sandbox"
 )
 
@@ -30,12 +31,12 @@ must not be able to do. Exits 0 if every attempt fails as it should, and 1 if no
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			enforcement, findings, err := examine(cmd.Context())
 			if err == nil && slices.ContainsFunc(findings, func(f finding) bool { return !f.Holds }) {
-				err = diag.Errorf(codeSandboxBroken, "the sandbox starts, and does not enforce all that it should").
+				err = diag.Errorf(errcode.HandlerSandboxUnavailable, "the sandbox starts, and does not enforce all that it should").
 					Hintf("run no handler on this machine; check TOUBA_BWRAP_COMMAND and TOUBA_SANDBOX_LAUNCHER if they are set")
 			}
 			var problems diag.List
 			if err != nil {
-				problems = diag.All(err, codeSandboxBroken)
+				problems = diag.All(err, errcode.HandlerSandboxUnavailable)
 			}
 			if asJSON {
 				printJSON(map[string]any{
@@ -72,7 +73,7 @@ func examine(ctx context.Context) (enforcement sandbox.Enforcement, findings []f
 		},
 	})
 	if err == nil && (json.Unmarshal(result.Stdout, &findings) != nil || len(findings) == 0) {
-		err = diag.Errorf(codeSandboxBroken, "the sandbox starts, and touba does not run in it: exit status %d: %.300s", result.ExitCode, result.Stderr).
+		err = diag.Errorf(errcode.HandlerSandboxUnavailable, "the sandbox starts, and touba does not run in it: exit status %d: %.300s", result.ExitCode, result.Stderr).
 			Hintf("the sandbox shows libraries only from /usr/lib, /usr/local/lib and /lib: install libseccomp there")
 	}
 	return enforcement, findings, err

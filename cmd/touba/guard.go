@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"touba/gate"
 	"touba/guard"
-	"touba/internal/gate"
 	"touba/runner"
 	"touba/supplychain"
 	"touba/trace"

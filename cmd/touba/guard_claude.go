@@ -15,6 +15,7 @@ import (
 	"touba/cmd/touba/internal/claude"
 	"touba/guard"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 )
 
@@ -168,7 +169,7 @@ func starterPolicy() (string, error) {
 		}
 	}
 	if err != nil {
-		return "", diag.Errorf(codeFileUnwritable, "cannot write the starter policy: %v", files.Cause(err)).In(path).Hintf("name a policy with --config")
+		return "", diag.Errorf(errcode.FileUnwritable, "cannot write the starter policy: %v", files.Cause(err)).In(path).Hintf("name a policy with --config")
 	}
 	return path, nil
 }

@@ -7,12 +7,11 @@ import (
 
 	"touba/guard"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/runner"
 	"touba/secrets"
 	"touba/trace"
 )
-
-const codeExportPartial diag.Code = "GuardExportPartial"
 
 func init() { registerGuard(guardExportCommand) }
 
@@ -45,7 +44,7 @@ RUN is an identifier, the start of one, or "last".`,
 				return cannotWrite("standard output", err)
 			}
 			if unfinished != "" {
-				app.report(diag.Warningf(codeExportPartial, "the test ends early: %s", unfinished).Hintf("`touba trace %s` shows the rest", args[0]))
+				app.report(diag.Warningf(errcode.GuardExportPartial, "the test ends early: %s", unfinished).Hintf("`touba trace %s` shows the rest", args[0]))
 			}
 			return nil
 		},

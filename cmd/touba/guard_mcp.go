@@ -17,12 +17,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"touba/cmd/touba/internal/gateway"
+	"touba/gate"
+	"touba/gate/external"
 	"touba/guard"
 	"touba/internal/access"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
-	"touba/internal/gate"
-	"touba/internal/gate/external"
 	"touba/manifest"
 	"touba/runner"
 	"touba/secrets"
@@ -117,7 +118,7 @@ func (s *mcpGateway) run(ctx context.Context) (err error) {
 	}
 	if listener == nil {
 		if err := g.ServeStream(ctx, os.Stdin, os.Stdout); err != nil {
-			return diag.Errorf(codeListenFailed, "the connection to the client broke: %v", err).Hintf("start the gateway again")
+			return diag.Errorf(errcode.ServeFailed, "the connection to the client broke: %v", err).Hintf("start the gateway again")
 		}
 		return nil
 	}
@@ -129,7 +130,7 @@ func (s *mcpGateway) run(ctx context.Context) (err error) {
 	defer context.AfterFunc(ctx, func() { server.Close() })()
 	s.say("listening on http://%s/mcp", listener.Addr())
 	if err := server.Serve(listener); ctx.Err() == nil {
-		return diag.Errorf(codeListenFailed, "%v", err).Hintf("start the gateway again")
+		return diag.Errorf(errcode.ServeFailed, "%v", err).Hintf("start the gateway again")
 	}
 	return nil
 }
@@ -140,7 +141,7 @@ func (s *mcpGateway) admit(ctx context.Context) error {
 	if err != nil {
 		// A client starts the gateway in a folder of its own choice.
 		if _, absent := os.Lstat(s.inProject("appa.toml")); absent != nil && s.flags.config == "" {
-			return diag.From(err, codeArgumentsInvalid).Hintf("name the project's folder with -C, or draft a policy with `touba mcp import SERVER --policy`")
+			return diag.From(err, errcode.ArgumentsInvalid).Hintf("name the project's folder with -C, or draft a policy with `touba mcp import SERVER --policy`")
 		}
 		return err
 	}
@@ -216,7 +217,7 @@ func checkHidden(l *manifest.Layout, m *manifest.Manifest, flag, private string)
 	for _, ref := range m.ProcessRefs() {
 		for _, path := range m.Reach(ref) {
 			if granted, _, _ := files.Resolve(path); files.Within(real, granted) || files.Within(granted, real) {
-				return diag.Errorf(codeStateExposed, "%s is granted %s, and so could reach what %s names", ref.Name(), l.Name(path), flag).In(l.Name(private)).
+				return diag.Errorf(errcode.McpStateExposed, "%s is granted %s, and so could reach what %s names", ref.Name(), l.Name(path), flag).In(l.Name(private)).
 					Hintf("choose a place that no read path or write path holds, such as one in .touba/")
 			}
 		}

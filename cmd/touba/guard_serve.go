@@ -18,6 +18,7 @@ import (
 
 	"touba/guard"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/secrets"
 	"touba/supplychain"
@@ -25,8 +26,6 @@ import (
 )
 
 const (
-	codeTokenInvalid diag.Code = "GuardTokenInvalid"
-
 	guardAddress       = "127.0.0.1:8787"
 	guardTokenVariable = "TOUBA_GUARD_TOKEN"
 	shortestGuardToken = 16
@@ -82,13 +81,13 @@ func (s *guardServer) token() (secrets.Value, error) {
 	if s.tokenFile != "" {
 		data, err := files.Read(s.inProject(s.tokenFile), 4096)
 		if err != nil {
-			return secrets.Value{}, diag.Errorf(codeTokenInvalid, "cannot read it: %v", files.Cause(err)).In(s.tokenFile).Hintf("check its path and its permissions")
+			return secrets.Value{}, diag.Errorf(errcode.GuardTokenInvalid, "cannot read it: %v", files.Cause(err)).In(s.tokenFile).Hintf("check its path and its permissions")
 		}
 		text, given, source = string(data), true, s.tokenFile
 	}
 	text = strings.TrimSpace(strings.TrimPrefix(text, "\ufeff"))
 	if given && (len(text) < shortestGuardToken || strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' })) {
-		return secrets.Value{}, diag.Errorf(codeTokenInvalid, "the token in %s is not one word of at least %d ASCII characters", source, shortestGuardToken).
+		return secrets.Value{}, diag.Errorf(errcode.GuardTokenInvalid, "the token in %s is not one word of at least %d ASCII characters", source, shortestGuardToken).
 			Hintf("make one with `openssl rand -hex 32`")
 	}
 	return secrets.NewValue(text), nil
@@ -97,7 +96,7 @@ func (s *guardServer) token() (secrets.Value, error) {
 // listen refuses an exposed address before it binds it.
 func (s *guardServer) listen(token secrets.Value) (net.Listener, error) {
 	failed := func(err error) error {
-		return diag.Errorf(codeListenFailed, "%v", err).Hintf("give --listen a free address, such as 127.0.0.1:8788")
+		return diag.Errorf(errcode.ServeFailed, "%v", err).Hintf("give --listen a free address, such as 127.0.0.1:8788")
 	}
 	address, err := net.ResolveTCPAddr("tcp", s.address)
 	switch {
@@ -105,10 +104,10 @@ func (s *guardServer) listen(token secrets.Value) (net.Listener, error) {
 		return nil, failed(err)
 	case address.IP.IsLoopback():
 	case token.Reveal() == "":
-		return nil, diag.Errorf(codeTokenInvalid, "other machines can reach %s, so the guard needs a token", s.address).
+		return nil, diag.Errorf(errcode.GuardTokenInvalid, "other machines can reach %s, so the guard needs a token", s.address).
 			Hintf("give --token-file or set %s, or listen on 127.0.0.1", guardTokenVariable)
 	default:
-		s.report(diag.Warningf(codeListenExposed, "other machines can reach %s, and the guard speaks no TLS", s.address).
+		s.report(diag.Warningf(errcode.ServeExposed, "other machines can reach %s, and the guard speaks no TLS", s.address).
 			Hintf("put a proxy with TLS in front of it: the token, arguments and results travel in clear"))
 	}
 	listener, err := net.ListenTCP("tcp", address)
@@ -163,7 +162,7 @@ func (s *guardServer) serve(ctx context.Context) error {
 		case <-hangups:
 			_ = s.reload(ctx) // It has reported the failure.
 		case err := <-ended:
-			return diag.Errorf(codeListenFailed, "%v", err).Hintf("start the guard again; its labels are kept")
+			return diag.Errorf(errcode.ServeFailed, "%v", err).Hintf("start the guard again; its labels are kept")
 		case <-ctx.Done():
 			stop()
 			grace, cancel := context.WithTimeout(context.Background(), guardGrace)
@@ -181,7 +180,7 @@ func (s *guardServer) reload(ctx context.Context) error {
 	defer s.reloading.Unlock()
 	// The policy outlives the request that loads it.
 	if err := s.replacePolicy(context.WithoutCancel(ctx)); err != nil {
-		s.report(diag.All(err, codeArgumentsInvalid)...)
+		s.report(diag.All(err, errcode.ArgumentsInvalid)...)
 		s.say("the reload failed, and the old policy stays in force")
 		return err
 	}

@@ -16,10 +16,9 @@ import (
 
 	"touba/cmd/touba/internal/scaffold"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 )
-
-const codeHandlerBuildFailed diag.Code = "HandlerBuildFailed"
 
 // starter has a folder for each language, and one for what they share. Go
 // source there ends in .go.txt, since it belongs to another module.
@@ -100,12 +99,12 @@ func writeStarter(dir string, language *scaffold.Language) error {
 	if compiled {
 		taken = append(taken, starterProgram)
 		if _, err := exec.LookPath("go"); err != nil {
-			return diag.Errorf(codeHandlerBuildFailed, "go is not on PATH, so nothing was written").Hintf("install Go, or choose another --language")
+			return diag.Errorf(errcode.HandlerBuildFailed, "go is not on PATH, so nothing was written").Hintf("install Go, or choose another --language")
 		}
 	}
 	for _, name := range taken {
 		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
-			return diag.Errorf(codeProjectExists, "it exists already, so nothing was written").In(filepath.Join(dir, name)).
+			return diag.Errorf(errcode.ProjectExists, "it exists already, so nothing was written").In(filepath.Join(dir, name)).
 				Hintf("name a new folder: touba init DIR")
 		}
 	}
@@ -129,7 +128,7 @@ func buildStarter(dir string) error {
 	cmd.Dir = filepath.Join(dir, "handlers")
 	cmd.Env = append(cmd.Environ(), "GOFLAGS=-mod=mod", "GOPROXY=off", "GOTOOLCHAIN=local", "GOWORK=off", "GOOS=", "GOARCH=", "CGO_ENABLED=0")
 	if output, err := cmd.CombinedOutput(); err != nil {
-		return diag.Errorf(codeHandlerBuildFailed, "the project is written, but its handler did not compile: %v", err).In(cmd.Dir).
+		return diag.Errorf(errcode.HandlerBuildFailed, "the project is written, but its handler did not compile: %v", err).In(cmd.Dir).
 			Notef(diag.Place{}, "%.1000s", strings.TrimSpace(string(output))).Hintf("with Go 1.22 or later, run this in the project: %s", scaffold.GoBuild)
 	}
 	fmt.Fprintln(stdout, "built", filepath.Join(dir, starterProgram))
@@ -166,7 +165,7 @@ func writeNew(dir string, contents map[string][]byte) (undo func(), err error) {
 		}
 		if err != nil {
 			undo()
-			return nil, diag.Errorf(codeFileUnwritable, "cannot write it, so nothing was written: %v", files.Cause(err)).In(path).
+			return nil, diag.Errorf(errcode.FileUnwritable, "cannot write it, so nothing was written: %v", files.Cause(err)).In(path).
 				Hintf("check that its folder can be made and written")
 		}
 		made = append(made, path)

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/manifest"
 	"touba/runner"
 )
@@ -73,6 +74,6 @@ func requireProject(l *manifest.Layout) error {
 	if hasSources(l) {
 		return nil
 	}
-	return diag.Errorf(codeProjectInvalid, "this folder is no project, so no run was touched").In(l.Dir).
+	return diag.Errorf(errcode.ProjectInvalid, "this folder is no project, so no run was touched").In(l.Dir).
 		Hintf("go to the project's folder, or name it with -C")
 }

@@ -13,6 +13,7 @@ import (
 	"touba/air"
 	"touba/compiler"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/mcpdef"
 	"touba/manifest"
 	"touba/supplychain"
@@ -91,7 +92,7 @@ pinned once stays pinned until --forget-secrets names it.`,
 			summary, err := supplychain.Create(layout, o)
 			if err != nil {
 				// A guard's project needs no program, so only the lock knows whether one is lacking.
-				if problem := app.noProgram(layout); problem != nil && diag.From(err, codeProjectInvalid).Code == problem.Code {
+				if problem := app.noProgram(layout); problem != nil && diag.From(err, errcode.ProjectInvalid).Code == problem.Code {
 					return problem
 				}
 				return err

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/manifest"
 	"touba/supplychain"
@@ -37,7 +38,7 @@ Exits 0 if authority did not widen, 1 if it did, and 2 if a lock cannot be read.
 		RunE: func(_ *cobra.Command, args []string) error {
 			locks, err := app.loadLocks(args)
 			if err != nil {
-				app.report(diag.All(err, codeLockNotFound)...)
+				app.report(diag.All(err, errcode.SupplyChainLockNotFound)...)
 				return exitStatus(exitUsage)
 			}
 			changes := supplychain.Diff(locks[0], locks[1])
@@ -72,7 +73,7 @@ func (a *app) loadLocks(names []string) (locks [2]*supplychain.Lock, err error) 
 		}
 	}
 	if err == nil && locks[0] == nil && locks[1] == nil {
-		err = diag.Errorf(codeLockNotFound, "neither revision has %s", layout.Name(layout.Lock)).Hintf("name the project with -C, or its lock with --lock")
+		err = diag.Errorf(errcode.SupplyChainLockNotFound, "neither revision has %s", layout.Name(layout.Lock)).Hintf("name the project with -C, or its lock with --lock")
 	}
 	return locks, err
 }
@@ -82,7 +83,7 @@ var plainlyFile = regexp.MustCompile(`^(/|\.\.?(/|$))|\.(json|lock)$`)
 // readLockNamed reads a file, REVISION:PATH, or the project's lock at a revision, which is nil if the revision has none.
 func readLockNamed(l *manifest.Layout, name string) ([]byte, error) {
 	notFound := func(format string, args ...any) *diag.Diagnostic {
-		return diag.Errorf(codeLockNotFound, format, args...).In(name)
+		return diag.Errorf(errcode.SupplyChainLockNotFound, format, args...).In(name)
 	}
 	revision, path, hasPath := strings.Cut(name, ":")
 	commit, file := commitOf(l.Dir, revision), inProject(l, name)
@@ -90,7 +91,7 @@ func readLockNamed(l *manifest.Layout, name string) ([]byte, error) {
 	switch {
 	case strings.TrimSpace(name) == "":
 		// It would stand for the project's own folder, and so compare a lock with itself.
-		return nil, diag.Errorf(codeLockNotFound, "an argument is blank").Hintf("name a lock's file or a git revision; a variable may be unset")
+		return nil, diag.Errorf(errcode.SupplyChainLockNotFound, "an argument is blank").Hintf("name a lock's file or a git revision; a variable may be unset")
 	case err == nil && commit == "" && !plainlyFile.MatchString(name) && gitLine(l.Dir, "rev-parse", "--git-dir") != "":
 		// Where a shallow clone lacks "main", the change under review could have added a file of that name.
 		return nil, notFound("it is no git revision here, and is not spelled as a file").Hintf("fetch the revision; or write ./%s for the file", name)
@@ -191,7 +192,7 @@ Nothing is verified.`,
 			if err != nil {
 				return err
 			} else if data == nil {
-				return diag.Errorf(codeLockNotFound, "it has no %s", layout.Name(layout.Lock)).In(name).Hintf("name the project with -C")
+				return diag.Errorf(errcode.SupplyChainLockNotFound, "it has no %s", layout.Name(layout.Lock)).In(name).Hintf("name the project with -C")
 			}
 			var report lockReport
 			if json.Unmarshal(data, &report, json.RejectUnknownMembers(true)) == nil && report.Status != "" {

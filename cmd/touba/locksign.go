@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/supplychain"
 	"touba/trace"
 )
@@ -67,7 +68,7 @@ handler can read and git ignores; keep a copy wherever you keep secrets.`,
 func writeKey(path, name string, key []byte, mode fs.FileMode) error {
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if errors.Is(err, fs.ErrExist) {
-		return diag.Errorf(codeKeyExists, "it exists, and a key is never overwritten").In(name).Hintf("name other files with --private and --public")
+		return diag.Errorf(errcode.SupplyChainKeyExists, "it exists, and a key is never overwritten").In(name).Hintf("name other files with --private and --public")
 	} else if err != nil {
 		return cannotWrite(name, err)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/manifest"
 )
 
@@ -50,8 +51,8 @@ func execute(args []string) int {
 		return int(status)
 	}
 	if _, ok := errors.AsType[*diag.Diagnostic](err); ok {
-		app.report(diag.All(err, codeArgumentsInvalid)...)
-		if diag.From(err, codeArgumentsInvalid).Code != codeArgumentsInvalid {
+		app.report(diag.All(err, errcode.ArgumentsInvalid)...)
+		if diag.From(err, errcode.ArgumentsInvalid).Code != errcode.ArgumentsInvalid {
 			return exitFailure
 		}
 		return exitUsage
@@ -138,5 +139,5 @@ func (a *app) fileFlags(cmd *cobra.Command) {
 }
 
 func usageError(format string, args ...any) *diag.Diagnostic {
-	return diag.Errorf(codeArgumentsInvalid, format, args...)
+	return diag.Errorf(errcode.ArgumentsInvalid, format, args...)
 }

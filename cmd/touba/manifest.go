@@ -15,6 +15,7 @@ import (
 	"touba/cmd/touba/internal/scaffold"
 	"touba/compiler"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/internal/strictjson"
 	"touba/manifest"
@@ -134,7 +135,7 @@ func (g *generation) run() error {
 
 	name := g.layout.Name(g.layout.Manifest)
 	if document, err = scaffold.AddBindings(document, g.drafts); err != nil {
-		return diag.Errorf(codeFileUnwritable, "cannot add to it: %v", err).In(name).Hintf("add the bindings by hand")
+		return diag.Errorf(errcode.FileUnwritable, "cannot add to it: %v", err).In(name).Hintf("add the bindings by hand")
 	}
 	undo, err := writeNew(g.dir, g.files)
 	if err != nil {
@@ -160,7 +161,7 @@ func (g *generation) readManifest() ([]byte, map[air.Ref]manifest.Binding, error
 		return nil, nil, err
 	}
 	if _, err := manifest.Load(g.layout, document); err != nil {
-		defects := slices.DeleteFunc(diag.All(err, codeProjectInvalid), func(d *diag.Diagnostic) bool { return d.Code == "ToolBindingReviewRequired" })
+		defects := slices.DeleteFunc(diag.All(err, errcode.ProjectInvalid), func(d *diag.Diagnostic) bool { return d.Code == errcode.ToolBindingReviewRequired })
 		if len(defects) > 0 {
 			return nil, nil, defects
 		}
@@ -168,7 +169,7 @@ func (g *generation) readManifest() ([]byte, map[air.Ref]manifest.Binding, error
 	var file struct {
 		Bindings map[air.Ref]manifest.Binding `json:"bindings"`
 	}
-	doc, err := strictjson.Parse(g.layout.Name(g.layout.Manifest), document, codeProjectInvalid)
+	doc, err := strictjson.Parse(g.layout.Name(g.layout.Manifest), document, errcode.ProjectInvalid)
 	if err == nil {
 		err = doc.Decode(&file)
 	}

@@ -6,20 +6,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"touba/air"
+	"touba/gate"
 	"touba/internal/diag"
-	"touba/internal/gate"
+	"touba/internal/errcode"
 	"touba/internal/mcpdef"
 	"touba/manifest"
 	"touba/runner"
 	"touba/secrets"
 	"touba/supplychain"
 	"touba/trace"
-)
-
-const (
-	codeNoServers     diag.Code = "McpServerUnknown"
-	codeImportRefused diag.Code = "McpImportRefused"
-	codeStateExposed  diag.Code = "McpStateExposed"
 )
 
 func init() { register(mcpCommand) }
@@ -40,7 +35,7 @@ func needServers(l *manifest.Layout, m *manifest.Manifest) error {
 	if len(m.Servers) > 0 {
 		return nil
 	}
-	return diag.Errorf(codeNoServers, "the project has no MCP server").In(l.Name(l.Manifest)).
+	return diag.Errorf(errcode.McpServerUnknown, "the project has no MCP server").In(l.Name(l.Manifest)).
 		Hintf(`add one under "mcp_servers", such as "files": {"command": "node", "args": ["node_modules/PACKAGE/dist/index.js"], "grants": []}`)
 }
 

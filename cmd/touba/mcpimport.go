@@ -19,9 +19,10 @@ import (
 	"touba/compiler"
 	"touba/flow"
 	"touba/flow/appa"
+	"touba/gate"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
-	"touba/internal/gate"
 	"touba/internal/mcpdef"
 	"touba/manifest"
 )
@@ -105,7 +106,7 @@ func (im *importing) load(app *app, server string) (err error) {
 		return err
 	}
 	if im.Server = server; im.manifest.Servers[server] == nil {
-		return diag.Errorf(codeNoServers, "the manifest has no MCP server %q", server).At(im.manifest.Place("mcp_servers")).
+		return diag.Errorf(errcode.McpServerUnknown, "the manifest has no MCP server %q", server).At(im.manifest.Place("mcp_servers")).
 			Hintf("it has %s", strings.Join(im.manifest.ServerNames(), ", ")).Suggest(server, im.manifest.ServerNames())
 	}
 	return nil
@@ -116,7 +117,7 @@ func (im *importing) names() ([]string, error) {
 	all := slices.Sorted(maps.Keys(im.offered.Tools))
 	for _, name := range im.only {
 		if im.offered.Tools[name] == nil {
-			return nil, diag.Errorf(codeImportRefused, "the MCP server %s has no tool %q", im.Server, name).Hintf("it has %s", strings.Join(all, ", ")).Suggest(name, all)
+			return nil, diag.Errorf(errcode.McpImportRefused, "the MCP server %s has no tool %q", im.Server, name).Hintf("it has %s", strings.Join(all, ", ")).Suggest(name, all)
 		}
 	}
 	return slices.DeleteFunc(all, func(name string) bool { return im.only != nil && !slices.Contains(im.only, name) }), nil
@@ -126,11 +127,11 @@ func (im *importing) draftModule(names []string) error {
 	l, server := im.layout, im.manifest.Processes[manifest.ServerRef(im.Server)]
 	source := filepath.Join("src", strings.ReplaceAll(mcpimport.ModuleName(im.Server), ".", "/")+".tb")
 	if _, err := os.Lstat(filepath.Join(l.Dir, source)); err == nil {
-		return diag.Errorf(codeImportRefused, "it exists, and may hold contracts that you have completed").In(source).
+		return diag.Errorf(errcode.McpImportRefused, "it exists, and may hold contracts that you have completed").In(source).
 			Hintf("move it out of src/, import again, and carry the contracts over")
 	}
 	if len(names) == 0 {
-		return diag.Errorf(codeImportRefused, "the MCP server %s has no tools", im.Server).Hintf("prompts and resources are served by `touba guard mcp`: import them with --policy")
+		return diag.Errorf(errcode.McpImportRefused, "the MCP server %s has no tools", im.Server).Hintf("prompts and resources are served by `touba guard mcp`: import them with --policy")
 	}
 	var chain flow.Chain
 	if hasSources(l) {
@@ -147,7 +148,7 @@ func (im *importing) draftModule(names []string) error {
 				Handler: manifest.Handler{Kind: manifest.KindMCP, Server: im.Server, Tool: tool.Name},
 			})
 		} else if h := im.manifest.Bindings[tool.Ref].Handler; h.Server != im.Server || h.Tool != tool.Name {
-			return diag.Errorf(codeImportRefused, "%s is bound already, and not to the MCP tool %q", tool.Ref, tool.Name).
+			return diag.Errorf(errcode.McpImportRefused, "%s is bound already, and not to the MCP tool %q", tool.Ref, tool.Name).
 				At(im.manifest.PlaceOf(tool.Ref)).Hintf("remove that binding, and import again")
 		}
 	}
@@ -217,7 +218,7 @@ func (im *importing) draftContracts(names []string) error {
 	// A policy can be written in a way that takes no more tables, and only loading it shows that.
 	if _, err := appa.Load(path, im.layout.Name); err != nil {
 		_, _ = files.Replace(path, old) // It has just been written.
-		return diag.Errorf(codeImportRefused, "it would not load with the contracts at its end, so it is as it was: %s", diag.From(err, codeImportRefused).Message).In(name).
+		return diag.Errorf(errcode.McpImportRefused, "it would not load with the contracts at its end, so it is as it was: %s", diag.From(err, errcode.McpImportRefused).Message).In(name).
 			Hintf("write its contracts as [[policy.tool]] tables, and import again")
 	}
 	im.Files = []string{name}

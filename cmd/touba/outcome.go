@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/runner"
 )
 
@@ -22,7 +23,7 @@ const (
 )
 
 // The refusals that come of how touba was called.
-var usageReasons = []string{"ArgumentsInvalid", "AirUnreadable", "InputsInvalid", "EntryNotFound", "ProjectInvalid"}
+var usageReasons = []diag.Code{errcode.ArgumentsInvalid, errcode.AirUnreadable, errcode.InputsInvalid, errcode.EntryNotFound, errcode.ProjectInvalid}
 
 // An outcomePrinter prints a run for a person or for a script.
 type outcomePrinter struct {
@@ -88,7 +89,7 @@ func (p outcomePrinter) print(r *runner.Result) error {
 		status, verb = exitPaused, "is paused"
 	case r.Status == runner.Stopped:
 		status, verb = exitStopped, "stopped"
-	case slices.Contains(usageReasons, r.Reason):
+	case slices.Contains(usageReasons, diag.Code(r.Reason)):
 		return exitStatus(exitUsage)
 	}
 	defer p.app.printRequests(stderr, r.Requests)

@@ -17,8 +17,9 @@ import (
 
 	"touba/cmd/touba/internal/replay"
 	"touba/flow"
-	"touba/internal/consult"
+	"touba/gate/consult"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/runner"
 )
@@ -53,7 +54,7 @@ syntax error, none is found, or the policy is refused.`,
 			defer stop()
 			status, err := app.replay(ctx, &flags, paths)
 			if err != nil {
-				app.report(diag.All(err, codeArgumentsInvalid)...)
+				app.report(diag.All(err, errcode.ArgumentsInvalid)...)
 				return exitStatus(exitCannotRun)
 			}
 			if status != 0 {
@@ -101,7 +102,7 @@ func (a *app) replay(ctx context.Context, flags *replayFlags, paths []string) (s
 	if flags.log != "" {
 		log, err := os.OpenFile(a.inProject(flags.log), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 		if err != nil {
-			return 0, diag.Errorf(codeFileUnwritable, "cannot open it: %v", files.Cause(err)).In(flags.log).Hintf("name a file in a folder that you can write")
+			return 0, diag.Errorf(errcode.FileUnwritable, "cannot open it: %v", files.Cause(err)).In(flags.log).Hintf("name a file in a folder that you can write")
 		}
 		defer log.Close()
 		options.Log = func(r consult.Record) error {

@@ -9,10 +9,11 @@ import (
 
 	"touba/air"
 	"touba/flow/appa"
-	"touba/internal/consult"
+	"touba/gate/consult"
+	"touba/gate/external"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
-	"touba/internal/gate/external"
 	"touba/manifest"
 	"touba/runner"
 	"touba/secrets"
@@ -121,7 +122,7 @@ func (p *policyProject) openParts() (options consult.Options, done func(), err e
 	// The copies go outside the project, which may be a read-only checkout.
 	store, err := os.MkdirTemp("", "touba-replay-")
 	if err != nil {
-		return options, nil, diag.Errorf(codeFileUnwritable, "cannot make a temporary folder: %v", files.Cause(err)).Hintf("set TMPDIR to a folder that you can write")
+		return options, nil, diag.Errorf(errcode.FileUnwritable, "cannot make a temporary folder: %v", files.Cause(err)).Hintf("set TMPDIR to a folder that you can write")
 	}
 	snapshots, err := supplychain.TakeSnapshotsIn(store, p.layout, p.manifest, p.lock)
 	if err != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/runner"
 )
 
@@ -100,7 +101,7 @@ func (p outcomePrinter) converse(ctx context.Context, r *runner.Result, o runner
 		return r
 	}
 	o.Layout, o.Observer.Started = p.app.paths, nil
-	for len(r.Requests) > 0 && (r.Status != runner.Failure || r.Reason == "HumanApprovalResumeDecisionRequired") {
+	for len(r.Requests) > 0 && (r.Status != runner.Failure || r.Reason == string(errcode.HumanApprovalResumeDecisionRequired)) {
 		if o.Decision = prompt(ctx, r.Requests[0]); o.Decision == nil {
 			return r
 		}

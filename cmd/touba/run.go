@@ -13,6 +13,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/runner"
 )
 
@@ -74,7 +75,7 @@ waits for a person, 4 when it stops, and 5 when it is cancelled.`,
 				return err
 			}
 			if err := f.apply(cmd, &o); err != nil {
-				return out.print(refusedRun(diag.All(err, codeArgumentsInvalid)...))
+				return out.print(refusedRun(diag.All(err, errcode.ArgumentsInvalid)...))
 			}
 			problems := app.prepareRun(o.Trust.Unlocked)
 			if problems.Failed() {
@@ -146,7 +147,7 @@ func (f *runFlags) apply(cmd *cobra.Command, o *runner.Options) error {
 func (a *app) prepareRun(unlocked bool) diag.List {
 	layout, err := a.layout()
 	if err != nil {
-		return diag.All(err, codeProjectInvalid)
+		return diag.All(err, errcode.ProjectInvalid)
 	}
 	if layout.Locked() && !unlocked {
 		return nil

@@ -16,6 +16,7 @@ import (
 	"touba/air"
 	"touba/internal/database"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/manifest"
 	"touba/runner"
@@ -64,7 +65,7 @@ last line end. It is never an argument, which other accounts could see.`,
 				return usageError("cannot read the value: %v", err).Hintf("give it on standard input")
 			}
 			if err := database.MakeDir(layout.State()); err != nil {
-				return diag.Errorf(codeFileUnwritable, "cannot make it: %v", files.Cause(err)).In(layout.Name(layout.State())).Hintf("check the folder's permissions")
+				return diag.Errorf(errcode.FileUnwritable, "cannot make it: %v", files.Cause(err)).In(layout.Name(layout.State())).Hintf("check the folder's permissions")
 			}
 			return app.setSecret(layout, args[0], value, expiry)
 		},
@@ -87,7 +88,7 @@ func (a *app) setSecret(layout *manifest.Layout, handle string, value secrets.Va
 	fmt.Fprintln(stdout, "set", handle)
 	now, err := secrets.Origins(paths)
 	if err == nil && pinsOrigins && now[handle] != paths.Pinned[handle] {
-		a.report(diag.Warningf(codeSecretUnlocked, "%s now comes from %s, which the lock does not pin, so no locked run can use it", handle, now[handle]).
+		a.report(diag.Warningf(errcode.SecretNeedsNewLock, "%s now comes from %s, which the lock does not pin, so no locked run can use it", handle, now[handle]).
 			In(paths.Name).Hintf("run `touba lock create --secrets %s`, then review and sign the lock", paths.Name))
 	}
 	return err
@@ -190,9 +191,9 @@ manifest, the flow policy and the secrets file name. Exits 1 if one cannot.`,
 			var problems diag.List
 			for _, handle := range handles {
 				if _, err := vault.Resolve(handle); err != nil {
-					problems = append(problems, diag.All(err, codeProjectInvalid)...)
+					problems = append(problems, diag.All(err, errcode.ProjectInvalid)...)
 				} else if slices.ContainsFunc(list, func(s secrets.Secret) bool { return s.Handle == handle && s.Short }) {
-					problems = append(problems, diag.Warningf(codeSecretShort, "the value of %s is so short that other data will be taken for it, and refused", handle).
+					problems = append(problems, diag.Warningf(errcode.SecretValueShort, "the value of %s is so short that other data will be taken for it, and refused", handle).
 						Hintf("use eight characters or more"))
 				}
 			}
@@ -272,7 +273,7 @@ func (a *app) refuseSecretsInData(l *manifest.Layout, name string, data []byte) 
 		return err
 	}
 	if handle := vault.FindInFile(data); handle != "" {
-		return diag.Errorf(codeSecretInFile, "it would hold the value of the secret %s", handle).In(name).
+		return diag.Errorf(errcode.SecretValueInProgram, "it would hold the value of the secret %s", handle).In(name).
 			Hintf("a tool gets a secret by its handle: take the value out of the source and the manifest, and replace the secret")
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/runner"
 )
 
@@ -38,10 +39,10 @@ exits 0. The next server resumes them.`,
 				return exitStatus(exitFailure)
 			}
 			if o.Listener, err = net.Listen("tcp", address); err != nil {
-				return diag.Errorf(codeListenFailed, "%v", err).Hintf("give --listen a free address, such as 127.0.0.1:9000")
+				return diag.Errorf(errcode.ServeFailed, "%v", err).Hintf("give --listen a free address, such as 127.0.0.1:9000")
 			}
 			if !o.Listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
-				app.report(diag.Warningf(codeListenExposed, "other machines can reach %s, and the server speaks no TLS", o.Listener.Addr()).
+				app.report(diag.Warningf(errcode.ServeExposed, "other machines can reach %s, and the server speaks no TLS", o.Listener.Addr()).
 					Hintf("put a proxy with TLS in front of it: approvers' tokens travel in a header"))
 			}
 			var printing sync.Mutex

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"touba/flow"
+	"touba/internal/errcode"
 )
 
 var (
@@ -22,7 +23,7 @@ func (l *loader) rank(n node) *flow.Trust {
 	}
 	rank, ok := l.Policy.Chain.Rank(name)
 	if names := l.Policy.Chain.Names(); !ok {
-		n.errorf(codeUndeclared, "the rank %q is not in the trust chain", name).
+		n.errorf(errcode.PolicyNameUndeclared, "the rank %q is not in the trust chain", name).
 			Hintf("use one of %s, or add it to `trust_chain`", strings.Join(names, ", ")).Suggest(name, names)
 	}
 	return &rank
@@ -43,19 +44,19 @@ func (l *loader) parseTemplate(n node, entries []string, segments, whole bool) f
 	t, err := flow.ParseTemplate(entries...)
 	switch {
 	case err != nil:
-		n.errorf(codeInvalid, "%s is invalid: %v", n.name(), err).Hintf("an entry is public, internal, self, an @group or one reader")
+		n.errorf(errcode.PolicyValueInvalid, "%s is invalid: %v", n.name(), err).Hintf("an entry is public, internal, self, an @group or one reader")
 		return flow.Template{}
 	case t.Whole != nil && !whole:
-		n.errorf(codeInvalid, "`$%s` can be a whole entry only under `contains`", t.Whole[0]).Hintf("name the readers, or fill a segment as in \"@dir:team/$team\"")
+		n.errorf(errcode.PolicyValueInvalid, "`$%s` can be a whole entry only under `contains`", t.Whole[0]).Hintf("name the readers, or fill a segment as in \"@dir:team/$team\"")
 	case t.Mention != "" && !segments:
-		n.errorf(codeInvalid, "%s cannot take segments from arguments", n.name()).Hintf("name the collection in full")
+		n.errorf(errcode.PolicyValueInvalid, "%s cannot take segments from arguments", n.name()).Hintf("name the collection in full")
 	}
 	for _, entry := range entries {
 		if entry[0] != '@' {
 			continue
 		}
 		if err := l.Policy.CheckGroup(entry); err != nil {
-			n.errorf(codeUndeclared, "%v", err).Hintf("declare a group as [policy.audience.group.NAME], and a source with its `selectors` as [externals.audience.NAME]").
+			n.errorf(errcode.PolicyNameUndeclared, "%v", err).Hintf("declare a group as [policy.audience.group.NAME], and a source with its `selectors` as [externals.audience.NAME]").
 				Suggest(entry, slices.Collect(maps.Keys(l.Policy.Audiences)))
 		}
 	}
@@ -66,7 +67,7 @@ func (l *loader) parseTemplate(n node, entries []string, segments, whole bool) f
 func level(n node) flow.Level {
 	name := n.text()
 	if name != "" && levels[name] == 0 {
-		n.errorf(codeInvalid, "%s is %q", n.name(), name).Hintf(`write "self" or "internal"`)
+		n.errorf(errcode.PolicyValueInvalid, "%s is %q", n.name(), name).Hintf(`write "self" or "internal"`)
 	}
 	return levels[name]
 }
@@ -82,7 +83,7 @@ func (l *loader) readAudiences() {
 	for _, name := range table.get("group").keys() {
 		group := table.get("group").get(name).table("within", "from")
 		if name == "" || strings.ContainsAny(name, ":@") {
-			group.errorf(codeInvalid, "%q cannot be the name of a group", name).Hintf("declare it with no `@` and no `:`")
+			group.errorf(errcode.PolicyValueInvalid, "%q cannot be the name of a group", name).Hintf("declare it with no `@` and no `:`")
 		}
 		l.Policy.Audiences["@"+name] = l.collections(group.need("from", `["dir:team/payroll"]`), 0)
 		if within := level(group.get("within")); within != 0 {
@@ -96,16 +97,16 @@ func (l *loader) readAudiences() {
 func (l *loader) collections(n node, feeds flow.Level) []string {
 	mentions := []string{}
 	if list, ok := n.value.([]any); ok && len(list) == 0 {
-		n.errorf(codeInvalid, "%s lists no source", n.name()).Hintf(`list some, like ["dir:staff"], or remove it`)
+		n.errorf(errcode.PolicyValueInvalid, "%s lists no source", n.name()).Hintf(`list some, like ["dir:staff"], or remove it`)
 	}
 	for _, item := range n.items(`["dir:staff"]`) {
 		name, selector, _ := strings.Cut(item.text(), ":")
 		switch source := l.Policy.Sources[name]; {
 		case source == nil:
-			item.errorf(codeUndeclared, "the source %q is not declared", name).
+			item.errorf(errcode.PolicyNameUndeclared, "the source %q is not declared", name).
 				Hintf("write `SOURCE:SELECTOR`, and declare the source as [externals.audience.SOURCE]").Suggest(name, slices.Collect(maps.Keys(l.Policy.Sources)))
 		case !source.Feeds(selector, feeds) || strings.Contains("/"+selector, "/$"):
-			item.errorf(codeUndeclared, "%q fits no template of %s that may feed %s", selector, name, n.name()).
+			item.errorf(errcode.PolicyNameUndeclared, "%q fits no template of %s that may feed %s", selector, name, n.name()).
 				Hintf("add it to the source's `selectors`; self and internal need `feeds`, and a group cannot use a template that feeds self")
 		}
 		mentions = append(mentions, "@"+name+":"+selector)
@@ -117,15 +118,15 @@ func (l *loader) collections(n node, feeds flow.Level) []string {
 func (l *loader) readSource(n node, name string) {
 	source := &flow.Source{Templates: map[string]flow.Level{}, Lookup: n.get("lookup").text()}
 	if strings.Contains(name, ":") {
-		n.errorf(codeInvalid, "the name of a source cannot have a `:`").Hintf("rename it")
+		n.errorf(errcode.PolicyValueInvalid, "the name of a source cannot have a `:`").Hintf("rename it")
 	}
 	for _, item := range n.get("selectors").items(`[{ template = "team/<id>" }]`) {
 		template := item.table("template", "feeds").need("template", `"team/<id>"`)
 		form := template.text()
 		if _, repeated := source.Templates[form]; repeated {
-			template.errorf(codeDuplicate, "the template %q is listed twice", form).Hintf("remove one")
+			template.errorf(errcode.PolicyNameRepeated, "the template %q is listed twice", form).Hintf("remove one")
 		} else if form != "" && !templateForm.MatchString(form) {
-			template.errorf(codeInvalid, "%q is not a template", form).Hintf(`write words and <variables> with one "/" between them`)
+			template.errorf(errcode.PolicyValueInvalid, "%q is not a template", form).Hintf(`write words and <variables> with one "/" between them`)
 		}
 		source.Templates[form] = level(item.get("feeds"))
 	}
@@ -135,11 +136,11 @@ func (l *loader) readSource(n node, name string) {
 			principal := readers.get(reader).text()
 			source.Readers[reader] = principal
 			if _, err := flow.PlainReaders(principal); err != nil || !strings.Contains(reader, ":") || !strings.ContainsAny(principal, "@:") {
-				readers.get(reader).errorf(codeInvalid, "`readers` maps `provider:id` to one reader").Hintf(`write it like "github:ann" = "ann@example.com"`)
+				readers.get(reader).errorf(errcode.PolicyValueInvalid, "`readers` maps `provider:id` to one reader").Hintf(`write it like "github:ann" = "ann@example.com"`)
 			}
 		}
 		if len(n.keys()) > 1 {
-			readers.errorf(codeBinding, "a table of `readers` is a whole source, and has no other key").Hintf("move it to an entry of its own, and name that with `lookup`")
+			readers.errorf(errcode.PolicyBindingInvalid, "a table of `readers` is a whole source, and has no other key").Hintf("move it to an entry of its own, and name that with `lookup`")
 		}
 	}
 	l.Policy.Sources[name] = source
@@ -151,9 +152,9 @@ func (l *loader) checkLookups() {
 		switch other := l.Policy.Sources[source.Lookup]; {
 		case source.Lookup == "":
 		case other == nil:
-			n.errorf(codeUndeclared, "the source %q is not declared", source.Lookup).Hintf("declare it as [externals.audience.%s]", source.Lookup)
+			n.errorf(errcode.PolicyNameUndeclared, "the source %q is not declared", source.Lookup).Hintf("declare it as [externals.audience.%s]", source.Lookup)
 		case other.Lookup != "":
-			n.errorf(codeBinding, "%s sends its own look-ups on", source.Lookup).Hintf("name the source that answers them")
+			n.errorf(errcode.PolicyBindingInvalid, "%s sends its own look-ups on", source.Lookup).Hintf("name the source that answers them")
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"touba/flow"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // Check returns warnings of contracts that can never match or never pass, and
@@ -19,10 +20,10 @@ func (c *Config) Check() []*diag.Diagnostic {
 	}
 	for _, tool := range c.Policy.Tools {
 		if earlier := c.shadow(tool); earlier != nil {
-			at(tool).warningf(codeShadowed, "this contract never matches: an earlier one takes every call that it would").
+			at(tool).warningf(errcode.ContractShadowed, "this contract never matches: an earlier one takes every call that it would").
 				Notef(earlier.Place, "%s comes first", earlier.Written).Hintf("move the narrower contract up, or remove this one")
 		} else if argument := unselectable(tool); argument != "" {
-			at(tool).warningf(codeNeverPasses, "every call that this contract matches breaks its `parameters`").
+			at(tool).warningf(errcode.ContractNeverPasses, "every call that this contract matches breaks its `parameters`").
 				Hintf("the selector tests %q, so make that a property of the type string or array", argument)
 		} else {
 			c.checkPasses(at(tool), tool)
@@ -30,17 +31,17 @@ func (c *Config) Check() []*diag.Diagnostic {
 	}
 	for _, a := range c.annotators {
 		if !slices.ContainsFunc(c.tools(), func(t *flow.Tool) bool { return t.Annotator == a }) {
-			at(a).warningf(codeIdle, "no contract names the annotator %q", a.Name).Hintf("add annotator = %q to a tool, or remove it", a.Name)
+			at(a).warningf(errcode.PolicyPartUnused, "no contract names the annotator %q", a.Name).Hintf("add annotator = %q to a tool, or remove it", a.Name)
 		}
 	}
 	for _, a := range c.Policy.Authorities {
 		if len(a.Permits.Attention) == 0 && !slices.ContainsFunc(c.tools(), func(t *flow.Tool) bool { return a.Serves(t, flow.Gap{}) }) {
-			at(a).warningf(codeIdle, "no contract has a tag of the authority %q", a.Name).Hintf("check the spelling of its `tags`")
+			at(a).warningf(errcode.PolicyPartUnused, "no contract has a tag of the authority %q", a.Name).Hintf("check the spelling of its `tags`")
 		}
 	}
 	for _, s := range c.Policy.Sanitizers {
 		if !c.reachable(s) {
-			at(s).warningf(codeIdle, "the sanitizer %q is never offered", s.Name).
+			at(s).warningf(errcode.PolicyPartUnused, "the sanitizer %q is never offered", s.Name).
 				Hintf("an output needs a confined tool that shares one of its tags; an input needs such a tag and a transition of `audience`")
 		}
 	}
@@ -97,7 +98,7 @@ func (c *Config) checkPasses(n node, tool *flow.Tool) {
 		if len(unmapped) < len(gap.Needs) || len(unmapped) == 0 && len(c.competent(tool, gap))+c.inputSanitizers(tool, gap) > 0 {
 			continue
 		}
-		warning := n.warningf(codeNeverPasses, "no call passes this contract: %s", gap.Describe(c.Policy.Chain))
+		warning := n.warningf(errcode.ContractNeverPasses, "no call passes this contract: %s", gap.Describe(c.Policy.Chain))
 		switch {
 		case gap.CausedBy(delta, directory):
 			warning.Hintf("a call's own `delta` counts in its check; loosen one of the two, or have an authority cover the gap")
@@ -178,7 +179,7 @@ func (l *loader) checkPlans() {
 			rewrites += l.inputSanitizers(tool, gap)
 		}
 		if plans+rewrites > l.Policy.MaxPlans {
-			l.at[tool].get("name").errorf(codeTooManyWays, "a block of this contract could have more than %d plans", l.Policy.MaxPlans).
+			l.at[tool].get("name").errorf(errcode.PolicyTooManyPlans, "a block of this contract could have more than %d plans", l.Policy.MaxPlans).
 				Hintf("give the authorities `tags` so that fewer serve it, or raise `planner_cap` under [policy.limits]")
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/pelletier/go-toml/v2/unstable"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // A document is one parsed file that can still point at its own lines.
@@ -35,7 +36,7 @@ const separator = "\x00"
 func (d *document) parse(data []byte) (map[string]any, *diag.Diagnostic) {
 	d.text, d.lineStarts = bytes.TrimPrefix(data, []byte("\ufeff")), []int{0}
 	if !utf8.Valid(d.text) || bytes.IndexByte(d.text, 0) >= 0 {
-		return nil, diag.Errorf(codeSyntax, "it is not UTF-8 text").In(d.name).Hintf("save it as UTF-8")
+		return nil, diag.Errorf(errcode.PolicySyntaxError, "it is not UTF-8 text").In(d.name).Hintf("save it as UTF-8")
 	}
 	for i, c := range d.text {
 		if c == '\n' {
@@ -44,7 +45,7 @@ func (d *document) parse(data []byte) (map[string]any, *diag.Diagnostic) {
 	}
 	var root map[string]any
 	if err := toml.Unmarshal(d.text, &root); err != nil {
-		problem := diag.Errorf(codeSyntax, "%s", strings.TrimPrefix(err.Error(), "toml: ")).In(d.name).
+		problem := diag.Errorf(errcode.PolicySyntaxError, "%s", strings.TrimPrefix(err.Error(), "toml: ")).In(d.name).
 			Hintf("mend the TOML here: texts stand in straight quotes, and a key is set once")
 		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
 			line, column := syntax.Position()

@@ -13,6 +13,7 @@ import (
 
 	"touba/flow"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // Externals says how the outside parts of a policy are reached.
@@ -122,7 +123,7 @@ func (l *loader) readBinding(n node, k kind, name string) {
 	}
 	n.table(keys...)
 	if first := l.Externals.Bindings[b.Part]; first != nil {
-		n.errorf(codeDuplicate, "the %s is bound twice", b.Part).Notef(first.Place, "the first binding is here").Hintf("remove one")
+		n.errorf(errcode.PolicyNameRepeated, "the %s is bound twice", b.Part).Notef(first.Place, "the first binding is here").Hintf("remove one")
 		return
 	}
 	switch k.asks {
@@ -140,14 +141,14 @@ func (l *loader) readBinding(n node, k kind, name string) {
 		b.Command = append(b.Command, item.prose())
 	}
 	if list, ok := n.get("command").value.([]any); ok && (len(list) == 0 || list[0] == "") {
-		n.get("command").errorf(codeBinding, "the command is empty").Hintf(`write it like ["python3", "rate.py"]`)
+		n.get("command").errorf(errcode.PolicyBindingInvalid, "the command is empty").Hintf(`write it like ["python3", "rate.py"]`)
 	}
 	given := slices.DeleteFunc([]string{"url", "command", "builtin", "uses"}, func(key string) bool { return !n.get(key).present() })
 	if _, isTable := n.value.(map[string]any); isTable && len(given) != 1 {
-		n.errorf(codeBinding, "the binding of the %s needs exactly one of %s", b.Part, ways).Hintf("say how it is reached")
+		n.errorf(errcode.PolicyBindingInvalid, "the binding of the %s needs exactly one of %s", b.Part, ways).Hintf("say how it is reached")
 	}
 	if b.TokenEnv = readToken(n.get("token_env"), b.Command != nil); b.TokenEnv != "" && b.Builtin != "" {
-		n.get("token_env").errorf(codeBinding, "a built-in takes no token").Hintf("remove it; that of `llm` goes under [externals.llm]")
+		n.get("token_env").errorf(errcode.PolicyBindingInvalid, "a built-in takes no token").Hintf("remove it; that of `llm` goes under [externals.llm]")
 	}
 	l.Externals.Bindings[b.Part], l.at[b] = b, n
 }
@@ -155,7 +156,7 @@ func (l *loader) readBinding(n node, k kind, name string) {
 func builtin(n node, known []string) string {
 	name := n.text()
 	if name != "" && !slices.Contains(known, name) {
-		n.errorf(codeBinding, "there is no built-in %q for this kind of part", name).
+		n.errorf(errcode.PolicyBindingInvalid, "there is no built-in %q for this kind of part", name).
 			Hintf("use one of %s, or bind a `url` or a `command`", strings.Join(known, ", ")).Suggest(name, known)
 	}
 	return name
@@ -169,13 +170,13 @@ func readURL(n node) string {
 	u, err := url.Parse(written)
 	switch {
 	case err != nil || u.Hostname() == "":
-		n.errorf(codeBinding, "%s is not a URL with a host", n.name()).Hintf(`write it like "https://people.example.org/appa"`).Source = ""
+		n.errorf(errcode.PolicyBindingInvalid, "%s is not a URL with a host", n.name()).Hintf(`write it like "https://people.example.org/appa"`).Source = ""
 	case u.User != nil:
-		n.errorf(codeBinding, "the URL holds credentials").Hintf("put the token in a variable, and name that with `token_env`").Source = ""
+		n.errorf(errcode.PolicyBindingInvalid, "the URL holds credentials").Hintf("put the token in a variable, and name that with `token_env`").Source = ""
 	case u.Scheme == "https":
 	default:
 		if address, _ := netip.ParseAddr(u.Hostname()); u.Scheme != "http" || !address.IsLoopback() && u.Hostname() != "localhost" {
-			n.errorf(codeBinding, "the URL is neither HTTPS nor HTTP on loopback").Hintf("use https://")
+			n.errorf(errcode.PolicyBindingInvalid, "the URL is neither HTTPS nor HTTP on loopback").Hintf("use https://")
 		}
 	}
 	return written
@@ -187,9 +188,9 @@ func readToken(n node, forCommand bool) string {
 	switch {
 	case name == "":
 	case forCommand && (!variableName.MatchString(name) || !strings.HasPrefix(name, providerPrefix)):
-		n.errorf(codeBinding, "a command's `token_env` is the name of a variable that starts with %s", providerPrefix).Hintf("rename the variable").Source = ""
+		n.errorf(errcode.PolicyBindingInvalid, "a command's `token_env` is the name of a variable that starts with %s", providerPrefix).Hintf("rename the variable").Source = ""
 	case !forCommand && (!variableName.MatchString(name) || strings.HasPrefix(name, providerPrefix)):
-		n.errorf(codeBinding, "a URL's `token_env` is the name of a variable that starts with APPA_, and not with %s", providerPrefix).Hintf("rename the variable").Source = ""
+		n.errorf(errcode.PolicyBindingInvalid, "a URL's `token_env` is the name of a variable that starts with APPA_, and not with %s", providerPrefix).Hintf("rename the variable").Source = ""
 	}
 	return name
 }
@@ -208,9 +209,9 @@ func readLLM(n node) *LLM {
 	case llm.Provider != "anthropic" && llm.Provider != "openai":
 		return nil
 	case llm.TokenEnv != "" && llm.Secret != "":
-		n.get("secret").errorf(codeBinding, "the model's key is in `token_env` or in `secret`, and not in both").Hintf("remove one")
+		n.get("secret").errorf(errcode.PolicyBindingInvalid, "the model's key is in `token_env` or in `secret`, and not in both").Hintf("remove one")
 	case cmp.Or(llm.TokenEnv, llm.Secret, llm.URL) == "":
-		n.errorf(codeBinding, "the vendor's API needs a key").Hintf(`add token_env = "APPA_LLM_KEY", or secret = "HANDLE"`)
+		n.errorf(errcode.PolicyBindingInvalid, "the vendor's API needs a key").Hintf(`add token_env = "APPA_LLM_KEY", or secret = "HANDLE"`)
 	}
 	return llm
 }
@@ -220,34 +221,34 @@ func (l *loader) checkBindings() {
 	bindings := l.Externals.Bindings
 	for _, b := range l.Externals.Sorted() {
 		if _, ok := l.declared[b.Part]; !ok && b.Part.Kind != flow.AskAudience && b.Part.Kind != flow.AskContext {
-			l.at[b].errorf(codeUndeclared, "the %s is bound, and not declared", b.Part).Hintf("add a [[policy.%s]] of that name, or remove the binding", b.Part.Kind.Part())
+			l.at[b].errorf(errcode.PolicyNameUndeclared, "the %s is bound, and not declared", b.Part).Hintf("add a [[policy.%s]] of that name, or remove the binding", b.Part.Kind.Part())
 		}
 	}
 	for part, n := range l.declared {
 		b, name, heading := bindings[part], n.get("name"), strings.Replace(part.Key(), ".", `."`, 1)+`"`
 		switch own := n.get("builtin"); {
 		case part.Kind == flow.AskAnnotator && own.present() && b != nil:
-			own.errorf(codeBinding, "the %s has a `builtin` and a binding", part).Notef(b.Place, "the binding is here").Hintf("remove one")
+			own.errorf(errcode.PolicyBindingInvalid, "the %s has a `builtin` and a binding", part).Notef(b.Place, "the binding is here").Hintf("remove one")
 		case part.Kind == flow.AskAnnotator && own.present():
 			b = &Binding{Part: part, Place: own.place(), Builtin: builtin(own, annotatorBuiltins)}
 			bindings[part], l.at[b] = b, n
 		case part == Part{flow.AskSanitizer, flow.AttestSchema}:
 			if b != nil {
-				l.at[b].errorf(codeBinding, "%s is part of the engine, and takes no binding", part.Name).Hintf("remove the binding")
+				l.at[b].errorf(errcode.PolicyBindingInvalid, "%s is part of the engine, and takes no binding", part.Name).Hintf("remove the binding")
 			}
 		case b != nil || part.Kind == flow.AskAudience:
 		case part.Kind == flow.AskAuthority:
-			name.warningf(codeSilent, "the %s has no binding, so it is offered and never answers", part).Hintf(`add [externals.%s] with builtin = "hitl"`, heading)
+			name.warningf(errcode.PolicyPartSilent, "the %s has no binding, so it is offered and never answers", part).Hintf(`add [externals.%s] with builtin = "hitl"`, heading)
 		default:
-			name.errorf(codeBinding, "the %s has no binding", part).Hintf("add [externals.%s] with a `url` or a `command`", heading)
+			name.errorf(errcode.PolicyBindingInvalid, "the %s has no binding", part).Hintf("add [externals.%s] with a `url` or a `command`", heading)
 		}
 	}
 	for _, b := range l.Externals.Sorted() {
 		switch n := l.at[b].get("builtin"); {
 		case b.Builtin == "claude-code" || b.Builtin == "jev":
-			n.warningf(codeSilent, "touba has no built-in %q, so the %s gives no answer", b.Builtin, b.Part).Hintf("use \"llm\", a `url` or a `command`")
+			n.warningf(errcode.PolicyPartSilent, "touba has no built-in %q, so the %s gives no answer", b.Builtin, b.Part).Hintf("use \"llm\", a `url` or a `command`")
 		case b.Builtin == "llm" && l.Externals.LLM == nil:
-			n.warningf(codeSilent, "no model is set up, so the %s gives no answer", b.Part).
+			n.warningf(errcode.PolicyPartSilent, "no model is set up, so the %s gives no answer", b.Part).
 				Hintf("add [externals.llm] with a `model`, and the `provider` \"anthropic\" or \"openai\"; `url` names any server of either protocol")
 		}
 	}

@@ -18,6 +18,7 @@ import (
 
 	"touba/flow"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 )
 
@@ -106,7 +107,7 @@ func (l *loader) readFiles(path string) {
 		switch name := item.text(); {
 		case name == "":
 		case strings.Contains(name, "*"):
-			item.errorf(codeUnsupported, "a `*` in `include` belongs to a later revision of the format, and is not supported").Hintf("list each file")
+			item.errorf(errcode.PolicyKeyUnsupported, "a `*` in `include` belongs to a later revision of the format, and is not supported").Hintf("list each file")
 		case filepath.IsAbs(name):
 			l.readFile(name, &item)
 		default:
@@ -133,14 +134,14 @@ func (l *loader) readFile(path string, entry *node) {
 	}
 	switch {
 	case err != nil && entry == nil:
-		l.problems = append(l.problems, diag.Errorf(codeUnreadable, "cannot read the policy: %v", files.Cause(err)).In(doc.name).
+		l.problems = append(l.problems, diag.Errorf(errcode.PolicyUnreadable, "cannot read the policy: %v", files.Cause(err)).In(doc.name).
 			Hintf("name the policy's file with --config"))
 		return
 	case err != nil:
-		entry.errorf(codeUnreadable, "cannot read %s: %v", doc.name, files.Cause(err)).Hintf("an include is a file, relative to the root file")
+		entry.errorf(errcode.PolicyUnreadable, "cannot read %s: %v", doc.name, files.Cause(err)).Hintf("an include is a file, relative to the root file")
 		return
 	case slices.ContainsFunc(l.Files, func(f File) bool { return f.Path == absolute }):
-		entry.errorf(codeInclude, "%s is already part of the policy", doc.name).Hintf("remove this entry")
+		entry.errorf(errcode.PolicyIncludeInvalid, "%s is already part of the policy", doc.name).Hintf("remove this entry")
 		return
 	}
 	doc.dir = filepath.Dir(absolute)
@@ -157,7 +158,7 @@ func (l *loader) readFile(path string, entry *node) {
 		if version.present() {
 			found = fmt.Sprintf("has the version %#v", version.value)
 		}
-		version.errorf(codeVersion, "the policy %s, and only %d is supported", found, formatVersion).Hintf("write `version = %d` under [policy]", formatVersion)
+		version.errorf(errcode.PolicyVersionUnsupported, "the policy %s, and only %d is supported", found, formatVersion).Hintf("write `version = %d` under [policy]", formatVersion)
 	}
 }
 
@@ -174,7 +175,7 @@ func (l *loader) each(key string, read func(node)) {
 func rootOnly(table node, keys ...string) {
 	for _, key := range keys {
 		if value := table.get(key); value.present() && table.doc.included {
-			value.errorf(codeInclude, "an included file cannot set %s", value.name()).Hintf("move it to the root file")
+			value.errorf(errcode.PolicyIncludeInvalid, "an included file cannot set %s", value.name()).Hintf("move it to the root file")
 		}
 	}
 }
@@ -190,7 +191,7 @@ func (l *loader) readChain() {
 	chain := policy.get("trust_chain")
 	l.Policy.Chain = chain.texts()
 	if written, isList := chain.value.([]any); isList && (len(written) != len(l.Policy.Chain) || len(written) == 0 || len(written) > flow.MaxRanks) {
-		chain.errorf(codeInvalid, "the chain needs 1 to %d ranks, each once", flow.MaxRanks).Hintf(`write them lowest first, like ["suspicious", "trusted"]`)
+		chain.errorf(errcode.PolicyValueInvalid, "the chain needs 1 to %d ranks, each once", flow.MaxRanks).Hintf(`write them lowest first, like ["suspicious", "trusted"]`)
 	}
 }
 
@@ -221,7 +222,7 @@ func (l *loader) readDeployment() {
 	confines := len(l.Policy.Confined) > 0 || slices.ContainsFunc(l.tools(), func(t *flow.Tool) bool { return t.Confined })
 	for _, s := range l.Policy.Sanitizers {
 		if s.OnOutput && !confines && !l.Policy.ContextControl {
-			l.at[s].errorf(codeInvalid, "no result can pass through the output sanitizer %q", s.Name).
+			l.at[s].errorf(errcode.PolicyValueInvalid, "no result can pass through the output sanitizer %q", s.Name).
 				Hintf("list a tool in `confined_results` under [policy.deployment], or set `context_control = true` there")
 		}
 	}

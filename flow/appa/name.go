@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"touba/flow"
+	"touba/internal/errcode"
 )
 
 // ControlTool is the canonical id of the tool by which an agent takes an offer.
@@ -57,7 +58,7 @@ func (l *loader) readAliases() {
 		}
 		for _, server := range append([]string{name}, l.aliases[name]...) {
 			if !segment.MatchString(server) || strings.Contains(server, "__") {
-				entry.errorf(codeInvalid, "%q is not the name of a server", server).Hintf("use letters, digits, `.`, `-` and single `_`")
+				entry.errorf(errcode.PolicyValueInvalid, "%q is not the name of a server", server).Hintf("use letters, digits, `.`, `-` and single `_`")
 			}
 		}
 	}
@@ -69,7 +70,7 @@ func (l *loader) readName(n node, written, server string) (ids []string, selecto
 	id := name
 	switch {
 	case server != "" && (strings.Contains(name, "/") || strings.HasPrefix(name, "mcp__")):
-		n.errorf(codeInvalid, "%q already names its server", name).Hintf("remove `server`, or write the tool's own name alone")
+		n.errorf(errcode.PolicyValueInvalid, "%q already names its server", name).Hintf("remove `server`, or write the tool's own name alone")
 		return nil, selector
 	case server != "":
 		id = "mcp/" + server + "/" + name
@@ -77,7 +78,7 @@ func (l *loader) readName(n node, written, server string) (ids []string, selecto
 		id = ClaudeCodeID(name)
 	}
 	if err := CheckID(id); err != nil {
-		n.errorf(codeInvalid, "%v", err).Hintf(`write a name like "mcp/wiki/get_page", with any selector straight after it`)
+		n.errorf(errcode.PolicyValueInvalid, "%v", err).Hintf(`write a name like "mcp/wiki/get_page", with any selector straight after it`)
 		return nil, selector
 	}
 	if selects {
@@ -87,9 +88,9 @@ func (l *loader) readName(n node, written, server string) (ids []string, selecto
 			selector, err = flow.ParseSelector(inner)
 		}
 		if err != nil {
-			n.errorf(codeInvalid, "the selector of %s is invalid: %v", name, err).Hintf(`write it like "%s(path:/hr/*,mode:read|list)"`, name)
+			n.errorf(errcode.PolicyValueInvalid, "the selector of %s is invalid: %v", name, err).Hintf(`write it like "%s(path:/hr/*,mode:read|list)"`, name)
 		} else if blankAtEdge.MatchString(inner) {
-			n.warningf(codeMisleading, "a pattern in the selector of %s starts or ends with a blank, which the argument must then have too", name).
+			n.warningf(errcode.PolicyValueMisleading, "a pattern in the selector of %s starts or ends with a blank, which the argument must then have too", name).
 				Hintf("remove the blanks after `:`, around `|` and before `,`; a `|` or `,` that belongs to the pattern takes a backslash")
 		}
 	}
@@ -128,7 +129,7 @@ func (l *loader) contractsOf(entry node) (tools []*flow.Tool, ids []string) {
 	case tools == nil && whole && l.Policy.Wildcard != nil:
 		tools = append(tools, l.Policy.Wildcard)
 	case tools == nil:
-		entry.errorf(codeUndeclared, "%s lists %q, which has no contract", entry.name(), written).Hintf("add a [[policy.tool]] for it").Suggest(written, names)
+		entry.errorf(errcode.PolicyNameUndeclared, "%s lists %q, which has no contract", entry.name(), written).Hintf("add a [[policy.tool]] for it").Suggest(written, names)
 	}
 	if !whole {
 		return tools, nil
@@ -148,7 +149,7 @@ func (l *loader) contractsOf(entry node) (tools []*flow.Tool, ids []string) {
 func (l *loader) confine(entry node) {
 	tools, ids := l.contractsOf(entry)
 	if entry.doc.included && tools != nil && !slices.ContainsFunc(tools, func(t *flow.Tool) bool { return l.at[t].doc == entry.doc }) {
-		entry.errorf(codeInclude, "an included file can confine only its own tools").Hintf("move this entry to the root file")
+		entry.errorf(errcode.PolicyIncludeInvalid, "an included file can confine only its own tools").Hintf("move this entry to the root file")
 	}
 	for _, tool := range tools {
 		tool.Confined = tool.Confined || ids == nil
@@ -168,11 +169,11 @@ func (l *loader) checkProviderRun(entry node) {
 		n := l.at[tool]
 		requires, _ := n.get("requires").value.(map[string]any)
 		if tool.Annotator != nil || len(requires) > 0 || len(tool.Contract.Effects) > 0 || len(placeholders(tool)) > 0 {
-			entry.errorf(codeInvalid, "the provider runs %s, so its contract can have only a fixed `delta`", entry.text()).
+			entry.errorf(errcode.PolicyValueInvalid, "the provider runs %s, so its contract can have only a fixed `delta`", entry.text()).
 				Notef(tool.Place, "the contract is here").Hintf("remove the rest, which nothing could enforce")
 		}
 		if tool.Confined || len(ids) > 0 && l.Policy.Confined[ids[0]] {
-			entry.errorf(codeInvalid, "the provider runs %s, so its results cannot be confined", entry.text()).Hintf("remove it from `confined_results`")
+			entry.errorf(errcode.PolicyValueInvalid, "the provider runs %s, so its results cannot be confined", entry.text()).Hintf("remove it from `confined_results`")
 		}
 	}
 }

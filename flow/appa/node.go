@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // A node is a value of a document, or the absence of one. Its readers report a
@@ -61,7 +62,7 @@ func (n node) get(key string) node {
 func as[T any](n node, kind, example string) T {
 	value, ok := n.value.(T)
 	if !ok && n.present() {
-		n.errorf(codeInvalid, "%s must be %s", n.name(), kind).Hintf("write it like %s", example)
+		n.errorf(errcode.PolicyValueInvalid, "%s must be %s", n.name(), kind).Hintf("write it like %s", example)
 	}
 	return value
 }
@@ -79,11 +80,11 @@ func (n node) table(known ...string) node {
 		switch hint, later := laterKeys[key]; {
 		case slices.Contains(known, key):
 		case later:
-			n.get(key).errorf(codeUnsupported, "`%s` belongs to a later revision of the format, and is not supported", key).Hintf("%s", hint)
+			n.get(key).errorf(errcode.PolicyKeyUnsupported, "`%s` belongs to a later revision of the format, and is not supported", key).Hintf("%s", hint)
 		case key == "include":
-			n.get(key).errorf(codeKeyUnknown, "%s is not a known key", n.get(key).name()).Hintf("move `include` to the top of the file, before any [heading]")
+			n.get(key).errorf(errcode.PolicyKeyUnknown, "%s is not a known key", n.get(key).name()).Hintf("move `include` to the top of the file, before any [heading]")
 		default:
-			n.get(key).errorf(codeKeyUnknown, "%s is not a known key", n.get(key).name()).
+			n.get(key).errorf(errcode.PolicyKeyUnknown, "%s is not a known key", n.get(key).name()).
 				Hintf("the keys here are %s", strings.Join(known, ", ")).Suggest(key, known)
 		}
 	}
@@ -94,7 +95,7 @@ func (n node) table(known ...string) node {
 func (n node) need(key, example string) node {
 	value := n.get(key)
 	if _, isTable := n.value.(map[string]any); isTable && !value.present() {
-		n.errorf(codeInvalid, "%s has no `%s`", n.name(), key).Hintf("add %s = %s", key, example)
+		n.errorf(errcode.PolicyValueInvalid, "%s has no `%s`", n.name(), key).Hintf("add %s = %s", key, example)
 	}
 	return value
 }
@@ -115,7 +116,7 @@ func (n node) tables() []node {
 func (n node) text() string {
 	text := as[string](n, "a text", `"this", in quotes`)
 	if n.value == "" {
-		n.errorf(codeInvalid, "%s is empty", n.name()).Hintf("give it a value, or remove it")
+		n.errorf(errcode.PolicyValueInvalid, "%s is empty", n.name()).Hintf("give it a value, or remove it")
 	}
 	return text
 }
@@ -147,7 +148,7 @@ func (n node) count(otherwise int) int {
 		return otherwise
 	}
 	if value < 1 || value > most {
-		n.errorf(codeInvalid, "%s must be from 1 to %d", n.name(), most).Hintf("remove it to get %d", otherwise)
+		n.errorf(errcode.PolicyValueInvalid, "%s must be from 1 to %d", n.name(), most).Hintf("remove it to get %d", otherwise)
 	}
 	return int(value)
 }

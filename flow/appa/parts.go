@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"touba/flow"
+	"touba/internal/errcode"
 )
 
 const (
@@ -22,9 +23,9 @@ func (l *loader) declare(n node, part Part) bool {
 	switch {
 	case part.Name == "":
 	case !partName.MatchString(part.Name):
-		n.get("name").errorf(codeInvalid, "%q cannot be the name of a part", part.Name).Hintf("use letters, digits, `_`, `.`, `:` and `-`")
+		n.get("name").errorf(errcode.PolicyValueInvalid, "%q cannot be the name of a part", part.Name).Hintf("use letters, digits, `_`, `.`, `:` and `-`")
 	case repeated:
-		n.get("name").errorf(codeDuplicate, "the %s is declared twice", part).Notef(first.get("name").place(), "the first is here").
+		n.get("name").errorf(errcode.PolicyNameRepeated, "the %s is declared twice", part).Notef(first.get("name").place(), "the first is here").
 			Hintf("rename or remove one; only an annotator of the root file replaces an included one")
 	default:
 		l.declared[part] = n
@@ -45,7 +46,7 @@ func (l *loader) readAnnotator(n node) {
 		return
 	}
 	if utf8.RuneCountInString(a.Hint) > maxHintLength {
-		n.get("hint").errorf(codeInvalid, "the hint is longer than %d characters", maxHintLength).Hintf("shorten it")
+		n.get("hint").errorf(errcode.PolicyValueInvalid, "the hint is longer than %d characters", maxHintLength).Hintf("shorten it")
 	}
 	a.Ranks, a.Marks, a.Effects = n.get("ranks").texts(), n.get("marks").texts(), n.get("effects").texts()
 	if list, ok := n.get("ranks").value.([]any); ok && len(list) > 0 {
@@ -56,7 +57,7 @@ func (l *loader) readAnnotator(n node) {
 	l.marks, l.effects = append(l.marks, a.Marks...), append(l.effects, a.Effects...)
 	for _, entry := range n.get("audiences").texts() {
 		if entry == flow.Public.String() {
-			n.get("audiences").errorf(codeInvalid, "`public` is always permitted, and is not listed").Hintf("remove it; an empty list permits only `public`")
+			n.get("audiences").errorf(errcode.PolicyValueInvalid, "`public` is always permitted, and is not listed").Hintf("remove it; an empty list permits only `public`")
 		}
 		a.Audiences = append(a.Audiences, l.parseTemplate(n.get("audiences"), []string{entry}, true, false))
 	}
@@ -66,7 +67,7 @@ func (l *loader) readAnnotator(n node) {
 		a.Inputs[alias] = input.text()
 		argument, named := strings.CutPrefix(a.Inputs[alias], argumentInput)
 		if (!named || argument == "") && !slices.Contains([]string{"", "$tool_call", "$tool_call.name", "$tool_call.description", "$tool_call.arguments"}, a.Inputs[alias]) {
-			input.errorf(codeInvalid, "%q is not a part of the call", a.Inputs[alias]).Hintf("write $tool_call, or its .name, .description, .arguments or .arguments.NAME")
+			input.errorf(errcode.PolicyValueInvalid, "%q is not a part of the call", a.Inputs[alias]).Hintf("write $tool_call, or its .name, .description, .arguments or .arguments.NAME")
 		}
 	}
 	if l.at[a] = n; l.declare(n, part) {
@@ -100,7 +101,7 @@ func (l *loader) completeAnnotators() {
 
 func servedTags(n node) []string {
 	if list, isList := n.value.([]any); isList && len(list) == 0 {
-		n.warningf(codeMisleading, "an empty `tags` serves every tool, and not none").Hintf("name a tag, or leave `tags` out")
+		n.warningf(errcode.PolicyValueMisleading, "an empty `tags` serves every tool, and not none").Hintf("name a tag, or leave `tags` out")
 	}
 	return n.texts()
 }
@@ -117,11 +118,11 @@ func (l *loader) readAuthority(n node) {
 	}
 	switch marks := a.Permits.Attention; {
 	case slices.Contains(marks, flow.Blocked):
-		permits.get("attention").errorf(codeInvalid, "no authority can approve the mark %q", flow.Blocked).Hintf("remove it, and give the tool a mark of another name")
+		permits.get("attention").errorf(errcode.PolicyValueInvalid, "no authority can approve the mark %q", flow.Blocked).Hintf("remove it, and give the tool a mark of another name")
 	case !slices.Contains(marks, "*"):
 		l.marks = append(l.marks, marks...)
 	case len(marks) > 1:
-		permits.get("attention").errorf(codeInvalid, "`*` is every mark, so it stands alone").Hintf("remove the others")
+		permits.get("attention").errorf(errcode.PolicyValueInvalid, "`*` is every mark, so it stands alone").Hintf("remove the others")
 	}
 	l.effects = append(l.effects, a.Permits.EffectsContaining...)
 	if l.at[a] = n; l.declare(n, Part{flow.AskAuthority, a.Name}) {
@@ -136,7 +137,7 @@ func (l *loader) readSanitizer(n node) {
 	points := on.texts()
 	s.OnInput, s.OnOutput = slices.Contains(points, "tool_input"), slices.Contains(points, "tool_output")
 	if _, isList := on.value.([]any); isList && (len(points) == 0 || slices.ContainsFunc(points, func(p string) bool { return p != "tool_input" && p != "tool_output" })) {
-		on.errorf(codeInvalid, "`on` lists \"tool_input\", \"tool_output\" or both").Hintf(`write it like ["tool_output"]`)
+		on.errorf(errcode.PolicyValueInvalid, "`on` lists \"tool_input\", \"tool_output\" or both").Hintf(`write it like ["tool_output"]`)
 	}
 
 	permits := n.need("permits", `{ audience = { from = ["self"], to = ["internal"] } }`).table("audience", "trust")
@@ -144,7 +145,7 @@ func (l *loader) readSanitizer(n node) {
 	switch {
 	case !permits.present():
 	case audience.present() == trust.present():
-		permits.errorf(codeInvalid, "a sanitizer has exactly one transition, of `audience` or of `trust`").Hintf("declare one sanitizer for each")
+		permits.errorf(errcode.PolicyValueInvalid, "a sanitizer has exactly one transition, of `audience` or of `trust`").Hintf("declare one sanitizer for each")
 	case audience.present():
 		s.Transition = flow.AudienceTransition(l.readers(audience.need("from", `["self"]`)), l.readers(audience.need("to", `["internal"]`)))
 	default:
@@ -153,7 +154,7 @@ func (l *loader) readSanitizer(n node) {
 		}
 	}
 	if s.Name == flow.AttestSchema && (s.OnInput || audience.present()) {
-		n.get("name").errorf(codeInvalid, "%s raises the trust of a child's answer, and does nothing else", s.Name).
+		n.get("name").errorf(errcode.PolicyValueInvalid, "%s raises the trust of a child's answer, and does nothing else", s.Name).
 			Hintf("give it on = [\"tool_output\"] and a transition of `trust`")
 	}
 	if l.at[s] = n; l.declare(n, Part{flow.AskSanitizer, s.Name}) {

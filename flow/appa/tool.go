@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"touba/flow"
+	"touba/internal/errcode"
 )
 
 func (l *loader) readTool(n node) {
@@ -51,7 +52,7 @@ func (l *loader) readContract(n node, tool *flow.Tool) {
 	contains := audience.get("contains")
 	tool.Contains = l.template(contains, true, true)
 	if list, ok := contains.value.([]any); ok && len(list) == 0 {
-		contains.errorf(codeInvalid, "an empty `contains` demands nothing").Hintf(`list those who see what the call sends, like ["public"] or ["$to"]`)
+		contains.errorf(errcode.PolicyValueInvalid, "an empty `contains` demands nothing").Hintf(`list those who see what the call sends, like ["public"] or ["$to"]`)
 	}
 	if within := audience.get("within"); within.present() {
 		c.Requires.Within = new(l.readers(within))
@@ -60,7 +61,7 @@ func (l *loader) readContract(n node, tool *flow.Tool) {
 	c.Requires.Recorded, c.Requires.Excluded = effects.get("contains").texts(), effects.get("excludes").texts()
 	c.Requires.Attention = requires.get("attention").texts()
 	if slices.Contains(c.Requires.Attention, "*") {
-		requires.get("attention").errorf(codeInvalid, "`*` is not a mark").Hintf("name the mark; `*` belongs in an authority's permits")
+		requires.get("attention").errorf(errcode.PolicyValueInvalid, "`*` is not a mark").Hintf("name the mark; `*` belongs in an authority's permits")
 	}
 	l.effects = slices.Concat(l.effects, c.Effects, c.Requires.Recorded, c.Requires.Excluded)
 	l.marks = append(l.marks, c.Requires.Attention...)
@@ -86,14 +87,14 @@ func (l *loader) readParameters(n node, tool *flow.Tool) {
 	}
 	if err != nil {
 		tool.Parameters = nil
-		n.errorf(codeInvalid, "`parameters` is invalid: %v", err).
+		n.errorf(errcode.PolicyValueInvalid, "`parameters` is invalid: %v", err).
 			Hintf("it takes type, description, properties, required, additionalProperties, items, enum, const, format, and bounds on length, count and value")
 		return
 	}
 	schema := tool.Parameters
 	tighten(n, schema, true)
 	if schema.Type != "" && schema.Type != "object" {
-		n.get("type").errorf(codeInvalid, "arguments are an object, and never of the type %s", schema.Type).Hintf(`write type = "object"`)
+		n.get("type").errorf(errcode.PolicyValueInvalid, "arguments are an object, and never of the type %s", schema.Type).Hintf(`write type = "object"`)
 	}
 	for _, name := range placeholders(tool) {
 		switch property := schema.Properties[name]; {
@@ -101,7 +102,7 @@ func (l *loader) readParameters(n node, tool *flow.Tool) {
 			schema.Properties[name] = new(flow.Schema)
 		case property.Type == "" || property.Type == "string":
 		case property.Type != "array" || slices.Contains(tool.Contains.Whole, name):
-			n.get("properties").get(name).errorf(codeInvalid, "`$%s` names a reader, and this gives it the type %s", name, property.Type).Hintf(`write type = "string"`)
+			n.get("properties").get(name).errorf(errcode.PolicyValueInvalid, "`$%s` names a reader, and this gives it the type %s", name, property.Type).Hintf(`write type = "string"`)
 		}
 	}
 }
@@ -114,7 +115,7 @@ func tighten(n node, s *flow.Schema, arguments bool) {
 	}
 	for _, key := range []string{"enum", "const"} {
 		if holdsLongNumber(n.get(key).value) {
-			n.get(key).errorf(codeInvalid, "`%s` has a whole number of 2^53 or more, which its neighbours would match too", key).
+			n.get(key).errorf(errcode.PolicyValueInvalid, "`%s` has a whole number of 2^53 or more, which its neighbours would match too", key).
 				Hintf("have the tool take it as a text, or leave the check to an annotator")
 		}
 	}
@@ -142,19 +143,19 @@ func holdsLongNumber(value any) bool {
 func (l *loader) annotate(n, name node, tool *flow.Tool) {
 	for _, key := range []string{"delta", "requires", "effects"} {
 		if n.get(key).present() {
-			n.get(key).errorf(codeInvalid, "an annotator writes the whole contract, so it cannot have `%s` beside it", key).Hintf("remove one of the two")
+			n.get(key).errorf(errcode.PolicyValueInvalid, "an annotator writes the whole contract, so it cannot have `%s` beside it", key).Hintf("remove one of the two")
 		}
 	}
 	written := name.text()
 	if tool.Annotator = l.annotatorNamed[written]; tool.Annotator == nil {
-		name.errorf(codeUndeclared, "the annotator %q is not declared", written).
+		name.errorf(errcode.PolicyNameUndeclared, "the annotator %q is not declared", written).
 			Hintf("add a [[policy.annotator]] of that name").Suggest(written, slices.Collect(maps.Keys(l.annotatorNamed)))
 		return
 	}
 	for _, alias := range slices.Sorted(maps.Keys(tool.Annotator.Inputs)) {
 		argument, ok := strings.CutPrefix(tool.Annotator.Inputs[alias], argumentInput)
 		if ok && (tool.Parameters == nil || !slices.Contains(tool.Parameters.Required, argument)) {
-			name.errorf(codeInvalid, "%s takes the argument %q as an input, and this contract does not require it", written, argument).
+			name.errorf(errcode.PolicyValueInvalid, "%s takes the argument %q as an input, and this contract does not require it", written, argument).
 				Hintf("list it under `required` in `parameters`")
 		}
 	}
@@ -162,14 +163,14 @@ func (l *loader) annotate(n, name node, tool *flow.Tool) {
 
 func (l *loader) setWildcard(n node, tool *flow.Tool) {
 	if first := l.Policy.Wildcard; first != nil {
-		n.get("name").errorf(codeDuplicate, "the policy has a second wildcard").Notef(first.Place, "the first is here").Hintf("remove one")
+		n.get("name").errorf(errcode.PolicyNameRepeated, "the policy has a second wildcard").Notef(first.Place, "the first is here").Hintf("remove one")
 	}
 	l.Policy.Wildcard = tool
 	if !n.get("annotator").present() || len(n.keys()) > 2 {
-		n.get("name").errorf(codeInvalid, "the wildcard names an annotator, and has nothing else").Hintf(`write only name = "*" and annotator = "NAME"`)
+		n.get("name").errorf(errcode.PolicyValueInvalid, "the wildcard names an annotator, and has nothing else").Hintf(`write only name = "*" and annotator = "NAME"`)
 	}
 	if tool.Annotator != nil && slices.ContainsFunc(tool.Annotator.Audiences, func(t flow.Template) bool { return t.Mention != "" }) {
-		n.get("annotator").errorf(codeInvalid, "an audience of %s takes an argument, which the wildcard's calls need not have", tool.Annotator.Name).
+		n.get("annotator").errorf(errcode.PolicyValueInvalid, "an audience of %s takes an argument, which the wildcard's calls need not have", tool.Annotator.Name).
 			Hintf("give the wildcard an annotator with fixed audiences")
 	}
 }

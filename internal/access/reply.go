@@ -7,13 +7,12 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
-
-const codeRefused diag.Code = "GuardRequestRefused"
 
 // Deny refuses a request, with the cause and the next step.
 func Deny(w http.ResponseWriter, status int, cause, next string) {
-	Fail(w, status, diag.Errorf(codeRefused, "%s", cause).Hintf("%s", next))
+	Fail(w, status, diag.Errorf(errcode.GuardRequestRefused, "%s", cause).Hintf("%s", next))
 }
 
 // Fail replies with a diagnostic's code and words.

@@ -9,7 +9,7 @@ import (
 )
 
 // A Code names a kind of problem. Scripts match on it, so it never changes.
-// Each package declares its codes in its codes.go.
+// Package errcode lists them.
 type Code string
 
 // Severity says whether a diagnostic stops the work.

@@ -17,6 +17,7 @@ import (
 	"slices"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/trace"
 )
 
@@ -46,11 +47,11 @@ func (o *Options) check() error {
 	o.Retention, o.Redaction = cmp.Or(o.Retention, RetentionClasses()[0]), cmp.Or(o.Redaction, RedactionPolicies()[0])
 	switch {
 	case !slices.Contains(RetentionClasses(), o.Retention):
-		return diag.Errorf(codeArguments, "there is no retention class %q", o.Retention).Hintf("the classes are %q", RetentionClasses())
+		return diag.Errorf(errcode.ArgumentsInvalid, "there is no retention class %q", o.Retention).Hintf("the classes are %q", RetentionClasses())
 	case !slices.Contains(RedactionPolicies(), o.Redaction):
-		return diag.Errorf(codeArguments, "there is no redaction policy %q", o.Redaction).Hintf("the policies are %q", RedactionPolicies())
+		return diag.Errorf(errcode.ArgumentsInvalid, "there is no redaction policy %q", o.Redaction).Hintf("the policies are %q", RedactionPolicies())
 	case o.Head != "" && !digestForm.MatchString(o.Head):
-		return diag.Errorf(codeArguments, "%q is not the head of a chain", o.Head).Hintf("give all of it: sha256: and 64 hex digits")
+		return diag.Errorf(errcode.ArgumentsInvalid, "%q is not the head of a chain", o.Head).Hintf("give all of it: sha256: and 64 hex digits")
 	}
 	return nil
 }
@@ -193,13 +194,13 @@ func (a *auditor) checkHead(intact bool) {
 	switch events, had := a.chain.Had(a.options.Head); {
 	case !had:
 		c.Detail = "it is not the expected one"
-		a.report(diag.Errorf(codeHeadUnexpected, "%s never had the head %s", a.Run.ID, a.options.Head).
+		a.report(diag.Errorf(errcode.TraceHeadUnexpected, "%s never had the head %s", a.Run.ID, a.options.Head).
 			Hintf("if that head is this run's, the trace was rewritten or rolled back: do not rely on it"))
 	case !intact:
 		c.Status, c.Detail = Failed, "it is the expected one, but the trace does not lead to it"
 	case a.options.Head != a.Run.Head:
 		c.Detail = fmt.Sprintf("the expected head covers the first %d of %d events", events, a.Run.EventCount)
-		a.report(diag.Warningf(codeHeadEarlier, "the run went on after it had the expected head, which vouches for nothing after event %d", events-1).
+		a.report(diag.Warningf(errcode.TraceHeadEarlier, "the run went on after it had the expected head, which vouches for nothing after event %d", events-1).
 			Hintf("give the head that was kept when the run ended"))
 	}
 	a.conclude(c)
@@ -217,7 +218,7 @@ func (a *auditor) checkCourse() {
 			ends = append(ends, e)
 		}
 		if digest := text(e, "air_digest"); opensTurn(e) && digest != a.Run.AIRDigest {
-			a.report(diag.Errorf(codeRunMismatch, "%v names the AIR %s, and the run %s", e, digest, a.Run.AIRDigest).Hintf(hint))
+			a.report(diag.Errorf(errcode.TraceAuditRunMismatch, "%v names the AIR %s, and the run %s", e, digest, a.Run.AIRDigest).Hintf(hint))
 		}
 	}
 	wantEnds := 0
@@ -227,12 +228,12 @@ func (a *auditor) checkCourse() {
 	switch {
 	case (a.Run.State == trace.Refused || a.Run.State == trace.Guarded) && len(starts) == 0:
 	case len(starts) != 1 || len(ends) != wantEnds:
-		a.report(diag.Errorf(codeSequenceInvalid, "the run is %s, and its trace has %d run_started and %d run_completed", a.Run.State, len(starts), len(ends)).Hintf(hint))
+		a.report(diag.Errorf(errcode.TraceSequenceInvalid, "the run is %s, and its trace has %d run_started and %d run_completed", a.Run.State, len(starts), len(ends)).Hintf(hint))
 	case wantEnds == 0:
-		a.report(diag.Warningf(codeRunOpen, "the run is %s, so its trace and its head can still change", a.Run.State).
+		a.report(diag.Warningf(errcode.TraceRunOpen, "the run is %s, so its trace and its head can still change", a.Run.State).
 			Hintf("audit it again when it has ended"))
 	case text(ends[0], "reason") != a.Run.Reason:
-		a.report(diag.Errorf(codeRunMismatch, "%v gives the reason %q, and the run %q", ends[0], text(ends[0], "reason"), a.Run.Reason).Hintf(hint))
+		a.report(diag.Errorf(errcode.TraceAuditRunMismatch, "%v gives the reason %q, and the run %q", ends[0], text(ends[0], "reason"), a.Run.Reason).Hintf(hint))
 	}
 	detail := string(a.Run.State)
 	if a.Run.Reason != "" {

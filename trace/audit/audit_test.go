@@ -12,6 +12,7 @@ import (
 
 	"touba/compiler"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/trace"
 )
 
@@ -85,16 +86,16 @@ func TestTraceMustFitItsAIRAndItself(t *testing.T) {
 		edit func(*forgery)
 		want diag.Code
 	}{
-		"entry":     {func(f *forgery) { f.run.Entry = "strategy:main/Other" }, codeEntryMissing},
-		"owner":     {func(f *forgery) { f.events[1].Site.Owner = "skill:other/Main" }, codeRefMissing},
-		"no owner":  {func(f *forgery) { f.events[1].Site.Owner = "" }, codeRefMissing},
-		"node":      {func(f *forgery) { f.events[1].Site.Node = 2 }, codeRefMissing},
-		"place":     {func(f *forgery) { f.events[1].Site.Source = "main.tb:3:1" }, codeSourceMismatch},
-		"callee":    {func(f *forgery) { f.events[1].Payload["target_ref"] = "tool:main/Wire" }, codeRefMissing},
-		"other AIR": {func(f *forgery) { f.events[2].Payload["air_digest"] = "sha256:00" }, codeRunMismatch},
-		"reason":    {func(f *forgery) { f.events[3].Payload["reason"] = "timeout" }, codeRunMismatch},
-		"no end":    {func(f *forgery) { f.events = f.events[:3] }, codeSequenceInvalid},
-		"two ends":  {func(f *forgery) { f.events = append(f.events, f.events[3]) }, codeSequenceInvalid},
+		"entry":     {func(f *forgery) { f.run.Entry = "strategy:main/Other" }, errcode.TraceAirEntryMissing},
+		"owner":     {func(f *forgery) { f.events[1].Site.Owner = "skill:other/Main" }, errcode.TraceAirRefMissing},
+		"no owner":  {func(f *forgery) { f.events[1].Site.Owner = "" }, errcode.TraceAirRefMissing},
+		"node":      {func(f *forgery) { f.events[1].Site.Node = 2 }, errcode.TraceAirRefMissing},
+		"place":     {func(f *forgery) { f.events[1].Site.Source = "main.tb:3:1" }, errcode.SourceRefMismatch},
+		"callee":    {func(f *forgery) { f.events[1].Payload["target_ref"] = "tool:main/Wire" }, errcode.TraceAirRefMissing},
+		"other AIR": {func(f *forgery) { f.events[2].Payload["air_digest"] = "sha256:00" }, errcode.TraceAuditRunMismatch},
+		"reason":    {func(f *forgery) { f.events[3].Payload["reason"] = "timeout" }, errcode.TraceAuditRunMismatch},
+		"no end":    {func(f *forgery) { f.events = f.events[:3] }, errcode.TraceSequenceInvalid},
+		"two ends":  {func(f *forgery) { f.events = append(f.events, f.events[3]) }, errcode.TraceSequenceInvalid},
 	} {
 		t.Run(name, func(t *testing.T) { expect(t, audited(t, Options{}, c.edit), c.want) })
 	}
@@ -103,10 +104,10 @@ func TestTraceMustFitItsAIRAndItself(t *testing.T) {
 func TestEachPolicyForbidsItsKeys(t *testing.T) {
 	for key, byPolicy := range map[string][3][]diag.Code{
 		"secret_handle":  {},
-		"API-Key":        {{codeSecretLeak}, {codeSecretLeak}, {codeSecretLeak}},
-		"arguments":      {{codeInputLeak}, {codeInputLeak}, {codeInputLeak}},
-		"raw_prompt":     {{codePromptLeak}, {codePromptLeak}, nil},
-		"memory_content": {{codeMemoryLeak}, nil, nil},
+		"API-Key":        {{errcode.TraceAuditSecretLeakDetected}, {errcode.TraceAuditSecretLeakDetected}, {errcode.TraceAuditSecretLeakDetected}},
+		"arguments":      {{errcode.TraceAuditUserInputLeakDetected}, {errcode.TraceAuditUserInputLeakDetected}, {errcode.TraceAuditUserInputLeakDetected}},
+		"raw_prompt":     {{errcode.TraceAuditPromptLeakDetected}, {errcode.TraceAuditPromptLeakDetected}, nil},
+		"memory_content": {{errcode.TraceAuditMemoryContentLeakDetected}, nil, nil},
 	} {
 		for i, policy := range RedactionPolicies() {
 			t.Run(key+" under "+policy, func(t *testing.T) {
@@ -130,20 +131,20 @@ func TestBundleWithFreshDigests(t *testing.T) {
 		want []diag.Code
 	}{
 		"nothing":          {func(*bundle) {}, nil},
-		"second manifest":  {func(b *bundle) { b.Files[2].Content += " " }, []diag.Code{codeDigestMismatch, codeUntied}},
-		"manifest dropped": {func(b *bundle) { b.Files = slices.Delete(b.Files, 1, 2) }, []diag.Code{codeUntied}},
-		"source":           {func(b *bundle) { b.Files[4].Content += "# x\n" }, []diag.Code{codeDigestMismatch}},
+		"second manifest":  {func(b *bundle) { b.Files[2].Content += " " }, []diag.Code{errcode.TraceAuditDigestMismatch, errcode.TraceAuditFileUntied}},
+		"manifest dropped": {func(b *bundle) { b.Files = slices.Delete(b.Files, 1, 2) }, []diag.Code{errcode.TraceAuditFileUntied}},
+		"source":           {func(b *bundle) { b.Files[4].Content += "# x\n" }, []diag.Code{errcode.TraceAuditDigestMismatch}},
 		"source, no lock": {func(b *bundle) {
 			b.Files[4].Content = strings.Replace(source, "hello", "bye", 1)
 			b.Files = slices.Delete(b.Files, 3, 4)
-		}, []diag.Code{codeUntied, codeDigestMismatch}},
-		"lock dropped":       {func(b *bundle) { b.Files = slices.Delete(b.Files, 3, 4) }, []diag.Code{codeUntied}},
-		"source, no AIR":     {func(b *bundle) { b.Files = b.Files[1:] }, []diag.Code{codeUntied, codeDigestMismatch}},
-		"no source, no AIR":  {func(b *bundle) { b.Files = b.Files[1:4] }, []diag.Code{codeUntied}},
-		"no source, no lock": {func(b *bundle) { b.Files = b.Files[:3] }, []diag.Code{codeUntied, codeUntied}},
-		"source twice":       {func(b *bundle) { b.Files = append(b.Files, b.Files[4]) }, []diag.Code{codeBundleEdited}},
-		"source added":       {func(b *bundle) { b.Files = append(b.Files, file{Role: roleSource, Path: "x.tb"}) }, []diag.Code{codeDigestMismatch}},
-		"other role":         {func(b *bundle) { b.Files = append(b.Files, file{Role: "review"}) }, []diag.Code{codeBundleEdited}},
+		}, []diag.Code{errcode.TraceAuditFileUntied, errcode.TraceAuditDigestMismatch}},
+		"lock dropped":       {func(b *bundle) { b.Files = slices.Delete(b.Files, 3, 4) }, []diag.Code{errcode.TraceAuditFileUntied}},
+		"source, no AIR":     {func(b *bundle) { b.Files = b.Files[1:] }, []diag.Code{errcode.TraceAuditFileUntied, errcode.TraceAuditDigestMismatch}},
+		"no source, no AIR":  {func(b *bundle) { b.Files = b.Files[1:4] }, []diag.Code{errcode.TraceAuditFileUntied}},
+		"no source, no lock": {func(b *bundle) { b.Files = b.Files[:3] }, []diag.Code{errcode.TraceAuditFileUntied, errcode.TraceAuditFileUntied}},
+		"source twice":       {func(b *bundle) { b.Files = append(b.Files, b.Files[4]) }, []diag.Code{errcode.TraceAuditBundleEdited}},
+		"source added":       {func(b *bundle) { b.Files = append(b.Files, file{Role: roleSource, Path: "x.tb"}) }, []diag.Code{errcode.TraceAuditDigestMismatch}},
+		"other role":         {func(b *bundle) { b.Files = append(b.Files, file{Role: "review"}) }, []diag.Code{errcode.TraceAuditBundleEdited}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := must(readBundle("b.json", original))

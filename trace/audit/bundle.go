@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/strictjson"
 	"touba/trace"
 )
@@ -50,7 +51,7 @@ func (b bundle) digest() (string, error) {
 // Export returns the trace and the files that were tied to it as one bundle. A failed audit has none.
 func (r *Report) Export(createdBy string) ([]byte, error) {
 	if r.Status == Failed {
-		return nil, diag.Errorf(codeNotExported, "the audit has failed, so no bundle is written").
+		return nil, diag.Errorf(errcode.TraceAuditNotExported, "the audit has failed, so no bundle is written").
 			Hintf("`touba trace %s --json` prints the trace as it is", r.Run.ID)
 	}
 	b := bundle{
@@ -64,9 +65,9 @@ func (r *Report) Export(createdBy string) ([]byte, error) {
 	}
 	switch {
 	case err != nil:
-		return nil, diag.Errorf(codeNotExported, "cannot make the bundle: %v", err).Hintf("a bundle holds only UTF-8 text")
+		return nil, diag.Errorf(errcode.TraceAuditNotExported, "cannot make the bundle: %v", err).Hintf("a bundle holds only UTF-8 text")
 	case len(data) >= MaxBundleSize:
-		return nil, diag.Errorf(codeNotExported, "the bundle would be larger than the limit of %d MiB", MaxBundleSize>>20).
+		return nil, diag.Errorf(errcode.TraceAuditNotExported, "the bundle would be larger than the limit of %d MiB", MaxBundleSize>>20).
 			Hintf("keep a copy of the store instead, with the chain's head")
 	}
 	return append(data, '\n'), nil
@@ -83,9 +84,9 @@ func Verify(name string, data []byte, o Options) (*Report, error) {
 		err = o.check()
 	}
 	if err != nil {
-		problem := diag.From(err, codeBundleInvalid)
+		problem := diag.From(err, errcode.TraceAuditBundleInvalid)
 		// The line may hold a whole file.
-		problem.Code, problem.File, problem.Source = codeBundleInvalid, name, ""
+		problem.Code, problem.File, problem.Source = errcode.TraceAuditBundleInvalid, name, ""
 		problem.Hint = cmp.Or(problem.Hint, "give a file that `touba audit RUN --export FILE` wrote")
 		return nil, problem
 	}
@@ -93,7 +94,7 @@ func Verify(name string, data []byte, o Options) (*Report, error) {
 	a := newAuditor(&b.Trace, o)
 	a.bundled = true
 	if whole, err := b.digest(); err != nil || whole != b.Digest {
-		a.report(diag.Errorf(codeBundleEdited, "the bundle does not match its own digest").In(name).Hintf(editedHint))
+		a.report(diag.Errorf(errcode.TraceAuditBundleEdited, "the bundle does not match its own digest").In(name).Hintf(editedHint))
 	}
 	sources := map[string][]byte{}
 	for _, f := range b.Files {
@@ -101,9 +102,9 @@ func Verify(name string, data []byte, o Options) (*Report, error) {
 		actual := digest([]byte(f.Content))
 		switch {
 		case actual != f.Digest:
-			a.report(diag.Errorf(codeBundleEdited, "its %s file does not match its digest", cmp.Or(f.Path, f.Role)).In(name).Hintf(editedHint))
+			a.report(diag.Errorf(errcode.TraceAuditBundleEdited, "its %s file does not match its digest", cmp.Or(f.Path, f.Role)).In(name).Hintf(editedHint))
 		case f.Role != roleSource && !slices.Contains(digestedRoles, f.Role) || sources[f.Path] != nil:
-			a.report(diag.Errorf(codeBundleEdited, "it holds a file too many: %s", cmp.Or(f.Path, f.Role)).In(name).Hintf(editedHint))
+			a.report(diag.Errorf(errcode.TraceAuditBundleEdited, "it holds a file too many: %s", cmp.Or(f.Path, f.Role)).In(name).Hintf(editedHint))
 		}
 		if f.Role == roleSource {
 			sources[f.Path] = []byte(f.Content)
@@ -118,9 +119,9 @@ func Verify(name string, data []byte, o Options) (*Report, error) {
 }
 
 func readBundle(name string, data []byte) (*bundle, error) {
-	doc, err := strictjson.Parse(name, data, codeBundleInvalid)
+	doc, err := strictjson.Parse(name, data, errcode.TraceAuditBundleInvalid)
 	if err != nil {
-		problem := diag.From(err, codeBundleInvalid)
+		problem := diag.From(err, errcode.TraceAuditBundleInvalid)
 		problem.Hint = "it may have been cut off or re-encoded on its way: copy it again"
 		return nil, problem
 	}

@@ -9,6 +9,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/trace"
 )
@@ -80,7 +81,7 @@ func (a *auditor) gather(store *trace.Store, project Project) error {
 		if err == nil {
 			a.files = append(a.files, file{Role: role, Digest: digest(data), Content: string(data), where: place.Name, claimed: place.Claimed})
 		} else if place.Claimed {
-			return diag.Errorf(codeArguments, "cannot read it: %v", files.Cause(err)).In(place.Name).Hintf("check its path and its permissions")
+			return diag.Errorf(errcode.ArgumentsInvalid, "cannot read it: %v", files.Cause(err)).In(place.Name).Hintf("check its path and its permissions")
 		}
 		for _, used := range a.used(role) {
 			data, err := store.Kept(used)
@@ -110,7 +111,7 @@ func (a *auditor) tie(role string) {
 		switch {
 		case f.Role != role || slices.Contains(used, f.Digest):
 		case f.claimed:
-			a.report(diag.Errorf(codeDigestMismatch, "%s is not the run's %s file: its digest is %s", f.where, role, f.Digest).
+			a.report(diag.Errorf(errcode.TraceAuditDigestMismatch, "%s is not the run's %s file: its digest is %s", f.where, role, f.Digest).
 				Hintf("it was changed, or belongs to another run; the trace names %q", used))
 		default:
 			changed = "; " + f.where + " has changed since"
@@ -156,7 +157,7 @@ func (a *auditor) untied(format string, args ...any) *diag.Diagnostic {
 	if a.bundled {
 		hint = "ask for a bundle that is exported with --from, naming the project as it was on %s"
 	}
-	return diag.Warningf(codeUntied, format, args...).Hintf(hint, a.Run.StartedAt.Format("2006-01-02"))
+	return diag.Warningf(errcode.TraceAuditFileUntied, format, args...).Hintf(hint, a.Run.StartedAt.Format("2006-01-02"))
 }
 
 // program returns the run's AIR, or nil if it is not at hand.
@@ -167,7 +168,7 @@ func (a *auditor) program() *air.Program {
 	}
 	program, err := air.LoadNamed(a.tied[i].where, []byte(a.tied[i].Content))
 	if err != nil {
-		a.report(diag.Warningf(codeUntied, "this touba cannot read the run's AIR: %s", diag.From(err, codeUntied).Message).
+		a.report(diag.Warningf(errcode.TraceAuditFileUntied, "this touba cannot read the run's AIR: %s", diag.From(err, errcode.TraceAuditFileUntied).Message).
 			Hintf("audit the run with the version of touba that made it"))
 	}
 	return program

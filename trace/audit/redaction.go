@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // The redaction policies.
@@ -35,10 +36,10 @@ type leak struct {
 
 // The keys are in lower case, without "_" and "-".
 var leaks = []leak{
-	{codeSecretLeak, strings.Fields("password passwd secret secretvalue token accesstoken apikey privatekey authorization credentials connectionstring"), nil},
-	{codeInputLeak, strings.Fields("arguments inputs userinput answer result stdout stderr"), nil},
-	{codePromptLeak, strings.Fields("prompt rawprompt instructions messages completion"), []string{noSecrets}},
-	{codeMemoryLeak, strings.Fields("content memorycontent raw document"), []string{noSecrets, noPrompts}},
+	{errcode.TraceAuditSecretLeakDetected, strings.Fields("password passwd secret secretvalue token accesstoken apikey privatekey authorization credentials connectionstring"), nil},
+	{errcode.TraceAuditUserInputLeakDetected, strings.Fields("arguments inputs userinput answer result stdout stderr"), nil},
+	{errcode.TraceAuditPromptLeakDetected, strings.Fields("prompt rawprompt instructions messages completion"), []string{noSecrets}},
+	{errcode.TraceAuditMemoryContentLeakDetected, strings.Fields("content memorycontent raw document"), []string{noSecrets, noPrompts}},
 }
 
 var separators = strings.NewReplacer("_", "", "-", "")
@@ -80,7 +81,7 @@ func (a *auditor) checkRedaction() {
 func (a *auditor) findSecrets(secrets Secrets) {
 	found := func(where any, handle string) {
 		if handle != "" {
-			a.report(diag.Errorf(codeSecretLeak, "%v holds the value of the secret %s", where, handle).
+			a.report(diag.Errorf(errcode.TraceAuditSecretLeakDetected, "%v holds the value of the secret %s", where, handle).
 				Hintf("give it a new value at its issuer and with `touba secret set %s`; the old one is then harmless, and the run can be exported", handle))
 		}
 	}

@@ -5,6 +5,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/trace"
 )
 
@@ -57,12 +58,12 @@ func (a *auditor) checkSites(program *air.Program) {
 	}
 	const hint = "the trace does not belong to the AIR that it names: do not rely on it"
 	if a.Run.Entry != "" && program.Callable(a.Run.Entry) == nil {
-		a.report(diag.Errorf(codeEntryMissing, "the AIR does not have the run's entry, %s", a.Run.Entry).Hintf(hint))
+		a.report(diag.Errorf(errcode.TraceAirEntryMissing, "the AIR does not have the run's entry, %s", a.Run.Entry).Hintf(hint))
 	}
 	known, sited := places(program), 0
 	for _, e := range a.events {
 		if key := calleeKeys[e.Kind]; key != "" && program.Callable(air.Ref(text(e, key))) == nil {
-			a.report(diag.Errorf(codeRefMissing, "%v names %q, which the AIR does not have", e, text(e, key)).Hintf(hint))
+			a.report(diag.Errorf(errcode.TraceAirRefMissing, "%v names %q, which the AIR does not have", e, text(e, key)).Hintf(hint))
 		}
 		// A warning or a refused admission has only a place, which may lie in the manifest.
 		if e.Site == (trace.Site{Source: e.Site.Source}) {
@@ -71,9 +72,9 @@ func (a *auditor) checkSites(program *air.Program) {
 		sited++
 		switch want := known[node{e.Site.Owner, e.Site.Node}]; {
 		case want == nil:
-			a.report(diag.Errorf(codeRefMissing, "%v is at node %d of %s, which the AIR does not have", e, e.Site.Node, e.Site.Owner).Hintf(hint))
+			a.report(diag.Errorf(errcode.TraceAirRefMissing, "%v is at node %d of %s, which the AIR does not have", e, e.Site.Node, e.Site.Owner).Hintf(hint))
 		case !slices.Contains(want, e.Site.Source):
-			a.report(diag.Errorf(codeSourceMismatch, "%v is at node %d of %s, which the AIR puts at %s", e, e.Site.Node, e.Site.Owner, want[0]).Hintf(hint))
+			a.report(diag.Errorf(errcode.SourceRefMismatch, "%v is at node %d of %s, which the AIR puts at %s", e, e.Site.Node, e.Site.Owner, want[0]).Hintf(hint))
 		}
 	}
 	c.Detail = a.detail(count(sited, "event")+" with a site, all in the AIR", "the trace points at what the AIR does not have")

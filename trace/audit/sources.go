@@ -8,6 +8,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // tieSources ties the files that the AIR names: by the lock's digests if it pins
@@ -34,7 +35,7 @@ func (a *auditor) tieSources(program *air.Program) {
 	}
 	for _, f := range a.files {
 		if f.Role == roleSource && !slices.Contains(paths, f.Path) {
-			a.report(diag.Errorf(codeDigestMismatch, "the bundle holds %s, which is no source of the run's AIR", f.Path).Hintf(editedHint))
+			a.report(diag.Errorf(errcode.TraceAuditDigestMismatch, "the bundle holds %s, which is no source of the run's AIR", f.Path).Hintf(editedHint))
 		}
 	}
 
@@ -48,7 +49,7 @@ func (a *auditor) tieSources(program *air.Program) {
 			case slices.Contains(pins[path], digest(data)):
 				tied = append(tied, path)
 			case a.bundled:
-				a.report(diag.Errorf(codeDigestMismatch, "the bundle's %s is not what the run's lock pins", path).Hintf(editedHint))
+				a.report(diag.Errorf(errcode.TraceAuditDigestMismatch, "the bundle's %s is not what the run's lock pins", path).Hintf(editedHint))
 			default:
 				a.report(a.untied("the source %s has changed since the run", path))
 			}
@@ -78,7 +79,7 @@ func (a *auditor) tieSources(program *air.Program) {
 // ones, and a mere warning would let an edited source pass once the file that pins it is taken out.
 func (a *auditor) refuseBundledSources(why, hint string) {
 	if slices.ContainsFunc(a.files, func(f file) bool { return f.Role == roleSource }) {
-		a.report(diag.Errorf(codeDigestMismatch, "the bundle holds sources as the run's, and %s", why).Hintf("%s", hint))
+		a.report(diag.Errorf(errcode.TraceAuditDigestMismatch, "the bundle holds sources as the run's, and %s", why).Hintf("%s", hint))
 	}
 }
 

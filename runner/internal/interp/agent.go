@@ -5,8 +5,9 @@ import (
 	"slices"
 
 	"touba/air"
+	"touba/gate/provider"
 	"touba/internal/diag"
-	"touba/internal/provider"
+	"touba/internal/errcode"
 	"touba/manifest"
 	"touba/trace"
 )
@@ -64,7 +65,7 @@ func (a *invocation) note(kind string, payload trace.Payload) {
 func (a *invocation) useOnlyCapability() (result, error) {
 	name := a.proc.Ref.Name()
 	if len(a.proc.Uses) != 1 {
-		return result{}, diag.Errorf(codeDecisionRequired, "%s needs a model to decide for it", name).Hintf(`add a "provider" to the manifest`)
+		return result{}, diag.Errorf(errcode.AgentDecisionRequired, "%s needs a model to decide for it", name).Hintf(`add a "provider" to the manifest`)
 	}
 	gave, err := a.use(provider.Action{Target: string(a.proc.Uses[0])})
 	if err != nil || a.proc.Gives == "" {
@@ -72,7 +73,7 @@ func (a *invocation) useOnlyCapability() (result, error) {
 	}
 	var fits bool
 	if gave.Value, fits = air.Fit(gave.Value, a.proc.Gives); !fits || !a.readable(a.procedures[a.proc.Uses[0]]) {
-		return result{}, diag.Errorf(codeAnswerMismatch, "%s gives %s, and its only capability does not", name, a.proc.Gives).
+		return result{}, diag.Errorf(errcode.AgentInterfaceResultTypeMismatch, "%s gives %s, and its only capability does not", name, a.proc.Gives).
 			Hintf(`add a "provider" to the manifest, or make the two agree`)
 	}
 	return gave, nil
@@ -109,13 +110,13 @@ func (a *invocation) converse() (result, error) {
 			return a.answer(only.Value)
 		case r.Mode == provider.Finalization:
 			a.note("agent_step_limit_exceeded", trace.Payload{"limit_value": a.Limits.AgentSteps})
-			return result{}, diag.Errorf(codeAgentSteps, "%s gave no answer within %d steps", a.proc.Ref.Name(), a.Limits.AgentSteps).
+			return result{}, diag.Errorf(errcode.AgentStepLimitExceeded, "%s gave no answer within %d steps", a.proc.Ref.Name(), a.Limits.AgentSteps).
 				Hintf("narrow its task, or raise --max-agent-steps")
 		case only.Kind == provider.GiveUp:
-			return result{}, diag.Errorf(codeCannotComplete, "%s says that it cannot complete its task", a.proc.Ref.Name()).
+			return result{}, diag.Errorf(errcode.AgentCannotComplete, "%s says that it cannot complete its task", a.proc.Ref.Name()).
 				Notef(diag.Place{}, "its reason: %.1000s", only.Text).Hintf("check its inputs, and whether its `uses` suffice")
 		case showCatalogue && r.Mode != provider.Summary:
-			return result{}, diag.Errorf(codeNoSelection, "the provider of %s asked for the capabilities that it had just been shown", a.proc.Ref.Name()).
+			return result{}, diag.Errorf(errcode.AgentDecisionProviderNoSelection, "the provider of %s asked for the capabilities that it had just been shown", a.proc.Ref.Name()).
 				Hintf(`in the mode "capabilities", select one or answer`)
 		case showCatalogue:
 			a.note("agent_decision_catalog_requested", trace.Payload{})
@@ -170,7 +171,7 @@ func (a *invocation) use(action provider.Action) (result, error) {
 			refusal["target_ref"] = target
 		}
 		a.note("agent_capability_refused", refusal)
-		return result{}, diag.Errorf(codeCapabilityNotAllowed, "the model of %s selected a capability that is not in its `uses`", a.proc.Ref.Name()).
+		return result{}, diag.Errorf(errcode.AgentCapabilityNotAllowed, "the model of %s selected a capability that is not in its `uses`", a.proc.Ref.Name()).
 			Notef(diag.Place{}, "it selected %.200q", action.Target).Hintf("if the agent should have it, add it to the agent's `uses`")
 	}
 	callee := a.procedures[target]
@@ -242,7 +243,7 @@ func (a *invocation) answer(data any) (result, error) {
 	gave, bad := a.read(gives, data)
 	if bad != nil {
 		a.note("agent_interface_refused", trace.Payload{"schema_path": "$" + bad.Path})
-		return result{}, diag.Errorf(codeAnswerMismatch, "%s gives %s, and in its model's answer %v", a.proc.Ref.Name(), gives, bad).
+		return result{}, diag.Errorf(errcode.AgentInterfaceResultTypeMismatch, "%s gives %s, and in its model's answer %v", a.proc.Ref.Name(), gives, bad).
 			Hintf("say in its `responsibility` what the answer holds, or choose a model that keeps to a schema")
 	}
 	return gave, nil
@@ -267,6 +268,6 @@ func (f *frame) checkCaller(agent *procedure, at site, path string) error {
 		return nil
 	}
 	f.record(at, path, "agent_invocation_refused", payload)
-	return diag.Errorf(codeUnauthorizedAgent, "only the callers in its `callable_by` may call %s, and %s", agent.Ref.Name(), caller).
+	return diag.Errorf(errcode.UnauthorizedAgentInvocation, "only the callers in its `callable_by` may call %s, and %s", agent.Ref.Name(), caller).
 		Hintf("call it from a strategy that it names")
 }

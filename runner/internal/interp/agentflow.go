@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"touba/air"
+	"touba/gate"
 	"touba/internal/diag"
-	"touba/internal/gate"
 	"touba/trace"
 )
 

@@ -11,6 +11,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/trace"
 )
 
@@ -43,11 +44,11 @@ func (ms *meters) set(limits air.Limits, journal trace.Journal) {
 			m.limit = limit
 		}
 	}
-	set(&ms.time, air.MaxRunMS, codeTimeBudget)
-	set(&ms.steps, air.MaxSteps, codeStepBudget)
-	set(&ms.toolCalls, air.MaxToolCalls, codeToolBudget)
-	set(&ms.agentInvocations, air.MaxAgentInvocations, codeAgentBudget)
-	set(&ms.providerCalls, air.MaxProviderCalls, codeProviderBudget)
+	set(&ms.time, air.MaxRunMS, errcode.RunTimeBudgetExceeded)
+	set(&ms.steps, air.MaxSteps, errcode.StepBudgetExceeded)
+	set(&ms.toolCalls, air.MaxToolCalls, errcode.ToolCallBudgetExceeded)
+	set(&ms.agentInvocations, air.MaxAgentInvocations, errcode.AgentInvocationBudgetExceeded)
+	set(&ms.providerCalls, air.MaxProviderCalls, errcode.AgentDecisionProviderBudgetExceeded)
 	for i, m := range ms.counted() {
 		m.index = i
 	}
@@ -202,7 +203,7 @@ func (f *frame) step(at site) error {
 // checkCount bounds the passes of one loop, and the elements that one expression examines.
 func (f *frame) checkCount(n int, what string) error {
 	if n > f.Limits.LoopIterations {
-		return diag.Errorf(codeLoopLimit, "%s goes past the limit of %d", what, f.Limits.LoopIterations).
+		return diag.Errorf(errcode.LoopIterationLimitExceeded, "%s goes past the limit of %d", what, f.Limits.LoopIterations).
 			Hintf("raise it with --max-loop-iterations")
 	}
 	return f.stopped()
@@ -210,7 +211,7 @@ func (f *frame) checkCount(n int, what string) error {
 
 func checkSize(size int) error {
 	if size > air.MaxValueSize {
-		return diag.Errorf(codeValueLimit, "this value would be larger than the limit of %d MiB", air.MaxValueSize>>20).
+		return diag.Errorf(errcode.ValueSizeLimitExceeded, "this value would be larger than the limit of %d MiB", air.MaxValueSize>>20).
 			Hintf("look for a text or a list that doubles; leave large data in a file, and pass its name")
 	}
 	return nil
@@ -219,7 +220,7 @@ func checkSize(size int) error {
 // bounded returns a container that has just been built, unless it is too large or too deep.
 func bounded(v air.Value) (air.Value, error) {
 	if air.Depth(v) > air.MaxValueDepth {
-		return nil, diag.Errorf(codeValueLimit, "this value would be nested more than %d levels deep", air.MaxValueDepth).
+		return nil, diag.Errorf(errcode.ValueSizeLimitExceeded, "this value would be nested more than %d levels deep", air.MaxValueDepth).
 			Hintf("keep the parts in a list")
 	}
 	return v, checkSize(air.Size(v))

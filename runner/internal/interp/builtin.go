@@ -8,6 +8,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // unary returns what an operation on one operand does.
@@ -105,7 +106,7 @@ func date(v air.Value) (air.Value, error) {
 	}
 	day, valid := air.ParseDate(string(written))
 	if !valid {
-		return nil, diag.Errorf(codeDateInvalid, "the text given to `date` is not a day").
+		return nil, diag.Errorf(errcode.DateValueInvalid, "the text given to `date` is not a day").
 			Hintf("it is %.40q; write a real day of the years 0001 to 9999 as YYYY-MM-DD", string(written))
 	}
 	return day, nil

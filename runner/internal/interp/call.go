@@ -4,8 +4,9 @@ import (
 	"slices"
 
 	"touba/air"
+	"touba/gate"
 	"touba/internal/diag"
-	"touba/internal/gate"
+	"touba/internal/errcode"
 	"touba/trace"
 )
 
@@ -13,7 +14,7 @@ import (
 // Only a call statement and a fallback cost a step of their own.
 func (f *frame) admit(callee *procedure, at site, costsStep bool) error {
 	if f.proc != nil && callee.kind != air.KindFunction && !slices.Contains(f.proc.Uses, callee.Ref) {
-		return diag.Errorf(codeNotInUses, "%s calls %s, which is not in its `uses`", f.proc.Ref.Name(), callee.Ref.Name()).
+		return diag.Errorf(errcode.CompositionCapabilityNotAllowed, "%s calls %s, which is not in its `uses`", f.proc.Ref.Name(), callee.Ref.Name()).
 			Hintf(editedHint)
 	}
 	if err := f.stopped(); err != nil {
@@ -35,7 +36,7 @@ func (f *frame) admit(callee *procedure, at site, costsStep bool) error {
 		return err
 	}
 	if f.depth >= f.Limits.CallDepth {
-		return diag.Errorf(codeDepthLimit, "calling %s would nest calls more than %d deep", callee.Ref.Name(), f.Limits.CallDepth).
+		return diag.Errorf(errcode.InvocationDepthLimitExceeded, "calling %s would nest calls more than %d deep", callee.Ref.Name(), f.Limits.CallDepth).
 			Hintf("check that the recursion ends; --max-call-depth raises the limit")
 	}
 	return nil
@@ -97,7 +98,7 @@ func (f *frame) runBody(callee *procedure, args arguments, path string) (result,
 		return gave, err
 	case !ended && callee.Gives != "":
 		// The compiler refuses such a path, but AIR of the first release may have one.
-		return result{}, inner.failed(diag.Errorf(codeRuntimeFailure, "%s ran to its end without `give`", callee.Ref.Name()).
+		return result{}, inner.failed(diag.Errorf(errcode.RuntimeFailure, "%s ran to its end without `give`", callee.Ref.Name()).
 			Hintf("end every path through it with `give`, and run `touba build`"), callee.site)
 	case !ended && f.proc != nil:
 		// The last value of a strategy with no `gives` is shown as a run's result, and is no answer to a caller.
@@ -148,8 +149,8 @@ func (f *frame) callTool(tool *procedure, args arguments, at site, path string) 
 // mismatch reports a value that is not of the type that its place needs.
 func mismatch(place string, want air.Type, found air.Value) *diag.Diagnostic {
 	if found == nil {
-		return diag.Errorf(codeRuntimeFailure, "%s must be %s, and has no value", place, want)
+		return diag.Errorf(errcode.RuntimeFailure, "%s must be %s, and has no value", place, want)
 	}
-	return diag.Errorf(codeRuntimeFailure, "%s must be %s, and is %s", place, want, found.Type()).
+	return diag.Errorf(errcode.RuntimeFailure, "%s must be %s, and is %s", place, want, found.Type()).
 		Hintf("a bare call passes the caller's values by name, unchecked: pass them with `with`")
 }

@@ -6,9 +6,10 @@ import (
 	"fmt"
 	"time"
 
+	"touba/gate"
+	"touba/gate/provider"
 	"touba/internal/diag"
-	"touba/internal/gate"
-	"touba/internal/provider"
+	"touba/internal/errcode"
 	"touba/trace"
 )
 
@@ -37,7 +38,7 @@ func (a *invocation) decide() (*provider.Reply, error) {
 			return nil, reply.Problem
 		case failures == *a.provider.MaxRetries:
 			problem := *reply.Problem
-			problem.Code, problem.Message = codeRetryLimit, fmt.Sprintf("%s, on the last of %d attempts", problem.Message, failures+1)
+			problem.Code, problem.Message = errcode.AgentDecisionProviderRetryLimitExceeded, fmt.Sprintf("%s, on the last of %d attempts", problem.Message, failures+1)
 			return nil, &problem
 		}
 		wait = reply.Backoff(failures)
@@ -93,7 +94,7 @@ func (a *invocation) observe(turn int, o provider.Observation) error {
 	}
 	r.Turns[turn].Observations = append(r.Turns[turn].Observations, o)
 	if a.observed += len(canonical(o)); a.observed > a.provider.MaxObservationBytes {
-		return diag.Errorf(codeObservationsBudget, "the results that %s would be shown are larger than %d bytes", a.proc.Ref.Name(), a.provider.MaxObservationBytes).
+		return diag.Errorf(errcode.AgentProviderObservationsBudgetExceeded, "the results that %s would be shown are larger than %d bytes", a.proc.Ref.Name(), a.provider.MaxObservationBytes).
 			Hintf(`have its tools give less, or raise the provider's "max_observation_bytes"`)
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // An evaluator computes an expression. It has no effect but to fail.
@@ -18,7 +19,7 @@ func wrongOperands(operation string, operands ...air.Value) error {
 	for i, v := range operands {
 		types[i] = v.Type().String()
 	}
-	return diag.Errorf(codeRuntimeFailure, "`%s` cannot take %s", operation, strings.Join(types, " and ")).Hintf(editedHint)
+	return diag.Errorf(errcode.RuntimeFailure, "`%s` cannot take %s", operation, strings.Join(types, " and ")).Hintf(editedHint)
 }
 
 func evaluateAll(f *frame, evaluators []evaluator) (values []air.Value, err error) {
@@ -91,7 +92,7 @@ func (l *linker) local(name string) evaluator {
 		if v := f.slots[slot]; v != nil {
 			return v, nil
 		}
-		return nil, diag.Errorf(codeRuntimeFailure, "`%s` has no value: %s was called bare, by a caller with no `%s`", name, f.proc.Ref.Name(), name).
+		return nil, diag.Errorf(errcode.RuntimeFailure, "`%s` has no value: %s was called bare, by a caller with no `%s`", name, f.proc.Ref.Name(), name).
 			Hintf("pass it with `with %s as …`", name)
 	}
 }
@@ -274,7 +275,7 @@ func setField(decl *air.TypeDecl, fields []air.Value, i int, v air.Value) error 
 		return mismatch("the field `"+name+"`", decl.Fields[i].Type, v).Hintf(editedHint)
 	}
 	if err := decl.Fields[i].Check(fields[i]); err != nil {
-		return diag.Errorf(codeRecordInvalid, "the field `%s` of %s %v", name, decl.Ref, err).
+		return diag.Errorf(errcode.RecordValueInvalid, "the field `%s` of %s %v", name, decl.Ref, err).
 			Hintf("check the value before building the record, or loosen the field's constraint")
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/trace"
 )
 
@@ -25,33 +26,33 @@ const (
 
 var families = map[Family][]diag.Code{
 	familyBusiness: {
-		"RuntimeFailure", "DateValueInvalid", "RecordValueInvalid", "ToolInputSchemaInvalid", "ToolOutputSchemaInvalid",
-		"ToolPayloadConstraintViolation", "EffectReceiptInvalid", "EffectOutcomeUnknown", "FlowReaderInvalid", "MemoryMetadataInvalid", "MemoryMetadataLeakDetected",
-		"AgentDecisionRequired", "AgentCapabilityDescriptionRequired", "AgentCapabilityArgumentsInvalid", "AgentInterfaceResultTypeMismatch", "AgentCannotComplete",
+		errcode.RuntimeFailure, errcode.DateValueInvalid, errcode.RecordValueInvalid, errcode.ToolInputSchemaInvalid, errcode.ToolOutputSchemaInvalid,
+		errcode.ToolPayloadConstraintViolation, errcode.EffectReceiptInvalid, errcode.EffectOutcomeUnknown, errcode.FlowReaderInvalid, errcode.MemoryMetadataInvalid, errcode.MemoryMetadataLeakDetected,
+		errcode.AgentDecisionRequired, errcode.AgentCapabilityDescriptionRequired, errcode.AgentCapabilityArgumentsInvalid, errcode.AgentInterfaceResultTypeMismatch, errcode.AgentCannotComplete,
 	},
 	familyAuthority: {
-		"CompositionCapabilityNotAllowed", "UnauthorizedAgentInvocation", "ToolCapabilityNotGranted",
-		"SecretReadGrantMissing", "SecretRequiredButNotBound", "SecretNotResolved", "SecretOriginUnpinned", "SecretHandleRevoked", "SecretHandleExpired", "SecretNotGrantedToAgent",
-		"SecretValueInToolArguments", "SecretValueInResult", "SecretValueInUserInteraction",
-		"SecretValueInAgentDecisionRequest", "SecretValueInAgentCapabilityDescriptor",
-		"AgentCapabilityNotAllowed", "AgentStepLimitExceeded", "MemoryMetadataUnauthorized",
-		"MemoryGrantMissing", "MemoryNotGrantedToBinding", "MemoryNotGrantedToOwner", "HandlerSandboxGrantMissing",
-		"LoopIterationLimitExceeded", "InvocationDepthLimitExceeded", "ParallelItemLimitExceeded", "ValueSizeLimitExceeded",
-		"RunTimeBudgetExceeded", "StepBudgetExceeded", "ToolCallBudgetExceeded", "AgentInvocationBudgetExceeded",
+		errcode.CompositionCapabilityNotAllowed, errcode.UnauthorizedAgentInvocation, errcode.ToolCapabilityNotGranted,
+		errcode.SecretReadGrantMissing, errcode.SecretRequiredButNotBound, errcode.SecretNotResolved, errcode.SecretOriginUnpinned, errcode.SecretHandleRevoked, errcode.SecretHandleExpired, errcode.SecretNotGrantedToAgent,
+		errcode.SecretValueInToolArguments, errcode.SecretValueInResult, errcode.SecretValueInUserInteraction,
+		errcode.SecretValueInAgentDecisionRequest, errcode.SecretValueInAgentCapabilityDescriptor,
+		errcode.AgentCapabilityNotAllowed, errcode.AgentStepLimitExceeded, errcode.MemoryMetadataUnauthorized,
+		errcode.MemoryGrantMissing, errcode.MemoryNotGrantedToBinding, errcode.MemoryNotGrantedToOwner, errcode.HandlerSandboxGrantMissing,
+		errcode.LoopIterationLimitExceeded, errcode.InvocationDepthLimitExceeded, errcode.ParallelItemLimitExceeded, errcode.ValueSizeLimitExceeded,
+		errcode.RunTimeBudgetExceeded, errcode.StepBudgetExceeded, errcode.ToolCallBudgetExceeded, errcode.AgentInvocationBudgetExceeded,
 	},
 	familyProvider: {
-		"AgentDecisionProviderBudgetExceeded", "AgentDecisionProviderTimeout", "AgentDecisionProviderUnavailable",
-		"AgentDecisionProviderRetryLimitExceeded", "AgentDecisionProviderRequestRejected", "AgentDecisionProviderRefused",
-		"AgentDecisionProviderReplyCutOff", "AgentDecisionProviderSchemaViolation", "AgentDecisionProviderNoSelection",
-		"AgentProviderObservationsBudgetExceeded",
+		errcode.AgentDecisionProviderBudgetExceeded, errcode.AgentDecisionProviderTimeout, errcode.AgentDecisionProviderUnavailable,
+		errcode.AgentDecisionProviderRetryLimitExceeded, errcode.AgentDecisionProviderRequestRejected, errcode.AgentDecisionProviderRefused,
+		errcode.AgentDecisionProviderReplyCutOff, errcode.AgentDecisionProviderSchemaViolation, errcode.AgentDecisionProviderNoSelection,
+		errcode.AgentProviderObservationsBudgetExceeded,
 	},
 	familyHandler: {
-		"ToolBindingManifestMissing", "ToolBindingMissing", "MemoryBindingMissing", "ToolHandlerPayloadTooLarge",
-		"ToolHandlerOutputTooLarge", "ToolHandlerTimeout", "ToolHandlerProcessError", "ToolHandlerNonZeroExit",
-		"ToolHandlerSandboxAccessDenied", "ToolHandlerSdkMissing", "ToolHandlerSdkDependencyMissing",
-		"ToolHandlerInvalidJson", "ToolHandlerInvalidResponse", "ToolHandlerReportedError",
-		"ToolHandlerMemoryLimitExceeded", "ToolHandlerCpuLimitExceeded", "ToolHandlerProcessLimitExceeded", "ToolHandlerTmpLimitExceeded",
-		"McpServerUnavailable", "McpProtocolError", "McpToolUnknown",
+		errcode.ToolBindingManifestMissing, errcode.ToolBindingMissing, errcode.MemoryBindingMissing, errcode.ToolHandlerPayloadTooLarge,
+		errcode.ToolHandlerOutputTooLarge, errcode.ToolHandlerTimeout, errcode.ToolHandlerProcessError, errcode.ToolHandlerNonZeroExit,
+		errcode.ToolHandlerSandboxAccessDenied, errcode.ToolHandlerSdkMissing, errcode.ToolHandlerSdkDependencyMissing,
+		errcode.ToolHandlerInvalidJson, errcode.ToolHandlerInvalidResponse, errcode.ToolHandlerReportedError,
+		errcode.ToolHandlerMemoryLimitExceeded, errcode.ToolHandlerCpuLimitExceeded, errcode.ToolHandlerProcessLimitExceeded, errcode.ToolHandlerTmpLimitExceeded,
+		errcode.McpServerUnavailable, errcode.McpProtocolError, errcode.McpToolUnknown,
 	},
 }
 
@@ -124,7 +125,7 @@ func (f *frame) failedWith(err error, at site, details trace.Payload) error {
 
 // spends reports whether an error says that something shared by the whole run is used up.
 func (f *frame) spends(code diag.Code) bool {
-	return code == codeValueLimit && f.shown.Load() > air.MaxValueSize ||
+	return code == errcode.ValueSizeLimitExceeded && f.shown.Load() > air.MaxValueSize ||
 		slices.ContainsFunc(append(f.counted(), &f.time), func(m *meter) bool { return m.code == code })
 }
 

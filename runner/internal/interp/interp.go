@@ -20,9 +20,9 @@ import (
 
 	"touba/air"
 	"touba/flow"
+	"touba/gate"
+	"touba/gate/provider"
 	"touba/internal/diag"
-	"touba/internal/gate"
-	"touba/internal/provider"
 	"touba/manifest"
 	"touba/trace"
 )

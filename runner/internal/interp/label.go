@@ -6,8 +6,9 @@ import (
 
 	"touba/air"
 	"touba/flow"
+	"touba/gate"
 	"touba/internal/diag"
-	"touba/internal/gate"
+	"touba/internal/errcode"
 )
 
 // A mark is a value's label, with the reads that it comes from. It is immutable.
@@ -234,7 +235,7 @@ func (f *frame) labelCall(tool *procedure, args arguments, at site) (*gate.Label
 
 // blocked returns the failure if it says that a contract kept a call from being made.
 func blocked(err error) *diag.Diagnostic {
-	if failure, ok := errors.AsType[*Failure](err); ok && (failure.Problem.Code == gate.CodeFlowViolation || failure.Problem.Code == "FlowReaderInvalid") {
+	if failure, ok := errors.AsType[*Failure](err); ok && (failure.Problem.Code == errcode.FlowViolation || failure.Problem.Code == errcode.FlowReaderInvalid) {
 		return failure.Problem
 	}
 	return nil

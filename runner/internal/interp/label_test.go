@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"touba/flow"
+	"touba/gate"
 	"touba/internal/diag"
-	"touba/internal/gate"
 )
 
 func TestTheReadToBlameIsKeptAmongMany(t *testing.T) {

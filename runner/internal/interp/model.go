@@ -8,8 +8,9 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"touba/air"
+	"touba/gate/provider"
 	"touba/internal/diag"
-	"touba/internal/provider"
+	"touba/internal/errcode"
 )
 
 // This file is the border between a model's JSON and the program's values.
@@ -35,7 +36,7 @@ func (a *invocation) describe() error {
 			Signature: a.signature(callee), Secrets: callee.Secrets,
 		}
 		if c.Description == "" {
-			return diag.Errorf(codeDescriptionRequired, "%s has no description, so the model of %s cannot know what it does", c.Name, r.Agent.Name).
+			return diag.Errorf(errcode.AgentCapabilityDescriptionRequired, "%s has no description, so the model of %s cannot know what it does", c.Name, r.Agent.Name).
 				Notef(callee.site.place, "it is declared here").Hintf("add a `description` line to %s", c.Name)
 		}
 		c.Description += describeContract(callee.Flow)
@@ -88,7 +89,7 @@ func (a *invocation) read(t air.Type, data any) (r result, bad *air.Mismatch) {
 // the parameters, or none, which passes the agent's own inputs by name.
 func (a *invocation) arguments(callee *procedure, given any) (args arguments, err error) {
 	invalid := func(format string, args ...any) error {
-		return diag.Errorf(codeCapabilityArguments, "%s called %s with arguments that do not fit: "+format, append([]any{a.proc.Ref.Name(), callee.Ref.Name()}, args...)...).
+		return diag.Errorf(errcode.AgentCapabilityArgumentsInvalid, "%s called %s with arguments that do not fit: "+format, append([]any{a.proc.Ref.Name(), callee.Ref.Name()}, args...)...).
 			Hintf("say in the `description` of %s what it takes, or choose a model that keeps to a schema", callee.Ref.Name())
 	}
 	named, isObject := given.(map[string]any)

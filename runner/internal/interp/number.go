@@ -6,6 +6,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // asFloat returns a number as a float, which holds every Int exactly.
@@ -31,7 +32,7 @@ func arithmetic(op air.Op, a, b air.Value) (air.Value, error) {
 	case !bothNumbers || wholeOnly && !bothInts:
 		return nil, wrongOperands(string(op), a, b)
 	case y == 0 && (wholeOnly || op == air.OpDivide):
-		return nil, diag.Errorf(codeRuntimeFailure, "the divisor of `%s` is zero", op).Hintf("test it with `if` first")
+		return nil, diag.Errorf(errcode.RuntimeFailure, "the divisor of `%s` is zero", op).Hintf("test it with `if` first")
 	case op == air.OpQuotient:
 		return i / j, nil
 	case op == air.OpRemainder:
@@ -51,12 +52,12 @@ func arithmetic(op air.Op, a, b air.Value) (air.Value, error) {
 	}
 	switch {
 	case math.IsInf(result, 0):
-		return nil, diag.Errorf(codeRuntimeFailure, "the result of `%s` is too large for a Float", op).Hintf("scale the operands down")
+		return nil, diag.Errorf(errcode.RuntimeFailure, "the result of `%s` is too large for a Float", op).Hintf("scale the operands down")
 	case !bothInts || op == air.OpDivide:
 		return air.Float(result), nil
 	// A whole result within the range is exact, and rounding never brings one from outside into it.
 	case math.Abs(result) > air.MaxInt:
-		return nil, diag.Errorf(codeRuntimeFailure, "the result of `%s` is outside the range of Int, ±%d", op, int64(air.MaxInt)).
+		return nil, diag.Errorf(errcode.RuntimeFailure, "the result of `%s` is outside the range of Int, ±%d", op, int64(air.MaxInt)).
 			Hintf("use Float if an approximate result will do")
 	}
 	return air.Int(result), nil

@@ -9,6 +9,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // mostBranches bounds the extra branches that run at once in a whole run,
@@ -40,7 +41,7 @@ func (l *linker) parallel(s *air.Stmt, at site) valueAction {
 			return false, wrongOperands("parallel", v)
 		}
 		if n := len(list.Items()); int64(n) > s.MaxItems {
-			return false, diag.Errorf(codeParallelLimit, "the list has %d items, and `max_items` is %d", n, s.MaxItems).
+			return false, diag.Errorf(errcode.ParallelItemLimitExceeded, "the list has %d items, and `max_items` is %d", n, s.MaxItems).
 				Hintf("raise `max_items`, or shorten the list")
 		}
 		branches := make([]branch, len(list.Items()))
@@ -62,7 +63,7 @@ func (l *linker) parallel(s *air.Stmt, at site) valueAction {
 				}
 			}
 			if size > mostArgumentBytes {
-				return false, diag.Errorf(codeValueLimit, "the arguments of these branches are together larger than %d MiB", mostArgumentBytes>>20).
+				return false, diag.Errorf(errcode.ValueSizeLimitExceeded, "the arguments of these branches are together larger than %d MiB", mostArgumentBytes>>20).
 					Hintf("compute them in the target, which does so one branch at a time")
 			}
 			branches[i].args = args

@@ -5,6 +5,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/trace"
 )
 
@@ -18,7 +19,7 @@ func show(at site) valueAction {
 			return false, wrongOperands("show", v)
 		}
 		if f.shown.Add(int64(air.Size(text))) > air.MaxValueSize {
-			return false, diag.Errorf(codeValueLimit, "the run's messages would be larger than the limit of %d MiB", air.MaxValueSize>>20).
+			return false, diag.Errorf(errcode.ValueSizeLimitExceeded, "the run's messages would be larger than the limit of %d MiB", air.MaxValueSize>>20).
 				Hintf("have a tool write them to a file")
 		}
 		message := Message{f.pathTo(at.node), string(text)}
@@ -108,7 +109,7 @@ func (l *linker) approvalTimeout(e *air.Expr) func(*frame) (time.Duration, error
 		}
 		ms, _ := v.(air.Int)
 		if ms < 1 || ms > longestApprovalMS {
-			return 0, diag.Errorf(codeRuntimeFailure, "the `timeout_ms` of this approval is not from 1 to %d", int64(longestApprovalMS)).
+			return 0, diag.Errorf(errcode.RuntimeFailure, "the `timeout_ms` of this approval is not from 1 to %d", int64(longestApprovalMS)).
 				Hintf("keep it between a millisecond and 30 days")
 		}
 		return time.Duration(ms) * time.Millisecond, nil

@@ -5,6 +5,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 func (l *linker) statement(s *air.Stmt, at site) action {
@@ -128,7 +129,7 @@ func (l *linker) match(s *air.Stmt, at site) valueAction {
 		subject, _ := v.(air.Enum)
 		chosen := slices.IndexFunc(s.Cases, func(c air.Case) bool { return c.Name == subject.Member })
 		if chosen < 0 {
-			return false, diag.Errorf(codeRuntimeFailure, "this match has no case for its %s", v.Type()).Hintf(editedHint)
+			return false, diag.Errorf(errcode.RuntimeFailure, "this match has no case for its %s", v.Type()).Hintf(editedHint)
 		}
 		// Each case that is tested costs a step, and the last is taken untested.
 		for range min(chosen+1, len(s.Cases)-1) {

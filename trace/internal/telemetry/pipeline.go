@@ -18,9 +18,13 @@ import (
 	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetrichttp"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
 	"go.opentelemetry.io/otel/metric"
+
+	"touba/internal/errcode"
+
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"go.opentelemetry.io/otel/sdk/resource"
+
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 
@@ -160,7 +164,7 @@ func (p *pipeline) sent(err error) bool {
 		if errors.Is(err, context.DeadlineExceeded) {
 			hint = "the trace in the store is complete; TOUBA_TELEMETRY_WAIT=2s gives a slow collector longer"
 		}
-		warn(diag.Warningf(codeNotSent, "the collector has not accepted the telemetry: %v", err).Hintf("%s", hint))
+		warn(diag.Warningf(errcode.TelemetryNotSent, "the collector has not accepted the telemetry: %v", err).Hintf("%s", hint))
 	}
 	return err == nil
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // defaultWait is long enough for a TLS handshake with a collector on the same continent.
@@ -51,7 +52,7 @@ func usable(signal string) bool {
 	default:
 		return true
 	}
-	warn(diag.Warningf(codeSettingInvalid, "no %s are sent: %s", strings.ToLower(signal), cause).Hintf("%s", hint))
+	warn(diag.Warningf(errcode.TelemetrySettingInvalid, "no %s are sent: %s", strings.ToLower(signal), cause).Hintf("%s", hint))
 	return false
 }
 
@@ -63,7 +64,7 @@ func wait() time.Duration {
 	}
 	d, err := time.ParseDuration(text)
 	if err != nil || d <= 0 {
-		warn(diag.Warningf(codeSettingInvalid, "TOUBA_TELEMETRY_WAIT is %q, so %v applies", text, defaultWait).Hintf("write a time such as 2s"))
+		warn(diag.Warningf(errcode.TelemetrySettingInvalid, "TOUBA_TELEMETRY_WAIT is %q, so %v applies", text, defaultWait).Hintf("write a time such as 2s"))
 		return defaultWait
 	}
 	return d

@@ -10,6 +10,7 @@ import (
 	"touba/flow/appa"
 	"touba/guard"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // A call is a released use of a tool, until the client has put its result in the conversation.
@@ -66,7 +67,7 @@ func (in input) set(key, text string) { in[key], _ = jsontext.AppendQuote(nil, t
 func (in input) arguments() (flow.Arguments, error) {
 	data, err := json.Marshal(in)
 	if err != nil {
-		return flow.Arguments{}, diag.Errorf(codeEventInvalid, "the arguments are invalid: %v", err).Hintf("send valid UTF-8")
+		return flow.Arguments{}, diag.Errorf(errcode.ClaudeEventInvalid, "the arguments are invalid: %v", err).Hintf("send valid UTF-8")
 	}
 	return flow.ParseArguments(data)
 }
@@ -80,7 +81,7 @@ func (s *step) propose() (reply, error) {
 	case s.broken != nil:
 		return reply{}, s.broken
 	case err != nil || in == nil || s.ID == "" || s.session.calls[s.ID] != nil:
-		return reply{}, diag.Errorf(codeEventInvalid, "the call needs an id of its own, and an object of arguments").Hintf("make the call again")
+		return reply{}, diag.Errorf(errcode.ClaudeEventInvalid, "the call needs an id of its own, and an object of arguments").Hintf("make the call again")
 	}
 	c := &call{id: s.ID, tool: s.Tool, by: s.agent}
 	if s.Tool == remedyTool {
@@ -127,12 +128,12 @@ func (s *step) ask(id, tool string, in input) (flow.Decision, error) {
 func (s *step) checkCall(c *call, in input) error {
 	switch {
 	case unsupported[c.tool] != "":
-		return diag.Errorf(codeUnsupported, "%s cannot be guarded: %s", c.tool, unsupported[c.tool]).Hintf("use Bash or Agent")
+		return diag.Errorf(errcode.ClaudeCallUnsupported, "%s cannot be guarded: %s", c.tool, unsupported[c.tool]).Hintf("use Bash or Agent")
 	case c.tool == "Bash":
 		// A shell is tied to its call by the command's text alone.
 		c.command = in.text("command")
 		if slices.ContainsFunc(s.session.commands, func(other *call) bool { return other.command == c.command && other.by != c.by }) {
-			return diag.Errorf(codeCallBusy, "another agent waits to run the same command").Hintf("make the call again")
+			return diag.Errorf(errcode.ClaudeCallBusy, "another agent waits to run the same command").Hintf("make the call again")
 		}
 	case isSpawn(c.tool):
 		return s.checkSpawn(in)
@@ -162,7 +163,7 @@ func (s *step) recheck(c *call) error {
 		// The task works on while the call waits for it.
 		return s.checkTask(c)
 	case s.launched > c.ended && c.trail.moved():
-		return diag.Errorf(codePathRefused, "the file, or a folder above it, changed while it was read").Hintf("read it again, or read it with Bash")
+		return diag.Errorf(errcode.ClaudePathRefused, "the file, or a folder above it, changed while it was read").Hintf("read it again, or read it with Bash")
 	}
 	return nil
 }
@@ -171,7 +172,7 @@ func (s *step) open() (*call, error) {
 	if c := s.session.calls[s.ID]; c != nil && c.by == s.agent && !c.finished {
 		return c, nil
 	}
-	return nil, diag.Errorf(codeEventInvalid, "this result is not that of a call that the guard released").Hintf("make the call again")
+	return nil, diag.Errorf(errcode.ClaudeEventInvalid, "this result is not that of a call that the guard released").Hintf("make the call again")
 }
 
 func (s *step) finish(c *call, outcome flow.Outcome, body *string) (flow.Delivery, error) {

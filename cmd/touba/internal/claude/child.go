@@ -7,19 +7,20 @@ import (
 
 	"touba/flow"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 func (s *step) checkSpawn(in input) error {
 	switch {
 	case in.text("isolation") != "":
-		return diag.Errorf(codeUnsupported, "an isolated sub-agent works where the guard does not reach").Hintf("leave `isolation` out")
+		return diag.Errorf(errcode.ClaudeCallUnsupported, "an isolated sub-agent works where the guard does not reach").Hintf("leave `isolation` out")
 	case s.agent.parent != nil && string(in["run_in_background"]) != "false":
-		return diag.Errorf(codeUnsupported, "the answer of a sub-agent's background agent passes no check").Hintf("set `run_in_background` to false")
+		return diag.Errorf(errcode.ClaudeCallUnsupported, "the answer of a sub-agent's background agent passes no check").Hintf("set `run_in_background` to false")
 	}
 	// A skill may fork an agent too.
 	for _, c := range s.session.calls {
 		if c.tool == "Skill" && !c.finished {
-			return diag.Errorf(codeCallBusy, "a skill is running, and may start a sub-agent").Hintf("make the call again")
+			return diag.Errorf(errcode.ClaudeCallBusy, "a skill is running, and may start a sub-agent").Hintf("make the call again")
 		}
 	}
 	return s.checkStart()
@@ -28,14 +29,14 @@ func (s *step) checkSpawn(in input) error {
 // checkStart refuses a call that may start an agent while a spawn waits, since the event of a start does not name the call.
 func (s *step) checkStart() error {
 	if s.session.spawn != nil {
-		return diag.Errorf(codeCallBusy, "another sub-agent is about to start").Hintf("make the call again")
+		return diag.Errorf(errcode.ClaudeCallBusy, "another sub-agent is about to start").Hintf("make the call again")
 	}
 	return s.places.checkConfig()
 }
 
 // worktree refuses the isolation that an agent's definition asks for, and its call does not show.
 func (s *step) worktree() (reply, error) {
-	return reply{}, diag.Errorf(codeUnsupported, "a worktree runs git outside the sandbox, and copies restricted files to new paths").
+	return reply{}, diag.Errorf(errcode.ClaudeCallUnsupported, "a worktree runs git outside the sandbox, and copies restricted files to new paths").
 		Hintf("use an agent whose definition has no `isolation`")
 }
 

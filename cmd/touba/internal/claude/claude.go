@@ -24,6 +24,7 @@ import (
 	"touba/guard"
 	"touba/internal/access"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 )
 
@@ -81,7 +82,7 @@ func Start(g *guard.Guard, options Options) (*Host, error) {
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		return nil, diag.Errorf(codeLaunchRefused, "cannot listen on loopback: %v", err).Hintf("bring the loopback interface up")
+		return nil, diag.Errorf(errcode.ClaudeLaunchRefused, "cannot listen on loopback: %v", err).Hintf("bring the loopback interface up")
 	}
 	h.link = link{Version: linkVersion, URL: "http://" + listener.Addr().String(), Token: rand.Text()}
 	if err = h.prepare(); err == nil {
@@ -146,11 +147,11 @@ func (h *Host) inTurn(ctx context.Context, step func() error) error {
 }
 
 func errLate() error {
-	return diag.Errorf(codeUnanswered, "the guard did not decide in time").Hintf("try again; if it stays slow, check the policy's outside parts")
+	return diag.Errorf(errcode.ClaudeGuardUnanswered, "the guard did not decide in time").Hintf("try again; if it stays slow, check the policy's outside parts")
 }
 
 func unwritable(err error) error {
-	problem := diag.Errorf(codeLaunchRefused, "cannot prepare the launch: %v", files.Cause(err))
+	problem := diag.Errorf(errcode.ClaudeLaunchRefused, "cannot prepare the launch: %v", files.Cause(err))
 	if path, ok := errors.AsType[*os.PathError](err); ok {
 		problem.In(path.Path)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"touba/guard"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/trace"
 )
 
@@ -111,7 +112,7 @@ func (h *Host) serveEvent(w http.ResponseWriter, r *http.Request) {
 	e := new(event)
 	err := readJSON(w, r, e)
 	if err == nil && (handlers[e.Name] == nil || e.Session == "") {
-		err = diag.Errorf(codeEventInvalid, "the event %q is unknown, or names no session", e.Name).Hintf("use Claude Code %s or later", TestedVersion)
+		err = diag.Errorf(errcode.ClaudeEventInvalid, "the event %q is unknown, or names no session", e.Name).Hintf("use Claude Code %s or later", TestedVersion)
 	}
 	if err != nil {
 		http.Error(w, guard.Explain(err), http.StatusBadRequest)
@@ -144,7 +145,7 @@ func readJSON(w http.ResponseWriter, r *http.Request, into any) error {
 		err = json.Unmarshal(body, into, jsontext.AllowInvalidUTF8(true))
 	}
 	if err != nil {
-		return diag.Errorf(codeEventInvalid, "cannot read the event: %v", err).Hintf("send one JSON object of at most 64 MiB, with each key once")
+		return diag.Errorf(errcode.ClaudeEventInvalid, "cannot read the event: %v", err).Hintf("send one JSON object of at most 64 MiB, with each key once")
 	}
 	return nil
 }
@@ -165,7 +166,7 @@ func (h *Host) answer(ctx context.Context, e *event, prefix string) (answer repl
 		switch {
 		case err == nil:
 			return answer
-		case codeOf(err) != codeCallBusy || time.Now().After(giveUp):
+		case codeOf(err) != errcode.ClaudeCallBusy || time.Now().After(giveUp):
 			return e.refuse(guard.Explain(err))
 		}
 	}
@@ -176,10 +177,10 @@ func (h *Host) decide(ctx context.Context, e *event) (reply, error) {
 	s := &step{Host: h, event: e, ctx: ctx, session: h.session(e.Session)}
 	s.agent = s.session.agent(e.Agent)
 	if !s.session.started && e.Name != "SessionStart" && e.Name != "InstructionsLoaded" {
-		return reply{}, diag.Errorf(codeHooksInactive, "the guard did not see this session start, so it does not know its label").Hintf("start `touba guard claude` again")
+		return reply{}, diag.Errorf(errcode.ClaudeHooksInactive, "the guard did not see this session start, so it does not know its label").Hintf("start `touba guard claude` again")
 	}
 	answer, err := handlers[e.Name](s)
-	if code := codeOf(err); code == codePathRefused || code == codeUnlabelled || code == codeUnsupported || code == codeShellRefused {
+	if code := codeOf(err); code == errcode.ClaudePathRefused || code == errcode.ClaudeDataUnlabelled || code == errcode.ClaudeCallUnsupported || code == errcode.ClaudeShellRefused {
 		// The guard logs its own refusals. This one stands even if it cannot be logged.
 		_ = s.agent.Note(ctx, "host_refused", trace.Payload{"code": code, "event": e.Name, "tool": e.Tool})
 	}
@@ -193,5 +194,5 @@ func codeOf(err error) diag.Code {
 	if err == nil {
 		return ""
 	}
-	return diag.From(err, codeUnanswered).Code
+	return diag.From(err, errcode.ClaudeGuardUnanswered).Code
 }

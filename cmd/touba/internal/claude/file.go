@@ -12,6 +12,7 @@ import (
 	"touba/flow"
 	"touba/flow/appa"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 )
 
@@ -39,7 +40,7 @@ func (s *step) absolute(path string) string {
 func (s *step) reach(path string, write bool) (string, error) {
 	real, links, _ := files.Resolve(path)
 	refuse := func(why, next string) (string, error) {
-		return "", diag.Errorf(codePathRefused, "%s %s", path, why).Hintf("%s", next)
+		return "", diag.Errorf(errcode.ClaudePathRefused, "%s %s", path, why).Hintf("%s", next)
 	}
 	// A link in /proc leads elsewhere for the client than for the guard.
 	kernel := []string{"/proc", "/sys", "/dev"}
@@ -128,7 +129,7 @@ func (s *step) checkFile(c *call, in input) error {
 	given := in.text(key)
 	// JavaScript counts a byte-order mark as a blank.
 	if given != strings.Trim(strings.TrimSpace(given), "\ufeff") {
-		return diag.Errorf(codePathRefused, "the path %q starts or ends with a blank, which Claude Code may drop", given).Hintf("leave it out, or use Bash")
+		return diag.Errorf(errcode.ClaudePathRefused, "the path %q starts or ends with a blank, which Claude Code may drop", given).Hintf("leave it out, or use Bash")
 	}
 	path := s.absolute(given)
 	write := c.tool != "Read" && !search
@@ -146,22 +147,22 @@ func (s *step) checkFile(c *call, in input) error {
 	}
 	switch info, absent := os.Stat(real); {
 	case c.tool == "Read" && absent != nil && twin(path) != "":
-		return diag.Errorf(codePathRefused, "%s does not exist, and Claude Code would read %+q in its place", path, twin(path)).Hintf("name that file exactly")
+		return diag.Errorf(errcode.ClaudePathRefused, "%s does not exist, and Claude Code would read %+q in its place", path, twin(path)).Hintf("name that file exactly")
 	case c.tool == "Read":
 		if name := s.strictestName(append(s.namesOf(real), path), held); name != "" {
 			in.set(key, name)
 			return nil
 		}
-		return diag.Errorf(codePathRefused, "a link gives %s several names, which the policy treats differently", path).Hintf("read %s itself, or ask the user to give its names one contract", real)
+		return diag.Errorf(errcode.ClaudePathRefused, "a link gives %s several names, which the policy treats differently", path).Hintf("read %s itself, or ask the user to give its names one contract", real)
 	case absent != nil || c.tool == "Glob" && !s.places.holdsHidden(real):
 		return nil //nolint:nilerr // A path that is not there shows nothing, and the tool says so itself.
 	case search && info.IsDir():
 		if s.places.holdsHidden(real) || len(s.survey([]string{real}, held)) > 0 {
-			return diag.Errorf(codePathRefused, "%s holds files that this agent may not read yet", path).Hintf("search a folder below it, or use grep in Bash, which passes over them")
+			return diag.Errorf(errcode.ClaudePathRefused, "%s holds files that this agent may not read yet", path).Hintf("search a folder below it, or use grep in Bash, which passes over them")
 		}
 	case !s.readable(real, held) || !s.readable(path, held):
 		// The result of an edit shows the file.
-		return diag.Errorf(codeUnlabelled, "%s is restricted, and %s would show what it holds", path, c.tool).Hintf("use Read on it first")
+		return diag.Errorf(errcode.ClaudeDataUnlabelled, "%s is restricted, and %s would show what it holds", path, c.tool).Hintf("use Read on it first")
 	}
 	return nil
 }

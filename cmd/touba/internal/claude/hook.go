@@ -16,6 +16,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 )
 
@@ -33,7 +34,7 @@ type link struct {
 }
 
 func unanswered(format string, args ...any) error {
-	return diag.Errorf(codeUnanswered, format, args...).Hintf("start Claude Code with `touba guard claude`, which runs this command for it")
+	return diag.Errorf(errcode.ClaudeGuardUnanswered, format, args...).Hintf("start Claude Code with `touba guard claude`, which runs this command for it")
 }
 
 // post sends a request to the host that a link file names, and returns only a reply that has succeeded.
@@ -65,7 +66,7 @@ func post(ctx context.Context, linkFile, route string, body io.Reader) (*http.Re
 	}
 	defer response.Body.Close()
 	text, _ := io.ReadAll(io.LimitReader(response.Body, 1<<16)) // The status alone is the refusal.
-	return nil, diag.Errorf(codeUnanswered, "the guard answers %s: %s", response.Status, bytes.TrimSpace(text))
+	return nil, diag.Errorf(errcode.ClaudeGuardUnanswered, "the guard answers %s: %s", response.Status, bytes.TrimSpace(text))
 }
 
 // Hook passes one event to the host, and returns its whole reply.
@@ -89,15 +90,15 @@ func Hook(ctx context.Context, linkFile string, event io.Reader) ([]byte, error)
 func Shell(ctx context.Context, linkFile, script string, output io.Writer) (int, error) {
 	if os.Getenv(projectVariable) != "" && !strings.Contains(script, dirMark) {
 		err := syscall.Exec("/bin/sh", []string{"sh", "-c", script}, os.Environ())
-		return refusedStatus, diag.Errorf(codeShellRefused, "cannot start /bin/sh: %v", err).Hintf("install it")
+		return refusedStatus, diag.Errorf(errcode.ClaudeShellRefused, "cannot start /bin/sh: %v", err).Hintf("install it")
 	}
 	command, dirFile, ok := unwrap(script)
 	if !ok {
-		return refusedStatus, diag.Errorf(codeShellRefused, "Claude Code has wrapped this command in a way that the guard does not know").Hintf("use Claude Code %s", TestedVersion)
+		return refusedStatus, diag.Errorf(errcode.ClaudeShellRefused, "Claude Code has wrapped this command in a way that the guard does not know").Hintf("use Claude Code %s", TestedVersion)
 	}
 	dir, err := syscall.Getwd()
 	if err != nil {
-		return refusedStatus, diag.Errorf(codeShellRefused, "the working folder is gone: %v", err).Hintf("run the command again")
+		return refusedStatus, diag.Errorf(errcode.ClaudeShellRefused, "the working folder is gone: %v", err).Hintf("run the command again")
 	}
 	body, _ := json.Marshal(shellRequest{os.Getenv("CLAUDE_CODE_SESSION_ID"), command, dir}, jsontext.AllowInvalidUTF8(true)) // It holds only texts.
 	response, err := post(ctx, linkFile, "/shell", bytes.NewReader(body))

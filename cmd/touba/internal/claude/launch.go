@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // A probe is what has been heard from the client that checks the launch.
@@ -48,11 +49,11 @@ func (h *Host) Check(ctx context.Context) error {
 	var problem *diag.Diagnostic
 	switch {
 	case failure != nil:
-		problem = diag.Errorf(codeHooksInactive, "Claude Code did not pass its trial start: %v: %.500s", failure, strings.TrimSpace(string(output)))
+		problem = diag.Errorf(errcode.ClaudeHooksInactive, "Claude Code did not pass its trial start: %v: %.500s", failure, strings.TrimSpace(string(output)))
 	case !heard.started || !heard.ended:
-		problem = diag.Errorf(codeHooksInactive, "Claude Code did not run the guard's hooks")
+		problem = diag.Errorf(errcode.ClaudeHooksInactive, "Claude Code did not run the guard's hooks")
 	case heard.prefix != h.places.own("shell"):
-		problem = diag.Errorf(codeHooksInactive, "Claude Code would start Bash outside the sandbox, since something overrides %s", prefixVariable)
+		problem = diag.Errorf(errcode.ClaudeHooksInactive, "Claude Code would start Bash outside the sandbox, since something overrides %s", prefixVariable)
 	default:
 		return nil
 	}
@@ -72,7 +73,7 @@ func (h *Host) Run(ctx context.Context) (int, error) {
 	defer close(signals)
 	defer signal.Stop(signals)
 	if err := cmd.Start(); err != nil {
-		return 0, diag.Errorf(codeLaunchRefused, "cannot start Claude Code: %v", err).Hintf("name its executable with --claude")
+		return 0, diag.Errorf(errcode.ClaudeLaunchRefused, "cannot start Claude Code: %v", err).Hintf("name its executable with --claude")
 	}
 	go func() {
 		for s := range signals {
@@ -82,7 +83,7 @@ func (h *Host) Run(ctx context.Context) (int, error) {
 		}
 	}()
 	if err := cmd.Wait(); err != nil && !errors.As(err, new(*exec.ExitError)) {
-		return 0, diag.Errorf(codeLaunchRefused, "cannot wait for Claude Code: %v", err).Hintf("check whether it still runs")
+		return 0, diag.Errorf(errcode.ClaudeLaunchRefused, "cannot wait for Claude Code: %v", err).Hintf("check whether it still runs")
 	}
 	if status, ok := cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
 		return 128 + int(status.Signal()), nil

@@ -9,6 +9,7 @@ import (
 
 	"touba/internal/autorun"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 )
 
@@ -58,14 +59,14 @@ func (o *Options) CheckPlaces() error {
 	for _, dir := range resolved(append([]string{o.Dir}, o.Write...)...) {
 		for _, path := range slices.Concat(o.Protected, o.Hidden, configDirs(), []string{o.Client, self, filepath.Join(os.TempDir(), launchPrefix)}) {
 			if passesThrough(path, dir) || files.Within(dir, resolved(path)[0]) {
-				return diag.Errorf(codeFilesExposed, "the agent may write in %s, and so could change %s", dir, path).
+				return diag.Errorf(errcode.ClaudeGuardExposed, "the agent may write in %s, and so could change %s", dir, path).
 					Hintf("work in a folder that holds only the project, and keep the policy, its lock and the state outside it")
 			}
 		}
 	}
 	for _, dir := range resolved(o.Read...) {
 		if files.Within(resolved(os.TempDir())[0], dir) {
-			return diag.Errorf(codeFilesExposed, "Bash may read %s, which holds the token of every launch", dir).Hintf("give --read a folder below it")
+			return diag.Errorf(errcode.ClaudeGuardExposed, "Bash may read %s, which holds the token of every launch", dir).Hintf("give --read a folder below it")
 		}
 	}
 	return nil
@@ -104,12 +105,12 @@ func (h *Host) prepare() error {
 	p.frozen = p.findConfig()
 	for _, dir := range p.frozen {
 		if real := resolved(dir)[0]; real != dir {
-			return diag.Errorf(codeFilesExposed, "%s is a link, which the agent could point at settings of its own", dir).Hintf("put the folder itself there")
+			return diag.Errorf(errcode.ClaudeGuardExposed, "%s is a link, which the agent could point at settings of its own", dir).Hintf("put the folder itself there")
 		}
 	}
 	linked, err := autorun.Definitions(p.writable, append(slices.Clone(p.frozen), p.config[0]))
 	if err != nil {
-		return diag.Errorf(codeFilesExposed, "%v, where the agent could put hooks of its own", err).Hintf("remove the link, or put a copy in its place")
+		return diag.Errorf(errcode.ClaudeGuardExposed, "%v, where the agent could put hooks of its own", err).Hintf("remove the link, or put a copy in its place")
 	}
 	for _, file := range linked {
 		if !slices.Contains(p.frozen, file.Path) {
@@ -138,7 +139,7 @@ func (p *places) findConfig() (dirs []string) {
 func (p *places) checkConfig() error {
 	for _, dir := range p.findConfig() {
 		if !slices.Contains(p.frozen, dir) {
-			return diag.Errorf(codePathRefused, "%s has appeared since the launch, and what it defines could run outside the sandbox", dir).
+			return diag.Errorf(errcode.ClaudePathRefused, "%s has appeared since the launch, and what it defines could run outside the sandbox", dir).
 				Hintf("remove it, or have the user read it and start `touba guard claude` again")
 		}
 	}

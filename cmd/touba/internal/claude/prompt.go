@@ -11,6 +11,7 @@ import (
 	"touba/flow"
 	"touba/guard"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 )
 
@@ -99,7 +100,7 @@ func (s *step) admitFile(paths ...string) error {
 			return err
 		}
 		if r := decision.Release; r == nil || r.Sanitizer != "" || r.Withhold {
-			return diag.Errorf(codeUnlabelled, "the policy does not let %s be attached", path).Hintf("leave the @ out, and have the agent use Read")
+			return diag.Errorf(errcode.ClaudeDataUnlabelled, "the policy does not let %s be attached", path).Hintf("leave the @ out, and have the agent use Read")
 		}
 		if _, err := s.agent.Finish(s.ctx, guard.Result{Call: flow.Call{ID: id}, Outcome: flow.Succeeded}); err != nil {
 			return err

@@ -8,6 +8,7 @@ import (
 
 	"touba/guard"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // remedyServer serves the tool by which an agent takes an offer.
@@ -41,5 +42,5 @@ func (h *Host) remedy(ctx context.Context, id string) (string, error) {
 		}
 		return remedy.Text, err
 	}
-	return "", diag.Errorf(codeEventInvalid, "no hook has seen this call").Hintf("make the call again")
+	return "", diag.Errorf(errcode.ClaudeEventInvalid, "no hook has seen this call").Hintf("make the call again")
 }

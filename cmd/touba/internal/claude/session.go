@@ -6,6 +6,7 @@ import (
 	"touba/flow"
 	"touba/guard"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // everything is a trajectory that holds the labels of all others in the state
@@ -164,7 +165,7 @@ func (s *step) checkWriter(writer *agent) error {
 			return err
 		}
 		if !covers(label, writer.label) {
-			return diag.Errorf(codeUnlabelled, "this agent is labelled (%s), and another that is at work in the same folders (%s), so this one may not write files",
+			return diag.Errorf(errcode.ClaudeDataUnlabelled, "this agent is labelled (%s), and another that is at work in the same folders (%s), so this one may not write files",
 				writer.label.Describe(s.policy.Chain), label.Describe(s.policy.Chain)).
 				Hintf("a sub-agent puts the change in its answer, or its parent reads the restricted file first; a parent waits for its sub-agents to end")
 		}
@@ -180,7 +181,7 @@ func (s *step) holds(what string, data flow.Label) *diag.Diagnostic {
 	if s.Observe || covers(s.agent.label, data) {
 		return nil
 	}
-	return diag.Errorf(codeUnlabelled, "%s is labelled (%s), and this agent (%s)", what, data.Describe(s.policy.Chain), s.agent.label.Describe(s.policy.Chain))
+	return diag.Errorf(errcode.ClaudeDataUnlabelled, "%s is labelled (%s), and this agent (%s)", what, data.Describe(s.policy.Chain), s.agent.label.Describe(s.policy.Chain))
 }
 
 func (s *step) stop() (reply, error) {
@@ -202,5 +203,5 @@ func (s *step) configChange() (reply, error) {
 	if s.Source == "skills" {
 		return reply{}, s.places.checkConfig()
 	}
-	return reply{}, diag.Errorf(codeUnsupported, "settings cannot change while the session is guarded").Hintf("start `touba guard claude` again to load them")
+	return reply{}, diag.Errorf(errcode.ClaudeCallUnsupported, "settings cannot change while the session is guarded").Hintf("start `touba guard claude` again to load them")
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 const (
@@ -52,7 +53,7 @@ var sessionCommands = []string{"agents", "attach", "respawn", "remote-control", 
 // CheckArgs refuses the arguments under which the client would not be guarded.
 func CheckArgs(args []string) error {
 	if len(args) > 0 && slices.Contains(sessionCommands, args[0]) {
-		return diag.Errorf(codeLaunchRefused, "`claude %s` works on sessions that run without the guard", args[0]).Hintf("start one session, with no subcommand")
+		return diag.Errorf(errcode.ClaudeLaunchRefused, "`claude %s` works on sessions that run without the guard", args[0]).Hintf("start one session, with no subcommand")
 	}
 	for _, arg := range args {
 		flag, _, _ := strings.Cut(arg, "=")
@@ -60,7 +61,7 @@ func CheckArgs(args []string) error {
 			flag = "-w"
 		}
 		if reason := refusedFlags[flag]; reason != "" {
-			return diag.Errorf(codeLaunchRefused, "Claude Code's %s %s", flag, reason).Hintf("leave it out")
+			return diag.Errorf(errcode.ClaudeLaunchRefused, "Claude Code's %s %s", flag, reason).Hintf("leave it out")
 		}
 	}
 	return nil

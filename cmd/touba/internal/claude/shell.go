@@ -15,9 +15,10 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"touba/flow"
+	"touba/gate"
 	"touba/guard"
 	"touba/internal/diag"
-	"touba/internal/gate"
+	"touba/internal/errcode"
 	"touba/manifest"
 	"touba/sandbox"
 	"touba/trace"
@@ -98,7 +99,7 @@ func (h *Host) masks(held flow.Label) []string {
 func (h *Host) checkShell(ctx context.Context) error {
 	result, err := sandbox.Run(ctx, h.shellPolicy(":", h.places.writable[0], h.masks(h.policy.Start), false), sandbox.Call{Env: h.shellEnv(), MaxOutput: 1 << 16})
 	if err == nil && result.ExitCode != 0 {
-		return diag.Errorf(codeShellRefused, "bash does not run in the sandbox: %s", result.Stdout).Hintf("run `touba doctor`")
+		return diag.Errorf(errcode.ClaudeShellRefused, "bash does not run in the sandbox: %s", result.Stdout).Hintf("run `touba doctor`")
 	}
 	return err
 }
@@ -174,7 +175,7 @@ func (f flusher) Write(p []byte) (int, error) {
 // startShell starts a command under the label that its agent has now, which may be stricter than at the call's release.
 func (s *step) startShell(request shellRequest) (*shell, error) {
 	if s.session = s.sessions[request.Session]; s.session == nil || !s.session.started {
-		return nil, diag.Errorf(codeShellRefused, "the guard does not know this command's session").Hintf("start `touba guard claude` again")
+		return nil, diag.Errorf(errcode.ClaudeShellRefused, "the guard does not know this command's session").Hintf("start `touba guard claude` again")
 	}
 	if s.broken != nil {
 		return nil, s.broken
@@ -230,7 +231,7 @@ func (s *step) startShell(request shellRequest) (*shell, error) {
 func (s *step) proposeShell(request shellRequest) (*call, error) {
 	for _, a := range s.session.agents {
 		if a.running && a.parent != nil {
-			return nil, diag.Errorf(codeShellRefused, "no call of Bash has this command, and it may be a sub-agent's").Hintf("use the Bash tool, or wait for the sub-agents to end")
+			return nil, diag.Errorf(errcode.ClaudeShellRefused, "no call of Bash has this command, and it may be a sub-agent's").Hintf("use the Bash tool, or wait for the sub-agents to end")
 		}
 	}
 	s.agent, s.event.Dir = s.session.agents[""], request.Dir
@@ -241,7 +242,7 @@ func (s *step) proposeShell(request shellRequest) (*call, error) {
 		return nil, err
 	}
 	if decision.Block != nil {
-		return nil, diag.Errorf(codeShellRefused, "%s", decision.Block.Feedback())
+		return nil, diag.Errorf(errcode.ClaudeShellRefused, "%s", decision.Block.Feedback())
 	}
 	c.release = decision.Release
 	return c, s.reveal(c)
@@ -264,7 +265,7 @@ func (s *step) noteShell(c *call) error {
 		s.withdraw(c)
 	}
 	if !c.confined && !s.explained(c) {
-		s.broken = diag.Errorf(codeShellRefused, "Claude Code ran a command without the sandbox, so the guard has stopped all calls").
+		s.broken = diag.Errorf(errcode.ClaudeShellRefused, "Claude Code ran a command without the sandbox, so the guard has stopped all calls").
 			Hintf("check what overrides %s, and start `touba guard claude` again", prefixVariable)
 		return s.broken
 	}

@@ -8,16 +8,9 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/manifest"
 	"touba/secrets"
-)
-
-// The refusals that the gate and the runner give, foretold.
-const (
-	codeSecretNotBound diag.Code = "SecretRequiredButNotBound"
-	codeMemoryNotBound diag.Code = "MemoryNotGrantedToBinding"
-	codeBudgetWidened  diag.Code = "BudgetExceeded"
-	codeUnavailable    diag.Code = "HandlerSandboxUnavailable"
 )
 
 type project struct {
@@ -102,7 +95,7 @@ func (p *project) entry(ref air.Ref) Entry {
 	}
 	for _, budget := range air.Budgets() {
 		if limit, set := e.Budgets[budget]; set && p.manifest.RunLimits[budget] > limit {
-			e.Refusals = append(e.Refusals, problems(diag.Errorf(codeBudgetWidened, "the manifest sets %s above the program's %d", budget, limit).
+			e.Refusals = append(e.Refusals, problems(diag.Errorf(errcode.BudgetExceeded, "the manifest sets %s above the program's %d", budget, limit).
 				At(p.manifest.Place("run_limits", string(budget))).Hintf("a manifest can only lower a limit"))...)
 		}
 	}

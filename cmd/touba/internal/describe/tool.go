@@ -8,6 +8,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/sandbox"
 )
@@ -24,7 +25,7 @@ func (p *project) tool(ctx context.Context, c *air.Callable) Tool {
 	}
 	refuse := func(err error) {
 		if err != nil {
-			t.Refusals = append(t.Refusals, problems(diag.All(err, codeUnavailable)...)...)
+			t.Refusals = append(t.Refusals, problems(diag.All(err, errcode.HandlerSandboxUnavailable)...)...)
 		}
 	}
 
@@ -38,13 +39,13 @@ func (p *project) tool(ctx context.Context, c *air.Callable) Tool {
 	}
 	for _, m := range c.Memories {
 		if !slices.Contains(b.Memories, m) {
-			refuse(diag.Errorf(codeMemoryNotBound, "its binding does not let it %s %s", m.Access, m.Ref.Name()).
+			refuse(diag.Errorf(errcode.MemoryNotGrantedToBinding, "its binding does not let it %s %s", m.Access, m.Ref.Name()).
 				At(p.manifest.PlaceOf(c.Ref, "memories")).Hintf(`add {"ref": %q, "access": %q} to its "memories"`, m.Ref, m.Access))
 		}
 	}
 	for _, handle := range c.Secrets {
 		if !slices.Contains(b.Secrets, handle) {
-			refuse(diag.Errorf(codeSecretNotBound, "its binding does not list the secret %s", handle).
+			refuse(diag.Errorf(errcode.SecretRequiredButNotBound, "its binding does not list the secret %s", handle).
 				At(p.manifest.PlaceOf(c.Ref, "secrets")).Hintf(`add %q to its "secrets"`, handle))
 		}
 	}
@@ -78,7 +79,7 @@ func (p *project) process(ctx context.Context, c *air.Callable) (*Process, []Pro
 	b := p.manifest.Processes[c.Ref]
 	policy, err := p.policies.For(ctx, c, p.layout.Dir)
 	if err != nil {
-		return nil, problems(diag.All(err, codeUnavailable)...)
+		return nil, problems(diag.All(err, errcode.HandlerSandboxUnavailable)...)
 	}
 	process := &Process{
 		Command: append([]string{p.layout.Name(cmp.Or(policy.Alias, policy.Command))}, policy.Args...), Dir: p.layout.Name(policy.Dir),
@@ -89,7 +90,7 @@ func (p *project) process(ctx context.Context, c *air.Callable) (*Process, []Pro
 		process.Sandbox = p.sandbox(policy)
 	}
 	if err := sandbox.Check(policy); err != nil {
-		return process, problems(diag.All(err, codeUnavailable)...)
+		return process, problems(diag.All(err, errcode.HandlerSandboxUnavailable)...)
 	}
 	return process, nil
 }

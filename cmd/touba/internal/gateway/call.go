@@ -12,16 +12,15 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"touba/flow"
+	"touba/gate"
 	"touba/guard"
 	"touba/internal/diag"
-	"touba/internal/gate"
+	"touba/internal/errcode"
 	"touba/internal/mcpdef"
 	"touba/trace"
 )
 
 const (
-	codeRequestInvalid diag.Code = "McpRequestInvalid"
-	codeCancelled      diag.Code = "McpRequestCancelled"
 	// refused is the JSON-RPC code for a prompt or a resource that the agent does not get.
 	refused = -31000
 )
@@ -55,7 +54,7 @@ func (s *session) forward(ctx context.Context, request gate.Forwarded) outcome {
 		d, err := s.trajectory.Propose(ctx, flow.Call{ID: "call-" + rand.Text(), Tool: id, Arguments: arguments, Paths: paths})
 		switch {
 		case err != nil:
-			feedback = guard.Explain(err) + s.resetAdvice(slices.Contains(endedByReset, diag.From(err, codeCancelled).Code))
+			feedback = guard.Explain(err) + s.resetAdvice(slices.Contains(endedByReset, diag.From(err, errcode.McpRequestCancelled).Code))
 		case d.Block != nil:
 			feedback = d.Block.Feedback() + s.resetAdvice(dependsOnPast(d.Block))
 		default:
@@ -75,7 +74,7 @@ func (s *session) forward(ctx context.Context, request gate.Forwarded) outcome {
 		s.report(ctx, err)
 		result.Outcome, body = flow.Indeterminate, explain(err)
 		// If this cannot be logged, the call is refused all the same.
-		_ = s.trajectory.Note(context.WithoutCancel(ctx), "gate_refused", trace.Payload{"server": request.Server, "code": diag.From(err, codeCancelled).Code})
+		_ = s.trajectory.Note(context.WithoutCancel(ctx), "gate_refused", trace.Payload{"server": request.Server, "code": diag.From(err, errcode.McpRequestCancelled).Code})
 	case response.Refusal != nil:
 		result.Outcome, body = flow.Failed, response.Refusal.Message
 	case response.Result["isError"] == true:
@@ -105,10 +104,10 @@ func (s *session) forward(ctx context.Context, request gate.Forwarded) outcome {
 }
 
 // agentsOwn holds the gate's refusals that the agent can mend. The hint of any other is for the operator, and may quote a server.
-var agentsOwn = []diag.Code{"ToolInputSchemaInvalid", "ToolHandlerPayloadTooLarge", "McpPathNotGranted", "McpPathChanged"}
+var agentsOwn = []diag.Code{errcode.ToolInputSchemaInvalid, errcode.ToolHandlerPayloadTooLarge, errcode.McpPathNotGranted, errcode.McpPathChanged}
 
 func explain(err error) string {
-	problem := *diag.From(err, codeCancelled)
+	problem := *diag.From(err, errcode.McpRequestCancelled)
 	if !slices.Contains(agentsOwn, problem.Code) {
 		problem.Hint = ""
 	}
@@ -145,7 +144,7 @@ func wordsOf(result map[string]any) string {
 func (s *session) split(kind, name string) (server, own string, err error) {
 	server, own, _ = strings.Cut(name, separator)
 	if s.Gate.Manifest.Servers[server] == nil || own == "" || kind == mcpdef.Tool && Reserved(own) {
-		return "", "", invalid(diag.Errorf(codeRequestInvalid, "there is no %s %.200q", kind, name).Hintf("use a name from the list of %ss", kind))
+		return "", "", invalid(diag.Errorf(errcode.McpRequestInvalid, "there is no %s %.200q", kind, name).Hintf("use a name from the list of %ss", kind))
 	}
 	return server, own, nil
 }

@@ -10,9 +10,10 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"touba/flow"
+	"touba/gate"
 	"touba/guard"
 	"touba/internal/diag"
-	"touba/internal/gate"
+	"touba/internal/errcode"
 	"touba/internal/mcpdef"
 )
 
@@ -42,8 +43,8 @@ func (g *Gateway) report(ctx context.Context, err error) {
 	if ctx.Err() != nil {
 		return
 	}
-	for _, problem := range diag.All(err, codeRequestInvalid) {
-		if problem.Code == "McpDefinitionChanged" {
+	for _, problem := range diag.All(err, errcode.McpRequestInvalid) {
+		if problem.Code == errcode.McpDefinitionChanged {
 			if _, shown := g.reported.LoadOrStore(problem.Render(false), true); shown {
 				continue
 			}

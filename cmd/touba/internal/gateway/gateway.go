@@ -18,9 +18,9 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"touba/gate"
 	"touba/guard"
 	"touba/internal/diag"
-	"touba/internal/gate"
 )
 
 // Options are the parts of a gateway.

@@ -10,8 +10,9 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"touba/flow"
+	"touba/gate"
 	"touba/internal/diag"
-	"touba/internal/gate"
+	"touba/internal/errcode"
 	"touba/internal/mcpdef"
 )
 
@@ -55,7 +56,7 @@ func (s *session) readResource(ctx context.Context, params *mcp.ReadResourcePara
 	}
 	owners := s.ownersOf(ctx, params.URI)
 	if len(owners) != 1 {
-		return nil, invalid(diag.Errorf(codeRequestInvalid, "%d servers could have this resource, and it is sent only to one", len(owners)).
+		return nil, invalid(diag.Errorf(errcode.McpRequestInvalid, "%d servers could have this resource, and it is sent only to one", len(owners)).
 			Hintf("list the resources first, and use a URI that one server has"))
 	}
 	o := s.forward(ctx, gate.Forwarded{Server: owners[0], Method: gate.ReadResource, Arguments: arguments})

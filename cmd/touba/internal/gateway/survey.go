@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"touba/internal/gate"
+	"touba/gate"
 )
 
 // How long a list waits for one server, so that a server that hangs keeps no client from the others.

@@ -11,6 +11,7 @@ import (
 
 	"touba/flow"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // TrajectoryID returns the id of the lasting trajectory with this name, or of the default one for "".
@@ -22,7 +23,7 @@ func TrajectoryID(name string) string {
 }
 
 // endedByReset holds the refusals that a lasting trajectory would otherwise get for good.
-var endedByReset = []diag.Code{"FlowStateInvalid", "GuardKeyUnavailable", "GuardTooManyCalls"}
+var endedByReset = []diag.Code{errcode.FlowStateInvalid, errcode.GuardKeyUnavailable, errcode.GuardTooManyCalls}
 
 // dependsOnPast reports whether earlier calls are among the reasons for a block.
 func dependsOnPast(b *flow.Block) bool {

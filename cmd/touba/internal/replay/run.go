@@ -9,8 +9,9 @@ import (
 	"strings"
 
 	"touba/flow"
-	"touba/internal/consult"
+	"touba/gate/consult"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // A Status is how a step or a trace ended.
@@ -95,7 +96,7 @@ type player struct {
 }
 
 // rejected is the code of arguments that do not fit their contract. Such a call is blocked with no offer.
-const rejected = "CallArgumentsInvalid"
+const rejected = errcode.CallArgumentsInvalid
 
 func (p *player) play(step Step, result *Result) error {
 	var decision flow.Decision

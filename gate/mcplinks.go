@@ -1,0 +1,266 @@
+package gate
+
+import (
+	"context"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"touba/flow"
+	"touba/internal/diag"
+	"touba/internal/errcode"
+	"touba/internal/files"
+	"touba/sandbox"
+)
+
+// Nothing says which texts a server takes for paths, or where it starts a
+// relative one. So every text in a request is followed in each way that a server
+// could follow it, and the policy is told where it may lead. The text itself is
+// sent unchanged, since it may as well be a message or the name of a branch.
+
+// maxNamedFolders bounds the folders that one request may name. Every text is followed from each of them.
+const maxNamedFolders = 32
+
+var (
+	uriScheme = regexp.MustCompile(`^(?:[A-Za-z][A-Za-z0-9+.-]*://|(?i:file):)`)
+	// These lead elsewhere for the server than for the gateway.
+	processPaths = []string{"/proc", "/dev/fd"}
+)
+
+// A pathFinder follows the texts of one request. All its folders are real paths.
+type pathFinder struct {
+	granted []string
+	// workDir is the server's working folder.
+	workDir string
+	// starts holds the folders from which a relative path may start, and likely
+	// those of them in which a server may also create a file by its name alone.
+	starts, likely []string
+}
+
+// findPaths works out where each text among the arguments may lead.
+func (f *forwarding) findPaths(context.Context) (err error) {
+	f.paths, err = f.followTexts()
+	return err
+}
+
+// checkPathsUnchanged refuses a request in which a text now leads through a link
+// to another place than the policy was told. It runs before the request is sent, and again before its answer is shown.
+func (f *forwarding) checkPathsUnchanged(context.Context) error {
+	if !f.DependsOnArguments {
+		return nil
+	}
+	now, err := f.followTexts()
+	for text, path := range now {
+		if path.Indirect && slices.ContainsFunc(path.Targets, func(t flow.Target) bool {
+			return !slices.ContainsFunc(f.paths[text].Targets, func(judged flow.Target) bool { return judged.Spellings[0] == t.Spellings[0] })
+		}) {
+			return diag.Errorf(errcode.McpPathChanged, "a symbolic link on the path in the argument %q changed after the call was decided, so no answer is shown", path.Argument).
+				Hintf("check whether the call took effect before you make it again")
+		}
+	}
+	return err
+}
+
+func (f *forwarding) followTexts() (map[string]flow.Path, error) {
+	reach := f.Manifest.Reach(f.Tool.Ref)
+	if len(reach) == 0 {
+		return nil, nil
+	}
+	// holders maps each text to a top-level argument that holds it.
+	holders := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(f.arguments)) {
+		holders[name] = name
+		visitTexts(f.arguments[name], func(text string) { holders[text] = name })
+	}
+	real := func(paths ...string) (all []string) {
+		for _, path := range paths {
+			target, _ := follow(path)
+			all = append(all, target)
+		}
+		return all
+	}
+	roots := real(f.Manifest.Servers[f.Server].Roots...)
+	p := &pathFinder{granted: real(reach...), workDir: real(f.Manifest.WorkDir(f.Tool.Ref))[0]}
+	p.likely = append(roots, p.workDir)
+	p.starts = sortedSet(slices.Concat(p.likely, p.granted))
+
+	// One argument may name a folder, such as a repository, and another a file in it.
+	var named []string
+	for _, value := range f.arguments {
+		if text, ok := value.(string); ok {
+			p.visitTargets(text, func(target, _ string, _ bool) {
+				if isDir(target) {
+					named = append(named, target)
+				}
+			})
+		}
+	}
+	if named = sortedSet(named); len(named) > maxNamedFolders+len(p.starts) {
+		return nil, diag.Errorf(errcode.ToolHandlerPayloadTooLarge, "the arguments name more than %d folders", maxNamedFolders).Hintf("make several calls")
+	}
+	p.starts = sortedSet(slices.Concat(p.starts, named))
+
+	paths := map[string]flow.Path{}
+	for text, argument := range holders {
+		if path := p.describe(text); path.Targets != nil || path.Unknown {
+			path.Argument = argument
+			paths[text] = path
+		}
+	}
+	return paths, nil
+}
+
+// visitTexts visits the texts and the keys at every depth.
+func visitTexts(value any, visit func(string)) {
+	switch value := value.(type) {
+	case string:
+		visit(value)
+	case []any:
+		for _, item := range value {
+			visitTexts(item, visit)
+		}
+	case map[string]any:
+		for key, item := range value {
+			visit(key)
+			visitTexts(item, visit)
+		}
+	}
+}
+
+// describe returns what the policy needs to know of a text.
+func (p *pathFinder) describe(text string) (path flow.Path) {
+	scheme := uriScheme.FindString(text)
+	// A server's home folder is not the gateway's, and it may hold links of the server's own.
+	path.Unknown = text == "~" || strings.HasPrefix(text, "~") && strings.Contains(text, "/") && !strings.ContainsAny(text[:strings.Index(text, "/")], " \n")
+	climbs := strings.Contains("/"+text+"/", "/../")
+	path.Indirect = path.Unknown && climbs
+	p.visitTargets(text, func(target, start string, linked bool) {
+		if target == "" {
+			path.Unknown, path.Indirect = true, true
+			return
+		}
+		path.Indirect = path.Indirect || linked || climbs || scheme != "" && hidesCharacters(text)
+		names := p.spell(target, start, scheme)
+		path.Targets = append(path.Targets, names)
+		// A plain path from the working folder into a grant is no accident, so it is not judged as a mere word too.
+		path.Certain = path.Certain || start == p.workDir && !p.isGranted(start) && slices.Contains(names.Spellings, text)
+	})
+	return path
+}
+
+// hidesCharacters reports whether a URI escapes a character that needs no escape, such as a letter or a dot.
+func hidesCharacters(uri string) bool {
+	parsed, err := url.Parse(uri)
+	return err == nil && (parsed.RawPath != "" && strings.Contains(parsed.RawPath, "%") || strings.Contains(parsed.Opaque, "%"))
+}
+
+// spell names a target that was reached from start, which is empty for an absolute path.
+func (p *pathFinder) spell(target, start, scheme string) (t flow.Target) {
+	names := func(path string) []string {
+		// A folder stands for what it holds, so a pattern for its files matches it too.
+		if isDir(target) {
+			return []string{path, path + "/"}
+		}
+		return []string{path}
+	}
+	own := target
+	if start != "" {
+		own, _ = filepath.Rel(start, target) // Both are absolute.
+	}
+	t.Spellings, t.Absolute = names(scheme+own), names(target)
+	switch {
+	case scheme != "":
+		t.Spellings = append(t.Spellings, names(scheme+(&url.URL{Path: own}).EscapedPath())...)
+		t.Absolute = append(t.Absolute, names("file://"+target)...)
+	case start != "":
+		t.Spellings = append(t.Spellings, names("./"+own)...)
+	}
+	if files.Within(target, p.workDir) {
+		fromWorkDir, _ := filepath.Rel(p.workDir, target)
+		t.Absolute = append(t.Absolute, names(fromWorkDir)...)
+	}
+	return t
+}
+
+// visitTargets visits each place to which a text leads from, or into, the server's
+// grants. The target is empty where the gateway cannot tell which file the server would open.
+func (p *pathFinder) visitTargets(text string, visit func(target, start string, linked bool)) {
+	scheme := uriScheme.FindString(text)
+	forms := []string{text[len(scheme):]}
+	if uri, err := url.Parse(text); scheme != "" && err == nil {
+		opaque, _ := url.PathUnescape(uri.Opaque)
+		forms = append(forms, opaque+uri.Host+uri.Path)
+		if strings.EqualFold(uri.Scheme, "file") {
+			forms = append(forms, uri.Path)
+		}
+	}
+	// The kernel applies ".." after it has followed a link, and many libraries apply it before.
+	for _, form := range slices.Clone(forms) {
+		if form != "" {
+			forms = append(forms, filepath.Clean(form))
+		}
+	}
+	try := func(path, start string) {
+		target, links := follow(path)
+		throughProcess := func(l files.Link) bool { return withinAny(l.Path, processPaths) }
+		granted := func(l files.Link) bool { return p.isGranted(l.Path) }
+		switch {
+		case withinAny(target, processPaths) || slices.ContainsFunc(links, throughProcess):
+			visit("", start, false)
+		case !p.isGranted(target) && !slices.ContainsFunc(links, granted):
+		case !exists(target) && !isASCII(target) && hasTwin(target):
+			visit("", start, false)
+		default:
+			visit(target, start, slices.ContainsFunc(links, granted))
+		}
+	}
+	for _, form := range sortedSet(forms) {
+		if filepath.IsAbs(form) {
+			try(form, "")
+			continue
+		}
+		first, _, _ := strings.Cut(form, "/")
+		for _, start := range p.starts {
+			// Any word is the name of a file that does not exist, so that counts only where a server is likely to start.
+			if _, absent := os.Lstat(start + "/" + first); form != "" && (absent == nil || scheme == "" && slices.Contains(p.likely, start)) {
+				try(start+"/"+form, start)
+			}
+		}
+	}
+}
+
+func (p *pathFinder) isGranted(path string) bool { return withinAny(path, p.granted) }
+
+// follow returns where a path leads for a server, whether or not a file is there, and the links on the way.
+func follow(path string) (target string, links []files.Link) {
+	// A link that leads through a missing folder, or through the sandbox's name for /tmp, can leave another link in the path.
+	for range 40 {
+		var met []files.Link
+		target, met, _ = files.Resolve(moved(path, sandbox.HostTmp, "/tmp"))
+		links = append(links, met...)
+		if target == path {
+			break
+		}
+		path = target
+	}
+	return target, links
+}
+
+func withinAny(path string, dirs []string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool { return files.Within(path, dir) })
+}
+
+func isDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+func isASCII(text string) bool {
+	return !strings.ContainsFunc(text, func(r rune) bool { return r > 0x7f })
+}
+
+func sortedSet(list []string) []string { return slices.Compact(slices.Sorted(slices.Values(list))) }

@@ -1,0 +1,132 @@
+package provider
+
+import (
+	"maps"
+	"slices"
+
+	"touba/internal/diag"
+	"touba/internal/errcode"
+	"touba/internal/strictjson"
+)
+
+type object = map[string]any
+
+var modes = map[Mode]struct {
+	name    string
+	actions []Kind
+}{
+	Summary:      {"orientation", []Kind{Answer, ShowCapability}},
+	Capabilities: {"capability_catalog", []Kind{Select, Review, Answer}},
+	Finalization: {"finalization", []Kind{Answer, GiveUp}},
+}
+
+// Line returns the request as a provider of the kind "process" reads it: one line of touba-agent-decision-v1.
+func (r *Request) Line() []byte {
+	var observations []Observation
+	var refs, used []string
+	var hidden []Reference
+	keys := slices.Sorted(maps.Keys(r.Inputs))
+	for _, key := range keys {
+		if ref, ok := r.Inputs[key].(Reference); ok {
+			hidden = append(hidden, ref)
+		}
+	}
+	for _, turn := range r.Turns {
+		observations = append(observations, turn.Observations...)
+	}
+	for _, o := range observations {
+		if ref, ok := o.Value.(Reference); ok {
+			hidden = append(hidden, ref)
+		}
+		if o.Target != "" && !slices.Contains(used, o.Target) {
+			used = append(used, o.Target)
+		}
+	}
+	for _, c := range r.Capabilities {
+		refs = append(refs, c.Ref)
+	}
+	var catalogue any
+	if r.Mode == Capabilities {
+		catalogue = r.Capabilities
+	}
+	contentMode := "inline"
+	if r.Opaque {
+		contentMode = "opaque_refs"
+	}
+
+	mode := modes[r.Mode]
+	instruction := object{"source": "agent.responsibility", "text": r.Agent.Responsibility}
+	input := object{"category": "domain_data", "keys": keys, "value": r.Inputs, "value_mode": contentMode}
+	return append(encode(object{
+		"protocol": "touba-agent-decision-v1", "mode": r.Mode, "run_id": r.RunID, "invocation_id": r.InvocationID, "step_index": r.Step,
+		"agent_ref": r.Agent.Ref, "agent_name": r.Agent.Name, "agent_signature": r.Agent.Signature, "responsibility": r.Agent.Responsibility,
+		"inputs": r.Inputs, "input_keys": keys, "observations": observations,
+		"capability_refs": refs, "capability_count": len(refs), "capabilities": catalogue,
+		"content_mode": contentMode, "content_refs": hidden,
+		"external_content_access": object{"readable": !r.Opaque, "pass_by_reference": r.References},
+		"provider_metadata":       object{"kind": "process"},
+		"model_input": object{
+			"protocol": "touba-agent-model-input-v1", "mode": mode.name,
+			"developer_instruction": instruction, "instructions": r.rules(),
+			"agent":          object{"ref": r.Agent.Ref, "name": r.Agent.Name, "signature": r.Agent.Signature},
+			"user_input":     input,
+			"resources_hint": object{"capability_count": len(refs)}, "resource_interface": object{"action": ShowCapability}, "capabilities": catalogue,
+			"agent_state": object{
+				"step_index": r.Step, "phase": mode.name, "observations": observations,
+				"used_capability_refs": used, "available_capability_refs": refs,
+			},
+			"input_layers": object{
+				"developer_instructions": []any{instruction}, "conversation_history": []any{}, "user_request": input,
+				"external_content": hidden, "runtime_observations": observations,
+			},
+			"content_boundary": contentBoundary, "allowed_actions": mode.actions,
+			"decision_policy":   object{"actions_per_reply": 1},
+			"human_interaction": object{"action": Review},
+			"output_contract":   object{"format": "json", "result": r.Agent.Signature.Gives},
+		},
+	}), '\n')
+}
+
+const decisionHint = `print one JSON object, such as {"action": "select_capability", "target_ref": …, "arguments": {…}} or {"action": "answer_directly", "result": …}`
+
+// ReadDecision reads what a provider of the kind "process" printed.
+func ReadDecision(output []byte) *Reply {
+	reply := new(Reply)
+	doc, err := strictjson.ParseValue("standard output", output, errcode.AgentDecisionProviderSchemaViolation)
+	if err != nil {
+		cause := diag.From(err, errcode.AgentDecisionProviderSchemaViolation)
+		return reply.fail(violation("is not one JSON value").Notef(cause.Place, "%s", cause.Message).Hintf(decisionHint))
+	}
+	fields, _ := doc.Root.(object)
+	text := func(key string) string { s, _ := fields[key].(string); return s }
+	a := Action{Kind: Kind(text("action")), Text: text("reason")}
+	if _, named := fields["action"]; !named {
+		a.Kind = Select
+	}
+	var needs string
+	known := []string{"action", "reason"}
+	switch a.Kind {
+	case Select:
+		a.Target, a.Value, a.Hide = text("target_ref"), fields["arguments"], fields[hideKey] == true
+		needs, known = "target_ref", append(known, "target_ref", "arguments", hideKey)
+	case Review:
+		a.Text, needs, known = text("review_prompt"), "review_prompt", append(known, "review_prompt")
+	case Answer:
+		a.Value, known = fields["result"], append(known, "result")
+	case GiveUp:
+		needs = "reason"
+	case ShowCapability:
+	default:
+		return reply.fail(violation(`has an "action" that the protocol does not know`).Hintf(decisionHint))
+	}
+	if needs != "" && text(needs) == "" {
+		return reply.fail(violation("has no text under %q", needs).Hintf(decisionHint))
+	}
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		if !slices.Contains(known, key) {
+			return reply.fail(violation("has a key that %s does not take", a.Kind).Notef(diag.Place{}, "the key is %.80q", key).Hintf(decisionHint))
+		}
+	}
+	reply.Actions = []Action{a}
+	return reply
+}

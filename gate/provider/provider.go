@@ -1,0 +1,183 @@
+// Package provider asks a model what an agent does next.
+//
+// A [Request] keeps apart what the developer wrote (the agent and its
+// capabilities), what the user gave (the inputs) and what came back from the
+// world (the observations). Each protocol has its own place for each, and no
+// code path leads from an input or an observation to the instructions.
+//
+// A provider makes one attempt and keeps no state. Its caller counts and repeats
+// the attempts, and checks every action: nothing here is trusted.
+package provider
+
+import (
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"touba/internal/diag"
+	"touba/internal/errcode"
+)
+
+// A Mode says what a request offers.
+type Mode string
+
+// The modes. The APIs list tools in every request, so they have no summary.
+const (
+	Summary      Mode = "summary"
+	Capabilities Mode = "capabilities"
+	// Finalization follows the last step, and accepts only an answer.
+	Finalization Mode = "finalization"
+)
+
+// A Request is all that a model is told for one decision.
+type Request struct {
+	Mode                Mode
+	RunID, InvocationID string
+	Step                int
+	Agent               Agent
+	Capabilities        []Capability
+	// Inputs holds decoded JSON, by parameter name.
+	Inputs map[string]any
+	Turns  []Turn
+	// References lets the model pass {"ref": …} for a value, and ask that a
+	// result stay behind one. Opaque says that every result does.
+	References, Opaque bool
+}
+
+// An Agent is the developer's description of who decides.
+type Agent struct {
+	Ref, Name, Responsibility string
+	Signature                 Signature
+}
+
+// A Signature lists parameters and a result. Gives has no type if there is none.
+type Signature struct {
+	Takes []Slot `json:"takes"`
+	Gives Slot   `json:"gives,omitzero"`
+}
+
+// A Slot is a parameter or a result, with its type as source spells it and as a JSON Schema.
+type Slot struct {
+	Name   string         `json:"name,omitempty"`
+	Type   string         `json:"type"`
+	Schema map[string]any `json:"schema"`
+}
+
+// A Capability is something that the agent may call.
+type Capability struct {
+	Ref         string    `json:"target_ref"`
+	Kind        string    `json:"kind"`
+	Name        string    `json:"name"`
+	Description string    `json:"description"`
+	Signature   Signature `json:"signature"`
+	Requires    []string  `json:"required_capabilities"`
+	Secrets     []string  `json:"required_secret_handles"`
+	Memories    []Memory  `json:"memory_accesses"`
+}
+
+// A Memory is one access of a capability.
+type Memory struct {
+	Ref    string `json:"memory_ref"`
+	Access string `json:"access"`
+}
+
+// A Turn is an earlier reply, with an observation for each of its actions.
+type Turn struct {
+	Reply        *Reply
+	Observations []Observation
+}
+
+// An Observation is what came of an action.
+type Observation struct {
+	Step       int    `json:"step_index"`
+	Action     Kind   `json:"action"`
+	Target     string `json:"target_ref,omitempty"`
+	TargetKind string `json:"kind,omitempty"`
+	Arguments  any    `json:"arguments,omitzero"`
+	ResultType string `json:"result_type,omitempty"`
+	// Value is decoded JSON, or a [Reference].
+	Value        any  `json:"value"`
+	RepeatedFrom *int `json:"repeated_from_step,omitzero"`
+	// Refusal says why the action was not carried out.
+	Refusal string `json:"refusal,omitempty"`
+}
+
+// A Reference stands for a value that the model does not see. It shows the type alone.
+type Reference struct {
+	Ref      string `json:"ref"`
+	Summary  string `json:"summary"`
+	Metadata struct {
+		Kind string `json:"value_kind"`
+	} `json:"metadata"`
+}
+
+// A Kind is a kind of action.
+type Kind string
+
+// The kinds of action.
+const (
+	Select         Kind = "select_capability"
+	Review         Kind = "request_human_review"
+	Answer         Kind = "answer_directly"
+	GiveUp         Kind = "cannot_complete"
+	ShowCapability Kind = "request_capabilities"
+)
+
+// An Action is one thing that the model asks for.
+type Action struct {
+	Kind Kind `json:"action"`
+	// ID ties an API's tool call to its result.
+	ID string `json:"id,omitempty"`
+	// Target is whatever the model named, which need not be a capability.
+	Target string `json:"target_ref,omitempty"`
+	// Value is the arguments of a selection or the result of an answer, and nil if there are none.
+	Value any `json:"value,omitzero"`
+	// Text is the prompt of a review, or a reason.
+	Text string `json:"text,omitempty"`
+	// Hide asks that the result stay behind a reference.
+	Hide bool `json:"hide,omitzero"`
+}
+
+// A Reply is the outcome of one attempt, in the form that a journal keeps.
+type Reply struct {
+	Actions []Action `json:"actions,omitempty"`
+	// Native is the reply as an API wants it back in the next request.
+	Native       jsontext.Value `json:"native,omitzero"`
+	InputTokens  int64          `json:"input_tokens,omitzero"`
+	OutputTokens int64          `json:"output_tokens,omitzero"`
+	// Problem, unless nil, is why there are no actions. Only its notes quote the provider.
+	Problem *diag.Diagnostic `json:"problem,omitzero"`
+	// RetryAfterMS is the wait that the provider asked for.
+	RetryAfterMS int64 `json:"retry_after_ms,omitzero"`
+}
+
+// Retryable reports whether another attempt may succeed.
+func (r *Reply) Retryable() bool {
+	return r.Problem != nil && (r.Problem.Code == errcode.AgentDecisionProviderTimeout || r.Problem.Code == errcode.AgentDecisionProviderUnavailable)
+}
+
+// Backoff returns how long to wait after this reply, when it is the nth failure in a row, counting from 0.
+func (r *Reply) Backoff(n int) time.Duration {
+	if r.RetryAfterMS > 0 {
+		return time.Duration(r.RetryAfterMS) * time.Millisecond
+	}
+	return min(500*time.Millisecond<<min(n, 8), 8*time.Second)
+}
+
+func (r *Reply) fail(problem *diag.Diagnostic) *Reply {
+	r.Actions, r.Native, r.Problem = nil, nil, problem
+	return r
+}
+
+func violation(format string, args ...any) *diag.Diagnostic {
+	return diag.Errorf(errcode.AgentDecisionProviderSchemaViolation, "the provider's reply "+format, args...)
+}
+
+func encode(data any) []byte {
+	text, err := json.Marshal(data, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+	if err != nil {
+		panic(err) // Only decoded JSON and this package's types get here.
+	}
+	return text
+}

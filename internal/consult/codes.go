@@ -1,5 +1,0 @@
-package consult
-
-import "touba/internal/diag"
-
-const codeLogFailed diag.Code = "ConsultLogFailed"

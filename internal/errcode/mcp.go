@@ -1,0 +1,19 @@
+package errcode
+
+import "touba/internal/diag"
+
+// The codes under "Errors of MCP servers" in docs/errors/mcp.md.
+const (
+	McpServerUnknown     diag.Code = "McpServerUnknown"
+	McpServerUnavailable diag.Code = "McpServerUnavailable"
+	McpCommandUnpinned   diag.Code = "McpCommandUnpinned"
+	McpProtocolError     diag.Code = "McpProtocolError"
+	McpToolUnknown       diag.Code = "McpToolUnknown"
+	McpDefinitionChanged diag.Code = "McpDefinitionChanged"
+	McpPathNotGranted    diag.Code = "McpPathNotGranted"
+	McpPathChanged       diag.Code = "McpPathChanged"
+	McpRequestInvalid    diag.Code = "McpRequestInvalid"
+	McpRequestCancelled  diag.Code = "McpRequestCancelled"
+	McpStateExposed      diag.Code = "McpStateExposed"
+	McpImportRefused     diag.Code = "McpImportRefused"
+)

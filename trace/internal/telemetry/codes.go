@@ -1,8 +1,0 @@
-package telemetry
-
-import "touba/internal/diag"
-
-const (
-	codeSettingInvalid diag.Code = "TelemetrySettingInvalid"
-	codeNotSent        diag.Code = "TelemetryNotSent"
-)
