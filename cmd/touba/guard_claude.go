@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"touba/cmd/touba/internal/claude"
 	"touba/guard"
+	"touba/guard/host"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/files"
@@ -23,7 +23,7 @@ func init() { registerGuard(guardClaudeCommand) }
 
 func guardClaudeCommand(app *app) *cobra.Command {
 	var flags guardFlags
-	var options claude.Options
+	var options host.ClaudeOptions
 	var starter bool
 	cmd := &cobra.Command{
 		Use:   "claude [flags] [-- ARGS]",
@@ -37,7 +37,7 @@ func guardClaudeCommand(app *app) *cobra.Command {
 				return usageError("%q is not a flag of `touba guard claude`", args[0]).Hintf("put Claude Code's arguments after --")
 			}
 			if starter {
-				_, err := cmd.OutOrStdout().Write(claude.Starter)
+				_, err := cmd.OutOrStdout().Write(host.ClaudeStarter())
 				return err
 			}
 			options.Args, options.Observe = args, flags.observe
@@ -54,8 +54,8 @@ func guardClaudeCommand(app *app) *cobra.Command {
 	return cmd
 }
 
-func (a *app) guardClaude(ctx context.Context, flags *guardFlags, options claude.Options) error {
-	if err := claude.CheckArgs(options.Args); err != nil {
+func (a *app) guardClaude(ctx context.Context, flags *guardFlags, options host.ClaudeOptions) error {
+	if err := options.CheckArgs(); err != nil {
 		return err
 	}
 	if err := a.locateClaude(&options); err != nil {
@@ -92,27 +92,19 @@ func (a *app) guardClaude(ctx context.Context, flags *guardFlags, options claude
 	return runClaude(ctx, g, options, state)
 }
 
-func runClaude(ctx context.Context, g *guard.Guard, options claude.Options, state string) error {
-	host, err := claude.Start(g, options)
+func runClaude(ctx context.Context, g *guard.Guard, options host.ClaudeOptions, state string) error {
+	status, runs, err := host.RunClaude(ctx, g, options)
 	if err != nil {
 		return err
 	}
-	defer host.Close()
-	if err := host.Check(ctx); err != nil {
-		return err
-	}
-	status, err := host.Run(ctx)
-	if err != nil {
-		return err
-	}
-	for _, run := range host.Runs() {
+	for _, run := range runs {
 		fmt.Fprintf(stderr, "The guard's decisions: touba trace --state %s %s\n", diag.Printable(state), run)
 	}
 	return exitStatus(status)
 }
 
 // locateClaude makes every path of the options absolute, and refuses one that leads nowhere.
-func (a *app) locateClaude(options *claude.Options) error {
+func (a *app) locateClaude(options *host.ClaudeOptions) error {
 	layout, err := a.layout()
 	if err != nil {
 		return err
@@ -161,7 +153,7 @@ func starterPolicy() (string, error) {
 	if err == nil {
 		if _, err = os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
 			if err = os.MkdirAll(filepath.Dir(path), 0o700); err == nil {
-				_, err = files.Replace(path, claude.Starter)
+				_, err = files.Replace(path, host.ClaudeStarter())
 			}
 			if err == nil {
 				fmt.Fprintf(stderr, "Wrote the starter policy to %s\n", diag.Printable(path))

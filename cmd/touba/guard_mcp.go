@@ -16,10 +16,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"touba/cmd/touba/internal/gateway"
 	"touba/gate"
 	"touba/gate/external"
 	"touba/guard"
+	"touba/guard/host"
 	"touba/internal/access"
 	"touba/internal/diag"
 	"touba/internal/errcode"
@@ -103,9 +103,9 @@ func (s *mcpGateway) run(ctx context.Context) (err error) {
 	defer stop() // What closing the gate interrupts is no failure to report.
 	var lasting string
 	if !s.cleanSessions {
-		lasting = gateway.TrajectoryID(s.trajectory)
+		lasting = host.GatewayTrajectory(s.trajectory)
 	}
-	g := gateway.New(ctx, gateway.Options{
+	g := host.NewGateway(ctx, host.GatewayOptions{
 		Gate: &s.gate, Guard: s.guard, Trajectory: lasting, Reset: s.reset, Version: version(), Report: s.report,
 		Began: func(runID string) { s.say("a session has the trajectory %s", runID) },
 	})

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"touba/cmd/touba/internal/gateway"
 	"touba/guard"
+	"touba/guard/host"
 	"touba/manifest"
 	"touba/trace"
 )
@@ -30,7 +30,7 @@ The gateway may be running. The trace records the reset.`,
 			var run string
 			var found bool
 			err := app.withTracesIn(state, func(store *trace.Store) (err error) {
-				run, found, err = guard.Reset(store, gateway.TrajectoryID(name))
+				run, found, err = guard.Reset(store, host.GatewayTrajectory(name))
 				return err
 			})
 			if err != nil {

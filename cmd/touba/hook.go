@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"touba/cmd/touba/internal/claude"
+	"touba/guard/host"
 	"touba/internal/diag"
 )
 
@@ -29,8 +29,8 @@ func hookCommand(app *app) *cobra.Command {
 			}
 			status, err := exitBlocked, error(nil)
 			if shell {
-				status, err = claude.Shell(cmd.Context(), link, args[0], cmd.OutOrStdout())
-			} else if reply, failure := claude.Hook(cmd.Context(), link, cmd.InOrStdin()); failure != nil {
+				status, err = host.ClaudeShell(cmd.Context(), link, args[0], cmd.OutOrStdout())
+			} else if reply, failure := host.ClaudeHook(cmd.Context(), link, cmd.InOrStdin()); failure != nil {
 				err = failure
 			} else if _, err = cmd.OutOrStdout().Write(reply); err == nil {
 				status = 0

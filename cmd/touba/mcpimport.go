@@ -13,13 +13,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"touba/air"
-	"touba/cmd/touba/internal/gateway"
 	"touba/cmd/touba/internal/mcpimport"
 	"touba/cmd/touba/internal/scaffold"
 	"touba/compiler"
 	"touba/flow"
 	"touba/flow/appa"
 	"touba/gate"
+	"touba/guard/host"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/files"
@@ -179,12 +179,12 @@ func (im *importing) draftContracts(names []string) error {
 	}
 	var subjects []mcpimport.Subject
 	add := func(method, name string, about any) {
-		id := gateway.ID(im.Server, method, name)
+		id := host.GatewayToolID(im.Server, method, name)
 		if text, _ := about.(string); len(policy.Contracts(id)) == 0 {
 			subjects, im.Contracts = append(subjects, mcpimport.Subject{ID: id, About: text}), append(im.Contracts, id)
 		}
 	}
-	for _, name := range slices.DeleteFunc(names, gateway.Reserved) {
+	for _, name := range slices.DeleteFunc(names, host.GatewayReserves) {
 		add(gate.CallTool, name, im.offered.Tools[name]["description"])
 	}
 	if im.only == nil {

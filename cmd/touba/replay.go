@@ -15,9 +15,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
-	"touba/cmd/touba/internal/replay"
 	"touba/flow"
 	"touba/gate/consult"
+	"touba/guard/host"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/files"
@@ -78,7 +78,7 @@ func (a *app) replay(ctx context.Context, flags *replayFlags, paths []string) (s
 		return 0, err
 	}
 	a.report(project.config.Warnings...)
-	traces, problems := replay.Read(a.paths.Dir, paths)
+	traces, problems := host.ReadReplays(a.paths.Dir, paths)
 	for _, problem := range problems {
 		fmt.Fprintln(stderr, diag.Printable(problem.Error()))
 	}
@@ -96,9 +96,7 @@ func (a *app) replay(ctx context.Context, flags *replayFlags, paths []string) (s
 		return 0, err
 	}
 	defer closeParts()
-	if options.Review = reviewAtTerminal; !flags.live {
-		options.StandIn = replay.StandIn
-	}
+	options.Review = reviewAtTerminal
 	if flags.log != "" {
 		log, err := os.OpenFile(a.inProject(flags.log), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 		if err != nil {
@@ -112,21 +110,28 @@ func (a *app) replay(ctx context.Context, flags *replayFlags, paths []string) (s
 	}
 	client := consult.New(&project.config.Externals, options)
 
-	counts := map[replay.Status]int{}
+	var passed, failed, couldNotRun int
 	for _, trace := range traces {
-		results := replay.Run(ctx, project.config.Policy, client, trace)
-		counts[results[len(results)-1].Status]++
+		results := host.Replay(ctx, project.config.Policy, client, trace, flags.live)
+		switch last := results[len(results)-1]; {
+		case last.Passed():
+			passed++
+		case last.Failed():
+			failed++
+		default:
+			couldNotRun++
+		}
 		printReplay(flags, results)
 	}
 	if flags.asJSON {
-		stdout.Write(jsonLine(map[string]int{"files": len(traces), "ok": counts[replay.Passed], "failed": counts[replay.Failed], "cannot_run": counts[replay.CannotRun]}))
+		stdout.Write(jsonLine(map[string]int{"files": len(traces), "ok": passed, "failed": failed, "cannot_run": couldNotRun}))
 	} else {
-		fmt.Fprintf(stdout, "%s: %d ok, %d failed, %d could not run\n", count(len(traces), "file"), counts[replay.Passed], counts[replay.Failed], counts[replay.CannotRun])
+		fmt.Fprintf(stdout, "%s: %d ok, %d failed, %d could not run\n", count(len(traces), "file"), passed, failed, couldNotRun)
 	}
-	if counts[replay.CannotRun] > 0 {
+	if couldNotRun > 0 {
 		return exitCannotRun, nil
 	}
-	return min(counts[replay.Failed], exitFailure), nil
+	return min(failed, exitFailure), nil
 }
 
 // inProject resolves a path of the command line against -C.
@@ -145,19 +150,19 @@ func jsonLine(value any) []byte {
 	return append(data, '\n')
 }
 
-func printReplay(flags *replayFlags, results []replay.Result) {
+func printReplay(flags *replayFlags, results []host.ReplayResult) {
 	say := func(format string, args ...any) { fmt.Fprintln(stdout, diag.Printable(fmt.Sprintf(format, args...))) }
 	for _, r := range results {
-		if r.Status == replay.Passed && r.Detail != "" {
+		if r.Passed() && r.Detail != "" {
 			// A slip in a trace's arguments must not pass for the denial that it was written to show.
 			fmt.Fprintln(stderr, diag.Printable(fmt.Sprintf("%s:%d: note: denied before any rule was tested: %s", r.File, r.Line, r.Detail)))
 		}
 		switch {
 		case flags.asJSON:
 			stdout.Write(jsonLine(r))
-		case r.Status == replay.CannotRun:
+		case r.CouldNotRun():
 			say("%s:%d: %s: cannot run: %s", r.File, r.Line, r.Tool, r.Detail)
-		case r.Status == replay.Failed:
+		case r.Failed():
 			say("%s:%d: %s: got %s, want %s", r.File, r.Line, r.Tool, r.Got, r.Want)
 			for line := range strings.Lines(r.Feedback) {
 				say("    %s", strings.TrimSuffix(line, "\n"))
@@ -170,7 +175,7 @@ func printReplay(flags *replayFlags, results []replay.Result) {
 	}
 	switch last := results[len(results)-1]; {
 	case flags.asJSON:
-	case last.Status == replay.Passed:
+	case last.Passed():
 		say("ok    %s", last.File)
 	default:
 		say("FAIL  %s", last.File)

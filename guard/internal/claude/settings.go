@@ -51,7 +51,8 @@ var worktreeFlag = regexp.MustCompile(`^-[cp]*w`)
 var sessionCommands = []string{"agents", "attach", "respawn", "remote-control", "ultrareview"}
 
 // CheckArgs refuses the arguments under which the client would not be guarded.
-func CheckArgs(args []string) error {
+func (o *Options) CheckArgs() error {
+	args := o.Args
 	if len(args) > 0 && slices.Contains(sessionCommands, args[0]) {
 		return diag.Errorf(errcode.ClaudeLaunchRefused, "`claude %s` works on sessions that run without the guard", args[0]).Hintf("start one session, with no subcommand")
 	}

@@ -24,7 +24,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"touba/cmd/touba/internal/claude"
+	"touba/guard/internal/claude"
 	"touba/internal/testbin"
 )
 

@@ -41,6 +41,15 @@ type Result struct {
 	Detail string    `json:"detail,omitempty"`
 }
 
+// Passed reports whether the step got the decision that it expects.
+func (r Result) Passed() bool { return r.Status == Passed }
+
+// Failed reports whether the step got another decision.
+func (r Result) Failed() bool { return r.Status == Failed }
+
+// CouldNotRun reports whether the step got no decision.
+func (r Result) CouldNotRun() bool { return r.Status == CannotRun }
+
 // StandIn approves for every authority, and returns what any sanitizer is given.
 func StandIn(q flow.Question) []byte {
 	switch q.Kind {

@@ -1,0 +1,80 @@
+// Package host is how the touba command starts the programs that are built on a
+// guard: the MCP gateway, Claude Code, and the replay of policy tests. Their
+// code is in guard/internal, which Go does not let the command import. This
+// package adds no rule of its own, and is not meant for other programs.
+package host
+
+import (
+	"context"
+	"io"
+
+	"touba/flow"
+	"touba/gate/consult"
+	"touba/guard"
+	"touba/guard/internal/claude"
+	"touba/guard/internal/gateway"
+	"touba/guard/internal/replay"
+)
+
+type (
+	// ClaudeOptions say where Claude Code works, and what it must not touch.
+	ClaudeOptions = claude.Options
+	// GatewayOptions are the parts of an MCP gateway.
+	GatewayOptions = gateway.Options
+	// ReplayResult is the outcome of one step of a policy test.
+	ReplayResult = replay.Result
+)
+
+// ClaudeStarter returns the policy that `touba guard claude` uses by default.
+func ClaudeStarter() []byte { return claude.Starter }
+
+// RunClaude runs Claude Code under a guard until it exits. It returns the exit status, and the trace id of each session.
+func RunClaude(ctx context.Context, g *guard.Guard, options ClaudeOptions) (status int, runs []string, err error) {
+	h, err := claude.Start(g, options)
+	if err != nil {
+		return 0, nil, err
+	}
+	defer h.Close()
+	if err := h.Check(ctx); err != nil {
+		return 0, nil, err
+	}
+	status, err = h.Run(ctx)
+	return status, h.Runs(), err
+}
+
+// ClaudeHook passes one of Claude Code's events to the guard that the link file names, and returns the reply.
+func ClaudeHook(ctx context.Context, linkFile string, event io.Reader) ([]byte, error) {
+	return claude.Hook(ctx, linkFile, event)
+}
+
+// ClaudeShell has that guard run one of Claude Code's scripts, and returns the exit status.
+func ClaudeShell(ctx context.Context, linkFile, script string, output io.Writer) (int, error) {
+	return claude.Shell(ctx, linkFile, script, output)
+}
+
+// NewGateway starts the manifest's MCP servers, and returns the gateway in front of them.
+func NewGateway(ctx context.Context, options GatewayOptions) *gateway.Gateway {
+	return gateway.New(ctx, options)
+}
+
+// GatewayTrajectory returns the id of the gateway's persistent trajectory with this name, or of the default one for "".
+func GatewayTrajectory(name string) string { return gateway.TrajectoryID(name) }
+
+// GatewayToolID returns the id by which a policy names a request to the gateway.
+func GatewayToolID(server, method, name string) string { return gateway.ID(server, method, name) }
+
+// GatewayReserves reports whether the gateway leaves out a tool because of its name.
+func GatewayReserves(tool string) bool { return gateway.Reserved(tool) }
+
+// ReadReplays finds and parses the policy tests at some paths, which are relative to dir.
+func ReadReplays(dir string, paths []string) ([]replay.Trace, []error) {
+	return replay.Read(dir, paths)
+}
+
+// Replay runs one policy test. Unless liveRemedies is set, stand-ins answer for authorities and sanitizers.
+func Replay(ctx context.Context, policy *flow.Policy, client *consult.Client, test replay.Trace, liveRemedies bool) []ReplayResult {
+	if !liveRemedies {
+		client = client.With(func(o *consult.Options) { o.StandIn = replay.StandIn })
+	}
+	return replay.Run(ctx, policy, client, test)
+}
