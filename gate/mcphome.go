@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"touba/internal/diag"
 	"touba/internal/errcode"
@@ -55,13 +54,9 @@ func (p *passage) openHome(env []string) (*serverHome, error) {
 	}
 	err := os.MkdirAll(h.Dir, 0o700)
 	if err == nil {
-		h.lock, err = os.Open(h.Dir)
-	}
-	if err == nil {
-		err = syscall.Flock(int(h.lock.Fd()), syscall.LOCK_SH)
+		h.lock, err = files.Lock(h.Dir, os.O_RDONLY, files.Shared)
 	}
 	if err != nil {
-		h.lock.Close()
 		return nil, diag.Errorf(errcode.McpServerUnavailable, "cannot open the home of the MCP server %s: %v", p.binding.Handler.Server, files.Cause(err)).In(h.Dir).
 			Hintf("check the folder's permissions and the free space")
 	}
@@ -75,7 +70,7 @@ func (h *serverHome) close() error {
 		return nil
 	}
 	defer h.lock.Close()
-	if len(h.secrets) == 0 || syscall.Flock(int(h.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
+	if len(h.secrets) == 0 || files.Relock(h.lock, files.Exclusive|files.NoWait) != nil {
 		return nil //nolint:nilerr // Another process still uses the home, and does this when it ends.
 	}
 	var failures []error

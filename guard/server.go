@@ -1,7 +1,6 @@
 package guard
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -16,6 +15,7 @@ import (
 	"touba/internal/access"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/files"
 	"touba/secrets"
 )
 
@@ -84,8 +84,7 @@ func fail(w http.ResponseWriter, status int, err error) {
 // readJSON returns the body, or nil once it has refused the request.
 func readJSON(w http.ResponseWriter, r *http.Request) jsontext.Value {
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxEventBytes))
-	// Some tools on Windows start every file with a byte-order mark.
-	body = bytes.TrimPrefix(body, []byte("\ufeff"))
+	body, _ = files.Text(body) // The JSON decoder refuses what is not text.
 	switch _, large := errors.AsType[*http.MaxBytesError](err); {
 	case large:
 		access.Deny(w, http.StatusRequestEntityTooLarge, fmt.Sprintf("the body has more than %d MiB", maxEventBytes>>20), "shorten the result before you report it and show it")

@@ -8,14 +8,10 @@ import (
 	"touba/internal/errcode"
 )
 
-const saveAsUTF8 = "save the file as UTF-8"
+const saveAsUTF8 = "save the file as UTF-8; in Windows PowerShell, write it with `Set-Content -Encoding utf8` and not with `>`"
 
 // checkEncoding finds what makes a whole file unreadable, or makes it look like other code than it is.
 func checkEncoding(text string) *mistake {
-	if wide := wideEncoding(text); wide != "" {
-		return mistakef(Span{}, "the file is saved as %s, and source must be UTF-8", wide).
-			hintf(saveAsUTF8 + "; in Windows PowerShell, write it with `Set-Content -Encoding utf8` and not with `>`")
-	}
 	for i, r := range text {
 		at := Span{i, i + 1}
 		switch {
@@ -23,9 +19,9 @@ func checkEncoding(text string) *mistake {
 			return mistakef(at, "a carriage return (CR) without a line feed does not end a line").
 				hintf("save the file with LF or CRLF line endings")
 		case r == 0:
-			return mistakef(at, "the file holds a NUL byte, so it is binary data or UTF-16, and not UTF-8 text").hintf(saveAsUTF8)
+			return mistakef(at, "the file holds a NUL byte, so it is binary data or is saved as UTF-16").hintf(saveAsUTF8)
 		case r == utf8.RuneError && !strings.HasPrefix(text[i:], "\uFFFD"):
-			return mistakef(at, "the byte 0x%02X is not UTF-8; the file may be saved as Latin-1 or Windows-1252", text[i]).hintf(saveAsUTF8)
+			return mistakef(at, "the byte 0x%02X is not UTF-8; the file may be saved as UTF-16, Latin-1 or Windows-1252", text[i]).hintf(saveAsUTF8)
 		case '\u202A' <= r && r <= '\u202E', '\u2066' <= r && r <= '\u2069':
 			return mistakef(at, "%U changes the direction of text, so that code can read differently from how it runs", r).
 				as(errcode.SourceTextDirectionInvalid).
@@ -33,19 +29,6 @@ func checkEncoding(text string) *mistake {
 		}
 	}
 	return nil
-}
-
-// wideEncoding knows UTF-16 and UTF-32 by their byte-order marks, or by the zero bytes in ASCII letters.
-func wideEncoding(text string) string {
-	switch {
-	case strings.HasPrefix(text, "\xFF\xFE\x00\x00"), strings.HasPrefix(text, "\x00\x00\xFE\xFF"):
-		return "UTF-32"
-	case strings.HasPrefix(text, "\xFF\xFE"), strings.HasPrefix(text, "\xFE\xFF"):
-		return "UTF-16"
-	case len(text) >= 4 && (text[0] == 0) != (text[1] == 0) && (text[0] == 0) == (text[2] == 0) && (text[1] == 0) == (text[3] == 0):
-		return "UTF-16"
-	}
-	return ""
 }
 
 // strayCharacter explains a character that no token can start with.

@@ -22,6 +22,7 @@ import (
 
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/files"
 )
 
 // MaxSourceSize bounds one source file, in bytes.
@@ -68,7 +69,8 @@ type Line struct {
 }
 
 func newFile(path string, source []byte) *File {
-	f := &File{Path: path, text: strings.TrimPrefix(string(source), "\uFEFF"), lineStarts: []int32{0}}
+	text, _ := files.Text(source) // checkEncoding points at the first byte that is not text.
+	f := &File{Path: path, text: string(text), lineStarts: []int32{0}}
 	for i := range len(f.text) {
 		if f.text[i] == '\n' {
 			f.lineStarts = append(f.lineStarts, int32(i+1))

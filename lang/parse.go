@@ -63,7 +63,7 @@ func parse(path string, source []byte, tabWidth int) *parser {
 
 func (p *parser) abandon(m *mistake) {
 	d := p.diagnose(m)
-	if wideEncoding(p.text) != "" {
+	if strings.Contains(p.text, "\x00") {
 		d.Source = "" // Its bytes would print as noise.
 	}
 	p.errors, p.abandoned = append(p.errors, d), true

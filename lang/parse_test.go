@@ -46,7 +46,7 @@ func TestOneMistakeOneMessage(t *testing.T) {
 		{"  module m\n  memory M\n", "1:1", "starts in the first column"},
 		{inBodyOf("if a\n    stop\n  stop\nstop"), "6:1", "could belong to either"},
 		{asUTF16("module m\n", true), "1:1", "saved as UTF-16"},
-		{asUTF16("module m\n", false), "1:1", "saved as UTF-16"},
+		{asUTF16("module m\n", false), "1:2", "saved as UTF-16"},
 		{"module m\n# caf\xe9\n", "2:6", "Latin-1"},
 		{"module m\rmemory M\r", "1:9", "carriage return"},
 		{"module m\n# a\rmemory M\n", "2:4", "carriage return"},

@@ -5,12 +5,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"syscall"
 	"time"
 
 	"touba/internal/database"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/files"
 	"touba/manifest"
 )
 
@@ -28,25 +28,14 @@ func claimRun(l *manifest.Layout, id string) (*claim, error) {
 	if err := os.Mkdir(claimsDir(l), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return nil, err
 	}
-	for {
-		f, err := os.OpenFile(filepath.Join(claimsDir(l), id), os.O_RDWR|os.O_CREATE, 0o600)
-		if err != nil {
-			return nil, err
-		}
-		if err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
-			f.Close()
-			if errors.Is(err, syscall.EWOULDBLOCK) {
-				return nil, errClaimed
-			}
-			return nil, err
-		}
-		// The last holder may have removed the file between the open and the lock.
-		opened, _ := f.Stat()
-		if current, err := os.Stat(f.Name()); err == nil && os.SameFile(opened, current) {
-			return &claim{f}, nil
-		}
-		f.Close()
+	f, err := files.Lock(filepath.Join(claimsDir(l), id), os.O_RDWR|os.O_CREATE, files.Exclusive|files.NoWait)
+	if errors.Is(err, files.ErrLocked) {
+		return nil, errClaimed
 	}
+	if err != nil {
+		return nil, err
+	}
+	return &claim{f}, nil
 }
 
 // awaitClaim outwaits a process that has the claim only to look at the run.

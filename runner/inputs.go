@@ -7,11 +7,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/files"
 	"touba/internal/strictjson"
 )
 
@@ -108,10 +108,11 @@ var (
 // readTyped turns what a person typed into decoded JSON, by the type that is
 // wanted. It never guesses: "1,000" and "01/02/2024" are refused.
 func readTyped(typed string, t air.Type, types air.Types) (any, *air.Mismatch) {
-	if !utf8.ValidString(typed) {
+	text, err := files.Text([]byte(typed))
+	if err != nil {
 		return nil, &air.Mismatch{Problem: "is not UTF-8", Hint: "check the encoding of the terminal or the script"}
 	}
-	word := strings.TrimSpace(strings.TrimPrefix(typed, "\ufeff"))
+	word := strings.TrimSpace(string(text))
 	elem, isOptional := t.OptionalElem()
 	decl := types[t]
 	switch {

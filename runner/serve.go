@@ -17,6 +17,7 @@ import (
 
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/files"
 	"touba/manifest"
 	"touba/runner/internal/inbox"
 	"touba/trace"
@@ -133,13 +134,12 @@ func (s *server) open() (release func(), err error) {
 	if err := s.setup.refusal; err != nil {
 		return nil, diag.List(refuse(s.layout, s.setup.admission, err).Problems)
 	}
-	turn, err := os.OpenFile(filepath.Join(s.layout.State(), "serve.lock"), os.O_RDWR|os.O_CREATE, 0o600)
+	turn, err := files.Lock(filepath.Join(s.layout.State(), "serve.lock"), os.O_RDWR|os.O_CREATE, files.Exclusive|files.NoWait)
+	if errors.Is(err, files.ErrLocked) {
+		return nil, diag.Errorf(errcode.ServeFailed, "another `touba serve` has this project").Hintf("stop that one first")
+	}
 	if err != nil {
 		return nil, stateUnavailable(err)
-	}
-	if syscall.Flock(int(turn.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
-		turn.Close()
-		return nil, diag.Errorf(errcode.ServeFailed, "another `touba serve` has this project").Hintf("stop that one first")
 	}
 	if s.inbox, err = inbox.Open(s.layout.State()); err != nil {
 		turn.Close()

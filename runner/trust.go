@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"touba/air"
-	"touba/compiler"
 	"touba/gate"
 	"touba/internal/diag"
 	"touba/internal/errcode"
@@ -57,10 +56,6 @@ func (a *admission) checkDemands(demands supplychain.Demands) error {
 	host := supplychain.Host{Interpreter: func(_ *manifest.Manifest, tool air.Ref) ([]string, error) {
 		return a.policies.Interpreter(context.Background(), tool)
 	}}
-	// The touba that made locks of version 1 left an approval with no arguments out of the AIR, and only the sources show that.
-	if a.lock.IsVersion1() {
-		host.Compile = func(dir string) (*air.Program, []*diag.Diagnostic) { return compiler.CompileProject(dir) }
-	}
 	report := a.lock.Check(project, demands, host)
 	causes := slices.DeleteFunc(diag.List(slices.Clone(report.Diagnostics)), func(d *diag.Diagnostic) bool { return d.Severity != diag.Error })
 	switch {

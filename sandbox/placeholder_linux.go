@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"touba/internal/autorun"
+	"touba/internal/files"
 )
 
 // A placeholder stands in for a frozen path that is absent, since only what exists
@@ -93,10 +94,10 @@ func (p *placeholder) join() (err error) {
 	if p.lock, err = os.OpenFile(p.path(), os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0); err != nil {
 		return err
 	}
-	if err := unix.Flock(int(p.lock.Fd()), unix.LOCK_SH|unix.LOCK_NB); err != nil {
+	if err := files.Relock(p.lock, files.Shared|files.NoWait); err != nil {
 		return err
 	}
-	if !isAt(p.lock, p.path()) {
+	if !files.IsAt(p.lock, p.path()) {
 		return fs.ErrNotExist
 	}
 	return nil
@@ -118,15 +119,8 @@ func (p *placeholder) release() {
 	defer p.parent.Close()
 	defer p.lock.Close()
 	// Letting go first means that of two launches that end at once, one gets the lock.
-	_ = unix.Flock(int(p.lock.Fd()), unix.LOCK_UN)
-	if unix.Flock(int(p.lock.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil && isAt(p.lock, p.path()) && p.isUntouched() {
+	_ = files.Relock(p.lock, files.Unlocked)
+	if files.Relock(p.lock, files.Exclusive|files.NoWait) == nil && files.IsAt(p.lock, p.path()) && p.isUntouched() {
 		os.Remove(p.path())
 	}
-}
-
-// isAt reports whether an open file still has the given name.
-func isAt(f *os.File, path string) bool {
-	open, err := f.Stat()
-	now, absent := os.Lstat(path)
-	return err == nil && absent == nil && os.SameFile(open, now)
 }

@@ -1,10 +1,11 @@
 package secrets
 
 import (
-	"errors"
 	"fmt"
 	"regexp"
 	"strings"
+
+	"touba/internal/files"
 )
 
 // The usual libraries expand "$NAME" inside a value, which would change a
@@ -18,10 +19,12 @@ var (
 
 // parseDotenv reads NAME=VALUE lines. Nothing in a value is expanded.
 func parseDotenv(text string) (map[string]string, error) {
+	// A comment or another program's value may be in any encoding, so only a NUL byte refuses the file.
+	data, err := files.Text([]byte(text))
 	if strings.Contains(text, "\x00") {
-		return nil, errors.New("it is not UTF-8 text; save it as that")
+		return nil, fmt.Errorf("%w; save it as UTF-8", err)
 	}
-	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(text, "\ufeff"))
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
 	values := map[string]string{}
 	for line := 1; text != ""; {
 		m := dotenvLine.FindStringSubmatch(text)

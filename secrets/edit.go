@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 	"unicode/utf8"
 
@@ -107,14 +106,11 @@ func edit(p Paths, change func(*file) error) error {
 	if err != nil {
 		return unwritable(err)
 	}
-	turn, err := os.Open(filepath.Dir(target))
+	folder, err := files.Lock(filepath.Dir(target), os.O_RDONLY, files.Exclusive)
 	if err != nil {
 		return unwritable(err)
 	}
-	defer turn.Close()
-	if err := syscall.Flock(int(turn.Fd()), syscall.LOCK_EX); err != nil {
-		return unwritable(err)
-	}
+	defer folder.Close()
 	f, err := readFile(p)
 	if err == nil {
 		err = change(f)

@@ -137,23 +137,12 @@ func changeStore(path, keyFile string, change func(values map[string]string)) er
 // lockStore makes changes take turns, since secrets files in several folders may share a store.
 // The lock is a file beside it: the store may be absent, and [edit] may hold the folder.
 func lockStore(path string) (unlock func(), err error) {
-	for {
-		turn, err := os.OpenFile(path+".touba-lock", os.O_RDWR|os.O_CREATE|syscall.O_NOFOLLOW, 0o600)
-		if err != nil {
-			return nil, err
-		}
-		held, err := turn.Stat()
-		if err = errors.Join(err, syscall.Flock(int(turn.Fd()), syscall.LOCK_EX)); err != nil {
-			turn.Close()
-			return nil, err
-		}
-		// The last holder has removed its file, so a lock on that one counts for nothing.
-		if present, err := os.Lstat(turn.Name()); err == nil && os.SameFile(held, present) {
-			return func() {
-				os.Remove(turn.Name())
-				turn.Close()
-			}, nil
-		}
-		turn.Close()
+	lock, err := files.Lock(path+".touba-lock", os.O_RDWR|os.O_CREATE|syscall.O_NOFOLLOW, files.Exclusive)
+	if err != nil {
+		return nil, err
 	}
+	return func() {
+		os.Remove(lock.Name())
+		lock.Close()
+	}, nil
 }

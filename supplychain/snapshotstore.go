@@ -30,7 +30,7 @@ func (s *Snapshots) hold() error {
 	var err error
 	for range 8 {
 		var held *os.File
-		if held, err = lockDir(dir, syscall.LOCK_SH); err == nil {
+		if held, err = lockDir(dir, files.Shared); err == nil {
 			if s.intact() {
 				s.held = held
 				return nil
@@ -49,23 +49,9 @@ func (s *Snapshots) hold() error {
 	return err
 }
 
-// lockDir opens and locks a folder, and fails if it has been moved meanwhile.
-func lockDir(dir string, how int) (*os.File, error) {
-	f, err := os.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW, 0)
-	if err != nil {
-		return nil, err
-	}
-	if err = syscall.Flock(int(f.Fd()), how); err == nil {
-		opened, _ := f.Stat()
-		if now, statErr := os.Lstat(dir); statErr != nil || !os.SameFile(opened, now) {
-			err = fs.ErrNotExist
-		}
-	}
-	if err != nil {
-		f.Close()
-		return nil, err
-	}
-	return f, nil
+// lockDir opens and locks a folder. It follows no link.
+func lockDir(dir string, mode files.LockMode) (*os.File, error) {
+	return files.Lock(dir, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW, mode)
 }
 
 func (s *Snapshots) intact() bool {
@@ -87,7 +73,7 @@ func (s *Snapshots) copyInto(dir string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	held, err := lockDir(draft, syscall.LOCK_SH)
+	held, err := lockDir(draft, files.Shared)
 	if err != nil {
 		return nil, err
 	}
@@ -168,7 +154,7 @@ func (s *Snapshots) clearStale() {
 		if dir == s.dir || dir == manifest.BytecodeDir(s.dir) || !ownName.MatchString(entry.Name()) {
 			continue
 		}
-		if unused, err := lockDir(dir, syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
+		if unused, err := lockDir(dir, files.Exclusive|files.NoWait); err == nil {
 			s.discard(dir)
 			unused.Close()
 		}

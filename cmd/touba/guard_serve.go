@@ -83,9 +83,10 @@ func (s *guardServer) token() (secrets.Value, error) {
 		if err != nil {
 			return secrets.Value{}, diag.Errorf(errcode.GuardTokenInvalid, "cannot read it: %v", files.Cause(err)).In(s.tokenFile).Hintf("check its path and its permissions")
 		}
+		data, _ = files.Text(data) // The check below refuses all but ASCII.
 		text, given, source = string(data), true, s.tokenFile
 	}
-	text = strings.TrimSpace(strings.TrimPrefix(text, "\ufeff"))
+	text = strings.TrimSpace(text)
 	if given && (len(text) < shortestGuardToken || strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' })) {
 		return secrets.Value{}, diag.Errorf(errcode.GuardTokenInvalid, "the token in %s is not one word of at least %d ASCII characters", source, shortestGuardToken).
 			Hintf("make one with `openssl rand -hex 32`")

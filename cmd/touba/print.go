@@ -1,13 +1,11 @@
 package main
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -63,10 +61,11 @@ func (a *app) attachSource(d *diag.Diagnostic) {
 		return
 	}
 	data, _ := files.Read(filepath.Join(a.paths.Dir, d.File), air.MaxSize)
-	if !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
+	text, err := files.Text(data)
+	if err != nil {
 		return // Its bytes would print as noise.
 	}
-	lines := strings.Split(strings.TrimPrefix(string(data), "\ufeff"), "\n")
+	lines := strings.Split(string(text), "\n")
 	if d.Line <= len(lines) {
 		d.Source = strings.TrimRight(lines[d.Line-1], " \t\r")
 		d.Width = len([]rune(d.Source)) - d.Column + 1

@@ -102,8 +102,8 @@ func readSecret() (secrets.Value, error) {
 		return secrets.NewValue(string(data)), err
 	}
 	data, err := io.ReadAll(io.LimitReader(os.Stdin, 1<<20))
-	text := strings.TrimPrefix(string(data), "\ufeff")
-	return secrets.NewValue(strings.TrimSuffix(strings.TrimSuffix(text, "\n"), "\r")), err
+	text, _ := files.Text(data) // Storing the value refuses what is not text.
+	return secrets.NewValue(strings.TrimSuffix(strings.TrimSuffix(string(text), "\n"), "\r")), err
 }
 
 func secretEditCommand(app *app, name, done, short string, edit func(secrets.Paths, string) error) *cobra.Command {

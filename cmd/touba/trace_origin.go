@@ -81,5 +81,6 @@ func reread(file appa.File) ([]byte, bool) {
 }
 
 func linesOf(text string) []string {
-	return strings.Split(diag.PrintableLines(strings.TrimPrefix(text, "\ufeff")), "\n")
+	data, _ := files.Text([]byte(text)) // Bytes that are not text are printed as escapes.
+	return strings.Split(diag.PrintableLines(string(data)), "\n")
 }

@@ -15,6 +15,7 @@ import (
 
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/files"
 )
 
 // A document is one parsed file that can still point at its own lines.
@@ -34,10 +35,11 @@ const separator = "\x00"
 
 // parse returns the root table of a file.
 func (d *document) parse(data []byte) (map[string]any, *diag.Diagnostic) {
-	d.text, d.lineStarts = bytes.TrimPrefix(data, []byte("\ufeff")), []int{0}
-	if !utf8.Valid(d.text) || bytes.IndexByte(d.text, 0) >= 0 {
-		return nil, diag.Errorf(errcode.PolicySyntaxError, "it is not UTF-8 text").In(d.name).Hintf("save it as UTF-8")
+	text, notText := files.Text(data)
+	if notText != nil {
+		return nil, diag.Errorf(errcode.PolicySyntaxError, "%v", notText).In(d.name).Hintf("save it as UTF-8")
 	}
+	d.text, d.lineStarts = text, []int{0}
 	for i, c := range d.text {
 		if c == '\n' {
 			d.lineStarts = append(d.lineStarts, i+1)

@@ -156,7 +156,8 @@ func (f *finder) config(path string, into *gitConfig, including map[string]bool)
 	if err != nil || !slices.ContainsFunc([]string{"hookspath", "include", "worktree"}, mentions) {
 		return
 	}
-	err = gcfg.ReadWithCallback(bytes.NewReader(bytes.TrimPrefix(data, []byte("\ufeff"))), func(section, _, key, value string, _ bool) error {
+	data, _ = files.Text(data) // Git accepts any encoding.
+	err = gcfg.ReadWithCallback(bytes.NewReader(data), func(section, _, key, value string, _ bool) error {
 		switch name := strings.ToLower(section + "." + key); {
 		case name == "extensions.worktreeconfig":
 			into.perWorkTree = true

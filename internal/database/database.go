@@ -14,6 +14,8 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"touba/internal/files"
+
 	"golang.org/x/sys/unix"
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
@@ -97,14 +99,11 @@ func open(path string, migrations []string, inspect func() error) (DB, error) {
 			return DB{}, err
 		}
 		// SQLite does not wait for a rival while it turns a new file to WAL, so opening is done under a lock.
-		folder, err := os.Open(filepath.Dir(path))
+		folder, err := files.Lock(filepath.Dir(path), os.O_RDONLY, files.Exclusive)
 		if err != nil {
 			return DB{}, err
 		}
 		defer folder.Close()
-		if err := syscall.Flock(int(folder.Fd()), syscall.LOCK_EX); err != nil {
-			return DB{}, err
-		}
 		if !Exists(path) {
 			if err := create(path, migrations); err != nil {
 				return DB{}, explainFull(path, err)

@@ -9,7 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
+
+	"touba/internal/files"
 
 	"github.com/go-json-experiment/json"
 	"github.com/google/renameio/v2"
@@ -57,7 +58,7 @@ func createMarker(database, identity string) error {
 
 // readMarker returns nil if the database has no marker.
 func readMarker(database string) (*marker, error) {
-	f, err := os.Open(markerPath(database))
+	f, err := files.Lock(markerPath(database), os.O_RDONLY, files.Shared)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
@@ -65,17 +66,17 @@ func readMarker(database string) (*marker, error) {
 		return nil, err
 	}
 	defer f.Close()
-	return lockAndDecode(f, syscall.LOCK_SH)
+	return decodeMarker(f)
 }
 
 // updateMarker does not wait for the disk. An update that a power cut loses only makes the marker demand less.
 func updateMarker(database string, change func(*marker)) error {
-	f, err := os.OpenFile(markerPath(database), os.O_RDWR, 0)
+	f, err := files.Lock(markerPath(database), os.O_RDWR, files.Exclusive)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	m, err := lockAndDecode(f, syscall.LOCK_EX)
+	m, err := decodeMarker(f)
 	if err != nil {
 		return err
 	}
@@ -84,10 +85,7 @@ func updateMarker(database string, change func(*marker)) error {
 	return err
 }
 
-func lockAndDecode(f *os.File, lock int) (*marker, error) {
-	if err := syscall.Flock(int(f.Fd()), lock); err != nil {
-		return nil, err
-	}
+func decodeMarker(f *os.File) (*marker, error) {
 	data, err := io.ReadAll(io.LimitReader(f, markerSize))
 	if err != nil {
 		return nil, err

@@ -105,14 +105,11 @@ func update(change func(*list)) error {
 	if err := os.MkdirAll(Dir(), 0o700); err != nil {
 		return err
 	}
-	lock, err := os.Open(Dir())
+	lock, err := files.Lock(Dir(), os.O_RDONLY, files.Exclusive)
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
-		return err
-	}
 	l, err := read()
 	if err != nil {
 		return err

@@ -21,9 +21,6 @@ const (
 
 // explain names the cause of a syntax error as the person who made it would.
 func (d *Document) explain(err error) *diag.Diagnostic {
-	if len(d.data) >= 2 && (d.data[0] == 0 || d.data[1] == 0 || d.data[0] >= 0xfe && d.data[1] >= 0xfe) {
-		return diag.Errorf(d.code, "it is UTF-16 or binary, not UTF-8").In(d.file).Hintf("save it as UTF-8")
-	}
 	if bad, ok := errors.AsType[*json.SemanticError](err); ok {
 		return d.errorAt(int(bad.ByteOffset), "this number is too large").Hintf("numbers must fit a 64-bit float")
 	}
@@ -69,8 +66,8 @@ func (d *Document) strayCharacter(offset int, cause string) *diag.Diagnostic {
 		return d.errorAt(offset, "JSON allows no single quotes").Hintf(`use double quotes, "`)
 	case r == '\u00a0':
 		return d.errorAt(offset, "this is a no-break space").Hintf("replace it with an ordinary space")
-	case r == utf8.RuneError && size == 1:
-		return d.errorAt(offset, "this byte is not UTF-8").Hintf("save the file as UTF-8")
+	case r == utf8.RuneError && size == 1, r == 0:
+		return d.errorAt(offset, "this byte is not UTF-8 text; the file may be saved as UTF-16 or Latin-1").Hintf("save the file as UTF-8")
 	case strings.HasPrefix(rest, "<<<<<<<"):
 		return d.errorAt(offset, "this is the marker of a merge conflict").Hintf("finish the merge")
 	case strings.HasPrefix(rest, "```"):

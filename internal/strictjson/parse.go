@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"touba/internal/diag"
+	"touba/internal/files"
 )
 
 // A Document is a parsed JSON text that can still point at its own lines.
@@ -30,7 +31,8 @@ func Parse(file string, data []byte, code diag.Code) (*Document, error) {
 }
 
 func parseWith(file string, data []byte, code diag.Code, options ...json.Options) (*Document, error) {
-	d := &Document{file: file, code: code, data: bytes.TrimPrefix(data, []byte("\ufeff"))}
+	text, _ := files.Text(data) // The decoder points at the first byte that is not text.
+	d := &Document{file: file, code: code, data: text}
 	if len(bytes.TrimSpace(d.data)) == 0 {
 		return nil, diag.Errorf(code, "it is empty, where JSON is expected").In(file).Hintf("an object with no keys is written {}")
 	}

@@ -41,10 +41,10 @@ func TestSyntaxErrorNamesItsCauseAndLine(t *testing.T) {
 		{strings.Repeat("[", 100_000), ":1:10001", "nested too deeply"},
 		{" \n", "", "empty"},
 		{"\uFEFF", "", "empty"},
-		{"\xff\xfe{\x00}\x00", "", "UTF-16"},
-		{"\xfe\xff\x00{\x00}", "", "UTF-16"},
-		{"{\x00}\x00", "", "UTF-16"},
-		{"\x00{\x00}", "", "UTF-16"},
+		{"\xff\xfe{\x00}\x00", ":1:1", "UTF-16"},
+		{"\xfe\xff\x00{\x00}", ":1:1", "UTF-16"},
+		{"{\x00}\x00", ":1:2", "UTF-16"},
+		{"\x00{\x00}", ":1:1", "UTF-16"},
 	} {
 		doc, err := Parse("f.json", []byte(c.text), "Bad")
 		if doc != nil || err == nil {

@@ -15,6 +15,8 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+
+	"touba/internal/files"
 )
 
 // Root returns the folder of the checkout.
@@ -39,7 +41,7 @@ var build = sync.OnceValues(func() (string, error) {
 	if info, err := os.Lstat(dir); err != nil || int(info.Sys().(*syscall.Stat_t).Uid) != os.Getuid() {
 		return "", errors.Join(fmt.Errorf("%s belongs to another account", dir), err)
 	}
-	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
+	if err := files.Relock(lock, files.Exclusive); err != nil {
 		return "", err
 	}
 	// The launcher runs under a handler's limits, where the race detector cannot.

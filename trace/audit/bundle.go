@@ -1,7 +1,6 @@
 package audit
 
 import (
-	"bytes"
 	"cmp"
 	"slices"
 	"time"
@@ -11,6 +10,7 @@ import (
 
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/files"
 	"touba/internal/strictjson"
 	"touba/trace"
 )
@@ -129,7 +129,6 @@ func readBundle(name string, data []byte) (*bundle, error) {
 		return nil, problem
 	}
 	b := new(bundle)
-	return b, json.Unmarshal(withoutMark(data), b, json.RejectUnknownMembers(true))
+	text, _ := files.Text(data) // It has been parsed.
+	return b, json.Unmarshal(text, b, json.RejectUnknownMembers(true))
 }
-
-func withoutMark(data []byte) []byte { return bytes.TrimPrefix(data, []byte("\ufeff")) }

@@ -9,6 +9,7 @@ import (
 	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/files"
 )
 
 // tieSources ties the files that the AIR names: by the lock's digests if it pins
@@ -104,7 +105,8 @@ func (a *auditor) pins() map[string][]string {
 				} `json:"sources"`
 			} `json:"content"`
 		}
-		if f.Role == roleLock && json.Unmarshal(withoutMark([]byte(f.Content)), &lock) == nil {
+		text, err := files.Text([]byte(f.Content))
+		if f.Role == roleLock && err == nil && json.Unmarshal(text, &lock) == nil {
 			for _, pin := range lock.Content.Sources {
 				pins[pin.Path] = append(pins[pin.Path], pin.Digest)
 			}

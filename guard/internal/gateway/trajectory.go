@@ -7,11 +7,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 
 	"touba/flow"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/files"
 )
 
 // TrajectoryID returns the id of the lasting trajectory with this name, or of the default one for "".
@@ -51,13 +51,14 @@ func (g *Gateway) Join(ctx context.Context, dir string) (share io.Closer, err er
 	if err != nil {
 		return nil, err
 	}
-	if err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
+	err = files.Relock(file, files.Exclusive|files.NoWait)
+	if err == nil {
 		if failure := trajectory.EndTurn(ctx); failure != nil {
 			g.report(ctx, failure) // Each call meets it again, and is refused.
 		}
 	}
-	if err == nil || errors.Is(err, syscall.EWOULDBLOCK) {
-		err = syscall.Flock(int(file.Fd()), syscall.LOCK_SH)
+	if err == nil || errors.Is(err, files.ErrLocked) {
+		err = files.Relock(file, files.Shared)
 	}
 	if err != nil {
 		file.Close()

@@ -11,7 +11,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -122,13 +121,14 @@ type parser struct {
 
 // Parse reads one trace, up to its first error.
 func Parse(path, text string) (Trace, error) {
-	if !utf8.ValidString(text) || strings.Contains(text, "\x00") {
-		return Trace{}, fmt.Errorf("%s:1: it is not UTF-8 text; save it as UTF-8", path)
+	data, err := files.Text([]byte(text))
+	if err != nil {
+		return Trace{}, fmt.Errorf("%s:1: %w; save it as UTF-8", path, err)
 	}
 	p := new(parser)
 	p.next = p.opening
 	// A lone carriage return ends a line too, or one comment could swallow a file's steps.
-	for line := range strings.SplitSeq(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(text, "\ufeff")), "\n") {
+	for line := range strings.SplitSeq(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), "\n") {
 		p.line++
 		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
 			continue

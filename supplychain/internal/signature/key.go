@@ -1,7 +1,6 @@
 package signature
 
 import (
-	"bytes"
 	"context"
 	"crypto"
 	"crypto/elliptic"
@@ -14,6 +13,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"touba/internal/files"
 
 	common "github.com/sigstore/protobuf-specs/gen/pb-go/common/v1"
 	"github.com/sigstore/sigstore-go/pkg/root"
@@ -32,7 +33,8 @@ func GenerateKey() (private, public []byte, err error) {
 func keyBlock(text []byte, kind string) ([]byte, error) {
 	var found [][]byte
 	other := "no PEM key"
-	for rest := bytes.TrimPrefix(text, []byte("\ufeff")); ; {
+	rest, _ := files.Text(text) // What is not text holds no PEM block.
+	for {
 		var block *pem.Block
 		if block, rest = pem.Decode(rest); block == nil {
 			break
