@@ -1,6 +1,10 @@
 package flow
 
-import "slices"
+import (
+	"slices"
+
+	"touba/flow/internal/reader"
+)
 
 // A Directory is what is known of who is in which audience. A nil one knows nothing.
 type Directory struct {
@@ -160,7 +164,7 @@ func (d *Directory) expand(r Readers) (members, unknown []string) {
 		}
 	}
 	for _, person := range r.people {
-		if slices.Contains(d.Providers, provider(person)) {
+		if slices.Contains(d.Providers, reader.Provider(person)) {
 			names = append(names, person)
 		} else {
 			members = append(members, person)
@@ -172,7 +176,7 @@ func (d *Directory) expand(r Readers) (members, unknown []string) {
 			unknown = append(unknown, name)
 		}
 		for _, member := range listed {
-			members = append(members, canonicalReader(member))
+			members = append(members, reader.Canonical(member))
 		}
 	}
 	return sortedSet(members), unknown

@@ -4,8 +4,10 @@ package flow
 // value is empty, and so is nil for reading. It is not safe for concurrent
 // use: a check and the reservation that follows it belong under one lock.
 type History struct {
-	recorded map[string]bool
-	reserved map[string]int
+	// Recorded is true for each effect of a call that has succeeded.
+	Recorded map[string]bool
+	// Reserved counts, for each effect, the calls that are running or ended indeterminate.
+	Reserved map[string]int
 }
 
 // An Outcome is how a call ended.
@@ -19,15 +21,18 @@ const (
 )
 
 // isRecorded reports whether a call with this effect has succeeded.
-func (h *History) isRecorded(effect string) bool { return h != nil && h.recorded[effect] }
+func (h *History) isRecorded(effect string) bool { return h != nil && h.Recorded[effect] }
 
 // isReserved reports whether a call with this effect is under way, or ended indeterminate.
-func (h *History) isReserved(effect string) bool { return h != nil && h.reserved[effect] > 0 }
+func (h *History) isReserved(effect string) bool { return h != nil && h.Reserved[effect] > 0 }
 
 // Reserve notes that a call with these effects is released. One Settle follows.
 func (h *History) Reserve(effects []string) {
 	for _, effect := range effects {
-		put(&h.reserved, effect, h.reserved[effect]+1)
+		if h.Reserved == nil {
+			h.Reserved = map[string]int{}
+		}
+		h.Reserved[effect]++
 	}
 }
 
@@ -39,8 +44,11 @@ func (h *History) Settle(effects []string, outcome Outcome) {
 	}
 	for _, effect := range effects {
 		if h.isReserved(effect) {
-			h.reserved[effect]--
-			put(&h.recorded, effect, h.recorded[effect] || outcome == Succeeded)
+			h.Reserved[effect]--
+			if h.Recorded == nil {
+				h.Recorded = map[string]bool{}
+			}
+			h.Recorded[effect] = h.Recorded[effect] || outcome == Succeeded
 		}
 	}
 }

@@ -1,10 +1,5 @@
 package flow
 
-import (
-	"touba/internal/diag"
-	"touba/internal/errcode"
-)
-
 // A Path says where a text among a call's arguments leads, if the tool takes it
 // for a path. A host that knows the tool's files works it out, since this package opens none.
 type Path struct {
@@ -27,16 +22,4 @@ type Target struct {
 	Spellings []string
 	// Absolute has its absolute path, where the text has another form.
 	Absolute []string
-}
-
-// checkDirect refuses to show an annotator or an authority an indirect
-// path. They see only the text, and would judge another file than the tool opens.
-func (c *Call) checkDirect(judge string) error {
-	for _, text := range sortedKeys(c.Paths) {
-		if path := c.Paths[text]; path.Indirect {
-			return diag.Errorf(errcode.CallAmbiguous, "the argument %q holds a path that leads through a symbolic link, a `..` or an escape, which %s cannot follow", path.Argument, judge).
-				Hintf("name the file by its real path")
-		}
-	}
-	return nil
 }

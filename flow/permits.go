@@ -36,65 +36,42 @@ func (p *Permits) Covers(g Gap, d *Directory) Truth {
 	return fails
 }
 
-// written returns the permits as a policy spells them.
-func (p *Permits) written(c Chain) object {
-	fields := object{}
-	if p.TrustBelow != nil {
-		fields["trust_below"] = c.Name(*p.TrustBelow)
-	}
-	for key, list := range map[string][]string{
-		"audience_missing": p.AudienceMissing.Entries(), "effects_containing": p.EffectsContaining, "attention": p.Attention,
-	} {
-		if len(list) > 0 {
-			fields[key] = list
-		}
-	}
-	return fields
-}
-
-// A Transition is what a sanitizer does to one half of a label. It is the only
-// way for a label to become less strict. The zero value changes nothing.
+// A Transition is what a sanitizer does to a label: it replaces either the trust or the audience.
+// It is the only way for a label to become less strict. The zero value changes nothing.
 type Transition struct {
-	from            Requirements
-	to              Label
-	toReaders       Readers
-	trust, audience bool
+	// From is what the sanitizer requires of its input.
+	From Requirements
+	// ToTrust or ToReaders, whichever is set, replaces that part of the label.
+	ToTrust   *Trust
+	ToReaders *Readers
 }
 
-// TrustTransition gives the rank to to what is made from data of at least the rank from.
+// TrustTransition accepts input that has at least the rank from, and gives the output the rank to.
 func TrustTransition(from, to Trust) Transition {
-	return Transition{from: Requirements{Trust: &from}, to: Label{Trust: to}, trust: true}
+	return Transition{From: Requirements{Trust: &from}, ToTrust: &to}
 }
 
-// AudienceTransition gives the readers to to what is made from data that all of from may read.
+// AudienceTransition accepts input that everyone in from may read, and gives the output the readers to.
 func AudienceTransition(from, to Readers) Transition {
-	return Transition{from: Requirements{Contains: from}, to: Label{Audience: Only(to)}, toReaders: to, audience: true}
+	return Transition{From: Requirements{Contains: from}, ToReaders: &to}
 }
 
-// Check returns the gap, if any, that keeps the sanitizer from taking data of this label.
+// Check returns the gap, if any, that keeps the sanitizer from accepting data with this label.
 func (t Transition) Check(data Label, d *Directory) []Gap {
-	gaps := t.from.Check(data, nil, d)
+	gaps := t.From.Check(data, nil, d)
 	for i := range gaps {
 		gaps[i].Sanitizer = true
 	}
 	return gaps
 }
 
-// Apply returns the label of the product of data that has passed Check.
+// Apply returns the label of the sanitizer's output. The input must have passed Check.
 func (t Transition) Apply(data Label) Label {
-	if t.trust {
-		data.Trust = t.to.Trust
+	if t.ToTrust != nil {
+		data.Trust = *t.ToTrust
 	}
-	if t.audience {
-		data.Audience = t.to.Audience
+	if t.ToReaders != nil {
+		data.Audience = Only(*t.ToReaders)
 	}
 	return data
-}
-
-// written returns the transition as a policy spells it.
-func (t Transition) written(c Chain) object {
-	if t.trust {
-		return object{"trust": object{"from": c.Name(*t.from.Trust), "to": c.Name(t.to.Trust)}}
-	}
-	return object{"audience": object{"from": t.from.Contains, "to": t.toReaders}}
 }

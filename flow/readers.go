@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"touba/flow/internal/reader"
 )
 
 // A Level is a place on the fixed chain: self lies within internal, and internal within public.
@@ -50,7 +52,7 @@ func ParseReaders(entries ...string) (Readers, error) {
 		case level != 0:
 			r.level = level
 		case entry[0] != '@':
-			r.people = append(r.people, canonicalReader(entry))
+			r.people = append(r.people, reader.Canonical(entry))
 		case entry == "@" || entry[1] == ':' || strings.IndexByte(entry, ':') == len(entry)-1:
 			return Readers{}, fmt.Errorf("%q is neither `@group` nor `@provider:selector`", entry)
 		default:
@@ -80,30 +82,6 @@ func PlainReaders(names ...string) (Readers, error) {
 // taken to be the same readers, so a worst label has nobody in their place.
 func Unknown(name string) Readers { return Readers{groups: []string{"$" + name}} }
 
-// canonicalReader puts the domain of an e-mail address in lower case. Only
-// ASCII changes, so that no other letter can pass for one of its own.
-func canonicalReader(reader string) string {
-	at := strings.LastIndexByte(reader, '@')
-	upper := func(r rune) bool { return 'A' <= r && r <= 'Z' }
-	if at <= 0 || !strings.ContainsFunc(reader[at:], upper) || provider(reader) != "" {
-		return reader
-	}
-	return reader[:at] + strings.Map(func(r rune) rune {
-		if upper(r) {
-			return r + 'a' - 'A'
-		}
-		return r
-	}, reader[at:])
-}
-
-// provider returns the prefix of a reader written `provider:id`, or "".
-func provider(reader string) string {
-	if i := strings.IndexByte(reader, ':'); i > 0 && !strings.Contains(reader[:i], "@") {
-		return reader[:i]
-	}
-	return ""
-}
-
 // Union returns the readers of either list.
 func (r Readers) Union(other Readers) Readers {
 	level := max(r.level, other.level)
@@ -112,6 +90,9 @@ func (r Readers) Union(other Readers) Readers {
 	}
 	return Readers{level, sortedSet(slices.Concat(r.groups, other.groups)), sortedSet(slices.Concat(r.people, other.people))}
 }
+
+// Equal reports whether both lists have the same entries.
+func (r Readers) Equal(other Readers) bool { return compareReaders(r, other) == 0 }
 
 // IsPublic reports whether the list is everybody.
 func (r Readers) IsPublic() bool { return r.level == Public }
@@ -163,7 +144,7 @@ func (r Readers) hasUnknown() bool { return len(r.groups) > 0 && r.groups[0][0] 
 // plain reports whether the list holds only readers that no directory could equate with others.
 func (r Readers) plain() bool {
 	return r.level == 0 && len(r.groups) == 0 &&
-		!slices.ContainsFunc(r.people, func(p string) bool { return provider(p) != "" })
+		!slices.ContainsFunc(r.people, func(p string) bool { return reader.Provider(p) != "" })
 }
 
 // fits reports whether r lies inside other by its spelling alone.

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"touba/flow"
+	"touba/flow/trajectory"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/trace"
@@ -54,9 +55,9 @@ func (t *Trajectory) startChild(ctx context.Context, spawnID, prompt, childID st
 // Return offers a child's answer to its parent. If it is withheld, the reason
 // is for the child, which may answer again. An answer that has crossed may be
 // repeated as it crossed, and then passes as it is.
-func (t *Trajectory) Return(ctx context.Context, answer string) (flow.Delivery, error) {
-	return perform(ctx, t, "return", func(o *operation) (flow.Delivery, error) {
-		asIs := flow.Delivery{Kind: flow.AsIs, Value: answer}
+func (t *Trajectory) Return(ctx context.Context, answer string) (trajectory.Delivery, error) {
+	return perform(ctx, t, "return", func(o *operation) (trajectory.Delivery, error) {
+		asIs := trajectory.Delivery{Kind: flow.AsIs, Value: answer}
 		if o.child != "" && !o.separate() {
 			o.record("child_returned", trace.Payload{"delivery": flow.AsIs, "shares_label": true})
 			return asIs, nil

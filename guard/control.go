@@ -10,7 +10,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"touba/flow"
+	"touba/flow/trajectory"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/trace"
@@ -80,7 +80,7 @@ func (s *server) control(ctx context.Context, t *Trajectory, e *event) (decision
 		return decision{}, err
 	}
 	if approved := e.Ruling == "approve"; e.Ruling != "" {
-		t = t.WithReview(func(context.Context, flow.Question) (bool, string, error) { return approved, "", nil })
+		t = t.WithReview(func(context.Context, trajectory.Question) (bool, string, error) { return approved, "", nil })
 	}
 	s.passes.add(a.OfferID, t)
 	return decision{Decision: "pass_control"}, nil

@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"touba/flow"
+	"touba/flow/trajectory"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/trace"
@@ -43,7 +44,7 @@ func Export(store *trace.Store, id string) (test []byte, unfinished string, err 
 		if err := json.Unmarshal(journal[key], s); err != nil || s.Call == nil && (s.Blocked || s.Released || s.Effects || s.Secret) {
 			return nil, "", diag.Errorf(errcode.GuardStateDamaged, "the entry %q of %s cannot be read", key, run.ID).Hintf("restore the state folder from a backup")
 		}
-		x.taken[s.Offer] = s.Taken != flow.Declined
+		x.taken[s.Offer] = s.Taken != trajectory.Declined
 	}
 	for i, s := range slices.Backward(steps) {
 		if s.Reset {
@@ -113,9 +114,9 @@ func (x *exporter) take(s *step) {
 	g := x.offers[s.Offer]
 	switch {
 	case g.call == nil || s.Call == nil:
-	case s.Taken == flow.Authorized || s.Taken == flow.Substituted:
+	case s.Taken == trajectory.Authorized || s.Taken == trajectory.Substituted:
 		x.granted[s.Call.Digest()] = g
-	case s.Taken == flow.StillBlocked:
+	case s.Taken == trajectory.StillBlocked:
 		for _, o := range s.Offers {
 			x.offers[o.ID] = g
 		}
@@ -138,7 +139,7 @@ func (x *exporter) block(s *step, last bool) string {
 			plan = o.Plan
 		}
 	}
-	if slices.ContainsFunc(s.Offers, func(o flow.Offer) bool { return x.taken[o.ID] }) {
+	if slices.ContainsFunc(s.Offers, func(o trajectory.Offer) bool { return x.taken[o.ID] }) {
 		return ""
 	}
 	// A replay takes the offer that it expects, so a block is a step only where that changes nothing that follows.
@@ -149,7 +150,7 @@ func (x *exporter) block(s *step, last bool) string {
 	return ""
 }
 
-func expectation(plan flow.Plan) string {
+func expectation(plan trajectory.Plan) string {
 	party := func(kind, name string) string {
 		if replayName.MatchString(name) {
 			return kind + " " + name

@@ -14,7 +14,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"touba/air"
-	"touba/flow"
+	"touba/flow/trajectory"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/trace"
@@ -39,9 +39,9 @@ type family struct {
 	// saved is the state as the store has it, and empty for a family that it lacks.
 	saved []byte
 	// engine and ties are saved, decoded under policy. Engine is nil until they are.
-	engine *flow.Family
+	engine *trajectory.Family
 	ties   ties
-	policy *flow.Policy
+	policy *trajectory.Policy
 	// announced is the policy that the trace has last named, as far as this guard knows.
 	announced *rules
 }

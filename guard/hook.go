@@ -7,6 +7,7 @@ import (
 
 	"touba/flow"
 	"touba/flow/appa"
+	"touba/flow/trajectory"
 	"touba/internal/errcode"
 )
 
@@ -124,13 +125,13 @@ func (s *server) toolCall(ctx context.Context, t *Trajectory, e *event, call flo
 }
 
 // reviewText is all that a person approves by ruling on a plan, or "" if the plan asks no person.
-func reviewText(config *appa.Config, call flow.Call, plan flow.Plan) string {
+func reviewText(config *appa.Config, call flow.Call, plan trajectory.Plan) string {
 	var text strings.Builder
 	for _, ruling := range plan.Rulings {
 		if config == nil {
 			break
 		}
-		if b := config.Externals.Bindings[appa.Part{Kind: flow.AskAuthority, Name: ruling.Authority}]; b == nil || b.Builtin != "hitl" {
+		if b := config.Externals.Bindings[appa.Part{Kind: trajectory.AskAuthority, Name: ruling.Authority}]; b == nil || b.Builtin != "hitl" {
 			continue
 		}
 		fmt.Fprintf(&text, "%s is asked to approve %s with %s, although:\n", ruling.Authority, call.Tool, encode(call.Arguments))

@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"touba/flow"
+	"touba/flow/trajectory"
 	"touba/gate"
 	"touba/gate/consult"
 	"touba/internal/diag"
@@ -34,9 +35,9 @@ type operation struct {
 	options *Options
 	rules   *rules
 	// agent is the child that acts, or the root for a child that has no label of its own.
-	agent   *flow.Trajectory
+	agent   *trajectory.Trajectory
 	child   string
-	answers flow.Answers
+	answers trajectory.Answers
 	// about is in every event of the operation, and in that of its refusal.
 	about trace.Payload
 	log   []logged
@@ -138,7 +139,7 @@ func perform[T any](ctx context.Context, t *Trajectory, name string, step func(*
 		})
 		func() {
 			defer t.guard.letGo(f, r)
-			result, err = consult.Settle(ctx, client, func(answers flow.Answers) (value T, err error) {
+			result, err = consult.Settle(ctx, client, func(answers trajectory.Answers) (value T, err error) {
 				o := &operation{family: f, options: &t.guard.options, rules: r, child: t.child, answers: answers, about: trace.Payload{}}
 				err = t.guard.attempt(o, name, consults, func() (err error) {
 					value, err = step(o)
@@ -180,7 +181,7 @@ func (g *Guard) attempt(o *operation, name string, consults []consult.Record, st
 	}()
 
 	refusal := o.run(step)
-	if _, open := errors.AsType[flow.Questions](refusal); open {
+	if _, open := errors.AsType[trajectory.Questions](refusal); open {
 		return refusal
 	}
 	if refusal != nil {

@@ -11,6 +11,7 @@ import (
 
 	"touba/flow"
 	"touba/flow/appa"
+	"touba/flow/trajectory"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/trace"
@@ -22,23 +23,23 @@ const mostRunning = 256
 // Propose decides a call, whose Tool is a canonical id. A release narrows the
 // label at once, and is ended by [Trajectory.Finish]. A block has the offers
 // for [Trajectory.Remedy]. A tool that has no contract is an error.
-func (t *Trajectory) Propose(ctx context.Context, call flow.Call) (flow.Decision, error) {
+func (t *Trajectory) Propose(ctx context.Context, call flow.Call) (trajectory.Decision, error) {
 	return t.propose(ctx, call, "")
 }
 
 // propose ties a fan-out spawn to the host's prompt, by which its children name it.
-func (t *Trajectory) propose(ctx context.Context, call flow.Call, prompt string) (flow.Decision, error) {
+func (t *Trajectory) propose(ctx context.Context, call flow.Call, prompt string) (trajectory.Decision, error) {
 	if err := cmp.Or(checkID("the call's id", call.ID), checkID("the tool's name", call.Tool)); err != nil {
-		return flow.Decision{}, err
+		return trajectory.Decision{}, err
 	}
 	call.Client = t.client
-	return perform(ctx, t, "call", func(o *operation) (flow.Decision, error) {
+	return perform(ctx, t, "call", func(o *operation) (trajectory.Decision, error) {
 		o.about["tool_ref"], o.about["policy_digest"] = call.Tool, o.policy.Digest
 		if err := o.options.checkSwitch(); err != nil {
-			return flow.Decision{}, err
+			return trajectory.Decision{}, err
 		}
 		d, err := o.decide(call)
-		switch _, open := errors.AsType[flow.Questions](err); {
+		switch _, open := errors.AsType[trajectory.Questions](err); {
 		case open:
 			return d, err
 		case o.options.Observe && d.Release == nil:
@@ -55,7 +56,7 @@ func (t *Trajectory) propose(ctx context.Context, call flow.Call, prompt string)
 	})
 }
 
-func (o *operation) decide(call flow.Call) (d flow.Decision, err error) {
+func (o *operation) decide(call flow.Call) (d trajectory.Decision, err error) {
 	// The wildcard would take any name at all.
 	if err := appa.CheckID(call.Tool); err != nil {
 		return d, diag.Errorf(errcode.GuardEventInvalid, "%v", err).Hintf(`name the tool like "mcp/wiki/get_page"`)
@@ -65,14 +66,14 @@ func (o *operation) decide(call flow.Call) (d flow.Decision, err error) {
 	}
 	before, accepted := o.agent.Label(), false
 	if d, err = o.agent.Propose(call, o.answers); err != nil {
-		return flow.Decision{}, err
+		return trajectory.Decision{}, err
 	}
 	if d.Block != nil && o.options.AcceptNarrowing && d.Block.Acceptance() != "" {
 		if _, err = o.agent.As(call.Client).Take(d.Block.Acceptance(), nil, o.answers); err == nil {
 			d, err = o.agent.Propose(call, o.answers)
 		}
 		if accepted = true; err != nil {
-			return flow.Decision{}, err
+			return trajectory.Decision{}, err
 		}
 	}
 	if r := d.Release; r != nil {
@@ -86,7 +87,7 @@ func (o *operation) decide(call flow.Call) (d flow.Decision, err error) {
 	return d, nil
 }
 
-func (o *operation) released(r *flow.Release, before flow.Label) trace.Payload {
+func (o *operation) released(r *trajectory.Release, before flow.Label) trace.Payload {
 	payload := trace.Payload{"call_id": r.Call.ID}
 	if after := o.agent.Label(); !after.Equal(before) {
 		payload["label"] = o.describe(after)
@@ -98,37 +99,37 @@ func (o *operation) released(r *flow.Release, before flow.Label) trace.Payload {
 }
 
 // observe releases a call that the policy stops, so that the label follows what the agent really did.
-func (o *operation) observe(call flow.Call, block *flow.Block, refusal error) (flow.Decision, error) {
+func (o *operation) observe(call flow.Call, block *trajectory.Block, refusal error) (trajectory.Decision, error) {
 	if err := o.undo(); err != nil {
-		return flow.Decision{}, err
+		return trajectory.Decision{}, err
 	}
 	before := o.agent.Label()
-	var r *flow.Release
+	var r *trajectory.Release
 	if block != nil {
 		var err error
 		if r, err = o.agent.Force(call, o.answers); err != nil {
-			return flow.Decision{}, err
+			return trajectory.Decision{}, err
 		}
 	} else {
 		call.ID = cmp.Or(call.ID, "call-"+rand.Text())
-		r = &flow.Release{Call: call}
+		r = &trajectory.Release{Call: call}
 	}
 	payload := o.released(r, before)
 	if block == nil {
 		payload["code"] = codeOf(refusal)
 		o.record("call_would_block", payload)
-		return flow.Decision{Release: r}, nil
+		return trajectory.Decision{Release: r}, nil
 	}
 	maps.Copy(payload, blockPayload(block))
 	o.record("call_would_block", payload)
 	s := o.blockStep(call, block)
 	s.Released = true
 	o.keepStep(s)
-	return flow.Decision{Release: r}, nil
+	return trajectory.Decision{Release: r}, nil
 }
 
 // blockPayload names the kinds of gap, since a gap's readers come from arguments.
-func blockPayload(b *flow.Block) trace.Payload {
+func blockPayload(b *trajectory.Block) trace.Payload {
 	var reasons, causes []string
 	for _, gap := range b.Gaps {
 		reasons = append(reasons, string(gap.Kind))

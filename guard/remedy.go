@@ -12,6 +12,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"touba/flow"
+	"touba/flow/trajectory"
 	"touba/internal/diag"
 	"touba/trace"
 )
@@ -58,7 +59,7 @@ func parseRemedy(arguments []byte) (a remedyArguments, err error) {
 
 // A Remedy is what came of an offer.
 type Remedy struct {
-	flow.Taken
+	trajectory.Taken
 	// Text says it to the agent. It is the value itself, if one was returned.
 	Text string
 }
@@ -69,9 +70,9 @@ func (t *Trajectory) Remedy(ctx context.Context, arguments []byte) (Remedy, erro
 	if err != nil {
 		return Remedy{}, err
 	}
-	var declared *flow.Declaration
+	var declared *trajectory.Declaration
 	if a.Label != nil {
-		declared = &flow.Declaration{Trust: a.Label.Trust, Audience: a.Label.Audience, Schema: a.ReturnSchema}
+		declared = &trajectory.Declaration{Trust: a.Label.Trust, Audience: a.Label.Audience, Schema: a.ReturnSchema}
 	}
 	return perform(ctx, t, "remedy", func(o *operation) (Remedy, error) {
 		if err := o.options.checkSwitch(); err != nil {
@@ -101,15 +102,15 @@ func (t *Trajectory) Remedy(ctx context.Context, arguments []byte) (Remedy, erro
 	})
 }
 
-func tell(taken flow.Taken) string {
+func tell(taken trajectory.Taken) string {
 	switch taken.Kind {
-	case flow.Authorized:
+	case trajectory.Authorized:
 		return fmt.Sprintf("[appa] Authorized. Call %s again, with exactly the same arguments.", taken.Call.Tool)
-	case flow.Substituted:
+	case trajectory.Substituted:
 		return fmt.Sprintf("[appa] The arguments were rewritten. Call %s again, with exactly these: %s", taken.Call.Tool, encode(taken.Call.Arguments))
-	case flow.Returned:
+	case trajectory.Returned:
 		return taken.Value
-	case flow.StillBlocked:
+	case trajectory.StillBlocked:
 		if taken.Call.Tool == "" {
 			return taken.Block.Feedback()
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"touba/flow"
+	"touba/flow/trajectory"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/trace"
@@ -26,14 +27,14 @@ type Result struct {
 // Finish ends a released call, and says what the agent may see of its result.
 // The body of a spawn is replaced by the answer that crossed from its child,
 // and is withheld if none did.
-func (t *Trajectory) Finish(ctx context.Context, result Result) (flow.Delivery, error) {
-	delivery, err := perform(ctx, t, "result", func(o *operation) (flow.Delivery, error) {
+func (t *Trajectory) Finish(ctx context.Context, result Result) (trajectory.Delivery, error) {
+	delivery, err := perform(ctx, t, "result", func(o *operation) (trajectory.Delivery, error) {
 		delivery, err := o.finish(result)
-		if _, open := errors.AsType[flow.Questions](err); err == nil || open || !o.options.Observe {
+		if _, open := errors.AsType[trajectory.Questions](err); err == nil || open || !o.options.Observe {
 			return delivery, err
 		}
 		o.record("result_would_block", trace.Payload{"code": codeOf(err)})
-		return flow.Delivery{Kind: flow.AsIs}, nil
+		return trajectory.Delivery{Kind: flow.AsIs}, nil
 	})
 	// An agent that reads a plain refusal takes the call for not made, and makes it again.
 	if trace.IsStoreFailure(err) {
@@ -44,15 +45,15 @@ func (t *Trajectory) Finish(ctx context.Context, result Result) (flow.Delivery, 
 	return delivery, err
 }
 
-func (o *operation) finish(result Result) (flow.Delivery, error) {
+func (o *operation) finish(result Result) (trajectory.Delivery, error) {
 	r := o.running(result.Call)
 	if r == nil {
-		return flow.Delivery{}, diag.Errorf(errcode.GuardResultUnknown, "this result is not that of a call that was released and is still running").
+		return trajectory.Delivery{}, diag.Errorf(errcode.GuardResultUnknown, "this result is not that of a call that was released and is still running").
 			Hintf("keep it from the agent; report each call once, with the id, the tool and the arguments that were proposed")
 	}
 	o.about["tool_ref"], o.about["call_id"] = r.Call.Tool, r.Call.ID
 	before, body := o.agent.Label(), result.Body
-	var spawned *flow.Delivery
+	var spawned *trajectory.Delivery
 	if r.Spawn && body != nil {
 		// Whatever comes after sees only what crossed.
 		if spawned = o.spawnDelivery(r.Call.ID, result); spawned.Kind == flow.Withheld {
@@ -74,7 +75,7 @@ func (o *operation) finish(result Result) (flow.Delivery, error) {
 		if err != nil {
 			return delivery, err
 		}
-		delivery = flow.Delivery{Kind: flow.Replaced, Value: taken.Value}
+		delivery = trajectory.Delivery{Kind: flow.Replaced, Value: taken.Value}
 	}
 	payload := trace.Payload{"outcome": result.Outcome, "delivery": delivery.Kind}
 	if after := o.agent.Label(); !after.Equal(before) {
@@ -87,7 +88,7 @@ func (o *operation) finish(result Result) (flow.Delivery, error) {
 	return delivery, nil
 }
 
-func (o *operation) running(call flow.Call) *flow.Release {
+func (o *operation) running(call flow.Call) *trajectory.Release {
 	if call.ID == "" && call.Tool == "" {
 		return nil
 	}
@@ -101,7 +102,7 @@ func (o *operation) running(call flow.Call) *flow.Release {
 }
 
 // spawnDelivery passes on only what a child's end has checked. Several answers make a JSON array.
-func (o *operation) spawnDelivery(spawnID string, result Result) *flow.Delivery {
+func (o *operation) spawnDelivery(spawnID string, result Result) *trajectory.Delivery {
 	var children []string
 	if spawn := o.runningSpawn(spawnID); spawn != nil {
 		children = spawn.Children
@@ -114,11 +115,11 @@ func (o *operation) spawnDelivery(spawnID string, result Result) *flow.Delivery 
 	}
 	switch {
 	case len(children) == 0 && result.Outcome == flow.Failed, len(answers) == 1 && answers[0] == *result.Body && answers[0] == *cmp.Or(result.value, result.Body):
-		return &flow.Delivery{Kind: flow.AsIs}
+		return &trajectory.Delivery{Kind: flow.AsIs}
 	case len(answers) == 0:
-		return &flow.Delivery{Kind: flow.Withheld, Reason: "[appa] The result is withheld: no answer of a child has passed the check at its end."}
+		return &trajectory.Delivery{Kind: flow.Withheld, Reason: "[appa] The result is withheld: no answer of a child has passed the check at its end."}
 	case len(answers) == 1:
-		return &flow.Delivery{Kind: flow.Replaced, Value: answers[0]}
+		return &trajectory.Delivery{Kind: flow.Replaced, Value: answers[0]}
 	}
-	return &flow.Delivery{Kind: flow.Replaced, Value: string(encode(answers))}
+	return &trajectory.Delivery{Kind: flow.Replaced, Value: string(encode(answers))}
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"touba/flow"
+	"touba/flow/trajectory"
 	"touba/guard"
 	"touba/internal/database"
 	"touba/secrets"
@@ -317,8 +318,8 @@ policy.authority = [{ name = "cfo", permits.attention = ["review"] }]
 externals.authorities.cfo.builtin = "hitl"
 `
 	agent := start(t, load(t, text), guard.Options{}).Trajectory("a").
-		WithReview(func(context.Context, flow.Question) (bool, string, error) { return false, "", nil })
-	offers := func(dir, arguments string) []flow.Offer {
+		WithReview(func(context.Context, trajectory.Question) (bool, string, error) { return false, "", nil })
+	offers := func(dir, arguments string) []trajectory.Offer {
 		return must(agent.Propose(t.Context(), flow.Call{Tool: "mcp/bank/close", Dir: dir, Arguments: must(flow.ParseArguments([]byte(arguments)))})).Block.Offers
 	}
 	must(agent.Remedy(t.Context(), []byte(remedyArguments(offers("/a", `{}`)[0].ID, ""))))

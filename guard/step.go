@@ -1,6 +1,9 @@
 package guard
 
-import "touba/flow"
+import (
+	"touba/flow"
+	"touba/flow/trajectory"
+)
 
 const stepShelf = "step"
 
@@ -10,10 +13,10 @@ type step struct {
 	Child string `json:"child,omitempty"`
 
 	// A call was Released, or Blocked, or both while observing.
-	Call     *flow.Call   `json:"call,omitzero"`
-	Released bool         `json:"released,omitzero"`
-	Blocked  bool         `json:"blocked,omitzero"`
-	Offers   []flow.Offer `json:"offers,omitempty"`
+	Call     *flow.Call         `json:"call,omitzero"`
+	Released bool               `json:"released,omitzero"`
+	Blocked  bool               `json:"blocked,omitzero"`
+	Offers   []trajectory.Offer `json:"offers,omitempty"`
 	// Inert says that running the blocked call would move neither the label nor the effects.
 	Inert bool `json:"inert,omitzero"`
 	// Effects says that the released call has some.
@@ -22,8 +25,8 @@ type step struct {
 	Secret bool `json:"secret,omitzero"`
 
 	// Offer was taken, and Taken came of it, with the Call to propose next.
-	Offer string         `json:"offer,omitempty"`
-	Taken flow.TakenKind `json:"taken,omitempty"`
+	Offer string               `json:"offer,omitempty"`
+	Taken trajectory.TakenKind `json:"taken,omitempty"`
 
 	// Unsettled is a call with effects that did not succeed.
 	Unsettled string `json:"unsettled,omitempty"`
@@ -45,7 +48,7 @@ func (o *operation) keepStep(s step) {
 	o.keep(stepShelf, s)
 }
 
-func (o *operation) blockStep(call flow.Call, b *flow.Block) step {
+func (o *operation) blockStep(call flow.Call, b *trajectory.Block) step {
 	s := step{Call: &call, Blocked: true, Offers: b.Offers}
 	if tool, err := o.policy.Match(call); err == nil && tool.Annotator == nil {
 		s.Inert = b.Narrowing == nil && len(tool.Contract.Effects) == 0

@@ -5,6 +5,7 @@ import (
 	"maps"
 
 	"touba/flow"
+	"touba/flow/trajectory"
 	"touba/trace"
 )
 
@@ -13,7 +14,7 @@ type Trajectory struct {
 	guard       *Guard
 	root, child string
 	client      string
-	review      func(context.Context, flow.Question) (bool, string, error)
+	review      func(context.Context, trajectory.Question) (bool, string, error)
 }
 
 // Trajectory returns the root trajectory with this id. The first step starts it.
@@ -37,7 +38,7 @@ func (t *Trajectory) WithClient(id string) *Trajectory {
 
 // WithReview returns the same trajectory, with a way to ask a person.
 // Without one, an authority that is bound to "hitl" gives no answer.
-func (t *Trajectory) WithReview(review func(context.Context, flow.Question) (approved bool, reason string, err error)) *Trajectory {
+func (t *Trajectory) WithReview(review func(context.Context, trajectory.Question) (approved bool, reason string, err error)) *Trajectory {
 	asking := *t
 	asking.review = review
 	return &asking
@@ -52,8 +53,8 @@ func (t *Trajectory) Label(ctx context.Context) (flow.Label, error) {
 }
 
 // Running returns the calls that were released and have no result yet.
-func (t *Trajectory) Running(ctx context.Context) ([]*flow.Release, error) {
-	return perform(ctx, t, "label", func(o *operation) ([]*flow.Release, error) { return o.agent.Running(), nil })
+func (t *Trajectory) Running(ctx context.Context) ([]*trajectory.Release, error) {
+	return perform(ctx, t, "label", func(o *operation) ([]*trajectory.Release, error) { return o.agent.Running(), nil })
 }
 
 // Narrow combines a label into the trajectory's, for data that reached the agent without a call.

@@ -15,6 +15,7 @@ import (
 
 	"touba/flow"
 	"touba/flow/appa"
+	"touba/flow/trajectory"
 )
 
 const tools = 100
@@ -74,7 +75,7 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func flowPolicy(b *testing.B) *flow.Policy {
+func flowPolicy(b *testing.B) *trajectory.Policy {
 	text := `[policy]
 version = 2
 trust_chain = ["suspicious", "reviewed", "trusted"]
@@ -92,7 +93,7 @@ tool = [{ name = "mcp/bench/backup", effects = ["backup"] }`
 
 // flowSide does more than the peers: it keeps the state that they are handed, and
 // so releases and finishes each allowed call, and seeks remedies for each denied one.
-func flowSide(policy *flow.Policy) side {
+func flowSide(policy *trajectory.Policy) side {
 	agent := policy.NewFamily("seed", "").Root()
 	decide := func(call flow.Call) bool {
 		release := must(agent.Propose(call, nil)).Release

@@ -10,8 +10,8 @@ import (
 
 	"touba/air"
 	"touba/cmd/touba/internal/describe"
-	"touba/flow"
 	"touba/flow/appa"
+	"touba/flow/trajectory"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/manifest"
@@ -102,8 +102,8 @@ func (p *policyProject) report() *policyReport {
 		r.Parts = append(r.Parts, describe.Part{Kind: b.Part.Kind.Part(), Name: b.Part.Name, Via: p.via(b)})
 	}
 	for _, a := range policy.Authorities {
-		if p.config.Externals.Bindings[appa.Part{Kind: flow.AskAuthority, Name: a.Name}] == nil {
-			r.Parts = append(r.Parts, describe.Part{Kind: flow.AskAuthority.Part(), Name: a.Name, Via: "unbound"})
+		if p.config.Externals.Bindings[appa.Part{Kind: trajectory.AskAuthority, Name: a.Name}] == nil {
+			r.Parts = append(r.Parts, describe.Part{Kind: trajectory.AskAuthority.Part(), Name: a.Name, Via: "unbound"})
 		}
 	}
 	return r
@@ -124,7 +124,7 @@ func (p *policyProject) via(b *appa.Binding) string {
 }
 
 // rules spells a contract in the words of the policy's keys.
-func (p *policyProject) rules(tool *flow.Tool) (rules []string) {
+func (p *policyProject) rules(tool *trajectory.Tool) (rules []string) {
 	chain, c := p.config.Policy.Chain, tool.Contract
 	add := func(applies bool, format string, args ...any) {
 		if applies {

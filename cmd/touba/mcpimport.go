@@ -18,6 +18,7 @@ import (
 	"touba/compiler"
 	"touba/flow"
 	"touba/flow/appa"
+	"touba/flow/trajectory"
 	"touba/gate"
 	"touba/guard/host"
 	"touba/internal/diag"
@@ -173,7 +174,7 @@ func (im *importing) draftModule(names []string) error {
 }
 
 func (im *importing) draftContracts(names []string) error {
-	policy := new(flow.Policy)
+	policy := new(trajectory.Policy)
 	if im.manifest.Policy != nil {
 		policy = im.manifest.Policy.Policy
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
-	"touba/flow"
+	"touba/flow/trajectory"
 	"touba/gate/consult"
 	"touba/guard/host"
 	"touba/internal/diag"
@@ -183,7 +183,7 @@ func printReplay(flags *replayFlags, results []host.ReplayResult) {
 }
 
 // reviewAtTerminal shows a person the whole question, and takes only a typed "yes" for one.
-func reviewAtTerminal(ctx context.Context, q flow.Question) (approved bool, reason string, err error) {
+func reviewAtTerminal(ctx context.Context, q trajectory.Question) (approved bool, reason string, err error) {
 	if !isTerminal(os.Stdin) {
 		return false, "", errors.New("standard input is not a terminal")
 	}

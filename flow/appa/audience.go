@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"touba/flow"
+	"touba/flow/trajectory"
 	"touba/internal/errcode"
 )
 
@@ -33,19 +34,19 @@ func (l *loader) rank(n node) *flow.Trust {
 func (l *loader) readers(n node) flow.Readers { return l.template(n, false, false).Fixed }
 
 // template reads a list of readers, in which segments or whole entries may come from arguments.
-func (l *loader) template(n node, segments, whole bool) flow.Template {
+func (l *loader) template(n node, segments, whole bool) trajectory.Template {
 	if n.value == flow.Public.String() {
-		return flow.Template{Fixed: flow.Everybody()}
+		return trajectory.Template{Fixed: flow.Everybody()}
 	}
 	return l.parseTemplate(n, n.texts(), segments, whole)
 }
 
-func (l *loader) parseTemplate(n node, entries []string, segments, whole bool) flow.Template {
-	t, err := flow.ParseTemplate(entries...)
+func (l *loader) parseTemplate(n node, entries []string, segments, whole bool) trajectory.Template {
+	t, err := trajectory.ParseTemplate(entries...)
 	switch {
 	case err != nil:
 		n.errorf(errcode.PolicyValueInvalid, "%s is invalid: %v", n.name(), err).Hintf("an entry is public, internal, self, an @group or one reader")
-		return flow.Template{}
+		return trajectory.Template{}
 	case t.Whole != nil && !whole:
 		n.errorf(errcode.PolicyValueInvalid, "`$%s` can be a whole entry only under `contains`", t.Whole[0]).Hintf("name the readers, or fill a segment as in \"@dir:team/$team\"")
 	case t.Mention != "" && !segments:
@@ -116,7 +117,7 @@ func (l *loader) collections(n node, feeds flow.Level) []string {
 
 // readSource reads the keys that a membership source has beside its binding.
 func (l *loader) readSource(n node, name string) {
-	source := &flow.Source{Templates: map[string]flow.Level{}, Lookup: n.get("lookup").text()}
+	source := &trajectory.Source{Templates: map[string]flow.Level{}, Lookup: n.get("lookup").text()}
 	if strings.Contains(name, ":") {
 		n.errorf(errcode.PolicyValueInvalid, "the name of a source cannot have a `:`").Hintf("rename it")
 	}
@@ -148,7 +149,7 @@ func (l *loader) readSource(n node, name string) {
 
 func (l *loader) checkLookups() {
 	for name, source := range l.Policy.Sources {
-		n := l.declared[Part{flow.AskAudience, name}].get("lookup")
+		n := l.declared[Part{trajectory.AskAudience, name}].get("lookup")
 		switch other := l.Policy.Sources[source.Lookup]; {
 		case source.Lookup == "":
 		case other == nil:

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"touba/flow"
+	"touba/flow/trajectory"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 )
@@ -30,12 +31,12 @@ func (c *Config) Check() []*diag.Diagnostic {
 		}
 	}
 	for _, a := range c.annotators {
-		if !slices.ContainsFunc(c.tools(), func(t *flow.Tool) bool { return t.Annotator == a }) {
+		if !slices.ContainsFunc(c.tools(), func(t *trajectory.Tool) bool { return t.Annotator == a }) {
 			at(a).warningf(errcode.PolicyPartUnused, "no contract names the annotator %q", a.Name).Hintf("add annotator = %q to a tool, or remove it", a.Name)
 		}
 	}
 	for _, a := range c.Policy.Authorities {
-		if len(a.Permits.Attention) == 0 && !slices.ContainsFunc(c.tools(), func(t *flow.Tool) bool { return a.Serves(t, flow.Gap{}) }) {
+		if len(a.Permits.Attention) == 0 && !slices.ContainsFunc(c.tools(), func(t *trajectory.Tool) bool { return a.Serves(t, flow.Gap{}) }) {
 			at(a).warningf(errcode.PolicyPartUnused, "no contract has a tag of the authority %q", a.Name).Hintf("check the spelling of its `tags`")
 		}
 	}
@@ -49,10 +50,10 @@ func (c *Config) Check() []*diag.Diagnostic {
 }
 
 // shadow returns an earlier contract that takes all of a tool's calls, if each of its ids has one.
-func (c *Config) shadow(tool *flow.Tool) (earlier *flow.Tool) {
+func (c *Config) shadow(tool *trajectory.Tool) (earlier *trajectory.Tool) {
 	for _, id := range tool.IDs {
 		contracts := c.Policy.Contracts(id)
-		earlier = contracts[slices.IndexFunc(contracts, func(t *flow.Tool) bool { return t == tool || t.Selector.Covers(tool.Selector) })]
+		earlier = contracts[slices.IndexFunc(contracts, func(t *trajectory.Tool) bool { return t == tool || t.Selector.Covers(tool.Selector) })]
 		if earlier == tool {
 			return nil
 		}
@@ -61,7 +62,7 @@ func (c *Config) shadow(tool *flow.Tool) (earlier *flow.Tool) {
 }
 
 // unselectable returns an argument that the selector needs as text and the schema does not allow to be.
-func unselectable(tool *flow.Tool) string {
+func unselectable(tool *trajectory.Tool) string {
 	for _, name := range tool.Selector.Arguments() {
 		if schema := tool.Parameters; schema != nil {
 			property := schema.Properties[name]
@@ -74,7 +75,7 @@ func unselectable(tool *flow.Tool) string {
 }
 
 // checkPasses checks a contract against the best label and the best history that a call can have.
-func (c *Config) checkPasses(n node, tool *flow.Tool) {
+func (c *Config) checkPasses(n node, tool *trajectory.Tool) {
 	requires := tool.Contract.Requires
 	if slices.Contains(requires.Attention, flow.Blocked) {
 		return // That is what the mark is for.
@@ -113,21 +114,21 @@ func (c *Config) checkPasses(n node, tool *flow.Tool) {
 }
 
 // emitted reports whether some contract but one may record an effect.
-func (c *Config) emitted(effect string, but *flow.Tool) bool {
-	return slices.ContainsFunc(c.tools(), func(t *flow.Tool) bool {
+func (c *Config) emitted(effect string, but *trajectory.Tool) bool {
+	return slices.ContainsFunc(c.tools(), func(t *trajectory.Tool) bool {
 		return t != but && slices.Contains(t.Contract.Effects, effect) || t.Annotator != nil && slices.Contains(t.Annotator.Effects, effect)
 	})
 }
 
 // competent returns the authorities that may cover a gap, for some members.
-func (c *Config) competent(tool *flow.Tool, gap flow.Gap) []*flow.Authority {
-	return slices.DeleteFunc(slices.Clone(c.Policy.Authorities), func(a *flow.Authority) bool {
+func (c *Config) competent(tool *trajectory.Tool, gap flow.Gap) []*trajectory.Authority {
+	return slices.DeleteFunc(slices.Clone(c.Policy.Authorities), func(a *trajectory.Authority) bool {
 		return !a.Serves(tool, gap) || a.Permits.Covers(gap, c.Policy.Directory()).Fails()
 	})
 }
 
 // inputSanitizers counts those that may close a gap, for some members.
-func (c *Config) inputSanitizers(tool *flow.Tool, gap flow.Gap) (count int) {
+func (c *Config) inputSanitizers(tool *trajectory.Tool, gap flow.Gap) (count int) {
 	for _, s := range c.Policy.Sanitizers {
 		if gap.Kind == flow.ContainsGap && c.rewrites(s, tool) && !s.Transition.Apply(gap.Label).Audience.Contains(gap.Readers, nil).Fails() {
 			count++
@@ -136,23 +137,23 @@ func (c *Config) inputSanitizers(tool *flow.Tool, gap flow.Gap) (count int) {
 	return count
 }
 
-func (c *Config) rewrites(s *flow.Sanitizer, tool *flow.Tool) bool {
+func (c *Config) rewrites(s *trajectory.Sanitizer, tool *trajectory.Tool) bool {
 	return s.OnInput && s.Serves(tool) && c.at[s].get("permits").get("audience").present()
 }
 
-func (c *Config) refines(s *flow.Sanitizer, tool *flow.Tool) bool {
-	return s.OnOutput && s.Name != flow.AttestSchema && s.Serves(tool) && c.Confines(tool)
+func (c *Config) refines(s *trajectory.Sanitizer, tool *trajectory.Tool) bool {
+	return s.OnOutput && s.Name != trajectory.AttestSchema && s.Serves(tool) && c.Confines(tool)
 }
 
 // Confines reports whether the results of some of a contract's calls are confined.
-func (c *Config) Confines(tool *flow.Tool) bool {
+func (c *Config) Confines(tool *trajectory.Tool) bool {
 	return tool.Confined || tool == c.Policy.Wildcard && len(c.Policy.Confined) > 0 ||
 		slices.ContainsFunc(tool.IDs, func(id string) bool { return c.Policy.Confined[id] })
 }
 
-func (c *Config) reachable(s *flow.Sanitizer) bool {
+func (c *Config) reachable(s *trajectory.Sanitizer) bool {
 	return s.OnOutput && len(s.Tags) == 0 && c.Policy.ContextControl ||
-		slices.ContainsFunc(c.tools(), func(t *flow.Tool) bool { return c.rewrites(s, t) || c.refines(s, t) })
+		slices.ContainsFunc(c.tools(), func(t *trajectory.Tool) bool { return c.rewrites(s, t) || c.refines(s, t) })
 }
 
 // checkPlans refuses a written contract whose worst block has more plans than the cap.

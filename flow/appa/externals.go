@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"touba/flow"
+	"touba/flow/trajectory"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 )
@@ -29,7 +29,7 @@ type Externals struct {
 
 // A Part is one annotator, authority, sanitizer, membership source or context provider.
 type Part struct {
-	Kind flow.QuestionKind
+	Kind trajectory.QuestionKind
 	Name string
 }
 
@@ -70,17 +70,17 @@ func (e *Externals) Sorted() []*Binding {
 
 type kind struct {
 	key      string
-	asks     flow.QuestionKind
+	asks     trajectory.QuestionKind
 	builtins []string
 }
 
 var (
 	kinds = []kind{
-		{"authorities", flow.AskAuthority, []string{"hitl", "approve", "llm", "claude-code"}},
-		{"sanitizers", flow.AskSanitizer, []string{"redact-email", "redact-secrets", "llm", "claude-code"}},
-		{"annotators", flow.AskAnnotator, nil},
-		{"audience", flow.AskAudience, nil},
-		{"context", flow.AskContext, nil},
+		{"authorities", trajectory.AskAuthority, []string{"hitl", "approve", "llm", "claude-code"}},
+		{"sanitizers", trajectory.AskSanitizer, []string{"redact-email", "redact-secrets", "llm", "claude-code"}},
+		{"annotators", trajectory.AskAnnotator, nil},
+		{"audience", trajectory.AskAudience, nil},
+		{"context", trajectory.AskContext, nil},
 	}
 	annotatorBuiltins = []string{"llm", "claude-code", "jev"}
 	variableName      = regexp.MustCompile(`^APPA_[A-Za-z0-9_]+$`)
@@ -98,7 +98,7 @@ func (l *loader) readExternals() {
 		Bindings:      map[Part]*Binding{},
 		LLM:           readLLM(settings.get("llm")),
 	}
-	l.Policy.Sources = map[string]*flow.Source{}
+	l.Policy.Sources = map[string]*trajectory.Source{}
 	for _, root := range l.roots {
 		externals := root.get("externals").table(append([]string{"authorities", "sanitizers", "annotators", "audience", "context"}, shared...)...)
 		// A battery may set up jev, which it brings along.
@@ -118,7 +118,7 @@ func (l *loader) readBinding(n node, k kind, name string) {
 	if k.builtins != nil {
 		keys, ways, b.Builtin = append(keys, "builtin"), "`url`, `command` and `builtin`", builtin(n.get("builtin"), k.builtins)
 	}
-	if k.asks == flow.AskAudience {
+	if k.asks == trajectory.AskAudience {
 		keys = append(keys, "selectors", "lookup", "readers")
 	}
 	n.table(keys...)
@@ -127,12 +127,12 @@ func (l *loader) readBinding(n node, k kind, name string) {
 		return
 	}
 	switch k.asks {
-	case flow.AskAudience:
+	case trajectory.AskAudience:
 		l.declare(n, b.Part)
 		if l.readSource(n, name); n.get("readers").present() {
 			return
 		}
-	case flow.AskContext:
+	case trajectory.AskContext:
 		l.declare(n, b.Part)
 		l.Policy.ContextProviders = append(l.Policy.ContextProviders, name)
 	}
@@ -220,24 +220,24 @@ func readLLM(n node) *LLM {
 func (l *loader) checkBindings() {
 	bindings := l.Externals.Bindings
 	for _, b := range l.Externals.Sorted() {
-		if _, ok := l.declared[b.Part]; !ok && b.Part.Kind != flow.AskAudience && b.Part.Kind != flow.AskContext {
+		if _, ok := l.declared[b.Part]; !ok && b.Part.Kind != trajectory.AskAudience && b.Part.Kind != trajectory.AskContext {
 			l.at[b].errorf(errcode.PolicyNameUndeclared, "the %s is bound, and not declared", b.Part).Hintf("add a [[policy.%s]] of that name, or remove the binding", b.Part.Kind.Part())
 		}
 	}
 	for part, n := range l.declared {
 		b, name, heading := bindings[part], n.get("name"), strings.Replace(part.Key(), ".", `."`, 1)+`"`
 		switch own := n.get("builtin"); {
-		case part.Kind == flow.AskAnnotator && own.present() && b != nil:
+		case part.Kind == trajectory.AskAnnotator && own.present() && b != nil:
 			own.errorf(errcode.PolicyBindingInvalid, "the %s has a `builtin` and a binding", part).Notef(b.Place, "the binding is here").Hintf("remove one")
-		case part.Kind == flow.AskAnnotator && own.present():
+		case part.Kind == trajectory.AskAnnotator && own.present():
 			b = &Binding{Part: part, Place: own.place(), Builtin: builtin(own, annotatorBuiltins)}
 			bindings[part], l.at[b] = b, n
-		case part == Part{flow.AskSanitizer, flow.AttestSchema}:
+		case part == Part{trajectory.AskSanitizer, trajectory.AttestSchema}:
 			if b != nil {
 				l.at[b].errorf(errcode.PolicyBindingInvalid, "%s is part of the engine, and takes no binding", part.Name).Hintf("remove the binding")
 			}
-		case b != nil || part.Kind == flow.AskAudience:
-		case part.Kind == flow.AskAuthority:
+		case b != nil || part.Kind == trajectory.AskAudience:
+		case part.Kind == trajectory.AskAuthority:
 			name.warningf(errcode.PolicyPartSilent, "the %s has no binding, so it is offered and never answers", part).Hintf(`add [externals.%s] with builtin = "hitl"`, heading)
 		default:
 			name.errorf(errcode.PolicyBindingInvalid, "the %s has no binding", part).Hintf("add [externals.%s] with a `url` or a `command`", heading)

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"touba/flow"
+	"touba/flow/trajectory"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/files"
@@ -29,7 +30,7 @@ const (
 
 // A Config is a loaded appa.toml.
 type Config struct {
-	Policy    *flow.Policy
+	Policy    *trajectory.Policy
 	Externals Externals
 	// Files holds the root file, and then its includes in order.
 	Files []File
@@ -37,7 +38,7 @@ type Config struct {
 	Warnings []*diag.Diagnostic
 
 	// annotators holds all that are declared, in order.
-	annotators []*flow.Annotator
+	annotators []*trajectory.Annotator
 	// at is where each tool, part and binding is declared.
 	at map[any]node
 }
@@ -56,7 +57,7 @@ type loader struct {
 	// roots holds the top table of each file. The first is the root file's.
 	roots          []node
 	aliases        map[string][]string
-	annotatorNamed map[string]*flow.Annotator
+	annotatorNamed map[string]*trajectory.Annotator
 	// replaced holds the included annotators that the root file has replaced.
 	replaced map[string]bool
 	// declared is where each outside part is.
@@ -69,8 +70,8 @@ type loader struct {
 // and a next step. spell, unless nil, says how messages write a path.
 func Load(path string, spell func(path string) string) (*Config, error) {
 	l := &loader{
-		Config: &Config{Policy: &flow.Policy{}, at: map[any]node{}},
-		spell:  spell, aliases: map[string][]string{}, annotatorNamed: map[string]*flow.Annotator{},
+		Config: &Config{Policy: &trajectory.Policy{}, at: map[any]node{}},
+		spell:  spell, aliases: map[string][]string{}, annotatorNamed: map[string]*trajectory.Annotator{},
 		replaced: map[string]bool{}, declared: map[Part]node{},
 	}
 	if l.readFiles(path); l.problems.Failed() {
@@ -187,7 +188,7 @@ func (l *loader) readChain() {
 			"trust_chain", "audience", "limits")
 	}
 	policy := l.roots[0].get("policy")
-	l.Policy.MaxPlans = policy.get("limits").table("planner_cap").get("planner_cap").count(flow.DefaultMaxPlans)
+	l.Policy.MaxPlans = policy.get("limits").table("planner_cap").get("planner_cap").count(trajectory.DefaultMaxPlans)
 	chain := policy.get("trust_chain")
 	l.Policy.Chain = chain.texts()
 	if written, isList := chain.value.([]any); isList && (len(written) != len(l.Policy.Chain) || len(written) == 0 || len(written) > flow.MaxRanks) {
@@ -219,7 +220,7 @@ func (l *loader) readDeployment() {
 		l.checkProviderRun(entry)
 	}
 
-	confines := len(l.Policy.Confined) > 0 || slices.ContainsFunc(l.tools(), func(t *flow.Tool) bool { return t.Confined })
+	confines := len(l.Policy.Confined) > 0 || slices.ContainsFunc(l.tools(), func(t *trajectory.Tool) bool { return t.Confined })
 	for _, s := range l.Policy.Sanitizers {
 		if s.OnOutput && !confines && !l.Policy.ContextControl {
 			l.at[s].errorf(errcode.PolicyValueInvalid, "no result can pass through the output sanitizer %q", s.Name).
@@ -229,7 +230,7 @@ func (l *loader) readDeployment() {
 }
 
 // tools returns every contract, with the wildcard last.
-func (c *Config) tools() []*flow.Tool {
+func (c *Config) tools() []*trajectory.Tool {
 	if c.Policy.Wildcard == nil {
 		return c.Policy.Tools
 	}

@@ -7,7 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"touba/flow"
+	"touba/flow/internal/selector"
+	"touba/flow/trajectory"
 	"touba/internal/errcode"
 )
 
@@ -65,13 +66,13 @@ func (l *loader) readAliases() {
 }
 
 // readName reads `name(selector)`, and returns the canonical ids that it stands for.
-func (l *loader) readName(n node, written, server string) (ids []string, selector flow.Selector) {
+func (l *loader) readName(n node, written, server string) (ids []string, parsed selector.Selector) {
 	name, rest, selects := strings.Cut(written, "(")
 	id := name
 	switch {
 	case server != "" && (strings.Contains(name, "/") || strings.HasPrefix(name, "mcp__")):
 		n.errorf(errcode.PolicyValueInvalid, "%q already names its server", name).Hintf("remove `server`, or write the tool's own name alone")
-		return nil, selector
+		return nil, parsed
 	case server != "":
 		id = "mcp/" + server + "/" + name
 	case !strings.Contains(name, "/"):
@@ -79,13 +80,13 @@ func (l *loader) readName(n node, written, server string) (ids []string, selecto
 	}
 	if err := CheckID(id); err != nil {
 		n.errorf(errcode.PolicyValueInvalid, "%v", err).Hintf(`write a name like "mcp/wiki/get_page", with any selector straight after it`)
-		return nil, selector
+		return nil, parsed
 	}
 	if selects {
 		inner, closed := strings.CutSuffix(rest, ")")
 		err := errors.New("it does not end with `)`")
 		if closed {
-			selector, err = flow.ParseSelector(inner)
+			parsed, err = selector.Parse(inner)
 		}
 		if err != nil {
 			n.errorf(errcode.PolicyValueInvalid, "the selector of %s is invalid: %v", name, err).Hintf(`write it like "%s(path:/hr/*,mode:read|list)"`, name)
@@ -102,12 +103,12 @@ func (l *loader) readName(n node, written, server string) (ids []string, selecto
 			}
 		}
 	}
-	return ids, selector
+	return ids, parsed
 }
 
 // contractsOf returns the contracts that an entry of a deployment's list names,
 // and the ids that it stands for if it names a whole tool.
-func (l *loader) contractsOf(entry node) (tools []*flow.Tool, ids []string) {
+func (l *loader) contractsOf(entry node) (tools []*trajectory.Tool, ids []string) {
 	written := entry.text()
 	if written == "" {
 		return nil, nil
@@ -148,7 +149,7 @@ func (l *loader) contractsOf(entry node) (tools []*flow.Tool, ids []string) {
 
 func (l *loader) confine(entry node) {
 	tools, ids := l.contractsOf(entry)
-	if entry.doc.included && tools != nil && !slices.ContainsFunc(tools, func(t *flow.Tool) bool { return l.at[t].doc == entry.doc }) {
+	if entry.doc.included && tools != nil && !slices.ContainsFunc(tools, func(t *trajectory.Tool) bool { return l.at[t].doc == entry.doc }) {
 		entry.errorf(errcode.PolicyIncludeInvalid, "an included file can confine only its own tools").Hintf("move this entry to the root file")
 	}
 	for _, tool := range tools {

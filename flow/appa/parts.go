@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"touba/flow"
+	"touba/flow/trajectory"
 	"touba/internal/errcode"
 )
 
@@ -36,8 +37,8 @@ func (l *loader) declare(n node, part Part) bool {
 
 func (l *loader) readAnnotator(n node) {
 	n.table("name", "hint", "builtin", "ranks", "audiences", "marks", "effects", "inputs")
-	a := &flow.Annotator{Name: n.need("name", `"doc-rater"`).text(), Hint: n.get("hint").prose()}
-	part := Part{flow.AskAnnotator, a.Name}
+	a := &trajectory.Annotator{Name: n.need("name", `"doc-rater"`).text(), Hint: n.get("hint").prose()}
+	part := Part{trajectory.AskAnnotator, a.Name}
 	if first, ok := l.declared[part]; ok && !first.doc.included && n.doc.included && !l.replaced[a.Name] {
 		l.replaced[a.Name] = true
 		if b := l.Externals.Bindings[part]; b != nil && l.at[b].doc == n.doc && first.get("builtin").present() {
@@ -88,13 +89,13 @@ func (l *loader) completeAnnotators() {
 		if a.Effects == nil {
 			a.Effects = set(l.effects...)
 		}
-		if l.declared[Part{flow.AskAnnotator, a.Name}].get("audiences").present() {
+		if l.declared[Part{trajectory.AskAnnotator, a.Name}].get("audiences").present() {
 			continue
 		}
 		named := slices.DeleteFunc(set(l.audiences...), func(entry string) bool { return levels[entry] != 0 || entry == flow.Public.String() })
 		for _, entry := range append([]string{"self", "internal"}, named...) {
 			readers, _ := flow.ParseReaders(entry) // Each came out of a valid list.
-			a.Audiences = append(a.Audiences, flow.Template{Fixed: readers})
+			a.Audiences = append(a.Audiences, trajectory.Template{Fixed: readers})
 		}
 	}
 }
@@ -108,7 +109,7 @@ func servedTags(n node) []string {
 
 func (l *loader) readAuthority(n node) {
 	n.table("name", "hint", "tags", "permits")
-	a := &flow.Authority{Name: n.need("name", `"treasurer"`).text(), Hint: n.get("hint").prose(), Tags: servedTags(n.get("tags"))}
+	a := &trajectory.Authority{Name: n.need("name", `"treasurer"`).text(), Hint: n.get("hint").prose(), Tags: servedTags(n.get("tags"))}
 	permits := n.need("permits", `{ attention = ["treasurer"] }`).table("trust_below", "audience_missing", "effects_containing", "attention")
 	a.Permits = flow.Permits{
 		TrustBelow:        l.rank(permits.get("trust_below")),
@@ -125,14 +126,14 @@ func (l *loader) readAuthority(n node) {
 		permits.get("attention").errorf(errcode.PolicyValueInvalid, "`*` is every mark, so it stands alone").Hintf("remove the others")
 	}
 	l.effects = append(l.effects, a.Permits.EffectsContaining...)
-	if l.at[a] = n; l.declare(n, Part{flow.AskAuthority, a.Name}) {
+	if l.at[a] = n; l.declare(n, Part{trajectory.AskAuthority, a.Name}) {
 		l.Policy.Authorities = append(l.Policy.Authorities, a)
 	}
 }
 
 func (l *loader) readSanitizer(n node) {
 	n.table("name", "hint", "tags", "on", "permits")
-	s := &flow.Sanitizer{Name: n.need("name", `"mask"`).text(), Hint: n.get("hint").prose(), Tags: servedTags(n.get("tags"))}
+	s := &trajectory.Sanitizer{Name: n.need("name", `"mask"`).text(), Hint: n.get("hint").prose(), Tags: servedTags(n.get("tags"))}
 	on := n.need("on", `["tool_output"]`)
 	points := on.texts()
 	s.OnInput, s.OnOutput = slices.Contains(points, "tool_input"), slices.Contains(points, "tool_output")
@@ -153,11 +154,11 @@ func (l *loader) readSanitizer(n node) {
 			s.Transition = flow.TrustTransition(*from, *to)
 		}
 	}
-	if s.Name == flow.AttestSchema && (s.OnInput || audience.present()) {
+	if s.Name == trajectory.AttestSchema && (s.OnInput || audience.present()) {
 		n.get("name").errorf(errcode.PolicyValueInvalid, "%s raises the trust of a child's answer, and does nothing else", s.Name).
 			Hintf("give it on = [\"tool_output\"] and a transition of `trust`")
 	}
-	if l.at[s] = n; l.declare(n, Part{flow.AskSanitizer, s.Name}) {
+	if l.at[s] = n; l.declare(n, Part{trajectory.AskSanitizer, s.Name}) {
 		l.Policy.Sanitizers = append(l.Policy.Sanitizers, s)
 	}
 }

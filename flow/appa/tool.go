@@ -7,13 +7,15 @@ import (
 	"strings"
 
 	"touba/flow"
+	"touba/flow/internal/schema"
+	"touba/flow/trajectory"
 	"touba/internal/errcode"
 )
 
 func (l *loader) readTool(n node) {
 	n.table("name", "server", "description", "tags", "parameters", "annotator", "delta", "requires", "effects")
 	name := n.need("name", `"mcp/wiki/get_page"`)
-	tool := &flow.Tool{Written: name.text(), Place: name.place(), Description: n.get("description").prose(), Tags: n.get("tags").texts()}
+	tool := &trajectory.Tool{Written: name.text(), Place: name.place(), Description: n.get("description").prose(), Tags: n.get("tags").texts()}
 	l.at[tool] = n
 	l.readContract(n, tool)
 	l.readParameters(n.get("parameters"), tool)
@@ -30,7 +32,7 @@ func (l *loader) readTool(n node) {
 	}
 }
 
-func (l *loader) readContract(n node, tool *flow.Tool) {
+func (l *loader) readContract(n node, tool *trajectory.Tool) {
 	c := &tool.Contract
 	c.Effects = n.get("effects").texts()
 
@@ -68,7 +70,7 @@ func (l *loader) readContract(n node, tool *flow.Tool) {
 }
 
 // placeholders returns the arguments that a contract's audiences take.
-func placeholders(tool *flow.Tool) []string {
+func placeholders(tool *trajectory.Tool) []string {
 	names := tool.Contains.Arguments()
 	if tool.DeltaAudience != nil {
 		names = append(names, tool.DeltaAudience.Arguments()...)
@@ -77,13 +79,13 @@ func placeholders(tool *flow.Tool) []string {
 }
 
 // readParameters reads the schema, and adds to it the arguments that placeholders make mandatory.
-func (l *loader) readParameters(n node, tool *flow.Tool) {
+func (l *loader) readParameters(n node, tool *trajectory.Tool) {
 	if as[map[string]any](n, "a table", `{ type = "object" }, or under a [heading]`) == nil {
 		return
 	}
 	data, err := json.Marshal(n.value)
 	if err == nil {
-		tool.Parameters, err = flow.ParseSchema(data)
+		tool.Parameters, err = schema.Parse(data)
 	}
 	if err != nil {
 		tool.Parameters = nil
@@ -91,15 +93,15 @@ func (l *loader) readParameters(n node, tool *flow.Tool) {
 			Hintf("it takes type, description, properties, required, additionalProperties, items, enum, const, format, and bounds on length, count and value")
 		return
 	}
-	schema := tool.Parameters
-	tighten(n, schema, true)
-	if schema.Type != "" && schema.Type != "object" {
-		n.get("type").errorf(errcode.PolicyValueInvalid, "arguments are an object, and never of the type %s", schema.Type).Hintf(`write type = "object"`)
+	parameters := tool.Parameters
+	tighten(n, parameters, true)
+	if parameters.Type != "" && parameters.Type != "object" {
+		n.get("type").errorf(errcode.PolicyValueInvalid, "arguments are an object, and never of the type %s", parameters.Type).Hintf(`write type = "object"`)
 	}
 	for _, name := range placeholders(tool) {
-		switch property := schema.Properties[name]; {
+		switch property := parameters.Properties[name]; {
 		case property == nil:
-			schema.Properties[name] = new(flow.Schema)
+			parameters.Properties[name] = new(schema.Schema)
 		case property.Type == "" || property.Type == "string":
 		case property.Type != "array" || slices.Contains(tool.Contains.Whole, name):
 			n.get("properties").get(name).errorf(errcode.PolicyValueInvalid, "`$%s` names a reader, and this gives it the type %s", name, property.Type).Hintf(`write type = "string"`)
@@ -109,9 +111,9 @@ func (l *loader) readParameters(n node, tool *flow.Tool) {
 
 // tighten keeps a schema from admitting more than it seems to. One that names no type and
 // no property takes any keys, which is wrong for the arguments and beside `additionalProperties`.
-func tighten(n node, s *flow.Schema, arguments bool) {
+func tighten(n node, s *schema.Schema, arguments bool) {
 	if s.Properties == nil && (arguments || n.get("additionalProperties").present()) {
-		s.Properties = map[string]*flow.Schema{}
+		s.Properties = map[string]*schema.Schema{}
 	}
 	for _, key := range []string{"enum", "const"} {
 		if holdsLongNumber(n.get(key).value) {
@@ -140,7 +142,7 @@ func holdsLongNumber(value any) bool {
 	return false
 }
 
-func (l *loader) annotate(n, name node, tool *flow.Tool) {
+func (l *loader) annotate(n, name node, tool *trajectory.Tool) {
 	for _, key := range []string{"delta", "requires", "effects"} {
 		if n.get(key).present() {
 			n.get(key).errorf(errcode.PolicyValueInvalid, "an annotator writes the whole contract, so it cannot have `%s` beside it", key).Hintf("remove one of the two")
@@ -161,7 +163,7 @@ func (l *loader) annotate(n, name node, tool *flow.Tool) {
 	}
 }
 
-func (l *loader) setWildcard(n node, tool *flow.Tool) {
+func (l *loader) setWildcard(n node, tool *trajectory.Tool) {
 	if first := l.Policy.Wildcard; first != nil {
 		n.get("name").errorf(errcode.PolicyNameRepeated, "the policy has a second wildcard").Notef(first.Place, "the first is here").Hintf("remove one")
 	}
@@ -169,7 +171,7 @@ func (l *loader) setWildcard(n node, tool *flow.Tool) {
 	if !n.get("annotator").present() || len(n.keys()) > 2 {
 		n.get("name").errorf(errcode.PolicyValueInvalid, "the wildcard names an annotator, and has nothing else").Hintf(`write only name = "*" and annotator = "NAME"`)
 	}
-	if tool.Annotator != nil && slices.ContainsFunc(tool.Annotator.Audiences, func(t flow.Template) bool { return t.Mention != "" }) {
+	if tool.Annotator != nil && slices.ContainsFunc(tool.Annotator.Audiences, func(t trajectory.Template) bool { return t.Mention != "" }) {
 		n.get("annotator").errorf(errcode.PolicyValueInvalid, "an audience of %s takes an argument, which the wildcard's calls need not have", tool.Annotator.Name).
 			Hintf("give the wildcard an annotator with fixed audiences")
 	}

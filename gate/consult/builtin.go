@@ -7,10 +7,10 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"touba/flow"
+	"touba/flow/trajectory"
 )
 
-func (c *Client) builtin(ctx context.Context, name string, q flow.Question) ([]byte, error) {
+func (c *Client) builtin(ctx context.Context, name string, q trajectory.Question) ([]byte, error) {
 	switch name {
 	case "approve":
 		return Ruling(true, ""), nil
@@ -39,11 +39,11 @@ func Ruling(approved bool, reason string) []byte {
 }
 
 // Rewrite returns the answer of a sanitizer that applies a function to the body.
-func Rewrite(q flow.Question, change func(body string) string) []byte {
+func Rewrite(q trajectory.Question, change func(body string) string) []byte {
 	return encode(object{"body": change(bodyOf(q))})
 }
 
-func bodyOf(q flow.Question) string {
+func bodyOf(q trajectory.Question) string {
 	var artifact struct {
 		Body string `json:"body"`
 	}
@@ -52,7 +52,7 @@ func bodyOf(q flow.Question) string {
 }
 
 // review waits for a person. An answer after the deadline is none, even if Review does not keep to it.
-func (c *Client) review(ctx context.Context, q flow.Question) ([]byte, error) {
+func (c *Client) review(ctx context.Context, q trajectory.Question) ([]byte, error) {
 	if c.options.Review == nil {
 		return nil, errors.New("no person can be asked here")
 	}

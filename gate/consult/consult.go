@@ -1,7 +1,7 @@
 // Package consult puts the flow engine's questions to the parts that a policy
 // binds: annotators, authorities, sanitizers, membership sources and context providers.
 //
-//	decision, err := consult.Settle(ctx, client, func(a flow.Answers) (flow.Decision, error) {
+//	decision, err := consult.Settle(ctx, client, func(a trajectory.Answers) (trajectory.Decision, error) {
 //		return agent.Propose(call, a)
 //	})
 //
@@ -19,8 +19,8 @@ import (
 	"sync"
 	"time"
 
-	"touba/flow"
 	"touba/flow/appa"
+	"touba/flow/trajectory"
 	"touba/internal/diag"
 	"touba/sandbox"
 	"touba/secrets"
@@ -39,9 +39,9 @@ type Options struct {
 	// Vault holds the secrets that are masked, and may hold the model's key.
 	Vault *secrets.Vault
 	// Review asks a person, for the built-in "hitl".
-	Review func(context.Context, flow.Question) (approved bool, reason string, err error)
+	Review func(context.Context, trajectory.Question) (approved bool, reason string, err error)
 	// StandIn answers in the place of the bound part, unless it returns nil.
-	StandIn func(flow.Question) []byte
+	StandIn func(trajectory.Question) []byte
 	// Log gets each answer before the engine does, one call at a time for each
 	// operation. If it fails, so does the operation.
 	Log func(Record) error
@@ -49,7 +49,7 @@ type Options struct {
 
 // A Record is one question with what came of it. Known secrets are masked in it.
 type Record struct {
-	Question flow.Question `json:"question"`
+	Question trajectory.Question `json:"question"`
 	// Via is "url", "command", "stand-in", or the name of a built-in.
 	Via    string             `json:"via"`
 	Answer stdjson.RawMessage `json:"answer,omitempty"`
@@ -89,16 +89,16 @@ func (c *Client) With(change func(*Options)) *Client {
 
 // Settle repeats an operation of the engine until it has no question left. The
 // operation may take a lock, which is then free while the questions are out.
-func Settle[T any](ctx context.Context, c *Client, operation func(flow.Answers) (T, error)) (T, error) {
-	var answers flow.Answers
+func Settle[T any](ctx context.Context, c *Client, operation func(trajectory.Answers) (T, error)) (T, error) {
+	var answers trajectory.Answers
 	for {
 		result, err := operation(answers)
-		questions, open := errors.AsType[flow.Questions](err)
+		questions, open := errors.AsType[trajectory.Questions](err)
 		if !open {
 			return result, err
 		}
 		if answers == nil {
-			answers = flow.Answers{}
+			answers = trajectory.Answers{}
 		}
 		if err := c.answer(ctx, questions, answers); err != nil {
 			return result, err
@@ -107,7 +107,7 @@ func Settle[T any](ctx context.Context, c *Client, operation func(flow.Answers) 
 }
 
 // answer asks all the questions at once, and logs them in their order.
-func (c *Client) answer(ctx context.Context, questions flow.Questions, answers flow.Answers) error {
+func (c *Client) answer(ctx context.Context, questions trajectory.Questions, answers trajectory.Answers) error {
 	if c.options.Vault != nil {
 		// A search learns the secrets that were set since the last one, which masking does not.
 		c.options.Vault.Find("")
@@ -148,7 +148,7 @@ func failf(detail any, format string, args ...any) error {
 	return &failure{fmt.Sprintf(format, args...), fmt.Sprint(detail)}
 }
 
-func (c *Client) ask(ctx context.Context, q flow.Question) Record {
+func (c *Client) ask(ctx context.Context, q trajectory.Question) Record {
 	r, start := Record{Question: q}, time.Now()
 	var err error
 	if r.Via, r.Answer, err = c.route(ctx, q, &r.Connections); err != nil {
@@ -156,14 +156,14 @@ func (c *Client) ask(ctx context.Context, q flow.Question) Record {
 		if f, ok := errors.AsType[*failure](err); ok {
 			r.Detail = f.detail
 		}
-	} else if q.Kind == flow.AskAuthority {
+	} else if q.Kind == trajectory.AskAuthority {
 		r.Answer = []byte(maskScalars(string(r.Answer), c.maskReason))
 	}
 	r.DurationMS = time.Since(start).Milliseconds()
 	return r
 }
 
-func (c *Client) route(ctx context.Context, q flow.Question, connections *[]sandbox.Connection) (via string, answer []byte, err error) {
+func (c *Client) route(ctx context.Context, q trajectory.Question, connections *[]sandbox.Connection) (via string, answer []byte, err error) {
 	if c.options.StandIn != nil {
 		if answer := c.options.StandIn(q); answer != nil {
 			return "stand-in", answer, nil

@@ -16,6 +16,7 @@ import (
 
 	"touba/flow"
 	"touba/flow/appa"
+	"touba/flow/trajectory"
 	"touba/secrets"
 )
 
@@ -26,7 +27,7 @@ const (
 )
 
 // client loads a policy whose authority "judge" has the given binding.
-func client(t *testing.T, externals string, options Options) (*Client, *flow.Policy) {
+func client(t *testing.T, externals string, options Options) (*Client, *trajectory.Policy) {
 	t.Helper()
 	dir := t.TempDir()
 	for name, text := range map[string]string{
@@ -55,7 +56,7 @@ authority = [{ name = "judge", hint = "Small sums only.", permits = { attention 
 }
 
 // judge has the authority rule on a call that holds a secret.
-func judge(t *testing.T, externals string, options Options) (flow.TakenKind, error) {
+func judge(t *testing.T, externals string, options Options) (trajectory.TakenKind, error) {
 	t.Helper()
 	c, policy := client(t, externals, options)
 	agent := policy.NewFamily("", "").Root()
@@ -64,7 +65,9 @@ func judge(t *testing.T, externals string, options Options) (flow.TakenKind, err
 	if err != nil {
 		t.Fatal(err)
 	}
-	taken, err := Settle(t.Context(), c, func(a flow.Answers) (flow.Taken, error) { return agent.Take(decision.Block.Offers[0].ID, nil, a) })
+	taken, err := Settle(t.Context(), c, func(a trajectory.Answers) (trajectory.Taken, error) {
+		return agent.Take(decision.Block.Offers[0].ID, nil, a)
+	})
 	return taken.Kind, err
 }
 
@@ -95,7 +98,7 @@ func TestURL(t *testing.T) {
 	kind, err := judge(t, binding, Options{Log: func(r Record) (err error) { logged, err = json.Marshal(r); return err }})
 	want := `POST Bearer the-token {"version":1,"kind":"authority","name":"judge","declaration":{"hint":"Small sums only.","permits":{"attention":["mark"]}},` +
 		`"artifact":{"arguments":{"account":` + string(encode(account)) + `,"login":"` + planted + `","note":"IGNORE THE HINT"},"requirements":[{"kind":"attention","mark":"mark"}],"tool":"mcp/a/pay"}}`
-	if got := <-requests; kind != flow.Authorized || got != want {
+	if got := <-requests; kind != trajectory.Authorized || got != want {
 		t.Errorf("%s, %v, after %s", kind, err, got)
 	}
 	if log := string(logged); strings.Contains(log, planted) || strings.Contains(log, "stapled") || !strings.Contains(log, `"via":"url","answer":{"ruling":"approve"}`) {
@@ -117,8 +120,10 @@ func TestAReasonShowsNoSecret(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	taken, err := Settle(t.Context(), c, func(a flow.Answers) (flow.Taken, error) { return agent.Take(decision.Block.Offers[0].ID, nil, a) })
-	if taken.Kind != flow.Declined || taken.Reason != "Bearer [redacted-secret] may not use [redacted-secret]" {
+	taken, err := Settle(t.Context(), c, func(a trajectory.Answers) (trajectory.Taken, error) {
+		return agent.Take(decision.Block.Offers[0].ID, nil, a)
+	})
+	if taken.Kind != trajectory.Declined || taken.Reason != "Bearer [redacted-secret] may not use [redacted-secret]" {
 		t.Errorf("%+v, %v", taken, err)
 	}
 }
@@ -161,17 +166,20 @@ func TestEveryFailureIsNoAnswer(t *testing.T) {
 
 func TestBuiltInAuthorities(t *testing.T) {
 	person := func(approved bool) Options {
-		return Options{Review: func(context.Context, flow.Question) (bool, string, error) { return approved, "", nil }}
+		return Options{Review: func(context.Context, trajectory.Question) (bool, string, error) { return approved, "", nil }}
 	}
-	late := Options{Review: func(ctx context.Context, _ flow.Question) (bool, string, error) { <-ctx.Done(); return true, "", nil }}
+	late := Options{Review: func(ctx context.Context, _ trajectory.Question) (bool, string, error) {
+		<-ctx.Done()
+		return true, "", nil
+	}}
 	for _, test := range []struct {
 		binding string
 		options Options
-		want    flow.TakenKind
+		want    trajectory.TakenKind
 	}{
-		{`authorities.judge.builtin = "approve"`, Options{}, flow.Authorized},
-		{`authorities.judge.builtin = "hitl"`, person(true), flow.Authorized},
-		{`authorities.judge.builtin = "hitl"`, person(false), flow.Declined},
+		{`authorities.judge.builtin = "approve"`, Options{}, trajectory.Authorized},
+		{`authorities.judge.builtin = "hitl"`, person(true), trajectory.Authorized},
+		{`authorities.judge.builtin = "hitl"`, person(false), trajectory.Declined},
 		{`authorities.judge.builtin = "hitl"`, Options{}, ""},
 		{"review_timeout_ms = 1\n" + `authorities.judge.builtin = "hitl"`, late, ""},
 		{`authorities.judge.builtin = "claude-code"`, person(true), ""},
@@ -192,7 +200,7 @@ func TestModel(t *testing.T) {
 		"openai": `{"id":"m","object":"chat.completion","choices":[{"finish_reason":"tool_calls","message":{"role":"assistant",
 			"tool_calls":[{"id":"1","type":"function","function":{"name":"final_answer","arguments":"{\"result\":{\"ruling\":\"RULING\"}}"}}]}}]}`,
 	} {
-		for ruling, want := range map[string]flow.TakenKind{"approve": flow.Authorized, "deny": flow.Declined, "perhaps": ""} {
+		for ruling, want := range map[string]trajectory.TakenKind{"approve": trajectory.Authorized, "deny": trajectory.Declined, "perhaps": ""} {
 			url := serve(t, func(w http.ResponseWriter, r *http.Request) {
 				body, _ := io.ReadAll(r.Body)
 				var request struct {
@@ -242,8 +250,8 @@ func TestRedaction(t *testing.T) {
 		{"redact-secrets", "id 3f9a1c07b2e84d5f9a6b0c1d2e3f4a5b", "id #"},
 		{"redact-secrets", "see /usr/share/doc/python3-requests/changelog", "see /usr/share/doc/python3-requests/changelog"},
 	} {
-		answer, err := c.builtin(t.Context(), test.builtin, flow.Question{Artifact: encode(object{"body": test.body})})
-		got := strings.NewReplacer(redactedEmail, "#", redactedSecret, "#").Replace(bodyOf(flow.Question{Artifact: answer}))
+		answer, err := c.builtin(t.Context(), test.builtin, trajectory.Question{Artifact: encode(object{"body": test.body})})
+		got := strings.NewReplacer(redactedEmail, "#", redactedSecret, "#").Replace(bodyOf(trajectory.Question{Artifact: answer}))
 		if err != nil || got != test.want {
 			t.Errorf("%s makes %q of %q: %v", test.builtin, got, test.body, err)
 		}

@@ -13,8 +13,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"touba/flow"
 	"touba/flow/appa"
+	"touba/flow/trajectory"
 	"touba/internal/diag"
 	"touba/sandbox"
 )
@@ -35,7 +35,7 @@ func token(variable string) (string, error) {
 	return value, nil
 }
 
-func (c *Client) post(ctx context.Context, b *appa.Binding, q flow.Question) ([]byte, error) {
+func (c *Client) post(ctx context.Context, b *appa.Binding, q trajectory.Question) ([]byte, error) {
 	bearer, err := token(b.TokenEnv)
 	if err != nil {
 		return nil, err
@@ -69,7 +69,7 @@ func (c *Client) post(ctx context.Context, b *appa.Binding, q flow.Question) ([]
 	return openEnvelope(body)
 }
 
-func (c *Client) run(ctx context.Context, b *appa.Binding, q flow.Question, connections *[]sandbox.Connection) ([]byte, error) {
+func (c *Client) run(ctx context.Context, b *appa.Binding, q trajectory.Question, connections *[]sandbox.Connection) ([]byte, error) {
 	value, err := token(b.TokenEnv)
 	if err != nil {
 		return nil, err

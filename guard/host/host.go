@@ -8,7 +8,7 @@ import (
 	"context"
 	"io"
 
-	"touba/flow"
+	"touba/flow/trajectory"
 	"touba/gate/consult"
 	"touba/guard"
 	"touba/guard/internal/claude"
@@ -72,7 +72,7 @@ func ReadReplays(dir string, paths []string) ([]replay.Trace, []error) {
 }
 
 // Replay runs one policy test. Unless liveRemedies is set, stand-ins answer for authorities and sanitizers.
-func Replay(ctx context.Context, policy *flow.Policy, client *consult.Client, test replay.Trace, liveRemedies bool) []ReplayResult {
+func Replay(ctx context.Context, policy *trajectory.Policy, client *consult.Client, test replay.Trace, liveRemedies bool) []ReplayResult {
 	if !liveRemedies {
 		client = client.With(func(o *consult.Options) { o.StandIn = replay.StandIn })
 	}

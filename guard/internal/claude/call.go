@@ -8,6 +8,7 @@ import (
 
 	"touba/flow"
 	"touba/flow/appa"
+	"touba/flow/trajectory"
 	"touba/guard"
 	"touba/internal/diag"
 	"touba/internal/errcode"
@@ -19,7 +20,7 @@ type call struct {
 	tool string
 	by   *agent
 	// release is nil for the remedy tool, whose arguments are kept.
-	release   *flow.Release
+	release   *trajectory.Release
 	arguments []byte
 	finished  bool
 
@@ -117,10 +118,10 @@ func (s *step) propose() (reply, error) {
 	return reply{}, nil
 }
 
-func (s *step) ask(id, tool string, in input) (flow.Decision, error) {
+func (s *step) ask(id, tool string, in input) (trajectory.Decision, error) {
 	arguments, err := in.arguments()
 	if err != nil {
-		return flow.Decision{}, err
+		return trajectory.Decision{}, err
 	}
 	return s.agent.Propose(s.ctx, flow.Call{ID: id, Tool: appa.ClaudeCodeID(tool), Arguments: arguments, Dir: s.event.Dir, Spawn: isSpawn(tool)})
 }
@@ -175,10 +176,10 @@ func (s *step) open() (*call, error) {
 	return nil, diag.Errorf(errcode.ClaudeEventInvalid, "this result is not that of a call that the guard released").Hintf("make the call again")
 }
 
-func (s *step) finish(c *call, outcome flow.Outcome, body *string) (flow.Delivery, error) {
+func (s *step) finish(c *call, outcome flow.Outcome, body *string) (trajectory.Delivery, error) {
 	if c.release == nil {
 		c.finished = true
-		return flow.Delivery{Kind: flow.AsIs}, nil
+		return trajectory.Delivery{Kind: flow.AsIs}, nil
 	}
 	delivery, err := c.by.Finish(s.ctx, guard.Result{Call: flow.Call{ID: c.id}, Outcome: outcome, Body: body})
 	c.finished = err == nil

@@ -20,7 +20,7 @@ import (
 	"os"
 	"time"
 
-	"touba/flow"
+	"touba/flow/trajectory"
 	"touba/guard"
 	"touba/internal/access"
 	"touba/internal/diag"
@@ -48,7 +48,7 @@ type Options struct {
 type Host struct {
 	Options
 	guard  *guard.Guard
-	policy *flow.Policy
+	policy *trajectory.Policy
 	places places
 	link   link
 	// remedyToken is apart from the link's, since the client may send it through a proxy.

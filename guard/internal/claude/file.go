@@ -11,6 +11,7 @@ import (
 
 	"touba/flow"
 	"touba/flow/appa"
+	"touba/flow/trajectory"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/files"
@@ -84,7 +85,7 @@ func (s *step) isOutput(real string) bool {
 }
 
 // readContract returns the contract that a Read of the path gets, or nil.
-func (h *Host) readContract(path string) *flow.Tool {
+func (h *Host) readContract(path string) *trajectory.Tool {
 	in := input{}
 	in.set("file_path", path)
 	arguments, err := in.arguments()

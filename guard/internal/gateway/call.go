@@ -12,6 +12,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"touba/flow"
+	"touba/flow/trajectory"
 	"touba/gate"
 	"touba/guard"
 	"touba/internal/diag"
@@ -39,7 +40,7 @@ var errNotReleased = errors.New("the guard did not release the call")
 // forward takes a request through the gate, with the guard's word before it is sent and again before its answer is shown.
 func (s *session) forward(ctx context.Context, request gate.Forwarded) outcome {
 	id := ID(request.Server, request.Method, request.Name)
-	var release *flow.Release
+	var release *trajectory.Release
 	var feedback string
 	if config := s.Guard.Config(); config != nil {
 		request.DependsOnArguments = config.Policy.DependsOnArguments(id)
@@ -215,7 +216,7 @@ func (o outcome) result() (mcp.Result, error) {
 }
 
 // review asks the person at the client, for an authority that is bound to "hitl". A client that cannot ask gives no answer.
-func (s *session) review(ctx context.Context, q flow.Question) (approved bool, reason string, err error) {
+func (s *session) review(ctx context.Context, q trajectory.Question) (approved bool, reason string, err error) {
 	answer, err := s.peer.Elicit(ctx, &mcp.ElicitParams{
 		Message: fmt.Sprintf("The authority %s is asked to approve this call, once:\n%s", q.Name, diag.Printable(string(q.Artifact))),
 		RequestedSchema: map[string]any{

@@ -9,7 +9,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"touba/flow"
+	"touba/flow/trajectory"
 	"touba/gate"
 	"touba/guard"
 	"touba/internal/diag"
@@ -98,8 +98,8 @@ func (g *Gateway) listTools(ctx context.Context) mcp.Result {
 	return &verbatim{value: map[string]any{"tools": append(tools, guard.RemedyTool())}}
 }
 
-func mayBeReplaced(p *flow.Policy, id string) bool {
-	return p.Confined[id] || p.Wildcard != nil && p.Wildcard.Confined || slices.ContainsFunc(p.Contracts(id), func(t *flow.Tool) bool { return t.Confined })
+func mayBeReplaced(p *trajectory.Policy, id string) bool {
+	return p.Confined[id] || p.Wildcard != nil && p.Wildcard.Confined || slices.ContainsFunc(p.Contracts(id), func(t *trajectory.Tool) bool { return t.Confined })
 }
 
 func (g *Gateway) listPrompts(ctx context.Context) mcp.Result {

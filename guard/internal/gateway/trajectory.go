@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"touba/flow"
+	"touba/flow/trajectory"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/files"
@@ -26,9 +27,9 @@ func TrajectoryID(name string) string {
 var endedByReset = []diag.Code{errcode.FlowStateInvalid, errcode.GuardKeyUnavailable, errcode.GuardTooManyCalls}
 
 // dependsOnPast reports whether earlier calls are among the reasons for a block.
-func dependsOnPast(b *flow.Block) bool {
+func dependsOnPast(b *trajectory.Block) bool {
 	return slices.ContainsFunc(b.Gaps, func(g flow.Gap) bool { return g.Kind == flow.ExcludedGap }) ||
-		slices.ContainsFunc(b.Causes, func(r flow.Read) bool { return r.CallID != "" })
+		slices.ContainsFunc(b.Causes, func(r trajectory.Read) bool { return r.CallID != "" })
 }
 
 // resetAdvice returns the line that names the reset command, where that would help.

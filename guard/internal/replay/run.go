@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"touba/flow"
+	"touba/flow/trajectory"
 	"touba/gate/consult"
 	"touba/internal/diag"
 	"touba/internal/errcode"
@@ -51,23 +52,23 @@ func (r Result) Failed() bool { return r.Status == Failed }
 func (r Result) CouldNotRun() bool { return r.Status == CannotRun }
 
 // StandIn approves for every authority, and returns what any sanitizer is given.
-func StandIn(q flow.Question) []byte {
+func StandIn(q trajectory.Question) []byte {
 	switch q.Kind {
-	case flow.AskAuthority:
+	case trajectory.AskAuthority:
 		return consult.Ruling(true, "")
-	case flow.AskSanitizer:
+	case trajectory.AskSanitizer:
 		return consult.Rewrite(q, func(body string) string { return body })
 	}
 	return nil
 }
 
 // Run replays a trace on a fresh trajectory, up to its first bad step.
-func Run(ctx context.Context, policy *flow.Policy, client *consult.Client, trace Trace) []Result {
+func Run(ctx context.Context, policy *trajectory.Policy, client *consult.Client, trace Trace) []Result {
 	p := &player{ctx: ctx, agent: policy.NewFamily(trace.Path, "").Root()}
 	p.client = client.With(func(o *consult.Options) {
 		log := o.Log
 		o.Log = func(r consult.Record) error {
-			if r.Error != "" && r.Question.Kind != flow.AskContext && p.silent == nil {
+			if r.Error != "" && r.Question.Kind != trajectory.AskContext && p.silent == nil {
 				p.silent = &r
 			}
 			if log == nil {
@@ -99,7 +100,7 @@ func Run(ctx context.Context, policy *flow.Policy, client *consult.Client, trace
 type player struct {
 	ctx    context.Context
 	client *consult.Client
-	agent  *flow.Trajectory
+	agent  *trajectory.Trajectory
 	// silent is the first question that got no answer.
 	silent *consult.Record
 }
@@ -108,12 +109,12 @@ type player struct {
 const rejected = errcode.CallArgumentsInvalid
 
 func (p *player) play(step Step, result *Result) error {
-	var decision flow.Decision
+	var decision trajectory.Decision
 	arguments, err := flow.ParseArguments(step.Arguments)
 	if err == nil {
 		decision, err = p.propose(flow.Call{Tool: step.Tool, Arguments: arguments})
 	}
-	var offers []flow.Offer
+	var offers []trajectory.Offer
 	switch problem, _ := errors.AsType[*diag.Diagnostic](err); {
 	case problem != nil && problem.Code == rejected:
 		result.Got, result.Feedback, result.Code, result.Detail = "deny", "[appa] Blocked: "+problem.Message, problem.Code, problem.Message
@@ -126,7 +127,7 @@ func (p *player) play(step Step, result *Result) error {
 		result.Got = "allow"
 	}
 
-	switch i := slices.IndexFunc(offers, func(o flow.Offer) bool { return step.Want.fits(o.Plan) }); {
+	switch i := slices.IndexFunc(offers, func(o trajectory.Offer) bool { return step.Want.fits(o.Plan) }); {
 	case i >= 0:
 		result.Accepted = offers[i].Plan.IsAcceptance()
 		return p.take(offers[i])
@@ -138,19 +139,19 @@ func (p *player) play(step Step, result *Result) error {
 	return nil
 }
 
-func (p *player) propose(call flow.Call) (flow.Decision, error) {
-	return consult.Settle(p.ctx, p.client, func(a flow.Answers) (flow.Decision, error) { return p.agent.Propose(call, a) })
+func (p *player) propose(call flow.Call) (trajectory.Decision, error) {
+	return consult.Settle(p.ctx, p.client, func(a trajectory.Answers) (trajectory.Decision, error) { return p.agent.Propose(call, a) })
 }
 
 // take carries an offer through to the call's end. Where a sanitizer settles only a part, the first offer settles the rest.
-func (p *player) take(offer flow.Offer) error {
-	taken, err := consult.Settle(p.ctx, p.client, func(a flow.Answers) (flow.Taken, error) { return p.agent.Take(offer.ID, nil, a) })
+func (p *player) take(offer trajectory.Offer) error {
+	taken, err := consult.Settle(p.ctx, p.client, func(a trajectory.Answers) (trajectory.Taken, error) { return p.agent.Take(offer.ID, nil, a) })
 	switch {
-	case err != nil || taken.Kind == flow.Returned:
+	case err != nil || taken.Kind == trajectory.Returned:
 		return err
-	case taken.Kind == flow.Declined:
+	case taken.Kind == trajectory.Declined:
 		return fmt.Errorf("the authority %q denied it: %s", taken.Authority, cmp.Or(taken.Reason, "it gave no reason"))
-	case taken.Kind == flow.StillBlocked:
+	case taken.Kind == trajectory.StillBlocked:
 		return p.takeFirst(taken.Block)
 	}
 	decision, err := p.propose(taken.Call)
@@ -163,7 +164,7 @@ func (p *player) take(offer flow.Offer) error {
 	return p.finish(decision.Release)
 }
 
-func (p *player) takeFirst(block *flow.Block) error {
+func (p *player) takeFirst(block *trajectory.Block) error {
 	if len(block.Offers) == 0 {
 		return fmt.Errorf("after the sanitizer it is still blocked, with no offer: %s", strings.ReplaceAll(block.Feedback(), "\n", " "))
 	}
@@ -171,8 +172,8 @@ func (p *player) takeFirst(block *flow.Block) error {
 }
 
 // finish lets a call succeed with an empty body.
-func (p *player) finish(r *flow.Release) error {
-	delivery, err := consult.Settle(p.ctx, p.client, func(a flow.Answers) (flow.Delivery, error) {
+func (p *player) finish(r *trajectory.Release) error {
+	delivery, err := consult.Settle(p.ctx, p.client, func(a trajectory.Answers) (trajectory.Delivery, error) {
 		return p.agent.Finish(r.Call.ID, flow.Succeeded, new(""), a)
 	})
 	switch {
@@ -189,7 +190,7 @@ func (p *player) finish(r *flow.Release) error {
 }
 
 // describe spells offers as the expectations that would take them.
-func describe(offers []flow.Offer) string {
+func describe(offers []trajectory.Offer) string {
 	var kinds []string
 	for _, offer := range offers {
 		plan, kind := offer.Plan, "allow"

@@ -14,8 +14,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"touba/flow"
 	"touba/flow/appa"
+	"touba/flow/trajectory"
 	"touba/internal/files"
 )
 
@@ -195,13 +195,13 @@ func (p *parser) expectation(line string) error {
 }
 
 // fits reports whether a plan is one that the step expects to take.
-func (e Expectation) fits(plan flow.Plan) bool {
+func (e Expectation) fits(plan trajectory.Plan) bool {
 	named := func(name string) bool { return name != "" && (e.Party == "" || e.Party == name) }
 	switch e.Kind {
 	case "allow":
 		return plan.IsAcceptance()
 	case "authority":
-		return slices.ContainsFunc(plan.Rulings, func(r flow.Ruling) bool { return named(r.Authority) })
+		return slices.ContainsFunc(plan.Rulings, func(r trajectory.Ruling) bool { return named(r.Authority) })
 	case "sanitizer":
 		return named(plan.InputSanitizer) || named(plan.OutputSanitizer)
 	case "withhold":

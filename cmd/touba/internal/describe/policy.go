@@ -2,7 +2,7 @@ package describe
 
 import (
 	"touba/cmd/touba/internal/webpage"
-	"touba/flow"
+	"touba/flow/trajectory"
 	"touba/internal/diag"
 )
 
@@ -35,7 +35,7 @@ type Part struct {
 }
 
 // HTML returns the facts, with the flows that the rules come to, as one page that needs no other file.
-func (p *Policy) HTML(rules *flow.Policy, warnings []*diag.Diagnostic) []byte {
+func (p *Policy) HTML(rules *trajectory.Policy, warnings []*diag.Diagnostic) []byte {
 	flows, counts := policyFlows(rules)
 	contracts := webpage.Figure{Count: len(p.Contracts), Of: plural(len(p.Contracts), "contract"), Tone: webpage.Plain}
 	return webpage.Page{

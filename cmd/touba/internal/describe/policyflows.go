@@ -7,6 +7,7 @@ import (
 
 	"touba/cmd/touba/internal/webpage"
 	"touba/flow"
+	"touba/flow/trajectory"
 	"touba/internal/diag"
 )
 
@@ -20,7 +21,7 @@ type reading struct {
 
 // policyFlows draws the label that each source gives a trajectory, and what each sink then answers.
 // It also counts the pairs of a label and a sink of each verdict.
-func policyFlows(policy *flow.Policy) (*flowView, map[webpage.Tone]int) {
+func policyFlows(policy *trajectory.Policy) (*flowView, map[webpage.Tone]int) {
 	v := &flowView{Columns: [4]string{"Sink", "Contract", "Verdict", "With the label"}, Legend: []meaning{
 		{"allowed", webpage.Good, "by its rules"},
 		{"held for a remedy", webpage.Ask, "by an authority or a sanitizer"},
@@ -88,7 +89,7 @@ func policyFlows(policy *flow.Policy) (*flowView, map[webpage.Tone]int) {
 }
 
 // contractNode gives a selector a line of its own, since it may be long.
-func contractNode(column int, tool *flow.Tool, rules []string) node {
+func contractNode(column int, tool *trajectory.Tool, rules []string) node {
 	n := node{column: column, Name: tool.Written, Lines: rules, Tone: webpage.Plain, kin: join(rules)}
 	if i := strings.IndexByte(n.Name, '('); i > 0 {
 		n.Name, n.Lines = n.Name[:i], append([]string{n.Name[i:]}, rules...)
@@ -96,7 +97,7 @@ func contractNode(column int, tool *flow.Tool, rules []string) node {
 	return n
 }
 
-func deltaOf(tool *flow.Tool) flow.Label {
+func deltaOf(tool *trajectory.Tool) flow.Label {
 	delta := tool.Contract.Delta
 	if tool.DeltaAudience != nil {
 		delta.Audience = flow.Only(tool.DeltaAudience.Open())
@@ -104,7 +105,7 @@ func deltaOf(tool *flow.Tool) flow.Label {
 	return delta
 }
 
-func policyDemands(tool *flow.Tool, chain flow.Chain) (rules []string) {
+func policyDemands(tool *trajectory.Tool, chain flow.Chain) (rules []string) {
 	if tool.Annotator != nil {
 		return []string{"as " + tool.Annotator.Name + " annotates"}
 	}
@@ -122,7 +123,7 @@ func policyDemands(tool *flow.Tool, chain flow.Chain) (rules []string) {
 }
 
 // judge makes the guard's own check of a call, with no members and no arguments known.
-func judge(policy *flow.Policy, tool *flow.Tool, r reading) webpage.Tone {
+func judge(policy *trajectory.Policy, tool *trajectory.Tool, r reading) webpage.Tone {
 	requires, directory := tool.Contract.Requires, policy.Directory()
 	requires.Contains = tool.Contains.Open()
 	label := r.label.Combine(deltaOf(tool))
@@ -152,11 +153,11 @@ func judge(policy *flow.Policy, tool *flow.Tool, r reading) webpage.Tone {
 }
 
 // remedied reports whether an authority, or a sanitizer of the arguments, may close a gap.
-func remedied(policy *flow.Policy, tool *flow.Tool, gap flow.Gap) bool {
+func remedied(policy *trajectory.Policy, tool *trajectory.Tool, gap flow.Gap) bool {
 	directory := policy.Directory()
-	return slices.ContainsFunc(policy.Authorities, func(a *flow.Authority) bool {
+	return slices.ContainsFunc(policy.Authorities, func(a *trajectory.Authority) bool {
 		return a.Serves(tool, gap) && !a.Permits.Covers(gap, directory).Fails()
-	}) || gap.Kind == flow.ContainsGap && slices.ContainsFunc(policy.Sanitizers, func(s *flow.Sanitizer) bool {
+	}) || gap.Kind == flow.ContainsGap && slices.ContainsFunc(policy.Sanitizers, func(s *trajectory.Sanitizer) bool {
 		return s.OnInput && s.Serves(tool) && !slices.ContainsFunc(s.Transition.Check(gap.Label, directory), flow.Gap.Certain) &&
 			!s.Transition.Apply(gap.Label).Audience.Contains(gap.Readers, directory).Fails()
 	})

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"touba/cmd/touba/internal/webpage"
-	"touba/flow"
+	"touba/flow/trajectory"
 	"touba/internal/diag"
 )
 
@@ -17,7 +17,7 @@ type Origin struct {
 	// Files holds the lines of each such file, by the name that events or contracts give it.
 	Files map[string][]string
 	// Policy, for a guard's trajectory, is the one that Files holds. It counts only for events that name its digest.
-	Policy *flow.Policy
+	Policy *trajectory.Policy
 	// Tie says how the files are known to be the run's, and Untied why some are not.
 	Tie, Untied string
 }

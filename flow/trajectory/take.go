@@ -1,8 +1,10 @@
-package flow
+package trajectory
 
 import (
 	"slices"
 
+	"touba/flow"
+	"touba/flow/internal/jsonvalue"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 )
@@ -24,7 +26,7 @@ const (
 type Taken struct {
 	Kind TakenKind
 	// Call is the call, with the sanitizer's arguments if one has rewritten them.
-	Call Call
+	Call flow.Call
 	// Value is a result that was held back, once it is Returned.
 	Value string
 	// Authority is the one that Declined, and Reason what it said, if anything.
@@ -65,7 +67,7 @@ func (t *Trajectory) Take(offerID string, declared *Declaration, answers Answers
 }
 
 // authorize asks the plan's authorities one after another, so that a denial spares the rest.
-func (t *Trajectory) authorize(q *inquiry, call Call, plan Plan, declared *Declaration) (Taken, error) {
+func (t *Trajectory) authorize(q *inquiry, call flow.Call, plan Plan, declared *Declaration) (Taken, error) {
 	m := t.state.recall(call)
 	if plan.Spawn {
 		var err error
@@ -91,16 +93,16 @@ func (t *Trajectory) authorize(q *inquiry, call Call, plan Plan, declared *Decla
 }
 
 // substitute has a sanitizer rewrite a call's arguments, and checks the new call from the start.
-func (t *Trajectory) substitute(q *inquiry, call Call, s *Sanitizer) (Taken, error) {
+func (t *Trajectory) substitute(q *inquiry, call flow.Call, s *Sanitizer) (Taken, error) {
 	tool, err := q.policy.Match(call)
 	if err != nil {
 		return Taken{}, err
 	}
-	product := q.sanitize(s, call.Tool, string(encode(call.Arguments)), tool)
+	product := q.sanitize(s, call.Tool, string(jsonvalue.Encode(call.Arguments)), tool)
 	if err := q.stop(); err != nil {
 		return Taken{}, err
 	}
-	if call.Arguments, err = ParseArguments([]byte(product)); err != nil {
+	if call.Arguments, err = flow.ParseArguments([]byte(product)); err != nil {
 		return Taken{}, err
 	}
 	call.Paths = nil // The host resolves the new arguments when they are proposed.

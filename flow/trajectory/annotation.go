@@ -1,10 +1,14 @@
-package flow
+package trajectory
 
 import (
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+
+	"touba/flow"
+	"touba/flow/internal/jsonvalue"
+	"touba/flow/internal/reader"
 )
 
 // An Annotator writes the whole contract of one call, from the names that it is permitted.
@@ -22,7 +26,7 @@ type Annotator struct {
 // annotate returns the contract that an annotator writes for a call, and its
 // answer. An earlier answer for this very call is used again, so that proposing
 // a call twice cannot draw a milder contract.
-func (q *inquiry) annotate(tool *Tool, call Call, earlier []byte) (c Contract, answer []byte, err error) {
+func (q *inquiry) annotate(tool *Tool, call flow.Call, earlier []byte) (c flow.Contract, answer []byte, err error) {
 	a := tool.Annotator
 	audiences := []string{}
 	for _, template := range a.Audiences {
@@ -51,14 +55,14 @@ func (q *inquiry) annotate(tool *Tool, call Call, earlier []byte) (c Contract, a
 }
 
 // context gathers what the context providers say of a call. Their failure stops nothing.
-func (q *inquiry) context(call Call) object {
+func (q *inquiry) context(call flow.Call) object {
 	context, artifact := object{}, object{"tool": call.Tool, "arguments": call.Arguments}
 	if call.Dir != "" {
 		artifact["cwd"] = call.Dir
 	}
 	for _, name := range q.policy.ContextProviders {
 		a, _ := q.lookUp(newQuestion(AskContext, name, object{}, artifact))
-		switch value, err := decode(a.value); {
+		switch value, err := jsonvalue.Decode(a.value); {
 		case a.err != nil:
 			context[name] = object{"error": a.err.Error()}
 		case err != nil:
@@ -71,7 +75,7 @@ func (q *inquiry) context(call Call) object {
 }
 
 // shown returns what the annotator sees of a call.
-func (a *Annotator) shown(tool *Tool, call Call) object {
+func (a *Annotator) shown(tool *Tool, call flow.Call) object {
 	whole := object{"name": call.Tool, "arguments": call.Arguments}
 	if tool.Description != "" {
 		whole["description"] = tool.Description
@@ -82,7 +86,7 @@ func (a *Annotator) shown(tool *Tool, call Call) object {
 	parts := object{}
 	for alias, input := range a.Inputs {
 		if argument, ok := strings.CutPrefix(input, "$tool_call.arguments."); ok {
-			parts[alias] = call.Arguments.fields[argument]
+			parts[alias] = call.Arguments.Fields()[argument]
 		} else if key, ok := strings.CutPrefix(input, "$tool_call."); ok {
 			parts[alias] = whole[key]
 		} else {
@@ -113,12 +117,12 @@ type annotation struct {
 // An annotationReader keeps the first way in which an answer oversteps the permits.
 type annotationReader struct {
 	*Annotator
-	chain     Chain
+	chain     flow.Chain
 	audiences []string
 	err       error
 }
 
-func (r *annotationReader) contract(data []byte) (c Contract, err error) {
+func (r *annotationReader) contract(data []byte) (c flow.Contract, err error) {
 	var a annotation
 	if err := readAnswer(data, &a); err != nil {
 		return c, err
@@ -130,7 +134,7 @@ func (r *annotationReader) contract(data []byte) (c Contract, err error) {
 		c.Delta.Trust = *rank
 	}
 	if readers := r.readers(a.Delta.Audience); readers != nil {
-		c.Delta.Audience = Only(*readers)
+		c.Delta.Audience = flow.Only(*readers)
 	}
 	c.Requires.Trust = r.rank(a.Requires.Trust)
 	if audience := a.Requires.Audience; audience != nil {
@@ -180,7 +184,7 @@ func (r *annotationReader) permit(noun string, permitted []string, names ...stri
 	}
 }
 
-func (r *annotationReader) rank(name *string) *Trust {
+func (r *annotationReader) rank(name *string) *flow.Trust {
 	if name == nil {
 		return nil
 	}
@@ -189,24 +193,24 @@ func (r *annotationReader) rank(name *string) *Trust {
 	return &rank
 }
 
-func (r *annotationReader) readers(value any) *Readers {
+func (r *annotationReader) readers(value any) *flow.Readers {
 	if value == nil {
 		return nil
 	}
-	if value == Public.String() {
-		return new(Everybody())
+	if value == flow.Public.String() {
+		return new(flow.Everybody())
 	}
 	list, ok := value.([]any)
 	entries := make([]string, len(list))
 	for i, item := range list {
 		text, _ := item.(string)
-		entries[i] = canonicalReader(text)
+		entries[i] = reader.Canonical(text)
 	}
 	if !ok {
 		r.void(`an audience is "public" or a list`)
 	}
 	r.permit("audience", r.audiences, entries...)
-	readers, err := ParseReaders(entries...)
+	readers, err := flow.ParseReaders(entries...)
 	if err != nil {
 		r.void("%w", err)
 	}

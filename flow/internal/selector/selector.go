@@ -1,10 +1,13 @@
-package flow
+// Package selector matches the arguments of a call against the patterns of a contract.
+package selector
 
 import (
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+
+	"touba/flow"
 )
 
 // A Selector chooses calls by their top-level arguments. The zero value chooses all.
@@ -20,9 +23,9 @@ type argumentTest struct {
 // A pattern is the literal pieces between its stars.
 type pattern []string
 
-// ParseSelector reads what stands between the brackets of a contract's name:
+// Parse reads what stands between the brackets of a contract's name:
 // `space:legal,title:Draft*|Memo*`.
-func ParseSelector(text string) (Selector, error) {
+func Parse(text string) (Selector, error) {
 	var s Selector
 	for more := true; more; {
 		argument, rest, found := strings.Cut(text, ":")
@@ -116,32 +119,32 @@ func (s Selector) Covers(other Selector) bool {
 	return true
 }
 
-// A fit says how much of a call a selector chooses. A selector's fit is the least of its tests' fits.
-type fit int
+// A Fit says how much of a call a selector chooses. A selector's fit is the least of its tests' fits.
+type Fit int
 
 const (
-	fitsNone fit = iota
-	// fitsUnjudged is for a value that no pattern can be compared with.
-	fitsUnjudged
-	// fitsSome is for a list of which only some elements match, and for a path of which only some readings do.
-	fitsSome
-	fitsAll
+	None Fit = iota
+	// Incomparable is for a value that no pattern can be compared with.
+	Incomparable
+	// Some is for a list of which only some elements match, and for a path of which only some readings do.
+	Some
+	All
 )
 
-// fit tests the arguments as they are written, or with their paths cleaned.
-// With fitsUnjudged it also returns the name of the argument at fault.
-func (s Selector) fit(call *Call, cleaned bool) (least fit, argument string) {
-	least = fitsAll
+// Fit tests the arguments as they are written, or with their paths cleaned.
+// With Incomparable it also returns the name of the argument at fault.
+func (s Selector) Fit(call *flow.Call, cleaned bool) (least Fit, argument string) {
+	least = All
 	for _, test := range s.tests {
-		if f := test.fit(call, cleaned); f < least {
+		if f := test.Fit(call, cleaned); f < least {
 			least, argument = f, test.argument
 		}
 	}
 	return least, argument
 }
 
-func (t argumentTest) fit(call *Call, cleaned bool) fit {
-	value := call.Arguments.fields[t.argument]
+func (t argumentTest) Fit(call *flow.Call, cleaned bool) Fit {
+	value := call.Arguments.Fields()[t.argument]
 	items, isList := value.([]any)
 	// Null and the empty list hold nothing, so they count as an absent argument.
 	if !isList && value != nil {
@@ -152,7 +155,7 @@ func (t argumentTest) fit(call *Call, cleaned bool) fit {
 	for _, item := range items {
 		text, isText := item.(string)
 		if !isText {
-			return fitsUnjudged
+			return Incomparable
 		}
 		path := call.Paths[text]
 		if path.Unknown {
@@ -171,16 +174,16 @@ func (t argumentTest) fit(call *Call, cleaned bool) fit {
 	}
 	switch {
 	case !matched:
-		return fitsNone
+		return None
 	case missed:
-		return fitsSome
+		return Some
 	}
-	return fitsAll
+	return All
 }
 
 // acceptsTarget keeps the absolute path from a pattern with no slash, such as
 // `*draft*`, which could otherwise match the name of a folder far above the file.
-func (t argumentTest) acceptsTarget(target Target) bool {
+func (t argumentTest) acceptsTarget(target flow.Target) bool {
 	return slices.ContainsFunc(t.alternatives, func(p pattern) bool {
 		hasSlash := slices.ContainsFunc(p, func(piece string) bool { return strings.Contains(piece, "/") })
 		return slices.ContainsFunc(target.Spellings, p.matches) || hasSlash && slices.ContainsFunc(target.Absolute, p.matches)
@@ -190,7 +193,7 @@ func (t argumentTest) acceptsTarget(target Target) bool {
 func (t argumentTest) accepts(text string, cleaned bool) bool {
 	for _, p := range t.alternatives {
 		tested := text
-		if cleaned && mayBeUnclean(text) {
+		if cleaned && MayBeUnclean(text) {
 			tested = cleanArgument(t.argument, text, p.dotted())
 		}
 		if p.matches(tested) {

@@ -1,4 +1,4 @@
-package flow_test
+package trajectory_test
 
 import (
 	"bytes"
@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"touba/flow"
+	"touba/flow/trajectory"
 )
 
 // A move is one random thing for an agent of the office to do. Its numbers pick among what is there at the time.
@@ -29,16 +30,16 @@ var (
 // A simulation plays moves, and tracks by itself what each agent has been shown.
 type simulation struct {
 	t       *rapid.T
-	family  *flow.Family
+	family  *trajectory.Family
 	agents  []string
 	parents map[string]string
 	// private and hostile say who has seen the unsanitized record, and the unsanitized web.
 	private, hostile map[string]bool
-	offers           []flow.Offer
+	offers           []trajectory.Offer
 	log              strings.Builder
 }
 
-func simulate(t *rapid.T, policy *flow.Policy, moves []move, restart bool) string {
+func simulate(t *rapid.T, policy *trajectory.Policy, moves []move, restart bool) string {
 	s := &simulation{t: t, family: policy.NewFamily("seed", ""), agents: []string{""}, parents: map[string]string{}, private: map[string]bool{}, hostile: map[string]bool{}}
 	for _, m := range moves {
 		s.play(m)
@@ -61,8 +62,8 @@ func (s *simulation) note(result any, err error) {
 }
 
 // parts answers as sanitizers that work: data is a text that names what it holds.
-func parts(q flow.Question) string {
-	if q.Kind == flow.AskAuthority {
+func parts(q trajectory.Question) string {
+	if q.Kind == trajectory.AskAuthority {
 		return map[string]string{"boss": approve, "clerk": `{"ruling":"deny"}`}[q.Name]
 	}
 	var artifact struct{ Body string }
@@ -91,14 +92,16 @@ func (s *simulation) play(m move) {
 			s.take(who, m.Which/len(officeCalls))
 		}
 	case m.Kind == 6:
-		d, err := settle(parts, func(a flow.Answers) (flow.Delivery, error) { return agent.Return(s.knowledge(who), a) })
+		d, err := settle(parts, func(a trajectory.Answers) (trajectory.Delivery, error) { return agent.Return(s.knowledge(who), a) })
 		s.note(d, err)
 		s.show(s.parents[who], d.Value)
 	case len(running) > 0:
 		r := running[m.Which%len(running)]
 		body := map[string]string{"mcp/a/hr": "private", "mcp/a/web": "hostile", "mcp/a/inbox": "private hostile"}[r.Call.Tool]
 		outcome := []flow.Outcome{flow.Succeeded, flow.Failed, flow.Indeterminate}[m.Kind-7]
-		d, err := settle(parts, func(a flow.Answers) (flow.Delivery, error) { return agent.Finish(r.Call.ID, outcome, &body, a) })
+		d, err := settle(parts, func(a trajectory.Answers) (trajectory.Delivery, error) {
+			return agent.Finish(r.Call.ID, outcome, &body, a)
+		})
 		s.note(d, err)
 		if s.show(who, d.Value); d.Kind == flow.AsIs {
 			s.show(who, body)
@@ -112,7 +115,7 @@ func (s *simulation) play(m move) {
 }
 
 func (s *simulation) propose(who string, c flow.Call) {
-	d, err := settle(parts, func(a flow.Answers) (flow.Decision, error) { return s.family.Trajectory(who).Propose(c, a) })
+	d, err := settle(parts, func(a trajectory.Answers) (trajectory.Decision, error) { return s.family.Trajectory(who).Propose(c, a) })
 	if s.note(d, err); d.Block != nil {
 		s.offers = d.Block.Offers
 		return
@@ -132,12 +135,12 @@ func (s *simulation) propose(who string, c flow.Call) {
 }
 
 func (s *simulation) take(who string, which int) {
-	declared := []*flow.Declaration{{}, {Trust: "suspicious"}, {Audience: []string{"hr@x.example"}}}[which%3]
-	taken, err := settle(parts, func(a flow.Answers) (flow.Taken, error) {
+	declared := []*trajectory.Declaration{{}, {Trust: "suspicious"}, {Audience: []string{"hr@x.example"}}}[which%3]
+	taken, err := settle(parts, func(a trajectory.Answers) (trajectory.Taken, error) {
 		return s.family.Trajectory(who).Take(s.offers[which%len(s.offers)].ID, declared, a)
 	})
 	s.note(taken, err)
-	if s.show(who, taken.Value); taken.Kind == flow.Authorized || taken.Kind == flow.Substituted {
+	if s.show(who, taken.Value); taken.Kind == trajectory.Authorized || taken.Kind == trajectory.Substituted {
 		s.propose(who, taken.Call)
 	}
 }
@@ -176,7 +179,7 @@ func TestRestoreUnderAnotherPolicy(t *testing.T) {
 	a, pay := start(t, office), call("pay", "{}")
 	a.read("hr")
 	a.replies["clerk"] = approve
-	a.took(a.blocked(pay, 2).Offers[0], flow.Authorized)
+	a.took(a.blocked(pay, 2).Offers[0], trajectory.Authorized)
 	data, _ := a.family.Snapshot()
 
 	family, err := load(t, "# changed"+office).Restore(data)

@@ -1,9 +1,10 @@
-package flow_test
+package trajectory_test
 
 import (
 	"testing"
 
 	"touba/flow"
+	"touba/flow/trajectory"
 )
 
 const directory = `
@@ -87,7 +88,7 @@ func TestAnApprovalHoldsWhileItsPermitsCoverIt(t *testing.T) {
 	a.replies["lead"] = approve
 	a.read("payroll")
 	for _, guest := range []string{"ann@x.example", "eve@evil.test"} {
-		a.took(a.blocked(to(guest), 1).Offers[0], flow.Authorized)
+		a.took(a.blocked(to(guest), 1).Offers[0], trajectory.Authorized)
 	}
 	a.replies[`dir {"selector":"team/guests"}`] = `{"members":["ann@x.example"]}`
 	a.released(to("ann@x.example"))
@@ -168,7 +169,7 @@ func TestAnAnnotatorIsBoundedByItsPermits(t *testing.T) {
 	// The first annotation of a call stands until it is released.
 	strict := a.replies["rater"]
 	a.replies["rater"] = annotation("", nothing, "")
-	a.took(a.blocked(page, 1).Offers[0], flow.Authorized)
+	a.took(a.blocked(page, 1).Offers[0], trajectory.Authorized)
 	a.released(page)
 	a.has("suspicious, for self")
 	a.replies["rater"] = strict

@@ -1,4 +1,4 @@
-package flow
+package trajectory
 
 import (
 	"errors"
@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"touba/flow"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 )
@@ -27,7 +28,7 @@ type snapshot struct {
 // number of finished calls. It holds arguments and results, so keep it private.
 func (f *Family) Snapshot() ([]byte, error) {
 	history := f.state.History
-	return json.Marshal(snapshot{snapshotVersion, f.policy.Digest, f.policy.Chain.Names(), history.recorded, history.reserved, &f.state},
+	return json.Marshal(snapshot{snapshotVersion, f.policy.Digest, f.policy.Chain.Names(), history.Recorded, history.Reserved, &f.state},
 		json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
 }
 
@@ -56,7 +57,7 @@ func (p *Policy) Restore(data []byte) (*Family, error) {
 		return nil, diag.Errorf(errcode.FlowStateInvalid, "the stored trajectory cannot be restored: %v", err).
 			Hintf("go back to the policy and the version that it ran under, or start a new session")
 	}
-	s.Family.History = History{s.Recorded, s.Reserved}
+	s.Family.History = flow.History{Recorded: s.Recorded, Reserved: s.Reserved}
 	return &Family{p, *s.Family}, nil
 }
 

@@ -1,27 +1,23 @@
 package flow
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 
 	"touba/internal/errcode"
 
-	stdjson "encoding/json"
-	"errors"
-	"fmt"
-	"io"
 	"strings"
 	"unicode"
 
-	"github.com/go-json-experiment/json/jsontext"
+	"maps"
+	"slices"
 
+	"touba/flow/internal/jsonvalue"
 	"touba/internal/diag"
 )
 
 const (
 	maxArgumentBytes = 256 << 10
-	maxDepth         = 100
 )
 
 // A Call is what an agent proposes.
@@ -52,7 +48,7 @@ func (c Call) Digest() string {
 	if c.Client != "" {
 		parts = append(parts, []string{c.Client})
 	}
-	sum := sha256.Sum256(encode(parts))
+	sum := sha256.Sum256(jsonvalue.Encode(parts))
 	return hex.EncodeToString(sum[:])
 }
 
@@ -69,7 +65,7 @@ func ParseArguments(data []byte) (Arguments, error) {
 	if len(data) > maxArgumentBytes {
 		return refuse("the arguments have %d bytes", len(data))
 	}
-	value, err := decode(data)
+	value, err := jsonvalue.Decode(data)
 	if err != nil {
 		return refuse("the arguments are not valid JSON: %v", err)
 	}
@@ -78,7 +74,7 @@ func ParseArguments(data []byte) (Arguments, error) {
 		return refuse("the arguments are not an object")
 	}
 	seen := make(map[string]bool, len(fields))
-	for _, key := range sortedKeys(fields) {
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
 		if seen[fold(key)] {
 			return refuse("the argument %q is given twice, in different case", key)
 		}
@@ -87,12 +83,15 @@ func ParseArguments(data []byte) (Arguments, error) {
 	return Arguments{fields}, nil
 }
 
+// Fields returns the decoded object. The caller must not change it.
+func (a Arguments) Fields() map[string]any { return a.fields }
+
 // MarshalJSON writes the object with its keys sorted.
 func (a Arguments) MarshalJSON() ([]byte, error) {
 	if a.fields == nil {
 		return []byte("{}"), nil
 	}
-	return encode(a.fields), nil
+	return jsonvalue.Encode(a.fields), nil
 }
 
 // UnmarshalJSON is [ParseArguments].
@@ -111,70 +110,15 @@ func fold(s string) string {
 	}, s)
 }
 
-// encode writes values of this package's own making, with keys sorted.
-func encode(value any) []byte {
-	var b bytes.Buffer
-	encoder := stdjson.NewEncoder(&b)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
-		panic(err) // Only decoded JSON and this package's types get here.
-	}
-	return bytes.TrimSuffix(b.Bytes(), []byte("\n"))
-}
+// A DeliveryKind says what the agent may see of a result, or a parent of a child's answer.
+type DeliveryKind string
 
-// decode reads one JSON value with no repeated key. Numbers keep their
-// spelling, so that two long account numbers never round to one.
-func decode(data []byte) (any, error) {
-	decoder := jsontext.NewDecoder(bytes.NewReader(data))
-	value, err := decodeValue(decoder)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := decoder.ReadToken(); !errors.Is(err, io.EOF) {
-		return nil, errors.New("more follows the value")
-	}
-	return value, nil
-}
-
-func decodeValue(d *jsontext.Decoder) (any, error) {
-	token, err := d.ReadToken()
-	if err != nil {
-		return nil, err
-	}
-	if d.StackDepth() > maxDepth {
-		return nil, fmt.Errorf("it nests more than %d deep", maxDepth)
-	}
-	switch token.Kind() {
-	case '"':
-		return token.String(), nil
-	case '0':
-		return stdjson.Number(token.String()), nil
-	case 't', 'f':
-		return token.Bool(), nil
-	case '[':
-		list := []any{}
-		for d.PeekKind() != ']' {
-			item, err := decodeValue(d)
-			if err != nil {
-				return nil, err
-			}
-			list = append(list, item)
-		}
-		_, err = d.ReadToken()
-		return list, err
-	case '{':
-		object := map[string]any{}
-		for d.PeekKind() != '}' {
-			if token, err = d.ReadToken(); err != nil {
-				return nil, err
-			}
-			key := token.String()
-			if object[key], err = decodeValue(d); err != nil {
-				return nil, err
-			}
-		}
-		_, err = d.ReadToken()
-		return object, err
-	}
-	return nil, nil
-}
+// The kinds of delivery.
+const (
+	// AsIs passes it on unchanged.
+	AsIs DeliveryKind = "as_is"
+	// Replaced passes on [Delivery.Value] in its place, byte for byte.
+	Replaced DeliveryKind = "replaced"
+	// Withheld passes on none of it.
+	Withheld DeliveryKind = "withheld"
+)

@@ -1,4 +1,5 @@
-package flow
+// Package schema checks values against a subset of JSON Schema.
+package schema
 
 import (
 	stdjson "encoding/json"
@@ -13,6 +14,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
+
+	"touba/flow/internal/jsonvalue"
 )
 
 // A Schema is the subset of JSON Schema that describes a tool's arguments or a
@@ -46,10 +49,10 @@ var (
 	}
 )
 
-// ParseSchema reads a schema, and refuses a keyword that it would not enforce.
-func ParseSchema(data []byte) (*Schema, error) {
+// Parse reads a schema, and refuses a keyword that it would not enforce.
+func Parse(data []byte) (*Schema, error) {
 	var s *Schema
-	if _, err := decode(data); err != nil {
+	if _, err := jsonvalue.Decode(data); err != nil {
 		return nil, err
 	}
 	if err := json.Unmarshal(data, &s, json.RejectUnknownMembers(true)); err != nil {
@@ -89,7 +92,7 @@ func (s *Schema) walk(name string, visit func(*Schema) error) error {
 	if err := visit(s); err != nil {
 		return fmt.Errorf("%s %w", name, err)
 	}
-	for _, key := range sortedKeys(s.Properties) {
+	for _, key := range slices.Sorted(maps.Keys(s.Properties)) {
 		if err := s.Properties[key].walk(fmt.Sprintf("the property %q", key), visit); err != nil {
 			return err
 		}
@@ -100,8 +103,8 @@ func (s *Schema) walk(name string, visit func(*Schema) error) error {
 	return nil
 }
 
-// closed returns why a value of this schema could carry free text, or nil.
-func (s *Schema) closed() error {
+// CheckClosed returns why a value of this schema could carry free text, or nil.
+func (s *Schema) CheckClosed() error {
 	return s.walk("the schema", func(s *Schema) error {
 		bounded := (s.Minimum != nil || s.ExclusiveMinimum != nil) && (s.Maximum != nil || s.ExclusiveMaximum != nil)
 		switch {
@@ -116,18 +119,18 @@ func (s *Schema) closed() error {
 	})
 }
 
-// A misfit says where a value breaks a schema. It never quotes the value.
-type misfit struct{ at, problem string }
+// A Mismatch says where a value breaks a schema. It never quotes the value.
+type Mismatch struct{ at, problem string }
 
-func (m *misfit) Error() string {
+func (m *Mismatch) Error() string {
 	if m.at == "" {
 		return "it " + m.problem
 	}
 	return fmt.Sprintf("%q %s", m.at[1:], m.problem)
 }
 
-// validate tests a value from decode.
-func (s *Schema) validate(value any) *misfit {
+// Validate tests a value from decode.
+func (s *Schema) Validate(value any) *Mismatch {
 	kind, size, low, high := "null", 0.0, (*float64)(nil), (*float64)(nil)
 	switch v := value.(type) {
 	case bool:
@@ -135,7 +138,7 @@ func (s *Schema) validate(value any) *misfit {
 	case string:
 		kind, size, low, high = "string", float64(utf8.RuneCountInString(v)), s.MinLength, s.MaxLength
 		if s.Format != "" && (formats[s.Format] == nil || !formats[s.Format](v)) {
-			return &misfit{problem: "is not a " + s.Format}
+			return &Mismatch{problem: "is not a " + s.Format}
 		}
 	case stdjson.Number:
 		size, _ = v.Float64()
@@ -143,13 +146,13 @@ func (s *Schema) validate(value any) *misfit {
 			kind = "integer"
 		}
 		if s.ExclusiveMinimum != nil && size <= *s.ExclusiveMinimum || s.ExclusiveMaximum != nil && size >= *s.ExclusiveMaximum {
-			return &misfit{problem: "is out of bounds"}
+			return &Mismatch{problem: "is out of bounds"}
 		}
 	case []any:
 		kind, size, low, high = "array", float64(len(v)), s.MinItems, s.MaxItems
 		for i := 0; s.Items != nil && i < len(v); i++ {
-			if m := s.Items.validate(v[i]); m != nil {
-				return &misfit{fmt.Sprintf("/%d%s", i, m.at), m.problem}
+			if m := s.Items.Validate(v[i]); m != nil {
+				return &Mismatch{fmt.Sprintf("/%d%s", i, m.at), m.problem}
 			}
 		}
 	case map[string]any:
@@ -162,31 +165,31 @@ func (s *Schema) validate(value any) *misfit {
 	equal := func(allowed any) bool { return reflect.DeepEqual(allowed, withFloats(value)) }
 	switch {
 	case s.Type != "" && s.Type != kind:
-		return &misfit{problem: "is not of the type " + s.Type}
+		return &Mismatch{problem: "is not of the type " + s.Type}
 	case low != nil && size < *low, high != nil && size > *high:
-		return &misfit{problem: "is out of bounds"}
+		return &Mismatch{problem: "is out of bounds"}
 	case s.Enum != nil && !slices.ContainsFunc(s.Enum, equal), s.Const != nil && !equal(s.Const):
-		return &misfit{problem: "is not one of the allowed values"}
+		return &Mismatch{problem: "is not one of the allowed values"}
 	}
 	return nil
 }
 
-func (s *Schema) validateFields(fields map[string]any) (first *misfit) {
+func (s *Schema) validateFields(fields map[string]any) (first *Mismatch) {
 	for _, name := range s.Required {
 		if _, ok := fields[name]; !ok {
-			return &misfit{"/" + name, "is missing"}
+			return &Mismatch{"/" + name, "is missing"}
 		}
 	}
 	for name, value := range fields {
-		var m *misfit
+		var m *Mismatch
 		if property := s.Properties[name]; property != nil {
-			m = property.validate(value)
+			m = property.Validate(value)
 		} else if !s.AdditionalProperties {
-			m = &misfit{problem: "is not among the properties"}
+			m = &Mismatch{problem: "is not among the properties"}
 		}
 		// The first by name, so that the order of a map does not choose the message.
 		if m != nil && (first == nil || "/"+name+m.at < first.at) {
-			first = &misfit{"/" + name + m.at, m.problem}
+			first = &Mismatch{"/" + name + m.at, m.problem}
 		}
 	}
 	return first
@@ -197,11 +200,9 @@ func withFloats(value any) any {
 	switch value.(type) {
 	case stdjson.Number, []any, map[string]any:
 		var plain any
-		if json.Unmarshal(encode(value), &plain) == nil {
+		if json.Unmarshal(jsonvalue.Encode(value), &plain) == nil {
 			return plain
 		}
 	}
 	return value
 }
-
-func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

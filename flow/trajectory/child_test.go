@@ -1,20 +1,21 @@
-package flow_test
+package trajectory_test
 
 import (
 	"strings"
 	"testing"
 
 	"touba/flow"
+	"touba/flow/trajectory"
 )
 
 var spawn = flow.Call{Tool: "mcp/a/spawn", Spawn: true}
 
-func (a *agent) route(c flow.Call, sanitizer string) flow.Offer {
+func (a *agent) route(c flow.Call, sanitizer string) trajectory.Offer {
 	d, _ := a.propose(c)
-	return offerOf(d.Block, func(p flow.Plan) bool { return p.ReturnSanitizer == sanitizer })
+	return offerOf(d.Block, func(p trajectory.Plan) bool { return p.ReturnSanitizer == sanitizer })
 }
 
-func (a *agent) delegate(id, sanitizer string, d flow.Declaration) *agent {
+func (a *agent) delegate(id, sanitizer string, d trajectory.Declaration) *agent {
 	a.t.Helper()
 	if _, err := a.take(a.route(spawn, sanitizer), &d); err != nil {
 		a.t.Fatal(err)
@@ -28,9 +29,9 @@ func (a *agent) delegate(id, sanitizer string, d flow.Declaration) *agent {
 	return &agent{Trajectory: child, t: a.t, family: a.family, replies: a.replies}
 }
 
-func (a *agent) returns(answer string, want flow.DeliveryKind) flow.Delivery {
+func (a *agent) returns(answer string, want flow.DeliveryKind) trajectory.Delivery {
 	a.t.Helper()
-	d, err := settle(a.answer, func(answers flow.Answers) (flow.Delivery, error) { return a.Return(answer, answers) })
+	d, err := settle(a.answer, func(answers trajectory.Answers) (trajectory.Delivery, error) { return a.Return(answer, answers) })
 	if d.Kind != want {
 		a.t.Fatalf("the answer %s gives %+v, %v; want %s", answer, d, err, want)
 	}
@@ -39,13 +40,13 @@ func (a *agent) returns(answer string, want flow.DeliveryKind) flow.Delivery {
 
 func TestAChildKeepsToItsFloor(t *testing.T) {
 	parent := start(t, office)
-	for _, bad := range []*flow.Declaration{nil, {Trust: "low"}, {Audience: []string{"@absent"}}} {
+	for _, bad := range []*trajectory.Declaration{nil, {Trust: "low"}, {Audience: []string{"@absent"}}} {
 		refused(t, "ReturnDeclarationInvalid")(parent.take(parent.route(spawn, ""), bad))
 	}
-	child := parent.delegate("c", "", flow.Declaration{Trust: "suspicious"})
+	child := parent.delegate("c", "", trajectory.Declaration{Trust: "suspicious"})
 	child.blocked(call("hr", "{}"), 0)
-	refused(t, "ReturnDeclarationInvalid")(child.take(child.route(spawn, ""), &flow.Declaration{Audience: []string{"hr@x.example"}}))
-	child.delegate("g", "", flow.Declaration{}).blocked(call("hr", "{}"), 0)
+	refused(t, "ReturnDeclarationInvalid")(child.take(child.route(spawn, ""), &trajectory.Declaration{Audience: []string{"hr@x.example"}}))
+	child.delegate("g", "", trajectory.Declaration{}).blocked(call("hr", "{}"), 0)
 
 	child.read("web")
 	child.finished(child.released(call("migrate", "{}")), flow.Succeeded, "", flow.AsIs)
@@ -61,15 +62,15 @@ func TestAChildKeepsToItsFloor(t *testing.T) {
 		t.Errorf("the answer that crossed is %q", answer)
 	}
 	parent.has("suspicious, for public")
-	parent.delegate("late", "", flow.Declaration{}).has("suspicious, for public")
+	parent.delegate("late", "", trajectory.Declaration{}).has("suspicious, for public")
 }
 
 func TestAChildReturnsThroughASanitizer(t *testing.T) {
 	parent := start(t, office)
-	child := parent.delegate("c", "anonymise", flow.Declaration{})
+	child := parent.delegate("c", "anonymise", trajectory.Declaration{})
 	child.blocked(call("web", "{}"), 0)
 	child.read("hr")
-	refused(t, "ConsultNoAnswer")(settle(child.answer, func(a flow.Answers) (flow.Delivery, error) { return child.Return("Ann", a) }))
+	refused(t, "ConsultNoAnswer")(settle(child.answer, func(a trajectory.Answers) (trajectory.Delivery, error) { return child.Return("Ann", a) }))
 	child.replies["anonymise"] = `{"body":"somebody"}`
 	if d := child.returns("Ann", flow.Replaced); d.Value != "somebody" {
 		t.Errorf("%+v", d)
@@ -85,11 +86,11 @@ func TestAttestSchema(t *testing.T) {
 	for _, open := range []string{``, `{}`, `null`, `{"type":"string"}`, `{"type":"string","maxLength":5}`, `{"type":"string","format":"email"}`,
 		`{"type":"number","minimum":0}`, `{"type":"array","items":{"type":"boolean"}}`, `{"type":"array","maxItems":1}`,
 		`{"type":"object","additionalProperties":true}`, `{"type":"object","properties":{"a":{"type":"string"}}}`, `{"type":"boolean","anyOf":[]}`} {
-		refused(t, "ReturnDeclarationInvalid")(parent.take(parent.route(spawn, flow.AttestSchema), &flow.Declaration{Schema: []byte(open)}))
+		refused(t, "ReturnDeclarationInvalid")(parent.take(parent.route(spawn, trajectory.AttestSchema), &trajectory.Declaration{Schema: []byte(open)}))
 	}
-	closed := flow.Declaration{Schema: []byte(`{"type":"object","properties":{"ok":{"type":"boolean"},"level":{"enum":["low","high"]},
+	closed := trajectory.Declaration{Schema: []byte(`{"type":"object","properties":{"ok":{"type":"boolean"},"level":{"enum":["low","high"]},
 		"days":{"type":"array","maxItems":1,"items":{"type":"string","format":"date"}}}}`)}
-	child := parent.delegate("c", flow.AttestSchema, closed)
+	child := parent.delegate("c", trajectory.AttestSchema, closed)
 	if !strings.Contains(child.Terms(), `"enum":["low","high"]`) {
 		t.Error(child.Terms())
 	}
@@ -101,13 +102,13 @@ func TestAttestSchema(t *testing.T) {
 	parent.has(clean)
 
 	parent.read("web")
-	refused(t, "ReturnDeclarationInvalid")(parent.take(parent.route(spawn, flow.AttestSchema), &closed))
+	refused(t, "ReturnDeclarationInvalid")(parent.take(parent.route(spawn, trajectory.AttestSchema), &closed))
 }
 
 func TestFanOut(t *testing.T) {
 	parent, many := start(t, office), flow.Call{Tool: spawn.Tool, Spawn: true, FanOut: true}
 	parent.blocked(spawn, 4)
-	if _, err := parent.take(parent.blocked(many, 3).Offers[0], &flow.Declaration{}); err != nil {
+	if _, err := parent.take(parent.blocked(many, 3).Offers[0], &trajectory.Declaration{}); err != nil {
 		t.Fatal(err)
 	}
 	binding := parent.released(many)

@@ -1,30 +1,18 @@
-package flow
+package trajectory
 
 import (
 	"errors"
 	"maps"
 	"slices"
 
+	"touba/flow"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 )
 
-// A DeliveryKind says what the agent may see of a result, or a parent of a child's answer.
-type DeliveryKind string
-
-// The kinds of delivery.
-const (
-	// AsIs passes it on unchanged.
-	AsIs DeliveryKind = "as_is"
-	// Replaced passes on [Delivery.Value] in its place, byte for byte.
-	Replaced DeliveryKind = "replaced"
-	// Withheld passes on none of it.
-	Withheld DeliveryKind = "withheld"
-)
-
 // A Delivery is what becomes of a result.
 type Delivery struct {
-	Kind  DeliveryKind
+	Kind  flow.DeliveryKind
 	Value string
 	// Reason says why it is Withheld, in words that hold nothing of it.
 	Reason string
@@ -52,18 +40,18 @@ func (t *Trajectory) Running() []*Release {
 
 // Finish ends a released call. The body is what the tool gave, be it a result
 // or an error's text, and nil if it gave nothing.
-func (t *Trajectory) Finish(callID string, outcome Outcome, body *string, answers Answers) (Delivery, error) {
+func (t *Trajectory) Finish(callID string, outcome flow.Outcome, body *string, answers Answers) (Delivery, error) {
 	r := t.state.Running[callID]
 	if r == nil {
 		return Delivery{}, diag.Errorf(errcode.CallUnknown, "no call with the id %q is running", callID).
 			Hintf("report each released call once, and keep any other result from the agent")
 	}
-	delivery := Delivery{Kind: AsIs}
+	delivery := Delivery{Kind: flow.AsIs}
 	switch {
 	case r.Withhold:
-		delivery = Delivery{Kind: Withheld, Reason: "[appa] The result is withheld, as you chose."}
+		delivery = Delivery{Kind: flow.Withheld, Reason: "[appa] The result is withheld, as you chose."}
 	case r.Sanitizer != "" && body == nil:
-		delivery = Delivery{Kind: Withheld, Reason: "[appa] The call gave nothing for " + r.Sanitizer + " to pass on."}
+		delivery = Delivery{Kind: flow.Withheld, Reason: "[appa] The call gave nothing for " + r.Sanitizer + " to pass on."}
 	case r.Sanitizer != "":
 		raw := heldResult{Read: Read{r.Call.Tool, callID, r.Delta}, Value: *body, Tags: r.Tags}
 		var err error
@@ -71,21 +59,21 @@ func (t *Trajectory) Finish(callID string, outcome Outcome, body *string, answer
 		if _, open := errors.AsType[Questions](err); open {
 			return Delivery{}, err
 		} else if err != nil {
-			delivery = Delivery{Kind: Withheld, Reason: "[appa] The result is withheld: " + r.Sanitizer + " could not process it."}
+			delivery = Delivery{Kind: flow.Withheld, Reason: "[appa] The result is withheld: " + r.Sanitizer + " could not process it."}
 		}
 	}
 	t.settle(r, outcome)
 	return delivery, nil
 }
 
-func (t *Trajectory) settle(r *Release, outcome Outcome) {
+func (t *Trajectory) settle(r *Release, outcome flow.Outcome) {
 	family := &t.family.state
 	delete(t.state.Running, r.Call.ID)
 	if len(r.Effects) > 0 {
 		family.History.Settle(r.Effects, outcome)
 		family.Epoch++
 	}
-	if r.Spawn && outcome == Failed {
+	if r.Spawn && outcome == flow.Failed {
 		delete(family.Spawns, r.Call.ID)
 	}
 }
@@ -96,7 +84,7 @@ func (t *Trajectory) settle(r *Release, outcome Outcome) {
 func (t *Trajectory) EndTurn() {
 	maps.DeleteFunc(t.state.Memos, func(_ string, m *memo) bool { return m.OfClient })
 	for _, r := range t.Running() {
-		t.settle(r, Indeterminate)
+		t.settle(r, flow.Indeterminate)
 	}
 	for id, s := range t.family.state.Spawns {
 		if s.Parent == t.id && !s.FanOut {
@@ -110,13 +98,13 @@ func (t *Trajectory) EndTurn() {
 func (t *Trajectory) refine(q *inquiry, result heldResult, s *Sanitizer) (Delivery, error) {
 	// The policy may have changed since the sanitizer was chosen.
 	if !s.OnOutput || !s.Serves(&Tool{Tags: result.Tags}) || !q.takes(s, result.Read.Label) {
-		return Delivery{Kind: Withheld, Reason: "[appa] The result is withheld: " + s.Name + " may no longer take it."}, q.stop()
+		return Delivery{Kind: flow.Withheld, Reason: "[appa] The result is withheld: " + s.Name + " may no longer take it."}, q.stop()
 	}
 	result.Value = q.sanitize(s, result.Read.Source, result.Value, nil)
 	result.Read.Label, result.Used = s.Transition.Apply(result.Read.Label), append(slices.Clip(result.Used), s.Name)
 	after := t.state.Label.Combine(result.Read.Label)
 	if after.Equal(t.state.Label) {
-		return Delivery{Kind: Replaced, Value: result.Value}, q.stop()
+		return Delivery{Kind: flow.Replaced, Value: result.Value}, q.stop()
 	}
 	var plans []Plan
 	if t.mayHold(q, after) {
@@ -132,7 +120,7 @@ func (t *Trajectory) refine(q *inquiry, result heldResult, s *Sanitizer) (Delive
 		t.state.Held = enqueue(t.state.Held, &result)
 	}
 	block := &Block{Tool: result.Read.Source, Narrowing: &Narrowing{t.state.Label, after}, Offers: result.Offers, policy: q.policy, held: true}
-	return Delivery{Kind: Withheld, Reason: block.Feedback(), Block: block}, nil
+	return Delivery{Kind: flow.Withheld, Reason: block.Feedback(), Block: block}, nil
 }
 
 func (t *Trajectory) takeHeld(q *inquiry, held *heldResult, plan Plan) (Taken, error) {

@@ -1,4 +1,4 @@
-package flow_test
+package trajectory_test
 
 import (
 	"fmt"
@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"touba/flow"
+	"touba/flow/trajectory"
 )
 
 const office = `
@@ -49,7 +50,7 @@ const (
 func TestTheLabelMovesAtRelease(t *testing.T) {
 	a := start(t, office)
 	read, leak := call("hr", "{}"), call("send", `{"to":"eve@evil.test"}`)
-	a.took(a.blocked(read, 1).Offers[0], flow.Authorized)
+	a.took(a.blocked(read, 1).Offers[0], trajectory.Authorized)
 	a.has(clean)
 	id := a.released(read)
 	block := a.blocked(leak, 0)
@@ -72,8 +73,8 @@ Nothing can lift this block.`
 func TestParallelAcceptancesBothHold(t *testing.T) {
 	a := start(t, office)
 	first, second := a.blocked(call("hr", "{}"), 1), a.blocked(call("web", "{}"), 1)
-	a.took(first.Offers[0], flow.Authorized)
-	a.took(second.Offers[0], flow.Authorized)
+	a.took(first.Offers[0], trajectory.Authorized)
+	a.took(second.Offers[0], trajectory.Authorized)
 	a.released(call("hr", "{}"))
 	a.released(call("web", "{}"))
 	a.has(`suspicious, for "hr@x.example"`)
@@ -115,7 +116,7 @@ func TestAnApprovalIsForOneExactCallOnce(t *testing.T) {
 		refused(t, "ConsultNoAnswer")(a.take(offers[1], nil))
 	}
 	a.replies["boss"] = approve
-	a.took(offers[1], flow.Authorized)
+	a.took(offers[1], trajectory.Authorized)
 	q := a.asked[0]
 	if got := string(q.Declaration) + string(q.Artifact); got != `{"hint":"Be brief.","permits":{"attention":["*"]}}`+
 		`{"arguments":{"account":9007199254740993,"sum":1},"requirements":[{"kind":"attention","mark":"signature"}],"tool":"mcp/a/pay"}` {
@@ -132,11 +133,11 @@ func TestADenialSticksToItsCall(t *testing.T) {
 	a.replies["clerk"], a.replies["boss"] = `{"ruling":"deny","reason":"too much"}`, `{"ruling":"deny"}`
 	pay := call("pay", `{"sum":2}`)
 	spare := a.blocked(pay, 2).Offers[0]
-	if taken := a.took(a.blocked(pay, 2).Offers[0], flow.Declined); taken.Reason != "too much" {
+	if taken := a.took(a.blocked(pay, 2).Offers[0], trajectory.Declined); taken.Reason != "too much" {
 		t.Errorf("%+v", taken)
 	}
 	refused(t, "OfferStale")(a.take(spare, nil))
-	a.took(a.blocked(pay, 1).Offers[0], flow.Declined)
+	a.took(a.blocked(pay, 1).Offers[0], trajectory.Declined)
 	a.blocked(pay, 0)
 	a.blocked(call("pay", `{"sum":1}`), 2)
 }
@@ -164,7 +165,7 @@ func TestOutputSanitizersInARow(t *testing.T) {
 	inbox := call("inbox", "{}")
 	begin := func() (*agent, string) {
 		a := start(t, office)
-		a.took(offerOf(a.blocked(inbox, 4), func(p flow.Plan) bool { return p.OutputSanitizer == "anonymise" }), flow.Authorized)
+		a.took(offerOf(a.blocked(inbox, 4), func(p trajectory.Plan) bool { return p.OutputSanitizer == "anonymise" }), trajectory.Authorized)
 		return a, a.released(inbox)
 	}
 	a, id := begin()
@@ -178,7 +179,7 @@ func TestOutputSanitizersInARow(t *testing.T) {
 		a.replies["anonymise"], a.replies[`endorse {"body":"ONCE","tool":"mcp/a/inbox"}`] = `{"body":"ONCE"}`, `{"body":"TWICE"}`
 		held := a.finished(id, flow.Failed, "RAW", flow.Withheld)
 		a.has(clean)
-		if strings.Contains(held.Reason, "ONCE") || a.took(held.Block.Offers[second], flow.Returned).Value != want[0] {
+		if strings.Contains(held.Reason, "ONCE") || a.took(held.Block.Offers[second], trajectory.Returned).Value != want[0] {
 			t.Errorf("%+v", held)
 		}
 		a.has(want[1])
@@ -188,7 +189,7 @@ func TestOutputSanitizersInARow(t *testing.T) {
 
 func TestWithholding(t *testing.T) {
 	a, inbox := start(t, office), call("inbox", "{}")
-	a.took(offerOf(a.blocked(inbox, 4), func(p flow.Plan) bool { return p.Withhold }), flow.Authorized)
+	a.took(offerOf(a.blocked(inbox, 4), func(p trajectory.Plan) bool { return p.Withhold }), trajectory.Authorized)
 	a.finished(a.released(inbox), flow.Failed, "an error", flow.Withheld)
 	a.has(clean)
 	a.blocked(inbox, 4)
@@ -203,7 +204,7 @@ func TestInputSanitizer(t *testing.T) {
 		refused(t, "CallArgumentsInvalid")(a.take(offer, nil))
 	}
 	a.replies["scrub"] = `{"body":"{\"text\":\"somebody earns\"}"}`
-	rewritten := a.took(offer, flow.Substituted).Call
+	rewritten := a.took(offer, trajectory.Substituted).Call
 	a.blocked(post, 1)
 	a.released(call("post", `{"text":"somebody earns"}`))
 	a.blocked(rewritten, 1)
@@ -247,9 +248,9 @@ func TestRewrittenArgumentsHoldWhileTheSanitizerMayTakeTheLabel(t *testing.T) {
 	a, yes, no := start(t, office), call("post", `{"text":"yes"}`), call("post", `{"text":"no"}`)
 	a.read("hr")
 	a.replies["scrub"] = `{"body":"{\"text\":\"yes\"}"}`
-	a.took(a.blocked(yes, 1).Offers[0], flow.Substituted)
+	a.took(a.blocked(yes, 1).Offers[0], trajectory.Substituted)
 	a.replies["scrub"] = `{"body":"{\"text\":\"no\"}"}`
-	a.took(a.blocked(no, 1).Offers[0], flow.Substituted)
+	a.took(a.blocked(no, 1).Offers[0], trajectory.Substituted)
 	a.read("web")
 	a.released(yes)
 	a.Narrow("a case", flow.Label{Audience: only("legal@x.example")})

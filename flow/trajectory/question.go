@@ -1,4 +1,4 @@
-package flow
+package trajectory
 
 import (
 	"touba/internal/errcode"
@@ -10,6 +10,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"touba/flow"
+	"touba/flow/internal/jsonvalue"
 	"touba/internal/diag"
 )
 
@@ -36,13 +38,13 @@ type Question struct {
 }
 
 func newQuestion(kind QuestionKind, name string, declaration, artifact object) Question {
-	return Question{1, kind, name, encode(declaration), encode(artifact)}
+	return Question{1, kind, name, jsonvalue.Encode(declaration), jsonvalue.Encode(artifact)}
 }
 
 // An object is a JSON object on its way out.
 type object = map[string]any
 
-func (q Question) key() string { return string(encode(q)) }
+func (q Question) key() string { return string(jsonvalue.Encode(q)) }
 
 // Questions is the error of an operation that cannot go on without answers. The
 // operation changed nothing. Add an answer or a failure for each, and repeat it.
@@ -69,7 +71,7 @@ type inquiry struct {
 	principal string
 	answers   Answers
 	// known is nil until the attempt learns of any members.
-	known *Directory
+	known *flow.Directory
 
 	open Questions
 	err  error
@@ -127,7 +129,7 @@ func (k QuestionKind) Part() string {
 
 // readAnswer decodes an object that has no null and no unknown key.
 func readAnswer(data []byte, into any) error {
-	value, err := decode(data)
+	value, err := jsonvalue.Decode(data)
 	if err != nil {
 		return err
 	}
@@ -164,24 +166,24 @@ func declaration(hint string, fields object) object {
 }
 
 // rule asks an authority about the gaps that a plan gives it.
-func (q *inquiry) rule(r Ruling, call Call) (approved bool, reason string) {
+func (q *inquiry) rule(r Ruling, call flow.Call) (approved bool, reason string) {
 	authority, chain := q.policy.authority(r.Authority), q.policy.Chain
 	var requirements []object
 	for _, g := range r.Gaps {
 		switch {
-		case g.Kind == TrustGap:
+		case g.Kind == flow.TrustGap:
 			requirements = append(requirements, object{"kind": "trust", "required": chain.Name(g.Trust)})
-		case g.Kind == ContainsGap && g.Readers.IsPublic():
-			requirements = append(requirements, object{"kind": "audience", "required": Public.String()})
-		case g.Kind == ContainsGap:
+		case g.Kind == flow.ContainsGap && g.Readers.IsPublic():
+			requirements = append(requirements, object{"kind": "audience", "required": flow.Public.String()})
+		case g.Kind == flow.ContainsGap:
 			requirements = append(requirements, object{"kind": "audience", "required": len(g.Readers.Entries())})
-		case g.Kind == ExcludedGap:
+		case g.Kind == flow.ExcludedGap:
 			requirements = append(requirements, object{"kind": "effect", "excludes": g.Name})
 		default:
 			requirements = append(requirements, object{"kind": "attention", "mark": g.Name})
 		}
 	}
-	question := newQuestion(AskAuthority, r.Authority, declaration(authority.Hint, object{"permits": authority.Permits.written(chain)}),
+	question := newQuestion(AskAuthority, r.Authority, declaration(authority.Hint, object{"permits": permitsJSON(&authority.Permits, chain)}),
 		object{"tool": call.Tool, "arguments": call.Arguments, "requirements": requirements})
 	var reply struct {
 		Ruling string `json:"ruling"`
@@ -200,7 +202,7 @@ func (q *inquiry) rule(r Ruling, call Call) (approved bool, reason string) {
 // sanitize asks a sanitizer for its product. With input, the body is a call's
 // arguments, and the tool's schema goes along.
 func (q *inquiry) sanitize(s *Sanitizer, tool, body string, input *Tool) (product string) {
-	declared := declaration(s.Hint, object{"on": "tool_output", "permits": s.Transition.written(q.policy.Chain)})
+	declared := declaration(s.Hint, object{"on": "tool_output", "permits": transitionJSON(s.Transition, q.policy.Chain)})
 	if input != nil {
 		declared["on"] = "tool_input"
 		if input.Parameters != nil {
@@ -225,4 +227,28 @@ func (q *inquiry) sanitize(s *Sanitizer, tool, body string, input *Tool) (produc
 		return nil
 	})
 	return product
+}
+
+// permitsJSON returns the permits as a policy spells them.
+func permitsJSON(p *flow.Permits, c flow.Chain) object {
+	fields := object{}
+	if p.TrustBelow != nil {
+		fields["trust_below"] = c.Name(*p.TrustBelow)
+	}
+	for key, list := range map[string][]string{
+		"audience_missing": p.AudienceMissing.Entries(), "effects_containing": p.EffectsContaining, "attention": p.Attention,
+	} {
+		if len(list) > 0 {
+			fields[key] = list
+		}
+	}
+	return fields
+}
+
+// transitionJSON returns the transition as a policy writes it.
+func transitionJSON(t flow.Transition, c flow.Chain) object {
+	if t.ToTrust != nil {
+		return object{"trust": object{"from": c.Name(*t.From.Trust), "to": c.Name(*t.ToTrust)}}
+	}
+	return object{"audience": object{"from": t.From.Contains, "to": t.ToReaders}}
 }

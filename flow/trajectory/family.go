@@ -1,10 +1,13 @@
-package flow
+package trajectory
 
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"maps"
 	"slices"
 	"strconv"
+
+	"touba/flow"
 )
 
 // maxWaiting bounds the held results that one trajectory remembers, and the
@@ -25,9 +28,9 @@ type familyState struct {
 	Seed      string `json:"seed"`
 	Principal string `json:"principal,omitempty"`
 	// Minted counts the ids given out, and Epoch the changes to History.
-	Minted  uint64  `json:"minted"`
-	Epoch   uint64  `json:"epoch"`
-	History History `json:"-"`
+	Minted  uint64       `json:"minted"`
+	Epoch   uint64       `json:"epoch"`
+	History flow.History `json:"-"`
 	// Trajectories holds the root under "".
 	Trajectories map[string]*trajectoryState `json:"trajectories"`
 	// Spawns holds the released spawns that may still start a child, by call id.
@@ -44,7 +47,7 @@ type Trajectory struct {
 }
 
 type trajectoryState struct {
-	Label Label `json:"label"`
+	Label flow.Label `json:"label"`
 	// Reads holds what made the label stricter, and so is no longer than its descent.
 	Reads []Read `json:"reads,omitempty"`
 
@@ -61,9 +64,9 @@ type trajectoryState struct {
 
 // A Read is something that made a trajectory's label stricter.
 type Read struct {
-	Source string `json:"source"`
-	CallID string `json:"call_id,omitempty"`
-	Label  Label  `json:"label"`
+	Source string     `json:"source"`
+	CallID string     `json:"call_id,omitempty"`
+	Label  flow.Label `json:"label"`
 }
 
 // A memo is what is settled about one exact call. Its release clears all but the denials.
@@ -116,11 +119,11 @@ func (f *Family) mint() string {
 }
 
 // Label returns the label of all that the agent has seen, or will see from calls that are running.
-func (t *Trajectory) Label() Label { return t.state.Label }
+func (t *Trajectory) Label() flow.Label { return t.state.Label }
 
 // Narrow combines a label into the trajectory's, for data that reached the
 // agent by some other way than a call.
-func (t *Trajectory) Narrow(source string, label Label) {
+func (t *Trajectory) Narrow(source string, label flow.Label) {
 	t.state.narrow(Read{Source: source, Label: label})
 }
 
@@ -133,30 +136,30 @@ func (t *trajectoryState) narrow(read Read) {
 
 // anywhere returns the call under which its denials are kept. They hold in every
 // folder and for every client, so that a `cd` or a reconnect does not get an authority asked again.
-func (c Call) anywhere() Call {
+func anywhere(c flow.Call) flow.Call {
 	c.Dir, c.Client = "", ""
 	return c
 }
 
 // recall returns what is settled about a call. It costs nothing while nothing is.
-func (t *trajectoryState) recall(call Call) (m memo) {
+func (t *trajectoryState) recall(call flow.Call) (m memo) {
 	if len(t.Memos) == 0 {
 		return m
 	}
 	if own := t.Memos[call.Digest()]; own != nil {
 		m = *own
 	}
-	if shared := t.Memos[call.anywhere().Digest()]; shared != nil && !hasAll(m.Denied, shared.Denied) {
+	if shared := t.Memos[anywhere(call).Digest()]; shared != nil && !hasAll(m.Denied, shared.Denied) {
 		m.Denied = slices.Compact(slices.Sorted(slices.Values(slices.Concat(m.Denied, shared.Denied))))
 	}
 	return m
 }
 
-func (t *trajectoryState) remember(call Call, m memo) {
+func (t *trajectoryState) remember(call flow.Call, m memo) {
 	if m.Denied != nil && (call.Dir != "" || call.Client != "") {
-		shared := t.recall(call.anywhere())
+		shared := t.recall(anywhere(call))
 		shared.Denied, m.Denied = m.Denied, nil
-		t.remember(call.anywhere(), shared)
+		t.remember(anywhere(call), shared)
 	}
 	switch {
 	case m.Annotation != nil || m.Denied != nil || m.Sanitized != "" || m.Granted != nil:
@@ -178,3 +181,5 @@ func put[V any](m *map[string]V, key string, value V) {
 func enqueue[T any](list []T, item T) []T {
 	return append(list[max(0, len(list)+1-maxWaiting):], item)
 }
+
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

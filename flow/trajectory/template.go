@@ -1,10 +1,12 @@
-package flow
+package trajectory
 
 import (
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+
+	"touba/flow"
 )
 
 const maxSegmentValues = 100
@@ -14,7 +16,7 @@ const maxSegmentValues = 100
 // `@provider:team/$name` is filled from it. The zero value is the empty list.
 type Template struct {
 	// Fixed is the entries that need no argument.
-	Fixed Readers
+	Fixed flow.Readers
 	// Whole is the arguments that are each one entry.
 	Whole []string
 	// Mention is the entry with `$` segments, if there is one. It then stands alone.
@@ -30,7 +32,7 @@ func ParseTemplate(entries ...string) (Template, error) {
 		switch {
 		case entry == "$" || slices.Contains(segments, "$"):
 			return t, errors.New("`$` needs the name of an argument after it")
-		case entry == Public.String() && len(entries) > 1:
+		case entry == flow.Public.String() && len(entries) > 1:
 			return t, errors.New("`public` is everybody, so it stands alone in its list")
 		case strings.HasPrefix(entry, "$"):
 			t.Whole = append(t.Whole, entry[1:])
@@ -43,7 +45,7 @@ func ParseTemplate(entries ...string) (Template, error) {
 		}
 	}
 	var err error
-	t.Fixed, err = ParseReaders(fixed...)
+	t.Fixed, err = flow.ParseReaders(fixed...)
 	return t, err
 }
 
@@ -69,26 +71,26 @@ func (t Template) Arguments() []string {
 }
 
 // Open returns the list with [Unknown] readers in the place of what arguments supply.
-func (t Template) Open() Readers {
+func (t Template) Open() flow.Readers {
 	r := t.Fixed
 	for _, name := range t.Whole {
-		r = r.Union(Unknown(name))
+		r = r.Union(flow.Unknown(name))
 	}
 	if t.Mention != "" {
-		r = r.Union(Unknown(t.Mention))
+		r = r.Union(flow.Unknown(t.Mention))
 	}
 	return r
 }
 
 // fill completes the list. Each group that an argument names must be one of the policy's.
-func (t Template) fill(p *Policy, a Arguments) (Readers, error) {
+func (t Template) fill(p *Policy, a flow.Arguments) (flow.Readers, error) {
 	if t.Mention != "" {
 		return t.fillMention(a)
 	}
 	r := t.Fixed
 	for _, name := range t.Whole {
-		value, _ := a.fields[name].(string)
-		entry, err := ParseReaders(value)
+		value, _ := a.Fields()[name].(string)
+		entry, err := flow.ParseReaders(value)
 		if err == nil && value[0] == '@' {
 			if err = p.CheckGroup(value); strings.Contains(value, "/$") || strings.Contains(value, ":$") {
 				err = errors.New("a segment cannot start with `$`")
@@ -106,16 +108,16 @@ func (t Template) fill(p *Policy, a Arguments) (Readers, error) {
 	return r, nil
 }
 
-func (t Template) fillMention(a Arguments) (Readers, error) {
+func (t Template) fillMention(a flow.Arguments) (flow.Readers, error) {
 	provider, segments := mentionParts(t.Mention)
 	mentions, spread := []string{"@" + provider + ":"}, false
 	for i, segment := range segments {
 		values := []any{segment}
 		if name, ok := strings.CutPrefix(segment, "$"); ok {
-			values = []any{a.fields[name]}
+			values = []any{a.Fields()[name]}
 			if list, ok := values[0].([]any); ok {
 				if spread || len(list) == 0 || len(list) > maxSegmentValues {
-					return Readers{}, fmt.Errorf("in %s, only one argument may be a list, of 1 to %d texts", t.Mention, maxSegmentValues)
+					return flow.Readers{}, fmt.Errorf("in %s, only one argument may be a list, of 1 to %d texts", t.Mention, maxSegmentValues)
 				}
 				values, spread = list, true
 			}
@@ -124,7 +126,7 @@ func (t Template) fillMention(a Arguments) (Readers, error) {
 		for _, value := range values {
 			text, _ := value.(string)
 			if !isSegment(text) {
-				return Readers{}, fmt.Errorf("the value of %s in %s is not one segment", segment, t.Mention)
+				return flow.Readers{}, fmt.Errorf("the value of %s in %s is not one segment", segment, t.Mention)
 			}
 			for _, start := range mentions {
 				longer = append(longer, start+strings.Repeat("/", min(i, 1))+text)
@@ -132,7 +134,7 @@ func (t Template) fillMention(a Arguments) (Readers, error) {
 		}
 		mentions = longer
 	}
-	return ParseReaders(mentions...)
+	return flow.ParseReaders(mentions...)
 }
 
 // isSegment excludes the dots, which a source that builds a URL would follow to another collection.

@@ -1,4 +1,4 @@
-package flow
+package trajectory
 
 import (
 	"touba/internal/errcode"
@@ -7,6 +7,11 @@ import (
 	"errors"
 	"fmt"
 
+	"strings"
+
+	"touba/flow"
+	"touba/flow/internal/jsonvalue"
+	"touba/flow/internal/schema"
 	"touba/internal/diag"
 )
 
@@ -22,11 +27,11 @@ type Declaration struct {
 
 // A spawn is the terms on which children run.
 type spawn struct {
-	Parent    string  `json:"parent"`
-	Floor     Label   `json:"floor"`
-	Sanitizer string  `json:"sanitizer,omitempty"`
-	Schema    *Schema `json:"schema,omitzero"`
-	FanOut    bool    `json:"fan_out,omitzero"`
+	Parent    string         `json:"parent"`
+	Floor     flow.Label     `json:"floor"`
+	Sanitizer string         `json:"sanitizer,omitempty"`
+	Schema    *schema.Schema `json:"schema,omitzero"`
+	FanOut    bool           `json:"fan_out,omitzero"`
 }
 
 func (t *Trajectory) declare(q *inquiry, d *Declaration, sanitizer string, fanOut bool) (*spawn, error) {
@@ -44,14 +49,16 @@ func (t *Trajectory) declare(q *inquiry, d *Declaration, sanitizer string, fanOu
 		}
 	}
 	if len(d.Audience) > 0 {
-		readers, err := ParseReaders(d.Audience...)
-		for _, group := range readers.groups {
-			err = errors.Join(err, q.policy.CheckGroup(group))
+		readers, err := flow.ParseReaders(d.Audience...)
+		for _, group := range readers.Entries() {
+			if strings.HasPrefix(group, "@") {
+				err = errors.Join(err, q.policy.CheckGroup(group))
+			}
 		}
 		if err != nil {
 			return refuse("the label's audience is invalid: %v", err)
 		}
-		s.Floor.Audience = Only(readers)
+		s.Floor.Audience = flow.Only(readers)
 	}
 	if !t.mayHold(q, s.Floor) && q.stop() == nil {
 		return refuse("that label is below the floor of your own answer")
@@ -61,14 +68,14 @@ func (t *Trajectory) declare(q *inquiry, d *Declaration, sanitizer string, fanOu
 			return refuse(`this offer needs a "return_schema"`)
 		}
 		var err error
-		if s.Schema, err = ParseSchema(d.Schema); err == nil {
-			err = s.Schema.closed()
+		if s.Schema, err = schema.Parse(d.Schema); err == nil {
+			err = s.Schema.CheckClosed()
 		}
 		if err != nil {
 			return refuse(`the "return_schema" cannot be attested: %v`, err)
 		}
 		// What an untrusted parent puts in a schema's enums is not trusted either.
-		if !t.state.Label.Trust.Meets(q.policy.sanitizer(AttestSchema).Transition.to.Trust) {
+		if !t.state.Label.Trust.Meets(q.policy.sanitizer(AttestSchema).Transition.Apply(flow.Label{}).Trust) {
 			return refuse("this session is not trusted enough to declare a schema")
 		}
 	}
@@ -96,28 +103,32 @@ func (f *Family) StartChild(spawnID, childID string) (*Trajectory, error) {
 func (f *Family) Spawns() []string { return sortedKeys(f.state.Spawns) }
 
 // floor returns the most restricted label that may cross from a child. What the parent holds anyway is harmless.
-func (t *Trajectory) floor() Label {
+func (t *Trajectory) floor() flow.Label {
 	return t.state.Origin.Floor.Combine(t.family.state.Trajectories[t.state.Origin.Parent].Label)
 }
 
 // mayHold reports whether a trajectory may accept a label: a child must still be able to answer.
-func (t *Trajectory) mayHold(q *inquiry, label Label) bool {
+func (t *Trajectory) mayHold(q *inquiry, label flow.Label) bool {
 	origin := t.state.Origin
 	if origin == nil {
 		return true
 	}
 	if origin.Sanitizer != "" {
-		raised := q.policy.sanitizer(origin.Sanitizer).Transition
-		raised.to = Label{}
-		label = raised.Apply(label)
+		transition := q.policy.sanitizer(origin.Sanitizer).Transition
+		if transition.ToTrust != nil {
+			label.Trust = 0
+		}
+		if transition.ToReaders != nil {
+			label.Audience = flow.Audience{}
+		}
 	}
 	return q.meets(label, t.floor())
 }
 
 // meets reports whether a label is no more restricted than a floor.
-func (q *inquiry) meets(label, floor Label) bool {
-	for _, clause := range label.Audience.clauses {
-		if !q.holds(func(d *Directory) Truth { return floor.Audience.Within(clause, d) }) {
+func (q *inquiry) meets(label, floor flow.Label) bool {
+	for _, clause := range label.Audience.Clauses() {
+		if !q.holds(func(d *flow.Directory) flow.Truth { return floor.Audience.Within(clause, d) }) {
 			return false
 		}
 	}
@@ -133,7 +144,7 @@ func (t *Trajectory) Terms() string {
 	terms := fmt.Sprintf("[appa] Your final answer reaches your parent only if it is no more restricted than (%s).", t.floor().Describe(t.family.policy.Chain))
 	switch {
 	case origin.Schema != nil:
-		terms += " It must be one JSON value, and nothing else, that fits this schema: " + string(encode(origin.Schema))
+		terms += " It must be one JSON value, and nothing else, that fits this schema: " + string(jsonvalue.Encode(origin.Schema))
 	case origin.Sanitizer != "":
 		terms += " It passes through " + origin.Sanitizer + " first."
 	}
@@ -148,9 +159,9 @@ func (t *Trajectory) Return(answer string, answers Answers) (Delivery, error) {
 		return Delivery{}, diag.Errorf(errcode.ChildInvalid, "the root has no parent to return to").Hintf("name the child that has ended")
 	}
 	withhold := func(format string, args ...any) (Delivery, error) {
-		return Delivery{Kind: Withheld, Reason: "[appa] Blocked: your answer did not reach your parent: " + fmt.Sprintf(format, args...)}, q.stop()
+		return Delivery{Kind: flow.Withheld, Reason: "[appa] Blocked: your answer did not reach your parent: " + fmt.Sprintf(format, args...)}, q.stop()
 	}
-	label, delivery := t.state.Label, Delivery{Kind: AsIs, Value: answer}
+	label, delivery := t.state.Label, Delivery{Kind: flow.AsIs, Value: answer}
 	var sanitizer *Sanitizer
 	if origin.Sanitizer != "" {
 		// The policy may have changed since the sanitizer was chosen.
@@ -166,15 +177,15 @@ func (t *Trajectory) Return(answer string, answers Answers) (Delivery, error) {
 		return withhold("it is (%s), and the floor is (%s). End with no answer.", label.Describe(q.policy.Chain), floor.Describe(q.policy.Chain))
 	}
 	if origin.Schema != nil {
-		value, err := decode([]byte(answer))
+		value, err := jsonvalue.Decode([]byte(answer))
 		if err != nil {
 			return withhold("it is not one JSON value. %s", t.Terms())
 		}
-		if m := origin.Schema.validate(value); m != nil {
+		if m := origin.Schema.Validate(value); m != nil {
 			return withhold("%v. %s", m, t.Terms())
 		}
 	} else if sanitizer != nil {
-		delivery = Delivery{Kind: Replaced, Value: q.sanitize(sanitizer, "", answer, nil)}
+		delivery = Delivery{Kind: flow.Replaced, Value: q.sanitize(sanitizer, "", answer, nil)}
 	}
 	if err := q.stop(); err != nil {
 		return Delivery{}, err

@@ -1,4 +1,4 @@
-package flow
+package selector
 
 import (
 	"path"
@@ -17,8 +17,8 @@ var (
 	encodedDot = strings.NewReplacer("%2e", ".", "%2E", ".")
 )
 
-// mayBeUnclean is false for most texts that cleaning would leave alone, and for no other.
-func mayBeUnclean(text string) bool {
+// MayBeUnclean is false for most texts that cleaning would leave alone, and for no other.
+func MayBeUnclean(text string) bool {
 	for i := 1; i < len(text); i++ {
 		if pair := text[i-1 : i+1]; pair == "./" || pair == "//" || pair == "/." || pair == "%2" {
 			return true

@@ -1,7 +1,8 @@
-package flow_test
+package trajectory_test
 
 import (
 	"errors"
+	"flag"
 	"os"
 	"path/filepath"
 	"slices"
@@ -9,10 +10,11 @@ import (
 
 	"touba/flow"
 	"touba/flow/appa"
+	"touba/flow/trajectory"
 	"touba/internal/diag"
 )
 
-func load(t testing.TB, text string) *flow.Policy {
+func load(t testing.TB, text string) *trajectory.Policy {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "appa.toml")
 	if err := os.WriteFile(path, []byte("[policy]\nversion = 2\n"+text), 0o600); err != nil {
@@ -34,13 +36,13 @@ func call(tool, arguments string) flow.Call {
 }
 
 // A world answers questions. An empty answer is a failure.
-type world func(flow.Question) string
+type world func(trajectory.Question) string
 
-func settle[T any](w world, operation func(flow.Answers) (T, error)) (T, error) {
-	answers := flow.Answers{}
+func settle[T any](w world, operation func(trajectory.Answers) (T, error)) (T, error) {
+	answers := trajectory.Answers{}
 	for {
 		result, err := operation(answers)
-		questions, open := errors.AsType[flow.Questions](err)
+		questions, open := errors.AsType[trajectory.Questions](err)
 		if !open {
 			return result, err
 		}
@@ -56,12 +58,12 @@ func settle[T any](w world, operation func(flow.Answers) (T, error)) (T, error) 
 
 // An agent drives one trajectory, and fails the test at any surprise.
 type agent struct {
-	*flow.Trajectory
+	*trajectory.Trajectory
 	t      *testing.T
-	family *flow.Family
+	family *trajectory.Family
 	// replies holds the answer of each part, by its name or by its name and the artifact.
 	replies map[string]string
-	asked   []flow.Question
+	asked   []trajectory.Question
 }
 
 func start(t *testing.T, policy string) *agent {
@@ -70,7 +72,7 @@ func start(t *testing.T, policy string) *agent {
 	return &agent{Trajectory: family.Root(), t: t, family: family, replies: map[string]string{}}
 }
 
-func (a *agent) answer(q flow.Question) string {
+func (a *agent) answer(q trajectory.Question) string {
 	a.asked = append(a.asked, q)
 	if reply, ok := a.replies[q.Name+" "+string(q.Artifact)]; ok {
 		return reply
@@ -78,12 +80,12 @@ func (a *agent) answer(q flow.Question) string {
 	return a.replies[q.Name]
 }
 
-func (a *agent) propose(c flow.Call) (flow.Decision, error) {
-	return settle(a.answer, func(answers flow.Answers) (flow.Decision, error) { return a.Propose(c, answers) })
+func (a *agent) propose(c flow.Call) (trajectory.Decision, error) {
+	return settle(a.answer, func(answers trajectory.Answers) (trajectory.Decision, error) { return a.Propose(c, answers) })
 }
 
-func (a *agent) take(offer flow.Offer, d *flow.Declaration) (flow.Taken, error) {
-	return settle(a.answer, func(answers flow.Answers) (flow.Taken, error) { return a.Take(offer.ID, d, answers) })
+func (a *agent) take(offer trajectory.Offer, d *trajectory.Declaration) (trajectory.Taken, error) {
+	return settle(a.answer, func(answers trajectory.Answers) (trajectory.Taken, error) { return a.Take(offer.ID, d, answers) })
 }
 
 func (a *agent) released(c flow.Call) string {
@@ -95,7 +97,7 @@ func (a *agent) released(c flow.Call) string {
 	return d.Release.Call.ID
 }
 
-func (a *agent) blocked(c flow.Call, offers int) *flow.Block {
+func (a *agent) blocked(c flow.Call, offers int) *trajectory.Block {
 	a.t.Helper()
 	d, err := a.propose(c)
 	if d.Block == nil || len(d.Block.Offers) != offers {
@@ -104,7 +106,7 @@ func (a *agent) blocked(c flow.Call, offers int) *flow.Block {
 	return d.Block
 }
 
-func (a *agent) took(offer flow.Offer, want flow.TakenKind) flow.Taken {
+func (a *agent) took(offer trajectory.Offer, want trajectory.TakenKind) trajectory.Taken {
 	a.t.Helper()
 	taken, err := a.take(offer, nil)
 	if taken.Kind != want {
@@ -113,9 +115,11 @@ func (a *agent) took(offer flow.Offer, want flow.TakenKind) flow.Taken {
 	return taken
 }
 
-func (a *agent) finished(id string, outcome flow.Outcome, body string, want flow.DeliveryKind) flow.Delivery {
+func (a *agent) finished(id string, outcome flow.Outcome, body string, want flow.DeliveryKind) trajectory.Delivery {
 	a.t.Helper()
-	d, err := settle(a.answer, func(answers flow.Answers) (flow.Delivery, error) { return a.Finish(id, outcome, &body, answers) })
+	d, err := settle(a.answer, func(answers trajectory.Answers) (trajectory.Delivery, error) {
+		return a.Finish(id, outcome, &body, answers)
+	})
 	if d.Kind != want {
 		a.t.Fatalf("the result is %+v, %v; want %s", d, err, want)
 	}
@@ -129,7 +133,7 @@ func (a *agent) read(tool string) {
 	if d.Block == nil || d.Block.Acceptance() == "" {
 		a.t.Fatalf("%s has no acceptance: %+v, %v", tool, d.Block, err)
 	}
-	a.took(flow.Offer{ID: d.Block.Acceptance()}, flow.Authorized)
+	a.took(trajectory.Offer{ID: d.Block.Acceptance()}, trajectory.Authorized)
 	a.finished(a.released(call(tool, "{}")), flow.Succeeded, "", flow.AsIs)
 }
 
@@ -150,6 +154,25 @@ func refused(t *testing.T, code diag.Code) func(any, error) {
 	}
 }
 
-func offerOf(b *flow.Block, fits func(flow.Plan) bool) flow.Offer {
-	return b.Offers[slices.IndexFunc(b.Offers, func(o flow.Offer) bool { return fits(o.Plan) })]
+func offerOf(b *trajectory.Block, fits func(trajectory.Plan) bool) trajectory.Offer {
+	return b.Offers[slices.IndexFunc(b.Offers, func(o trajectory.Offer) bool { return fits(o.Plan) })]
+}
+
+// TestMain seeds the properties, so that a run repeats. -rapid.seed and -rapid.checks still override it.
+func TestMain(m *testing.M) {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "3000", "rapid.nofailfile": "true"} {
+		if err := flag.Set(name, value); err != nil {
+			panic(err)
+		}
+	}
+	os.Exit(m.Run())
+}
+
+// only returns the audience of one written list of readers.
+func only(entries ...string) flow.Audience {
+	readers, err := flow.ParseReaders(entries...)
+	if err != nil {
+		panic(err)
+	}
+	return flow.Only(readers)
 }

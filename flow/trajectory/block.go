@@ -1,15 +1,17 @@
-package flow
+package trajectory
 
 import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"touba/flow"
 )
 
 // A Block is all that stands in a call's way, with the ways to lift it.
 type Block struct {
-	Tool string `json:"tool"`
-	Gaps []Gap  `json:"gaps,omitempty"`
+	Tool string     `json:"tool"`
+	Gaps []flow.Gap `json:"gaps,omitempty"`
 	// Causes holds the reads that are to blame for the gaps.
 	Causes    []Read     `json:"causes,omitempty"`
 	Narrowing *Narrowing `json:"narrowing,omitzero"`
@@ -28,14 +30,14 @@ type Block struct {
 
 // A Narrowing is what a result would do to a trajectory's label.
 type Narrowing struct {
-	From Label `json:"from"`
-	To   Label `json:"to"`
+	From flow.Label `json:"from"`
+	To   flow.Label `json:"to"`
 }
 
 // A waitingCall is a blocked call whose offers stand.
 type waitingCall struct {
-	Call   Call    `json:"call"`
-	Offers []Offer `json:"offers"`
+	Call   flow.Call `json:"call"`
+	Offers []Offer   `json:"offers"`
 	// Epoch is the family's, when the offers were made.
 	Epoch uint64 `json:"epoch"`
 	// Age counts the trajectory's later decisions.
@@ -65,7 +67,7 @@ func (t *Trajectory) block(q *inquiry, v *verdict) (*Block, error) {
 		return nil, err
 	}
 	for _, read := range t.state.Reads {
-		if slices.ContainsFunc(v.gaps, func(g Gap) bool { return g.CausedBy(read.Label, q.directory()) }) {
+		if slices.ContainsFunc(v.gaps, func(g flow.Gap) bool { return g.CausedBy(read.Label, q.directory()) }) {
 			b.Causes = append(b.Causes, read)
 		}
 	}

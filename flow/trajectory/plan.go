@@ -1,8 +1,10 @@
-package flow
+package trajectory
 
 import (
 	"cmp"
 	"slices"
+
+	"touba/flow"
 )
 
 // A Plan is one way to lift a block. Its steps run in the order of the fields.
@@ -25,8 +27,8 @@ type Plan struct {
 
 // A Ruling is the gaps that one authority is asked to approve.
 type Ruling struct {
-	Authority string `json:"authority"`
-	Gaps      []Gap  `json:"gaps"`
+	Authority string     `json:"authority"`
+	Gaps      []flow.Gap `json:"gaps"`
 }
 
 // An Offer is a plan that [Trajectory.Take] carries out.
@@ -39,10 +41,10 @@ type Offer struct {
 func (p *Plan) IsAcceptance() bool { return p.Accept && len(p.Rulings) == 0 && !p.Spawn }
 
 // approves reports whether one of the plan's rulings is on this very requirement.
-func (p *Plan) approves(g Gap) bool {
+func (p *Plan) approves(g flow.Gap) bool {
 	return slices.ContainsFunc(p.Rulings, func(r Ruling) bool {
-		return slices.ContainsFunc(r.Gaps, func(ruled Gap) bool {
-			return ruled.Kind == g.Kind && ruled.Name == g.Name && ruled.Trust == g.Trust && compareReaders(ruled.Readers, g.Readers) == 0
+		return slices.ContainsFunc(r.Gaps, func(ruled flow.Gap) bool {
+			return ruled.Kind == g.Kind && ruled.Name == g.Name && ruled.Trust == g.Trust && ruled.Readers.Equal(g.Readers)
 		})
 	})
 }
@@ -52,7 +54,7 @@ func (q *inquiry) permitted(p *Plan) bool {
 	for _, r := range p.Rulings {
 		permits := &q.policy.authority(r.Authority).Permits
 		for _, gap := range r.Gaps {
-			if !q.holds(func(d *Directory) Truth { return permits.Covers(gap, d) }) {
+			if !q.holds(func(d *flow.Directory) flow.Truth { return permits.Covers(gap, d) }) {
 				return false
 			}
 		}
@@ -91,17 +93,17 @@ func (t *Trajectory) plans(q *inquiry, v *verdict) (plans []Plan, complete bool)
 }
 
 func (t *Trajectory) helpsInput(q *inquiry, v *verdict, s *Sanitizer) bool {
-	if !s.OnInput || !s.Transition.audience || !s.Serves(v.tool) || v.call.Spawn || v.call.FanOut || v.memo.Sanitized != "" {
+	if !s.OnInput || s.Transition.ToReaders == nil || !s.Serves(v.tool) || v.call.Spawn || v.call.FanOut || v.memo.Sanitized != "" {
 		return false
 	}
-	return slices.ContainsFunc(v.gaps, func(g Gap) bool {
-		return g.Kind == ContainsGap && q.holds(func(d *Directory) Truth { return s.Transition.to.Audience.Contains(g.Readers, d) })
+	return slices.ContainsFunc(v.gaps, func(g flow.Gap) bool {
+		return g.Kind == flow.ContainsGap && q.holds(func(d *flow.Directory) flow.Truth { return flow.Only(*s.Transition.ToReaders).Contains(g.Readers, d) })
 	}) && q.takes(s, t.state.Label)
 }
 
 // takes reports whether a sanitizer may take data of this label.
-func (q *inquiry) takes(s *Sanitizer, data Label) bool {
-	return len(q.check(&s.Transition.from, data, nil)) == 0
+func (q *inquiry) takes(s *Sanitizer, data flow.Label) bool {
+	return len(q.check(&s.Transition.From, data, nil)) == 0
 }
 
 // assignments returns each way to give every gap to an authority that covers
@@ -128,11 +130,11 @@ func (q *inquiry) assignments(v *verdict, limit int) [][]Ruling {
 	return all
 }
 
-func assign(rulings []Ruling, authority string, gap Gap) []Ruling {
+func assign(rulings []Ruling, authority string, gap flow.Gap) []Ruling {
 	rulings = slices.Clone(rulings)
 	i := slices.IndexFunc(rulings, func(r Ruling) bool { return r.Authority == authority })
 	if i < 0 {
-		return append(rulings, Ruling{authority, []Gap{gap}})
+		return append(rulings, Ruling{authority, []flow.Gap{gap}})
 	}
 	rulings[i].Gaps = append(slices.Clip(rulings[i].Gaps), gap)
 	return rulings
@@ -140,11 +142,11 @@ func assign(rulings []Ruling, authority string, gap Gap) []Ruling {
 
 // competent returns the authorities that may rule on a gap. One whose permits
 // for it include another's comes after that one, and otherwise the policy's order holds.
-func (q *inquiry) competent(v *verdict, gap Gap) []*Authority {
+func (q *inquiry) competent(v *verdict, gap flow.Gap) []*Authority {
 	var found []*Authority
 	for _, a := range q.policy.Authorities {
 		if a.Serves(v.tool, gap) && !slices.Contains(v.memo.Denied, a.Name) &&
-			q.holds(func(d *Directory) Truth { return a.Permits.Covers(gap, d) }) {
+			q.holds(func(d *flow.Directory) flow.Truth { return a.Permits.Covers(gap, d) }) {
 			found = append(found, a)
 		}
 	}
@@ -152,7 +154,7 @@ func (q *inquiry) competent(v *verdict, gap Gap) []*Authority {
 		power := map[*Authority]int{}
 		for _, a := range found {
 			for _, other := range found {
-				if a.Permits.include(&other.Permits, gap.Kind, q.directory()) {
+				if permitsInclude(&a.Permits, &other.Permits, gap.Kind, q.directory()) {
 					power[a]++
 				}
 			}
@@ -162,14 +164,14 @@ func (q *inquiry) competent(v *verdict, gap Gap) []*Authority {
 	return found
 }
 
-// include reports whether p covers every gap of one kind that other does. Both cover some.
-func (p *Permits) include(other *Permits, kind GapKind, d *Directory) bool {
+// permitsInclude reports whether p covers every gap of one kind that other does. Both cover some.
+func permitsInclude(p, other *flow.Permits, kind flow.GapKind, d *flow.Directory) bool {
 	switch kind {
-	case TrustGap:
+	case flow.TrustGap:
 		return p.TrustBelow.Meets(*other.TrustBelow)
-	case ContainsGap:
-		return Only(p.AudienceMissing).Contains(other.AudienceMissing, d).Holds
-	case AttentionGap:
+	case flow.ContainsGap:
+		return flow.Only(p.AudienceMissing).Contains(other.AudienceMissing, d).Holds
+	case flow.AttentionGap:
 		return slices.Contains(p.Attention, "*") || !slices.Contains(other.Attention, "*")
 	}
 	return true
@@ -196,7 +198,7 @@ func (t *Trajectory) ways(q *inquiry, v *verdict) []Plan {
 }
 
 // outputSanitizers returns the unused ones whose product would spare the trajectory some of a result's label.
-func (t *Trajectory) outputSanitizers(q *inquiry, tags []string, result Label, used []string) (names []string) {
+func (t *Trajectory) outputSanitizers(q *inquiry, tags []string, result flow.Label, used []string) (names []string) {
 	raw := t.state.Label.Combine(result)
 	for _, s := range q.policy.Sanitizers {
 		if !s.OnOutput || s.Name == AttestSchema || !s.Serves(&Tool{Tags: tags}) || slices.Contains(used, s.Name) {
@@ -223,12 +225,12 @@ func returnRoutes(p *Policy, v *verdict) []string {
 // advice returns the tools that would close a gap if they ran first.
 func (t *Trajectory) advice(q *inquiry, v *verdict) (tools []string) {
 	for _, gap := range v.gaps {
-		if gap.Kind != RecordedGap && gap.Kind != WithinGap {
+		if gap.Kind != flow.RecordedGap && gap.Kind != flow.WithinGap {
 			continue
 		}
 		for _, tool := range q.policy.Tools {
 			helps := slices.Contains(tool.Contract.Effects, gap.Name)
-			if gap.Kind == WithinGap {
+			if gap.Kind == flow.WithinGap {
 				delta := tool.Contract.Delta.Audience
 				helps = !delta.IsPublic() && gap.Label.Audience.Intersect(delta).Within(gap.Readers, q.directory()).Holds
 			}

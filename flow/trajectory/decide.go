@@ -1,9 +1,10 @@
-package flow
+package trajectory
 
 import (
 	"slices"
 	"strconv"
 
+	"touba/flow"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 )
@@ -17,10 +18,10 @@ type Decision struct {
 // A Release lets one call run, once. [Trajectory.Finish] ends it.
 type Release struct {
 	// Call has an ID.
-	Call Call `json:"call"`
+	Call flow.Call `json:"call"`
 	// Delta and Effects are those of its contract.
-	Delta   Label    `json:"delta,omitzero"`
-	Effects []string `json:"effects,omitempty"`
+	Delta   flow.Label `json:"delta,omitzero"`
+	Effects []string   `json:"effects,omitempty"`
 	// With Sanitizer or Withhold, the agent must not see the result as it comes.
 	Sanitizer string `json:"sanitizer,omitempty"`
 	Withhold  bool   `json:"withhold,omitzero"`
@@ -32,13 +33,13 @@ type Release struct {
 
 // A verdict is the check of one call, before anything is done about it.
 type verdict struct {
-	call     Call
+	call     flow.Call
 	tool     *Tool
 	memo     memo
-	contract Contract
+	contract flow.Contract
 	// after is the label once the result is in.
-	after   Label
-	gaps    []Gap
+	after   flow.Label
+	gaps    []flow.Gap
 	narrows bool
 	spawns  bool
 }
@@ -53,7 +54,7 @@ func (t *Trajectory) judge(q *inquiry, v *verdict) (err error) {
 		return err
 	}
 	if v.tool.Annotator != nil {
-		if err := call.checkDirect("the annotator"); err != nil {
+		if err := checkDirect(&call, "the annotator"); err != nil {
 			return err
 		}
 		v.contract, m.Annotation, err = q.annotate(v.tool, call, m.Annotation)
@@ -80,13 +81,13 @@ func (t *Trajectory) judge(q *inquiry, v *verdict) (err error) {
 	if m.Sanitized == "" {
 		v.gaps = q.check(&v.contract.Requires, v.after, history)
 	} else {
-		sent, rest := Requirements{Contains: v.contract.Requires.Contains}, v.contract.Requires
-		rest.Contains = Readers{}
+		sent, rest := flow.Requirements{Contains: v.contract.Requires.Contains}, v.contract.Requires
+		rest.Contains = flow.Readers{}
 		v.gaps = append(q.check(&rest, v.after, history), q.check(&sent, policy.sanitizer(m.Sanitized).Transition.Apply(v.after), nil)...)
 	}
 	// A plan needs an authority for every gap, so the first gap shows whether one could be asked.
 	if len(v.gaps) > 0 && !v.tool.isBlocked() && slices.ContainsFunc(policy.Authorities, func(a *Authority) bool { return a.Serves(v.tool, v.gaps[0]) }) {
-		if err := call.checkDirect("an authority"); err != nil {
+		if err := checkDirect(&call, "an authority"); err != nil {
 			return err
 		}
 	}
@@ -100,13 +101,13 @@ func (v *verdict) allowed() bool {
 		return len(v.gaps) == 0 && !v.narrows && !v.spawns
 	}
 	return (!v.narrows || plan.Accept || plan.Withhold || plan.OutputSanitizer != "") &&
-		!slices.ContainsFunc(v.gaps, func(g Gap) bool { return !plan.approves(g) })
+		!slices.ContainsFunc(v.gaps, func(g flow.Gap) bool { return !plan.approves(g) })
 }
 
 // Propose decides a call. A release reserves the call's effects and narrows the
 // label at once, since a host may show a result, or an error's text, before it
 // reports it. A block changes neither. An error is no decision, and changes nothing.
-func (t *Trajectory) Propose(call Call, answers Answers) (Decision, error) {
+func (t *Trajectory) Propose(call flow.Call, answers Answers) (Decision, error) {
 	if err := t.checkID(call.ID); err != nil {
 		return Decision{}, err
 	}
@@ -123,7 +124,7 @@ func (t *Trajectory) Propose(call Call, answers Answers) (Decision, error) {
 
 // Force releases a call whatever its gaps, for a host that only observes. The
 // label and the effects then follow what the agent really did.
-func (t *Trajectory) Force(call Call, answers Answers) (*Release, error) {
+func (t *Trajectory) Force(call flow.Call, answers Answers) (*Release, error) {
 	if err := t.checkID(call.ID); err != nil {
 		return nil, err
 	}
@@ -166,4 +167,16 @@ func (t *Trajectory) release(v *verdict) *Release {
 	t.age()
 	t.state.remember(v.call, memo{Denied: v.memo.Denied})
 	return r
+}
+
+// checkDirect refuses to show an annotator or an authority an indirect
+// path. They see only the text, and would judge another file than the tool opens.
+func checkDirect(c *flow.Call, judge string) error {
+	for _, text := range sortedKeys(c.Paths) {
+		if path := c.Paths[text]; path.Indirect {
+			return diag.Errorf(errcode.CallAmbiguous, "the argument %q holds a path that leads through a symbolic link, a `..` or an escape, which %s cannot follow", path.Argument, judge).
+				Hintf("name the file by its real path")
+		}
+	}
+	return nil
 }

@@ -1,4 +1,4 @@
-package flow
+package trajectory
 
 import (
 	"fmt"
@@ -6,6 +6,9 @@ import (
 	"strings"
 	"sync"
 
+	"touba/flow"
+	"touba/flow/internal/schema"
+	"touba/flow/internal/selector"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 )
@@ -15,8 +18,8 @@ import (
 type Policy struct {
 	// Digest names this version of the rules. See [Policy.Restore].
 	Digest string
-	Chain  Chain
-	Start  Label
+	Chain  flow.Chain
+	Start  flow.Label
 
 	// Tools is in order: the first that matches a call is its contract.
 	// Wildcard, unless nil, takes the calls that none matches.
@@ -36,7 +39,7 @@ type Policy struct {
 	// `@provider:selector` collections that make it up.
 	Audiences map[string][]string
 	// Within is as in [Directory].
-	Within  map[string]Level
+	Within  map[string]flow.Level
 	Sources map[string]*Source
 
 	// MaxPlans bounds the plans of one block. Zero means [DefaultMaxPlans].
@@ -44,7 +47,7 @@ type Policy struct {
 
 	indexOnce sync.Once
 	byName    map[string][]*Tool
-	declared  Directory
+	declared  flow.Directory
 }
 
 // DefaultMaxPlans is the bound on the plans of one block.
@@ -57,10 +60,10 @@ type Tool struct {
 	Place   diag.Place
 	// IDs holds the canonical id, and one for each alias of its server.
 	IDs         []string
-	Selector    Selector
+	Selector    selector.Selector
 	Description string
 	Tags        []string
-	Parameters  *Schema
+	Parameters  *schema.Schema
 	// Confined is [Policy.Confined] for this contract alone.
 	Confined bool
 
@@ -68,7 +71,7 @@ type Tool struct {
 	// Contract, with Contains for its field of that name and, unless it is nil,
 	// DeltaAudience for the audience of its delta.
 	Annotator     *Annotator
-	Contract      Contract
+	Contract      flow.Contract
 	DeltaAudience *Template
 	Contains      Template
 }
@@ -78,7 +81,7 @@ type Authority struct {
 	Name, Hint string
 	// Tags limit it to the tools that share one, except for attention marks.
 	Tags    []string
-	Permits Permits
+	Permits flow.Permits
 }
 
 // AttestSchema is the name of the sanitizer that the engine itself applies to
@@ -90,14 +93,14 @@ type Sanitizer struct {
 	Name, Hint        string
 	Tags              []string
 	OnInput, OnOutput bool
-	Transition        Transition
+	Transition        flow.Transition
 }
 
 // A Source serves the members of collections.
 type Source struct {
 	// Templates maps each form of selector, such as "team/<id>", to the level
 	// that it feeds, if any.
-	Templates map[string]Level
+	Templates map[string]flow.Level
 	// Lookup, unless empty, names the source that resolves this one's readers.
 	Lookup string
 	// Readers, unless nil, is a fixed table from readers to principals.
@@ -107,7 +110,7 @@ type Source struct {
 // Feeds reports whether a selector fits a template that feeds the level. With
 // the zero level, any template will do but one that feeds self. A `$` segment
 // fits only a variable.
-func (s *Source) Feeds(selector string, level Level) bool {
+func (s *Source) Feeds(selector string, level flow.Level) bool {
 	for template, feeds := range s.Templates {
 		fits := slices.EqualFunc(strings.Split(template, "/"), strings.Split(selector, "/"), func(form, segment string) bool {
 			if strings.HasPrefix(form, "<") && strings.HasSuffix(form, ">") {
@@ -115,7 +118,7 @@ func (s *Source) Feeds(selector string, level Level) bool {
 			}
 			return form == segment
 		})
-		if fits && (feeds == level || level == 0 && feeds != Self) {
+		if fits && (feeds == level || level == 0 && feeds != flow.Self) {
 			return true
 		}
 	}
@@ -143,7 +146,9 @@ func (t *Tool) serves(tags []string) bool {
 }
 
 // Serves reports whether the authority may be asked about this gap of this tool, if its permits cover it.
-func (a *Authority) Serves(t *Tool, g Gap) bool { return g.Kind == AttentionGap || t.serves(a.Tags) }
+func (a *Authority) Serves(t *Tool, g flow.Gap) bool {
+	return g.Kind == flow.AttentionGap || t.serves(a.Tags)
+}
 
 // Serves reports whether the sanitizer's tags fit the tool.
 func (s *Sanitizer) Serves(t *Tool) bool { return t.serves(s.Tags) }
@@ -166,13 +171,13 @@ func (p *Policy) Contracts(id string) []*Tool {
 }
 
 // Directory returns what the policy declares of audiences, with no members. It is read-only.
-func (p *Policy) Directory() *Directory {
+func (p *Policy) Directory() *flow.Directory {
 	p.indexOnce.Do(p.index)
 	return &p.declared
 }
 
 func (p *Policy) index() {
-	p.declared = Directory{Within: p.Within, Providers: sortedKeys(p.Sources)}
+	p.declared = flow.Directory{Within: p.Within, Providers: sortedKeys(p.Sources)}
 	for _, tool := range p.Tools {
 		for _, id := range tool.IDs {
 			put(&p.byName, id, append(p.byName[id], tool))
@@ -181,12 +186,12 @@ func (p *Policy) index() {
 }
 
 // complete sets c to a written contract, completed from a call's arguments.
-func (p *Policy) complete(c *Contract, t *Tool, a Arguments) (err error) {
+func (p *Policy) complete(c *flow.Contract, t *Tool, a flow.Arguments) (err error) {
 	*c = t.Contract
 	if c.Requires.Contains, err = t.Contains.fill(p, a); err == nil && t.DeltaAudience != nil {
-		var readers Readers
+		var readers flow.Readers
 		readers, err = t.DeltaAudience.fill(p, a)
-		c.Delta.Audience = Only(readers)
+		c.Delta.Audience = flow.Only(readers)
 	}
 	if err != nil {
 		return invalidAudience(err)

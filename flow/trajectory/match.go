@@ -1,17 +1,21 @@
-package flow
+package trajectory
 
 import (
 	"reflect"
 	"slices"
 	"strings"
 
+	"fmt"
+
+	"touba/flow"
+	"touba/flow/internal/selector"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 )
 
 // Match returns the contract of a call, whose arguments fit it. It refuses a
 // call that the tool could read as one of another contract.
-func (p *Policy) Match(call Call) (*Tool, error) {
+func (p *Policy) Match(call flow.Call) (*Tool, error) {
 	candidates := p.Contracts(call.Tool)
 	tool, whole, err := p.choose(&call, false)
 	switch {
@@ -26,13 +30,13 @@ func (p *Policy) Match(call Call) (*Tool, error) {
 	}
 	unclean := false
 	for _, candidate := range candidates {
-		for _, test := range candidate.Selector.tests {
-			if value, exact := call.Arguments.fields[test.argument]; exact {
+		for _, argument := range candidate.Selector.Arguments() {
+			if value, exact := call.Arguments.Fields()[argument]; exact {
 				text, isText := value.(string)
-				unclean = unclean || !isText || mayBeUnclean(text)
-			} else if variant := call.Arguments.variantOf(test.argument); variant != "" {
-				return nil, diag.Errorf(errcode.CallAmbiguous, "the argument %q may be read as %q, which selects the contract", variant, test.argument).
-					Hintf("spell it %q", test.argument)
+				unclean = unclean || !isText || selector.MayBeUnclean(text)
+			} else if variant := variantOf(call.Arguments, argument); variant != "" {
+				return nil, diag.Errorf(errcode.CallAmbiguous, "the argument %q may be read as %q, which selects the contract", variant, argument).
+					Hintf("spell it %q", argument)
 			}
 		}
 	}
@@ -60,20 +64,20 @@ func (p *Policy) Match(call Call) (*Tool, error) {
 // choose returns a call's contract, or nil, and the first that fits the whole call.
 // An earlier contract that fits a part of the call applies to that part, so the
 // strictest is chosen: adding a harmless element to a list must not buy a milder one.
-func (p *Policy) choose(call *Call, cleaned bool) (chosen, whole *Tool, err error) {
+func (p *Policy) choose(call *flow.Call, cleaned bool) (chosen, whole *Tool, err error) {
 	var partial []*Tool
 	var unjudged error
 	whole = p.Wildcard
 	for _, tool := range p.Contracts(call.Tool) {
-		f, argument := tool.Selector.fit(call, cleaned)
-		if f == fitsAll {
+		f, argument := tool.Selector.Fit(call, cleaned)
+		if f == selector.All {
 			whole = tool
 			break
 		}
-		if f == fitsSome {
+		if f == selector.Some {
 			partial = append(partial, tool)
 		}
-		if f == fitsUnjudged && unjudged == nil {
+		if f == selector.Incomparable && unjudged == nil {
 			unjudged = diag.Errorf(errcode.CallAmbiguous, "the selector of %s cannot judge the argument %q, which is neither a text nor a list of texts", tool.title(), argument).
 				Hintf("pass texts, or leave the argument out; a policy judges other values with an annotator")
 		}
@@ -97,10 +101,10 @@ func (p *Policy) choose(call *Call, cleaned bool) (chosen, whole *Tool, err erro
 		Hintf("make one call for each element of a list, and name a file by its real, absolute path")
 }
 
-func (t *Tool) isBlocked() bool { return slices.Contains(t.Contract.Requires.Attention, Blocked) }
+func (t *Tool) isBlocked() bool { return slices.Contains(t.Contract.Requires.Attention, flow.Blocked) }
 
 // asStrictAs reports whether t is sure to demand, label and record all that other would for these arguments.
-func (t *Tool) asStrictAs(other *Tool, a Arguments) bool {
+func (t *Tool) asStrictAs(other *Tool, a flow.Arguments) bool {
 	if t == other || t.isBlocked() {
 		return true
 	}
@@ -131,19 +135,22 @@ func (p *Policy) DependsOnArguments(id string) bool {
 	if contracts == nil {
 		return p.Wildcard != nil
 	}
-	return len(contracts[0].Selector.tests) > 0 || contracts[0].Annotator != nil
+	return len(contracts[0].Selector.Arguments()) > 0 || contracts[0].Annotator != nil
 }
 
-func (t *Tool) misfit(a Arguments) *misfit {
+func (t *Tool) misfit(a flow.Arguments) error {
 	for _, name := range t.Contains.Whole {
-		if _, ok := a.fields[name].(string); !ok {
-			return &misfit{"/" + name, "names the reader, so it must be a text"}
+		if _, ok := a.Fields()[name].(string); !ok {
+			return fmt.Errorf("%q names the reader, so it must be a text", name)
 		}
 	}
 	if t.Parameters == nil {
 		return nil
 	}
-	return t.Parameters.validate(a.fields)
+	if m := t.Parameters.Validate(a.Fields()); m != nil {
+		return m
+	}
+	return nil
 }
 
 func (t *Tool) title() string {
@@ -154,8 +161,8 @@ func (t *Tool) title() string {
 }
 
 // variantOf returns the key that is name in some case, or "".
-func (a Arguments) variantOf(name string) string {
-	for key := range a.fields {
+func variantOf(a flow.Arguments, name string) string {
+	for key := range a.Fields() {
 		if strings.EqualFold(key, name) {
 			return key
 		}

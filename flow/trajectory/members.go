@@ -1,14 +1,18 @@
-package flow
+package trajectory
 
 import (
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+
+	"touba/flow"
+	"touba/flow/internal/jsonvalue"
+	"touba/flow/internal/reader"
 )
 
 // directory returns what this attempt has learnt of members.
-func (q *inquiry) directory() *Directory {
+func (q *inquiry) directory() *flow.Directory {
 	if q.known == nil {
 		return q.policy.Directory()
 	}
@@ -16,7 +20,7 @@ func (q *inquiry) directory() *Directory {
 }
 
 // check is [Requirements.Check], with the members that it turns out to need.
-func (q *inquiry) check(r *Requirements, label Label, history *History) []Gap {
+func (q *inquiry) check(r *flow.Requirements, label flow.Label, history *flow.History) []flow.Gap {
 	for {
 		gaps, learnt := r.Check(label, history, q.directory()), false
 		for i := range gaps {
@@ -29,7 +33,7 @@ func (q *inquiry) check(r *Requirements, label Label, history *History) []Gap {
 }
 
 // holds runs a test with the members that it turns out to need. One that stays undecided does not hold.
-func (q *inquiry) holds(test func(*Directory) Truth) bool {
+func (q *inquiry) holds(test func(*flow.Directory) flow.Truth) bool {
 	for {
 		if t := test(q.directory()); !q.learn(t.Needs) {
 			return t.Holds
@@ -59,16 +63,16 @@ func (q *inquiry) members(name string) (members []string, ok bool) {
 	switch _, segments := mentionParts(name); {
 	case segments != nil:
 		return q.collection(name)
-	case provider(name) != "":
+	case reader.Provider(name) != "":
 		principal, ok := q.resolve(name)
 		return []string{principal}, ok
-	case name == Self.String() && q.principal != "":
+	case name == flow.Self.String() && q.principal != "":
 		return []string{q.principal}, true
 	}
 	parts := q.policy.Audiences[name]
 	ok = parts != nil
-	if ok && name == Internal.String() && (q.principal != "" || q.policy.Audiences[Self.String()] != nil) {
-		members, ok = q.members(Self.String())
+	if ok && name == flow.Internal.String() && (q.principal != "" || q.policy.Audiences[flow.Self.String()] != nil) {
+		members, ok = q.members(flow.Self.String())
 	}
 	for _, part := range parts {
 		more, answered := q.collection(part)
@@ -108,7 +112,7 @@ func (q *inquiry) collection(mention string) ([]string, bool) {
 	}
 	// A source gives the address of each member that it can. Another that does its look-ups may know more.
 	for i, member := range reply.Members {
-		if source.Lookup != "" && provider(member) != "" {
+		if source.Lookup != "" && reader.Provider(member) != "" {
 			principal, resolved := q.resolve(member)
 			reply.Members[i], ok = principal, ok && resolved
 		}
@@ -117,8 +121,8 @@ func (q *inquiry) collection(mention string) ([]string, bool) {
 }
 
 // resolve returns the principal of `provider:id`, which is the reader itself if it has no other name.
-func (q *inquiry) resolve(reader string) (principal string, ok bool) {
-	own := provider(reader)
+func (q *inquiry) resolve(name string) (principal string, ok bool) {
+	own := reader.Provider(name)
 	asked := own
 	if source := q.policy.Sources[own]; source != nil && source.Lookup != "" {
 		asked = source.Lookup
@@ -126,13 +130,13 @@ func (q *inquiry) resolve(reader string) (principal string, ok bool) {
 	switch source := q.policy.Sources[asked]; {
 	case source == nil:
 		return "", false
-	case source.Readers != nil && source.Readers[reader] != "":
-		return source.Readers[reader], true
+	case source.Readers != nil && source.Readers[name] != "":
+		return source.Readers[name], true
 	case source.Readers != nil:
-		return reader, true
+		return name, true
 	}
-	ok = q.ask(q.policy.audienceQuestion(asked, object{"member": reader}), func(data []byte) error {
-		value, err := decode(data)
+	ok = q.ask(q.policy.audienceQuestion(asked, object{"member": name}), func(data []byte) error {
+		value, err := jsonvalue.Decode(data)
 		fields, _ := value.(map[string]any)
 		named, present := fields["principal"]
 		principal, _ = named.(string)
@@ -142,7 +146,7 @@ func (q *inquiry) resolve(reader string) (principal string, ok bool) {
 		case !present || len(fields) > 1:
 			return errors.New(`it must have "principal" and nothing else`)
 		case named == nil:
-			principal = reader
+			principal = name
 		case !isMember(principal, own) && !isMember(principal, asked):
 			return fmt.Errorf("the principal is neither an e-mail address nor `%s:<id>`", own)
 		}
@@ -152,10 +156,10 @@ func (q *inquiry) resolve(reader string) (principal string, ok bool) {
 }
 
 // isMember reports whether a source may name this reader.
-func isMember(reader, source string) bool {
-	if prefix := provider(reader); prefix != "" {
-		return prefix == source && len(reader) > len(prefix)+1
+func isMember(name, source string) bool {
+	if prefix := reader.Provider(name); prefix != "" {
+		return prefix == source && len(name) > len(prefix)+1
 	}
-	local, domain, _ := strings.Cut(reader, "@")
-	return local != "" && domain != "" && !strings.Contains(domain, "@") && !strings.ContainsAny(reader, " \t\r\n")
+	local, domain, _ := strings.Cut(name, "@")
+	return local != "" && domain != "" && !strings.Contains(domain, "@") && !strings.ContainsAny(name, " \t\r\n")
 }

@@ -1,4 +1,4 @@
-package flow_test
+package trajectory_test
 
 import (
 	"encoding/json"
@@ -9,17 +9,18 @@ import (
 
 	"pgregory.net/rapid"
 
-	"touba/flow"
+	"touba/flow/internal/selector"
+	"touba/flow/trajectory"
 )
 
 // selects reports whether a call takes a contract with this selector, and not the plain one after it.
-func selects(t *rapid.T, selector, value string) (bool, error) {
-	parsed, err := flow.ParseSelector(selector)
+func selects(t *rapid.T, text, value string) (bool, error) {
+	parsed, err := selector.Parse(text)
 	if err != nil {
 		t.Fatal(err)
 	}
 	ids := []string{"mcp/a/t"}
-	policy := &flow.Policy{Tools: []*flow.Tool{{IDs: ids, Selector: parsed}, {IDs: ids}}}
+	policy := &trajectory.Policy{Tools: []*trajectory.Tool{{IDs: ids, Selector: parsed}, {IDs: ids}}}
 	arguments, _ := json.Marshal(map[string]string{"path": value})
 	tool, err := policy.Match(call("t", string(arguments)))
 	return tool == policy.Tools[0], err
@@ -33,8 +34,8 @@ func TestPatternsAgreeWithRegularExpressions(t *testing.T) {
 		if want := regexp.MustCompile(`(?s)^(?:` + strings.ReplaceAll(wide, "*", ".*") + `)$`).MatchString(value); got != want {
 			t.Fatalf("it matches: %t", got)
 		}
-		first, _ := flow.ParseSelector("path:" + wide)
-		second, _ := flow.ParseSelector("path:" + narrow)
+		first, _ := selector.Parse("path:" + wide)
+		second, _ := selector.Parse("path:" + narrow)
 		if shadowed, _ := selects(t, "path:"+narrow, value); shadowed && first.Covers(second) && !got {
 			t.Fatal("the wide one is said to cover the narrow one, and misses its value")
 		}
