@@ -1,6 +1,6 @@
 # `make help` lists the targets.
 
-.PHONY: help build demo test race fuzz bench lint cross dist examples apparmor
+.PHONY: help build demo test test-all cover race fuzz bench lint cross dist examples apparmor
 
 help:
 	@sed -n 's/^## //p' Makefile
@@ -16,14 +16,24 @@ demo:
 	go build -o bin/ ./cmd/...
 	@scripts/demo.sh
 
-## make test       run all tests
+## make test       run the tests that need no browser and no third-party server
 test:
 	@scripts/setup.sh test
+	go test -short -count=1 -timeout 30m ./...
+
+## make test-all   run all tests, also those with Chromium, PostgreSQL, MCP servers and Claude Code
+test-all:
+	@scripts/setup.sh test-all
 	go test -count=1 -timeout 60m ./...
+
+## make cover      run all tests, and report the statements that they and the binary reach
+cover:
+	@scripts/setup.sh test-all
+	@scripts/cover.sh
 
 ## make race       run all tests, and the touba that they start, under the race detector
 race:
-	@scripts/setup.sh test
+	@scripts/setup.sh test-all
 	GORACE=atexit_sleep_ms=0 go test -race -count=1 -timeout 90m ./...
 
 ## make fuzz       fuzz each parser for FUZZTIME; FUZZ=PATTERN picks some

@@ -157,9 +157,10 @@ func TestGit(t *testing.T) {
 
 // startPostgres starts a server of the test's own on loopback, and returns its port, its socket and the path of psql.
 func startPostgres(t *testing.T) (port, socket, psql string) {
+	testbin.ThirdParty(t, "PostgreSQL")
 	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
 	if len(found) == 0 {
-		testbin.Missing(t, "PostgreSQL is not installed; `make test` installs it")
+		testbin.Missing(t, "PostgreSQL is not installed; `make test-all` installs it")
 	}
 	bin := filepath.Dir(found[len(found)-1])
 	// It refuses to run as root.

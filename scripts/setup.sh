@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# usage: scripts/setup.sh build|demo|test|bench|lint
+# usage: scripts/setup.sh build|demo|test|test-all|bench|lint
 # Installs the Debian or Ubuntu packages that a target needs and this machine lacks.
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-target=${1:?usage: scripts/setup.sh build|demo|test|bench|lint}
+target=${1:?usage: scripts/setup.sh build|demo|test|test-all|bench|lint}
 missing=()
 
 # need PACKAGE CHECK... notes the package unless the check passes. Asking the
@@ -22,20 +22,21 @@ if [ "$(uname -s)" = Linux ]; then
 	need libc6-dev sh -c 'echo "#include <stdlib.h>" | gcc -E -'
 	need pkg-config have pkg-config
 	need libseccomp-dev pkg-config --exists libseccomp
-	case $target in demo | test | bench) need bubblewrap have bwrap ;; esac
+	case $target in demo | test* | bench) need bubblewrap have bwrap ;; esac
 fi
 if [ "$target" != build ]; then
 	need python3 python3 -c 'import json'
 	need git have git
 fi
-case $target in test | bench | lint)
+case $target in test* | bench | lint)
 	need nodejs have node
 	need npm have npm
 	;;
 esac
 case $target in
-test)
+test*)
 	need openssl have openssl
+	need curl have curl
 	if have apt-get; then
 		# Tests also run as an ordinary account, which may not reach a version manager's folder.
 		need python3 test -x /usr/bin/python3
@@ -43,8 +44,10 @@ test)
 		need python3-venv /usr/bin/python3 -c 'import ensurepip'
 		need python3-dev compgen -G '/usr/include/python3*/Python.h'
 		need tzdata test -e /usr/share/zoneinfo/Europe/Paris
-		need chromium have chromium
-		need postgresql compgen -G '/usr/lib/postgresql/*/bin/initdb'
+		if [ "$target" = test-all ]; then
+			need chromium have chromium
+			need postgresql compgen -G '/usr/lib/postgresql/*/bin/initdb'
+		fi
 	fi
 	;;
 bench)
@@ -68,7 +71,7 @@ fi
 
 # A security setting is changed only when the person at the terminal agrees.
 restricted=/proc/sys/kernel/apparmor_restrict_unprivileged_userns
-case $target in demo | test | bench)
+case $target in demo | test* | bench)
 	if [ "$(cat "$restricted" 2>/dev/null)" = 1 ] && ! bwrap --unshare-all --ro-bind / / true 2>/dev/null; then
 		echo "AppArmor denies bubblewrap the user namespaces that the sandbox is built on."
 		answer=n

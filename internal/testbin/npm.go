@@ -15,6 +15,7 @@ import (
 // account's cache. The files may be hard links, so a test never edits one in place.
 func AddMCPPackages(t testing.TB, project string) {
 	t.Helper()
+	ThirdParty(t, "the reference MCP servers")
 	NeedProgram(t, "node")
 	installed, err := mcpPackages()
 	if err != nil {

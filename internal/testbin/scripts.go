@@ -81,9 +81,13 @@ func replace(ts *testscript.TestScript, negated bool, args []string) {
 func needs(ts *testscript.TestScript, _ bool, args []string) {
 	t := ts.Value(testKey{}).(testing.TB)
 	for _, name := range args {
-		if name == "sandbox" {
+		switch name {
+		case "sandbox":
 			NeedSandbox(t)
-		} else {
+		case "chromium":
+			ThirdParty(t, "a browser")
+			NeedProgram(t, name)
+		default:
 			NeedProgram(t, name)
 		}
 	}

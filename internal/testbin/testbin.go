@@ -28,8 +28,8 @@ func Root() string {
 // build installs the binaries into one folder for each checkout and account, which
 // the test processes of all packages share and any account can run from.
 var build = sync.OnceValues(func() (string, error) {
-	race := raceFlag()
-	dir := filepath.Join(os.TempDir(), fmt.Sprintf("touba-test-%d-%.6x", os.Getuid(), sha256.Sum256([]byte(Root()+race))))
+	race, coverDir := raceFlag(), os.Getenv("TOUBA_TEST_COVER")
+	dir := filepath.Join(os.TempDir(), fmt.Sprintf("touba-test-%d-%.6x", os.Getuid(), sha256.Sum256([]byte(Root()+race+coverDir))))
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return "", err
 	}
@@ -44,8 +44,12 @@ var build = sync.OnceValues(func() (string, error) {
 	if err := files.Relock(lock, files.Exclusive); err != nil {
 		return "", err
 	}
-	// The launcher runs under a handler's limits, where the race detector cannot.
-	for _, args := range [][]string{{"./cmd/touba-sandbox"}, {race, "./cmd/touba"}} {
+	flags := []string{race}
+	if coverDir != "" {
+		flags = append(flags, "-cover", "-coverpkg=touba/...", "-tags=cover", "-ldflags=-X touba/cmd/touba/internal/startup.coverDir="+coverDir)
+	}
+	// The launcher runs under a handler's limits, where the race detector cannot, and where no coverage can be written.
+	for _, args := range [][]string{{"./cmd/touba-sandbox"}, append(flags, "./cmd/touba")} {
 		cmd := exec.Command("go", append([]string{"build", "-o", dir + "/"}, args...)...)
 		cmd.Dir = Root()
 		if out, err := cmd.CombinedOutput(); err != nil {
@@ -102,10 +106,19 @@ func NeedSandbox(t testing.TB) {
 	}
 }
 
+// ThirdParty marks a test that needs a browser, or a server or client of another's making.
+// `make test` leaves it out, and `make test-all` runs it.
+func ThirdParty(t testing.TB, name string) {
+	t.Helper()
+	if testing.Short() {
+		t.Skipf("it needs %s; `make test-all` runs it", name)
+	}
+}
+
 // NeedProgram goes on only where a program is on PATH.
 func NeedProgram(t testing.TB, name string) {
 	t.Helper()
 	if _, err := exec.LookPath(name); err != nil {
-		Missing(t, "%s is not installed; `make test` installs it", name)
+		Missing(t, "%s is not installed; `make test-all` installs it", name)
 	}
 }

@@ -85,6 +85,7 @@ func routeSitesHere(t *testing.T) {
 
 // installClient returns the pinned client, which it keeps in the account's cache.
 func installClient(t *testing.T) string {
+	testbin.ThirdParty(t, "Claude Code")
 	cache, err := os.UserCacheDir()
 	must(t, err)
 	dir := filepath.Join(cache, "touba-test", "claude-code-"+claude.TestedVersion)

@@ -1,0 +1,18 @@
+#!/usr/bin/env bash
+# Runs all tests, and prints the share of each package's statements that they reach, in a test's process or in the
+# touba that it starts. cover.out then holds the lines, for `go tool cover -html=cover.out`.
+# A process that is killed writes no counts, and nor does the launcher, which runs inside the sandbox.
+# shellcheck source=scripts/lib.sh
+. "$(dirname "$0")/lib.sh"
+
+counts=$(mktemp -d)
+trap 'rm -rf "$counts"' EXIT
+# Some tests run touba as another account.
+chmod 1777 "$counts"
+
+status=0
+TOUBA_TEST_COVER=$counts go test -count=1 -timeout 90m -cover -coverpkg=touba/... ./... -args -test.gocoverdir="$counts" |
+	sed 's/[[:space:]]*coverage: .*//' || status=$?
+go tool covdata textfmt -i="$counts" -o cover.out
+go tool covdata percent -i="$counts"
+exit "$status"
