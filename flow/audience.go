@@ -37,7 +37,7 @@ func (a Audience) Intersect(b Audience) Audience {
 // implies reports whether b adds nothing to a.
 func (a Audience) implies(b Audience) bool {
 	for _, wide := range b.clauses {
-		if !slices.ContainsFunc(a.clauses, func(c Readers) bool { return c.fits(wide) }) {
+		if !slices.ContainsFunc(a.clauses, func(c Readers) bool { return c.subsetOf(wide) }) {
 			return false
 		}
 	}
@@ -49,7 +49,7 @@ func normalise(clauses []Readers) []Readers {
 	plain := -1
 	for _, c := range clauses {
 		switch {
-		case !c.plain():
+		case !c.isPlain():
 			merged = append(merged, c)
 		case plain < 0:
 			plain, merged = len(merged), append(merged, c)
@@ -59,8 +59,8 @@ func normalise(clauses []Readers) []Readers {
 	}
 	var kept []Readers
 	for _, c := range merged {
-		if !slices.ContainsFunc(kept, func(k Readers) bool { return k.fits(c) }) {
-			kept = append(slices.DeleteFunc(kept, c.fits), c)
+		if !slices.ContainsFunc(kept, func(k Readers) bool { return k.subsetOf(c) }) {
+			kept = append(slices.DeleteFunc(kept, c.subsetOf), c)
 		}
 	}
 	slices.SortFunc(kept, compareReaders)

@@ -38,8 +38,8 @@ var (
 	fails = Truth{}
 )
 
-// unless holds if nothing is needed.
-func unless(needs []string) Truth {
+// undecidedIfAny holds if nothing is needed.
+func undecidedIfAny(needs []string) Truth {
 	if len(needs) == 0 {
 		return holds
 	}
@@ -56,13 +56,13 @@ func (a Audience) Contains(r Readers, d *Directory) Truth {
 	}
 	var needs []string
 	for _, clause := range a.clauses {
-		if r.fits(clause) {
+		if r.subsetOf(clause) {
 			continue
 		}
-		if r.plain() && clause.plain() {
+		if r.isPlain() && clause.isPlain() {
 			return fails
 		}
-		rest := d.underived(r, clause)
+		rest := d.notDeclaredWithin(r, clause)
 		if rest.IsZero() {
 			continue
 		}
@@ -79,7 +79,7 @@ func (a Audience) Contains(r Readers, d *Directory) Truth {
 		}
 		needs = slices.Concat(needs, unknownWanted, unknownAllowed)
 	}
-	return unless(needs)
+	return undecidedIfAny(needs)
 }
 
 // Within tests whether the whole audience is among the readers.
@@ -90,7 +90,7 @@ func (a Audience) Within(r Readers, d *Directory) Truth {
 	if a.IsPublic() {
 		return fails
 	}
-	if slices.ContainsFunc(a.clauses, func(c Readers) bool { return d.underived(c, r).IsZero() }) {
+	if slices.ContainsFunc(a.clauses, func(c Readers) bool { return d.notDeclaredWithin(c, r).IsZero() }) {
 		return holds
 	}
 	allowed, needs := d.expand(r)
@@ -114,8 +114,8 @@ func (a Audience) Within(r Readers, d *Directory) Truth {
 	return Truth{Needs: sortedSet(needs)}
 }
 
-// underived returns the part of x that declarations alone do not put inside y.
-func (d *Directory) underived(x, y Readers) Readers {
+// notDeclaredWithin returns the part of x that declarations alone do not put inside y.
+func (d *Directory) notDeclaredWithin(x, y Readers) Readers {
 	var rest Readers
 	if x.level > y.level {
 		rest.level = x.level
@@ -143,7 +143,7 @@ func (d *Directory) within(group string) Level {
 // expand returns the sorted members of a list that is not public, as far as
 // they are known, and the names whose members are not. The members are read-only.
 func (d *Directory) expand(r Readers) (members, unknown []string) {
-	if r.plain() {
+	if r.isPlain() {
 		return r.people, nil
 	}
 	if d == nil {

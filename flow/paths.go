@@ -18,8 +18,8 @@ type Path struct {
 
 // A Target is one file or folder, named with no links. A selector matches it under any of its names.
 type Target struct {
-	// Spellings name it in the form of the text, be that absolute, relative or a URI.
-	Spellings []string
+	// Names name it in the form of the text, be that absolute, relative or a URI.
+	Names []string
 	// Absolute has its absolute path, where the text has another form.
 	Absolute []string
 }

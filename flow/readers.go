@@ -141,14 +141,14 @@ func (r *Readers) UnmarshalJSON(data []byte) (err error) {
 // hasUnknown relies on "$" sorting before "@".
 func (r Readers) hasUnknown() bool { return len(r.groups) > 0 && r.groups[0][0] == '$' }
 
-// plain reports whether the list holds only readers that no directory could equate with others.
-func (r Readers) plain() bool {
+// isPlain reports whether the list holds only readers that no directory could equate with others.
+func (r Readers) isPlain() bool {
 	return r.level == 0 && len(r.groups) == 0 &&
 		!slices.ContainsFunc(r.people, func(p string) bool { return reader.Provider(p) != "" })
 }
 
-// fits reports whether r lies inside other by its spelling alone.
-func (r Readers) fits(other Readers) bool {
+// subsetOf reports whether r lies inside other by its spelling alone.
+func (r Readers) subsetOf(other Readers) bool {
 	return r.level <= other.level && subset(r.groups, other.groups) && subset(r.people, other.people)
 }
 

@@ -56,7 +56,7 @@ func (f *forwarding) checkPathsUnchanged(context.Context) error {
 	now, err := f.followTexts()
 	for text, path := range now {
 		if path.Indirect && slices.ContainsFunc(path.Targets, func(t flow.Target) bool {
-			return !slices.ContainsFunc(f.paths[text].Targets, func(judged flow.Target) bool { return judged.Spellings[0] == t.Spellings[0] })
+			return !slices.ContainsFunc(f.paths[text].Targets, func(judged flow.Target) bool { return judged.Names[0] == t.Names[0] })
 		}) {
 			return diag.Errorf(errcode.McpPathChanged, "a symbolic link on the path in the argument %q changed after the call was decided, so no answer is shown", path.Argument).
 				Hintf("check whether the call took effect before you make it again")
@@ -147,7 +147,7 @@ func (p *pathFinder) describe(text string) (path flow.Path) {
 		names := p.spell(target, start, scheme)
 		path.Targets = append(path.Targets, names)
 		// A plain path from the working folder into a grant is no accident, so it is not judged as a mere word too.
-		path.Certain = path.Certain || start == p.workDir && !p.isGranted(start) && slices.Contains(names.Spellings, text)
+		path.Certain = path.Certain || start == p.workDir && !p.isGranted(start) && slices.Contains(names.Names, text)
 	})
 	return path
 }
@@ -171,13 +171,13 @@ func (p *pathFinder) spell(target, start, scheme string) (t flow.Target) {
 	if start != "" {
 		own, _ = filepath.Rel(start, target) // Both are absolute.
 	}
-	t.Spellings, t.Absolute = names(scheme+own), names(target)
+	t.Names, t.Absolute = names(scheme+own), names(target)
 	switch {
 	case scheme != "":
-		t.Spellings = append(t.Spellings, names(scheme+(&url.URL{Path: own}).EscapedPath())...)
+		t.Names = append(t.Names, names(scheme+(&url.URL{Path: own}).EscapedPath())...)
 		t.Absolute = append(t.Absolute, names("file://"+target)...)
 	case start != "":
-		t.Spellings = append(t.Spellings, names("./"+own)...)
+		t.Names = append(t.Names, names("./"+own)...)
 	}
 	if files.Within(target, p.workDir) {
 		fromWorkDir, _ := filepath.Rel(p.workDir, target)

@@ -43,7 +43,7 @@ type Policy struct {
 	// Vault holds the secrets that are masked in the log and in what models are asked, and are encrypted in the state.
 	Vault *secrets.Vault
 	// Run runs the command of a part to its end, in a sandbox.
-	Run func(context.Context, appa.Part, sandbox.Call) (*sandbox.Result, error)
+	Run func(context.Context, appa.Service, sandbox.Call) (*sandbox.Result, error)
 	// Release is called once, when the guard has no more use for the policy.
 	Release func()
 }

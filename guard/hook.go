@@ -131,7 +131,7 @@ func reviewText(config *appa.Config, call flow.Call, plan trajectory.Plan) strin
 		if config == nil {
 			break
 		}
-		if b := config.Externals.Bindings[appa.Part{Kind: trajectory.AskAuthority, Name: ruling.Authority}]; b == nil || b.Builtin != "hitl" {
+		if b := config.Externals.Bindings[appa.Service{Kind: trajectory.AskAuthority, Name: ruling.Authority}]; b == nil || b.Builtin != "hitl" {
 			continue
 		}
 		fmt.Fprintf(&text, "%s is asked to approve %s with %s, although:\n", ruling.Authority, call.Tool, encode(call.Arguments))

@@ -16,7 +16,7 @@ import (
 )
 
 // PartRef returns the key in [Manifest.Processes] of a part of the flow policy that is a command.
-func PartRef(part appa.Part) air.Ref { return air.NewRef("external", "appa", part.Key()) }
+func PartRef(part appa.Service) air.Ref { return air.NewRef("external", "appa", part.Key()) }
 
 // loadPolicy reads the project's flow policy, if it has one, and adds its
 // commands to Processes. Each has the grants that "externals" lists for it, or none.
@@ -41,17 +41,17 @@ func (m *Manifest) loadPolicy(path string) (*appa.Config, diag.List) {
 		if external.Command == nil {
 			continue
 		}
-		key := external.Part.Key()
+		key := external.Service.Key()
 		commands = append(commands, key)
 		granted := file.Externals[key]
 		if !granted.Sandbox.Confined() {
-			warning := m.errorAt(errcode.HandlerUnconfined, strictjson.Path{"externals", key, "sandbox"}, "the %s runs with all the rights of this account", external.Part)
+			warning := m.errorAt(errcode.HandlerUnconfined, strictjson.Path{"externals", key, "sandbox"}, "the %s runs with all the rights of this account", external.Service)
 			warning.Severity = diag.Warning
 			config.Warnings = append(config.Warnings, warning.Hintf(`remove "required": false, and grant what it needs`))
 		}
 		// The lock holds this path, so it must be the same on every machine.
 		cwd, _ := filepath.Rel(filepath.Dir(m.layout.Manifest), external.Dir)
-		m.addProcess(PartRef(external.Part), &Binding{
+		m.addProcess(PartRef(external.Service), &Binding{
 			Handler: Handler{Kind: "process", Command: external.Command[0], Args: external.Command[1:], Cwd: cwd, Venv: granted.Venv},
 			Grants:  granted.Grants, Sandbox: granted.Sandbox,
 			TimeoutMS: config.Externals.Timeout.Milliseconds(), MaxPayloadBytes: config.Externals.MaxBodyBytes,

@@ -62,9 +62,9 @@ func (p *policyProject) checkCommands() (warnings diag.List) {
 		if b.Command == nil {
 			continue
 		}
-		if _, err := p.manifest.Code(manifest.PartRef(b.Part)); err != nil {
+		if _, err := p.manifest.Code(manifest.PartRef(b.Service)); err != nil {
 			problem := diag.From(err, errcode.ArgumentsInvalid)
-			warnings = append(warnings, diag.Warningf(problem.Code, "the %s will give no answer: %s", b.Part, problem.Message).At(b.Place).
+			warnings = append(warnings, diag.Warningf(problem.Code, "the %s will give no answer: %s", b.Service, problem.Message).At(b.Place).
 				Hintf("a command runs in the folder of the file that binds it, and its code lies in the project"))
 		}
 	}
@@ -99,11 +99,11 @@ func (p *policyProject) report() *policyReport {
 	r.Coverage = fmt.Sprintf("%s for %s; any other call is %s", count(len(policy.Tools), "contract"), count(len(ids), "tool"), rest)
 
 	for _, b := range p.config.Externals.Sorted() {
-		r.Parts = append(r.Parts, describe.Part{Kind: b.Part.Kind.Part(), Name: b.Part.Name, Via: p.via(b)})
+		r.Parts = append(r.Parts, describe.Part{Kind: b.Service.Kind.ServiceType(), Name: b.Service.Name, Via: p.via(b)})
 	}
 	for _, a := range policy.Authorities {
-		if p.config.Externals.Bindings[appa.Part{Kind: trajectory.AskAuthority, Name: a.Name}] == nil {
-			r.Parts = append(r.Parts, describe.Part{Kind: trajectory.AskAuthority.Part(), Name: a.Name, Via: "unbound"})
+		if p.config.Externals.Bindings[appa.Service{Kind: trajectory.AskAuthority, Name: a.Name}] == nil {
+			r.Parts = append(r.Parts, describe.Part{Kind: trajectory.AskAuthority.ServiceType(), Name: a.Name, Via: "unbound"})
 		}
 	}
 	return r
@@ -115,7 +115,7 @@ func (p *policyProject) via(b *appa.Binding) string {
 		address, _, _ := strings.Cut(b.URL, "?")
 		return cmp.Or(address, "built-in "+b.Builtin)
 	}
-	binding := p.manifest.Processes[manifest.PartRef(b.Part)]
+	binding := p.manifest.Processes[manifest.PartRef(b.Service)]
 	confinement := fmt.Sprintf("sandboxed, with the grants %v", append([]air.Capability{}, binding.Grants...))
 	if !binding.Sandbox.Confined() {
 		confinement = "UNCONFINED"
@@ -138,13 +138,13 @@ func (p *policyProject) rules(tool *trajectory.Tool) (rules []string) {
 	add(c.Delta.Trust != 0, "delta trust %s", chain.Name(c.Delta.Trust))
 	add(!c.Delta.Audience.IsPublic(), "delta audience %s", c.Delta.Audience)
 	if tool.DeltaAudience != nil {
-		add(true, "delta audience %s", tool.DeltaAudience.Mention)
+		add(true, "delta audience %s", tool.DeltaAudience.Collection)
 	}
 	if c.Requires.Trust != nil {
 		add(true, "requires trust %s", chain.Name(*c.Requires.Trust))
 	}
 	contains := tool.Contains.Open()
-	add(!contains.IsZero(), "requires audience contains %s", cmp.Or(tool.Contains.Mention, contains.String()))
+	add(!contains.IsZero(), "requires audience contains %s", cmp.Or(tool.Contains.Collection, contains.String()))
 	add(c.Requires.Within != nil, "requires audience within %s", c.Requires.Within)
 	list("requires effects contains", c.Requires.Recorded)
 	list("requires effects excludes", c.Requires.Excluded)

@@ -18,7 +18,7 @@ var (
 
 // rank returns nil for an absent key.
 func (l *loader) rank(n node) *flow.Trust {
-	name := n.text()
+	name := n.str()
 	if name == "" {
 		return nil
 	}
@@ -38,7 +38,7 @@ func (l *loader) template(n node, segments, whole bool) trajectory.Template {
 	if n.value == flow.Public.String() {
 		return trajectory.Template{Fixed: flow.Everybody()}
 	}
-	return l.parseTemplate(n, n.texts(), segments, whole)
+	return l.parseTemplate(n, n.stringList(), segments, whole)
 }
 
 func (l *loader) parseTemplate(n node, entries []string, segments, whole bool) trajectory.Template {
@@ -49,7 +49,7 @@ func (l *loader) parseTemplate(n node, entries []string, segments, whole bool) t
 		return trajectory.Template{}
 	case t.Whole != nil && !whole:
 		n.errorf(errcode.PolicyValueInvalid, "`$%s` can be a whole entry only under `contains`", t.Whole[0]).Hintf("name the readers, or fill a segment as in \"@dir:team/$team\"")
-	case t.Mention != "" && !segments:
+	case t.Collection != "" && !segments:
 		n.errorf(errcode.PolicyValueInvalid, "%s cannot take segments from arguments", n.name()).Hintf("name the collection in full")
 	}
 	for _, entry := range entries {
@@ -66,7 +66,7 @@ func (l *loader) parseTemplate(n node, entries []string, segments, whole bool) t
 }
 
 func level(n node) flow.Level {
-	name := n.text()
+	name := n.str()
 	if name != "" && levels[name] == 0 {
 		n.errorf(errcode.PolicyValueInvalid, "%s is %q", n.name(), name).Hintf(`write "self" or "internal"`)
 	}
@@ -86,7 +86,7 @@ func (l *loader) readAudiences() {
 		if name == "" || strings.ContainsAny(name, ":@") {
 			group.errorf(errcode.PolicyValueInvalid, "%q cannot be the name of a group", name).Hintf("declare it with no `@` and no `:`")
 		}
-		l.Policy.Audiences["@"+name] = l.collections(group.need("from", `["dir:team/payroll"]`), 0)
+		l.Policy.Audiences["@"+name] = l.collections(group.require("from", `["dir:team/payroll"]`), 0)
 		if within := level(group.get("within")); within != 0 {
 			l.Policy.Within["@"+name] = within
 		}
@@ -101,7 +101,7 @@ func (l *loader) collections(n node, feeds flow.Level) []string {
 		n.errorf(errcode.PolicyValueInvalid, "%s lists no source", n.name()).Hintf(`list some, like ["dir:staff"], or remove it`)
 	}
 	for _, item := range n.items(`["dir:staff"]`) {
-		name, selector, _ := strings.Cut(item.text(), ":")
+		name, selector, _ := strings.Cut(item.str(), ":")
 		switch source := l.Policy.Sources[name]; {
 		case source == nil:
 			item.errorf(errcode.PolicyNameUndeclared, "the source %q is not declared", name).
@@ -117,13 +117,13 @@ func (l *loader) collections(n node, feeds flow.Level) []string {
 
 // readSource reads the keys that a membership source has beside its binding.
 func (l *loader) readSource(n node, name string) {
-	source := &trajectory.Source{Templates: map[string]flow.Level{}, Lookup: n.get("lookup").text()}
+	source := &trajectory.Source{Templates: map[string]flow.Level{}, Lookup: n.get("lookup").str()}
 	if strings.Contains(name, ":") {
 		n.errorf(errcode.PolicyValueInvalid, "the name of a source cannot have a `:`").Hintf("rename it")
 	}
 	for _, item := range n.get("selectors").items(`[{ template = "team/<id>" }]`) {
-		template := item.table("template", "feeds").need("template", `"team/<id>"`)
-		form := template.text()
+		template := item.table("template", "feeds").require("template", `"team/<id>"`)
+		form := template.str()
 		if _, repeated := source.Templates[form]; repeated {
 			template.errorf(errcode.PolicyNameRepeated, "the template %q is listed twice", form).Hintf("remove one")
 		} else if form != "" && !templateForm.MatchString(form) {
@@ -134,7 +134,7 @@ func (l *loader) readSource(n node, name string) {
 	if readers := n.get("readers"); readers.present() {
 		source.Readers = map[string]string{}
 		for _, reader := range readers.keys() {
-			principal := readers.get(reader).text()
+			principal := readers.get(reader).str()
 			source.Readers[reader] = principal
 			if _, err := flow.PlainReaders(principal); err != nil || !strings.Contains(reader, ":") || !strings.ContainsAny(principal, "@:") {
 				readers.get(reader).errorf(errcode.PolicyValueInvalid, "`readers` maps `provider:id` to one reader").Hintf(`write it like "github:ann" = "ann@example.com"`)
@@ -149,7 +149,7 @@ func (l *loader) readSource(n node, name string) {
 
 func (l *loader) checkLookups() {
 	for name, source := range l.Policy.Sources {
-		n := l.declared[Part{trajectory.AskAudience, name}].get("lookup")
+		n := l.declared[Service{trajectory.AskAudience, name}].get("lookup")
 		switch other := l.Policy.Sources[source.Lookup]; {
 		case source.Lookup == "":
 		case other == nil:

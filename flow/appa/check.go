@@ -15,19 +15,19 @@ import (
 func (c *Config) Check() []*diag.Diagnostic {
 	var warnings diag.List
 	at := func(part any) node {
-		n := c.at[part].get("name")
+		n := c.nodes[part].get("name")
 		n.problems = &warnings
 		return n
 	}
 	for _, tool := range c.Policy.Tools {
-		if earlier := c.shadow(tool); earlier != nil {
+		if earlier := c.shadowedBy(tool); earlier != nil {
 			at(tool).warningf(errcode.ContractShadowed, "this contract never matches: an earlier one takes every call that it would").
 				Notef(earlier.Place, "%s comes first", earlier.Written).Hintf("move the narrower contract up, or remove this one")
-		} else if argument := unselectable(tool); argument != "" {
+		} else if argument := unselectableArgument(tool); argument != "" {
 			at(tool).warningf(errcode.ContractNeverPasses, "every call that this contract matches breaks its `parameters`").
 				Hintf("the selector tests %q, so make that a property of the type string or array", argument)
 		} else {
-			c.checkPasses(at(tool), tool)
+			c.checkSatisfiable(at(tool), tool)
 		}
 	}
 	for _, a := range c.annotators {
@@ -49,8 +49,8 @@ func (c *Config) Check() []*diag.Diagnostic {
 	return warnings
 }
 
-// shadow returns an earlier contract that takes all of a tool's calls, if each of its ids has one.
-func (c *Config) shadow(tool *trajectory.Tool) (earlier *trajectory.Tool) {
+// shadowedBy returns an earlier contract that takes all of a tool's calls, if each of its ids has one.
+func (c *Config) shadowedBy(tool *trajectory.Tool) (earlier *trajectory.Tool) {
 	for _, id := range tool.IDs {
 		contracts := c.Policy.Contracts(id)
 		earlier = contracts[slices.IndexFunc(contracts, func(t *trajectory.Tool) bool { return t == tool || t.Selector.Covers(tool.Selector) })]
@@ -61,8 +61,8 @@ func (c *Config) shadow(tool *trajectory.Tool) (earlier *trajectory.Tool) {
 	return earlier
 }
 
-// unselectable returns an argument that the selector needs as text and the schema does not allow to be.
-func unselectable(tool *trajectory.Tool) string {
+// unselectableArgument returns an argument that the selector needs as text and the schema does not allow to be.
+func unselectableArgument(tool *trajectory.Tool) string {
 	for _, name := range tool.Selector.Arguments() {
 		if schema := tool.Parameters; schema != nil {
 			property := schema.Properties[name]
@@ -74,8 +74,8 @@ func unselectable(tool *trajectory.Tool) string {
 	return ""
 }
 
-// checkPasses checks a contract against the best label and the best history that a call can have.
-func (c *Config) checkPasses(n node, tool *trajectory.Tool) {
+// checkSatisfiable checks a contract against the best label and the best history that a call can have.
+func (c *Config) checkSatisfiable(n node, tool *trajectory.Tool) {
 	requires := tool.Contract.Requires
 	if slices.Contains(requires.Attention, flow.Blocked) {
 		return // That is what the mark is for.
@@ -86,7 +86,7 @@ func (c *Config) checkPasses(n node, tool *trajectory.Tool) {
 	}
 	var history flow.History
 	for _, effect := range requires.Recorded {
-		if c.emitted(effect, tool) {
+		if c.recordedElsewhere(effect, tool) {
 			history.Reserve([]string{effect})
 			history.Settle([]string{effect}, flow.Succeeded)
 		}
@@ -96,7 +96,7 @@ func (c *Config) checkPasses(n node, tool *trajectory.Tool) {
 	directory := c.Policy.Directory()
 	for _, gap := range requires.Check(c.Policy.Start.Combine(delta), &history, directory) {
 		unmapped := slices.DeleteFunc(slices.Clone(gap.Needs), func(name string) bool { return levels[name] == 0 || c.Policy.Audiences[name] != nil })
-		if len(unmapped) < len(gap.Needs) || len(unmapped) == 0 && len(c.competent(tool, gap))+c.inputSanitizers(tool, gap) > 0 {
+		if len(unmapped) < len(gap.Needs) || len(unmapped) == 0 && len(c.eligibleAuthorities(tool, gap))+c.countInputSanitizers(tool, gap) > 0 {
 			continue
 		}
 		warning := n.warningf(errcode.ContractNeverPasses, "no call passes this contract: %s", gap.Describe(c.Policy.Chain))
@@ -113,35 +113,35 @@ func (c *Config) checkPasses(n node, tool *trajectory.Tool) {
 	}
 }
 
-// emitted reports whether some contract but one may record an effect.
-func (c *Config) emitted(effect string, but *trajectory.Tool) bool {
+// recordedElsewhere reports whether some contract but one may record an effect.
+func (c *Config) recordedElsewhere(effect string, but *trajectory.Tool) bool {
 	return slices.ContainsFunc(c.tools(), func(t *trajectory.Tool) bool {
 		return t != but && slices.Contains(t.Contract.Effects, effect) || t.Annotator != nil && slices.Contains(t.Annotator.Effects, effect)
 	})
 }
 
-// competent returns the authorities that may cover a gap, for some members.
-func (c *Config) competent(tool *trajectory.Tool, gap flow.Gap) []*trajectory.Authority {
+// eligibleAuthorities returns the authorities that may cover a gap, for some members.
+func (c *Config) eligibleAuthorities(tool *trajectory.Tool, gap flow.Gap) []*trajectory.Authority {
 	return slices.DeleteFunc(slices.Clone(c.Policy.Authorities), func(a *trajectory.Authority) bool {
 		return !a.Serves(tool, gap) || a.Permits.Covers(gap, c.Policy.Directory()).Fails()
 	})
 }
 
-// inputSanitizers counts those that may close a gap, for some members.
-func (c *Config) inputSanitizers(tool *trajectory.Tool, gap flow.Gap) (count int) {
+// countInputSanitizers counts those that may close a gap, for some members.
+func (c *Config) countInputSanitizers(tool *trajectory.Tool, gap flow.Gap) (count int) {
 	for _, s := range c.Policy.Sanitizers {
-		if gap.Kind == flow.ContainsGap && c.rewrites(s, tool) && !s.Transition.Apply(gap.Label).Audience.Contains(gap.Readers, nil).Fails() {
+		if gap.Kind == flow.ContainsGap && c.sanitizesInput(s, tool) && !s.Transition.Apply(gap.Label).Audience.Contains(gap.Readers, nil).Fails() {
 			count++
 		}
 	}
 	return count
 }
 
-func (c *Config) rewrites(s *trajectory.Sanitizer, tool *trajectory.Tool) bool {
-	return s.OnInput && s.Serves(tool) && c.at[s].get("permits").get("audience").present()
+func (c *Config) sanitizesInput(s *trajectory.Sanitizer, tool *trajectory.Tool) bool {
+	return s.OnInput && s.Serves(tool) && c.nodes[s].get("permits").get("audience").present()
 }
 
-func (c *Config) refines(s *trajectory.Sanitizer, tool *trajectory.Tool) bool {
+func (c *Config) sanitizesOutput(s *trajectory.Sanitizer, tool *trajectory.Tool) bool {
 	return s.OnOutput && s.Name != trajectory.AttestSchema && s.Serves(tool) && c.Confines(tool)
 }
 
@@ -153,7 +153,7 @@ func (c *Config) Confines(tool *trajectory.Tool) bool {
 
 func (c *Config) reachable(s *trajectory.Sanitizer) bool {
 	return s.OnOutput && len(s.Tags) == 0 && c.Policy.ContextControl ||
-		slices.ContainsFunc(c.tools(), func(t *trajectory.Tool) bool { return c.rewrites(s, t) || c.refines(s, t) })
+		slices.ContainsFunc(c.tools(), func(t *trajectory.Tool) bool { return c.sanitizesInput(s, t) || c.sanitizesOutput(s, t) })
 }
 
 // checkPlans refuses a written contract whose worst block has more plans than the cap.
@@ -167,7 +167,7 @@ func (l *loader) checkPlans() {
 		plans, rewrites := 1, 0
 		if !tool.Contract.Delta.IsZero() || tool.DeltaAudience != nil {
 			for _, s := range l.Policy.Sanitizers {
-				if l.refines(s, tool) {
+				if l.sanitizesOutput(s, tool) {
 					plans++
 				}
 			}
@@ -176,11 +176,11 @@ func (l *loader) checkPlans() {
 			}
 		}
 		for _, gap := range requires.Check(worst, &history, nil) {
-			plans = min(plans*max(1, len(l.competent(tool, gap))), l.Policy.MaxPlans+1)
-			rewrites += l.inputSanitizers(tool, gap)
+			plans = min(plans*max(1, len(l.eligibleAuthorities(tool, gap))), l.Policy.MaxPlans+1)
+			rewrites += l.countInputSanitizers(tool, gap)
 		}
 		if plans+rewrites > l.Policy.MaxPlans {
-			l.at[tool].get("name").errorf(errcode.PolicyTooManyPlans, "a block of this contract could have more than %d plans", l.Policy.MaxPlans).
+			l.nodes[tool].get("name").errorf(errcode.PolicyTooManyPlans, "a block of this contract could have more than %d plans", l.Policy.MaxPlans).
 				Hintf("give the authorities `tags` so that fewer serve it, or raise `planner_cap` under [policy.limits]")
 		}
 	}

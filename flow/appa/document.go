@@ -56,7 +56,7 @@ func (d *document) parse(data []byte) (map[string]any, *diag.Diagnostic) {
 			if char, size := utf8.DecodeRune(d.text[at:]); size > 1 && strings.Contains(problem.Message, fmt.Sprintf("%#U", d.text[at])) {
 				problem.Message = strings.Replace(problem.Message, fmt.Sprintf("%#U", d.text[at]), fmt.Sprintf("%#U", char), 1)
 			}
-			problem = d.point(problem, at, 1)
+			problem = d.pointAt(problem, at, 1)
 		}
 		return nil, problem
 	}
@@ -80,13 +80,13 @@ func (d *document) index() {
 		table = ""
 		for keys := e.Key(); keys.Next(); {
 			table += separator + string(keys.Node().Data)
-			d.mark(table, keys.Node().Raw)
+			d.recordSpan(table, keys.Node().Raw)
 			if e.Kind == unstable.ArrayTable && keys.IsLast() {
 				counts[table]++
 			}
 			if n := counts[table]; n > 0 {
 				table += separator + strconv.Itoa(n-1)
-				d.mark(table, keys.Node().Raw)
+				d.recordSpan(table, keys.Node().Raw)
 			}
 		}
 	}
@@ -95,7 +95,7 @@ func (d *document) index() {
 func (d *document) indexPair(path string, pair *unstable.Node) {
 	for keys := pair.Key(); keys.Next(); {
 		path += separator + string(keys.Node().Data)
-		d.mark(path, keys.Node().Raw)
+		d.recordSpan(path, keys.Node().Raw)
 	}
 	d.indexValue(path, pair.Value())
 }
@@ -106,13 +106,13 @@ func (d *document) indexValue(path string, value *unstable.Node) {
 			d.indexPair(path, child)
 		} else {
 			item := path + separator + strconv.Itoa(i)
-			d.mark(item, child.Raw)
+			d.recordSpan(item, child.Raw)
 			d.indexValue(item, child)
 		}
 	}
 }
 
-func (d *document) mark(path string, span unstable.Range) {
+func (d *document) recordSpan(path string, span unstable.Range) {
 	if _, seen := d.spans[path]; !seen && span.Length > 0 {
 		d.spans[path] = span
 	}
@@ -122,13 +122,13 @@ func (d *document) mark(path string, span unstable.Range) {
 func (d *document) locate(problem *diag.Diagnostic, path string) *diag.Diagnostic {
 	for ; path != ""; path = path[:strings.LastIndex(path, separator)] {
 		if span, ok := d.spans[path]; ok {
-			return d.point(problem, int(span.Offset), int(span.Length))
+			return d.pointAt(problem, int(span.Offset), int(span.Length))
 		}
 	}
 	return problem.At(diag.Place{File: d.name, Line: 1})
 }
 
-func (d *document) point(problem *diag.Diagnostic, offset, length int) *diag.Diagnostic {
+func (d *document) pointAt(problem *diag.Diagnostic, offset, length int) *diag.Diagnostic {
 	line := sort.SearchInts(d.lineStarts, offset+1)
 	start := d.lineStarts[line-1]
 	source, _, _ := bytes.Cut(d.text[start:], []byte("\n"))

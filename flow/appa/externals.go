@@ -22,27 +22,27 @@ type Externals struct {
 	Timeout, ReviewTimeout time.Duration
 	MaxBodyBytes           int
 	// Bindings has no entry for an authority that is unbound.
-	Bindings map[Part]*Binding
+	Bindings map[Service]*Binding
 	// LLM is nil if the policy sets up no model that touba can reach.
 	LLM *LLM
 }
 
-// A Part is one annotator, authority, sanitizer, membership source or context provider.
-type Part struct {
+// A Service is one annotator, authority, sanitizer, membership source or context provider.
+type Service struct {
 	Kind trajectory.QuestionKind
 	Name string
 }
 
-func (p Part) String() string { return fmt.Sprintf("%s %q", p.Kind.Part(), p.Name) }
+func (p Service) String() string { return fmt.Sprintf("%s %q", p.Kind.ServiceType(), p.Name) }
 
 // Key returns the part's heading below `externals`, such as "annotators.doc-rater".
-func (p Part) Key() string {
-	return kinds[slices.IndexFunc(kinds, func(k kind) bool { return k.asks == p.Kind })].key + "." + p.Name
+func (p Service) Key() string {
+	return kinds[slices.IndexFunc(kinds, func(k serviceKind) bool { return k.question == p.Kind })].key + "." + p.Name
 }
 
 // A Binding has exactly one of URL, Command and Builtin.
 type Binding struct {
-	Part    Part
+	Service Service
 	Place   diag.Place
 	URL     string
 	Command []string
@@ -65,17 +65,17 @@ type LLM struct {
 
 // Sorted returns the bindings in the order of their keys.
 func (e *Externals) Sorted() []*Binding {
-	return slices.SortedFunc(maps.Values(e.Bindings), func(a, b *Binding) int { return strings.Compare(a.Part.Key(), b.Part.Key()) })
+	return slices.SortedFunc(maps.Values(e.Bindings), func(a, b *Binding) int { return strings.Compare(a.Service.Key(), b.Service.Key()) })
 }
 
-type kind struct {
+type serviceKind struct {
 	key      string
-	asks     trajectory.QuestionKind
+	question trajectory.QuestionKind
 	builtins []string
 }
 
 var (
-	kinds = []kind{
+	kinds = []serviceKind{
 		{"authorities", trajectory.AskAuthority, []string{"hitl", "approve", "llm", "claude-code"}},
 		{"sanitizers", trajectory.AskSanitizer, []string{"redact-email", "redact-secrets", "llm", "claude-code"}},
 		{"annotators", trajectory.AskAnnotator, nil},
@@ -94,8 +94,8 @@ func (l *loader) readExternals() {
 	l.Externals = Externals{
 		Timeout:       milliseconds(settings.get("timeout_ms"), 5000),
 		ReviewTimeout: milliseconds(settings.get("review_timeout_ms"), 600_000),
-		MaxBodyBytes:  settings.get("max_body_bytes").count(65536),
-		Bindings:      map[Part]*Binding{},
+		MaxBodyBytes:  settings.get("max_body_bytes").positiveInt(65536),
+		Bindings:      map[Service]*Binding{},
 		LLM:           readLLM(settings.get("llm")),
 	}
 	l.Policy.Sources = map[string]*trajectory.Source{}
@@ -112,49 +112,49 @@ func (l *loader) readExternals() {
 	l.checkLookups()
 }
 
-func (l *loader) readBinding(n node, k kind, name string) {
+func (l *loader) readBinding(n node, k serviceKind, name string) {
 	keys, ways := []string{"url", "command", "token_env"}, "`url` and `command`"
-	b := &Binding{Part: Part{k.asks, name}, Place: n.place(), URL: readURL(n.get("url")), Dir: n.doc.dir}
+	b := &Binding{Service: Service{k.question, name}, Place: n.place(), URL: readURL(n.get("url")), Dir: n.doc.dir}
 	if k.builtins != nil {
 		keys, ways, b.Builtin = append(keys, "builtin"), "`url`, `command` and `builtin`", builtin(n.get("builtin"), k.builtins)
 	}
-	if k.asks == trajectory.AskAudience {
+	if k.question == trajectory.AskAudience {
 		keys = append(keys, "selectors", "lookup", "readers")
 	}
 	n.table(keys...)
-	if first := l.Externals.Bindings[b.Part]; first != nil {
-		n.errorf(errcode.PolicyNameRepeated, "the %s is bound twice", b.Part).Notef(first.Place, "the first binding is here").Hintf("remove one")
+	if first := l.Externals.Bindings[b.Service]; first != nil {
+		n.errorf(errcode.PolicyNameRepeated, "the %s is bound twice", b.Service).Notef(first.Place, "the first binding is here").Hintf("remove one")
 		return
 	}
-	switch k.asks {
+	switch k.question {
 	case trajectory.AskAudience:
-		l.declare(n, b.Part)
+		l.declare(n, b.Service)
 		if l.readSource(n, name); n.get("readers").present() {
 			return
 		}
 	case trajectory.AskContext:
-		l.declare(n, b.Part)
+		l.declare(n, b.Service)
 		l.Policy.ContextProviders = append(l.Policy.ContextProviders, name)
 	}
 
 	for _, item := range n.get("command").items(`["python3", "rate.py"], with no shell`) {
-		b.Command = append(b.Command, item.prose())
+		b.Command = append(b.Command, item.strOrEmpty())
 	}
 	if list, ok := n.get("command").value.([]any); ok && (len(list) == 0 || list[0] == "") {
 		n.get("command").errorf(errcode.PolicyBindingInvalid, "the command is empty").Hintf(`write it like ["python3", "rate.py"]`)
 	}
 	given := slices.DeleteFunc([]string{"url", "command", "builtin", "uses"}, func(key string) bool { return !n.get(key).present() })
 	if _, isTable := n.value.(map[string]any); isTable && len(given) != 1 {
-		n.errorf(errcode.PolicyBindingInvalid, "the binding of the %s needs exactly one of %s", b.Part, ways).Hintf("say how it is reached")
+		n.errorf(errcode.PolicyBindingInvalid, "the binding of the %s needs exactly one of %s", b.Service, ways).Hintf("say how it is reached")
 	}
 	if b.TokenEnv = readToken(n.get("token_env"), b.Command != nil); b.TokenEnv != "" && b.Builtin != "" {
 		n.get("token_env").errorf(errcode.PolicyBindingInvalid, "a built-in takes no token").Hintf("remove it; that of `llm` goes under [externals.llm]")
 	}
-	l.Externals.Bindings[b.Part], l.at[b] = b, n
+	l.Externals.Bindings[b.Service], l.nodes[b] = b, n
 }
 
 func builtin(n node, known []string) string {
-	name := n.text()
+	name := n.str()
 	if name != "" && !slices.Contains(known, name) {
 		n.errorf(errcode.PolicyBindingInvalid, "there is no built-in %q for this kind of part", name).
 			Hintf("use one of %s, or bind a `url` or a `command`", strings.Join(known, ", ")).Suggest(name, known)
@@ -163,7 +163,7 @@ func builtin(n node, known []string) string {
 }
 
 func readURL(n node) string {
-	written := n.text()
+	written := n.str()
 	if written == "" {
 		return ""
 	}
@@ -184,7 +184,7 @@ func readURL(n node) string {
 
 // readToken keeps the two kinds of variable apart, so that a command's credentials are never sent to a URL, nor the reverse.
 func readToken(n node, forCommand bool) string {
-	name := n.text()
+	name := n.str()
 	switch {
 	case name == "":
 	case forCommand && (!variableName.MatchString(name) || !strings.HasPrefix(name, providerPrefix)):
@@ -201,9 +201,9 @@ func readLLM(n node) *LLM {
 	}
 	n.table("provider", "model", "url", "token_env", "secret", "timeout_ms", "max_tokens", "max_concurrent")
 	llm := &LLM{
-		Provider: n.need("provider", `"anthropic"`).text(), Model: n.need("model", `"MODEL"`).text(), URL: readURL(n.get("url")),
-		TokenEnv: readToken(n.get("token_env"), false), Secret: n.get("secret").text(),
-		Timeout: milliseconds(n.get("timeout_ms"), 60_000), MaxTokens: n.get("max_tokens").count(8192), MaxConcurrent: n.get("max_concurrent").count(4),
+		Provider: n.require("provider", `"anthropic"`).str(), Model: n.require("model", `"MODEL"`).str(), URL: readURL(n.get("url")),
+		TokenEnv: readToken(n.get("token_env"), false), Secret: n.get("secret").str(),
+		Timeout: milliseconds(n.get("timeout_ms"), 60_000), MaxTokens: n.get("max_tokens").positiveInt(8192), MaxConcurrent: n.get("max_concurrent").positiveInt(4),
 	}
 	switch {
 	case llm.Provider != "anthropic" && llm.Provider != "openai":
@@ -220,8 +220,8 @@ func readLLM(n node) *LLM {
 func (l *loader) checkBindings() {
 	bindings := l.Externals.Bindings
 	for _, b := range l.Externals.Sorted() {
-		if _, ok := l.declared[b.Part]; !ok && b.Part.Kind != trajectory.AskAudience && b.Part.Kind != trajectory.AskContext {
-			l.at[b].errorf(errcode.PolicyNameUndeclared, "the %s is bound, and not declared", b.Part).Hintf("add a [[policy.%s]] of that name, or remove the binding", b.Part.Kind.Part())
+		if _, ok := l.declared[b.Service]; !ok && b.Service.Kind != trajectory.AskAudience && b.Service.Kind != trajectory.AskContext {
+			l.nodes[b].errorf(errcode.PolicyNameUndeclared, "the %s is bound, and not declared", b.Service).Hintf("add a [[policy.%s]] of that name, or remove the binding", b.Service.Kind.ServiceType())
 		}
 	}
 	for part, n := range l.declared {
@@ -230,11 +230,11 @@ func (l *loader) checkBindings() {
 		case part.Kind == trajectory.AskAnnotator && own.present() && b != nil:
 			own.errorf(errcode.PolicyBindingInvalid, "the %s has a `builtin` and a binding", part).Notef(b.Place, "the binding is here").Hintf("remove one")
 		case part.Kind == trajectory.AskAnnotator && own.present():
-			b = &Binding{Part: part, Place: own.place(), Builtin: builtin(own, annotatorBuiltins)}
-			bindings[part], l.at[b] = b, n
-		case part == Part{trajectory.AskSanitizer, trajectory.AttestSchema}:
+			b = &Binding{Service: part, Place: own.place(), Builtin: builtin(own, annotatorBuiltins)}
+			bindings[part], l.nodes[b] = b, n
+		case part == Service{trajectory.AskSanitizer, trajectory.AttestSchema}:
 			if b != nil {
-				l.at[b].errorf(errcode.PolicyBindingInvalid, "%s is part of the engine, and takes no binding", part.Name).Hintf("remove the binding")
+				l.nodes[b].errorf(errcode.PolicyBindingInvalid, "%s is part of the engine, and takes no binding", part.Name).Hintf("remove the binding")
 			}
 		case b != nil || part.Kind == trajectory.AskAudience:
 		case part.Kind == trajectory.AskAuthority:
@@ -244,11 +244,11 @@ func (l *loader) checkBindings() {
 		}
 	}
 	for _, b := range l.Externals.Sorted() {
-		switch n := l.at[b].get("builtin"); {
+		switch n := l.nodes[b].get("builtin"); {
 		case b.Builtin == "claude-code" || b.Builtin == "jev":
-			n.warningf(errcode.PolicyPartSilent, "touba has no built-in %q, so the %s gives no answer", b.Builtin, b.Part).Hintf("use \"llm\", a `url` or a `command`")
+			n.warningf(errcode.PolicyPartSilent, "touba has no built-in %q, so the %s gives no answer", b.Builtin, b.Service).Hintf("use \"llm\", a `url` or a `command`")
 		case b.Builtin == "llm" && l.Externals.LLM == nil:
-			n.warningf(errcode.PolicyPartSilent, "no model is set up, so the %s gives no answer", b.Part).
+			n.warningf(errcode.PolicyPartSilent, "no model is set up, so the %s gives no answer", b.Service).
 				Hintf("add [externals.llm] with a `model`, and the `provider` \"anthropic\" or \"openai\"; `url` names any server of either protocol")
 		}
 	}

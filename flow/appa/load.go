@@ -39,8 +39,8 @@ type Config struct {
 
 	// annotators holds all that are declared, in order.
 	annotators []*trajectory.Annotator
-	// at is where each tool, part and binding is declared.
-	at map[any]node
+	// nodes is where each tool, part and binding is declared.
+	nodes map[any]node
 }
 
 // A File is one that was read.
@@ -52,8 +52,8 @@ type File struct {
 // A loader reads the sections of all files in the order in which they refer to one another.
 type loader struct {
 	*Config
-	spell    func(path string) string
-	problems diag.List
+	displayPath func(path string) string
+	problems    diag.List
 	// roots holds the top table of each file. The first is the root file's.
 	roots          []node
 	aliases        map[string][]string
@@ -61,7 +61,7 @@ type loader struct {
 	// replaced holds the included annotators that the root file has replaced.
 	replaced map[string]bool
 	// declared is where each outside part is.
-	declared map[Part]node
+	declared map[Service]node
 	// What the policy names anywhere, which an annotator with no list of its own may use.
 	audiences, marks, effects []string
 }
@@ -70,9 +70,9 @@ type loader struct {
 // and a next step. spell, unless nil, says how messages write a path.
 func Load(path string, spell func(path string) string) (*Config, error) {
 	l := &loader{
-		Config: &Config{Policy: &trajectory.Policy{}, at: map[any]node{}},
-		spell:  spell, aliases: map[string][]string{}, annotatorNamed: map[string]*trajectory.Annotator{},
-		replaced: map[string]bool{}, declared: map[Part]node{},
+		Config:      &Config{Policy: &trajectory.Policy{}, nodes: map[any]node{}},
+		displayPath: spell, aliases: map[string][]string{}, annotatorNamed: map[string]*trajectory.Annotator{},
+		replaced: map[string]bool{}, declared: map[Service]node{},
 	}
 	if l.readFiles(path); l.problems.Failed() {
 		return nil, l.problems
@@ -105,7 +105,7 @@ func (l *loader) readFiles(path string) {
 		return
 	}
 	for _, item := range l.roots[0].get("include").items(`["packs/wiki.toml"]`) {
-		switch name := item.text(); {
+		switch name := item.str(); {
 		case name == "":
 		case strings.Contains(name, "*"):
 			item.errorf(errcode.PolicyKeyUnsupported, "a `*` in `include` belongs to a later revision of the format, and is not supported").Hintf("list each file")
@@ -126,8 +126,8 @@ func (l *loader) readFiles(path string) {
 func (l *loader) readFile(path string, entry *node) {
 	doc := &document{name: path, included: entry != nil}
 	absolute, err := filepath.Abs(path)
-	if l.spell != nil {
-		doc.name = l.spell(absolute)
+	if l.displayPath != nil {
+		doc.name = l.displayPath(absolute)
 	}
 	var data []byte
 	if err == nil {
@@ -188,9 +188,9 @@ func (l *loader) readChain() {
 			"trust_chain", "audience", "limits")
 	}
 	policy := l.roots[0].get("policy")
-	l.Policy.MaxPlans = policy.get("limits").table("planner_cap").get("planner_cap").count(trajectory.DefaultMaxPlans)
+	l.Policy.MaxPlans = policy.get("limits").table("planner_cap").get("planner_cap").positiveInt(trajectory.DefaultMaxPlans)
 	chain := policy.get("trust_chain")
-	l.Policy.Chain = chain.texts()
+	l.Policy.Chain = chain.stringList()
 	if written, isList := chain.value.([]any); isList && (len(written) != len(l.Policy.Chain) || len(written) == 0 || len(written) > flow.MaxRanks) {
 		chain.errorf(errcode.PolicyValueInvalid, "the chain needs 1 to %d ranks, each once", flow.MaxRanks).Hintf(`write them lowest first, like ["suspicious", "trusted"]`)
 	}
@@ -205,7 +205,7 @@ func (l *loader) readDeployment() {
 		}
 	}
 	deployment := l.roots[0].get("policy").get("deployment")
-	l.Policy.ContextControl = deployment.get("context_control").flag()
+	l.Policy.ContextControl = deployment.get("context_control").boolean()
 	start := deployment.get("starting_label").table("trust", "audience")
 	if rank := l.rank(start.get("trust")); rank != nil {
 		l.Policy.Start.Trust = *rank
@@ -223,7 +223,7 @@ func (l *loader) readDeployment() {
 	confines := len(l.Policy.Confined) > 0 || slices.ContainsFunc(l.tools(), func(t *trajectory.Tool) bool { return t.Confined })
 	for _, s := range l.Policy.Sanitizers {
 		if s.OnOutput && !confines && !l.Policy.ContextControl {
-			l.at[s].errorf(errcode.PolicyValueInvalid, "no result can pass through the output sanitizer %q", s.Name).
+			l.nodes[s].errorf(errcode.PolicyValueInvalid, "no result can pass through the output sanitizer %q", s.Name).
 				Hintf("list a tool in `confined_results` under [policy.deployment], or set `context_control = true` there")
 		}
 	}
@@ -246,5 +246,5 @@ func (l *loader) sortProblems() {
 }
 
 func milliseconds(n node, otherwise int) time.Duration {
-	return time.Duration(n.count(otherwise)) * time.Millisecond
+	return time.Duration(n.positiveInt(otherwise)) * time.Millisecond
 }

@@ -15,10 +15,10 @@ import (
 // ControlTool is the canonical id of the tool by which an agent takes an offer.
 const ControlTool = "appa/execute_remedy_plan"
 
-// blankAtEdge finds a blank after an argument's colon, beside a bare bar, or before a bare comma.
-var blankAtEdge = regexp.MustCompile(`(^|[^\\],)[^:,]+: |[^\\]\| | [|,]`)
+// spaceAtPatternEdge finds a blank after an argument's colon, beside a bare bar, or before a bare comma.
+var spaceAtPatternEdge = regexp.MustCompile(`(^|[^\\],)[^:,]+: |[^\\]\| | [|,]`)
 
-var segment = regexp.MustCompile(`^[A-Za-z0-9_.-]+$`)
+var idSegment = regexp.MustCompile(`^[A-Za-z0-9_.-]+$`)
 
 // CheckID returns why a text is not a canonical id, `<family>/<namespace>/<tool>`, or nil.
 func CheckID(id string) error {
@@ -30,7 +30,7 @@ func CheckID(id string) error {
 		return fmt.Errorf("%q is not `mcp/SERVER/TOOL`, `host/HOST/TOOL` or `agent/NAMESPACE/NAME`", id)
 	case strings.Contains(id, "*"):
 		return fmt.Errorf("%q has a `*`, and names of tools are not patterns", id)
-	case !segment.MatchString(parts[1]) || !segment.MatchString(parts[2]):
+	case !idSegment.MatchString(parts[1]) || !idSegment.MatchString(parts[2]):
 		return fmt.Errorf("a part of %q is empty, or has more than letters, digits, `_`, `.` and `-`", id)
 	case strings.Contains(parts[1], "__"):
 		return fmt.Errorf("the namespace of %q has `__`", id)
@@ -55,10 +55,10 @@ func (l *loader) readAliases() {
 		if one, ok := entry.value.(string); ok {
 			l.aliases[name] = []string{one}
 		} else {
-			l.aliases[name] = entry.texts()
+			l.aliases[name] = entry.stringList()
 		}
 		for _, server := range append([]string{name}, l.aliases[name]...) {
-			if !segment.MatchString(server) || strings.Contains(server, "__") {
+			if !idSegment.MatchString(server) || strings.Contains(server, "__") {
 				entry.errorf(errcode.PolicyValueInvalid, "%q is not the name of a server", server).Hintf("use letters, digits, `.`, `-` and single `_`")
 			}
 		}
@@ -90,7 +90,7 @@ func (l *loader) readName(n node, written, server string) (ids []string, parsed 
 		}
 		if err != nil {
 			n.errorf(errcode.PolicyValueInvalid, "the selector of %s is invalid: %v", name, err).Hintf(`write it like "%s(path:/hr/*,mode:read|list)"`, name)
-		} else if blankAtEdge.MatchString(inner) {
+		} else if spaceAtPatternEdge.MatchString(inner) {
 			n.warningf(errcode.PolicyValueMisleading, "a pattern in the selector of %s starts or ends with a blank, which the argument must then have too", name).
 				Hintf("remove the blanks after `:`, around `|` and before `,`; a `|` or `,` that belongs to the pattern takes a backslash")
 		}
@@ -109,7 +109,7 @@ func (l *loader) readName(n node, written, server string) (ids []string, parsed 
 // contractsOf returns the contracts that an entry of a deployment's list names,
 // and the ids that it stands for if it names a whole tool.
 func (l *loader) contractsOf(entry node) (tools []*trajectory.Tool, ids []string) {
-	written := entry.text()
+	written := entry.str()
 	if written == "" {
 		return nil, nil
 	}
@@ -149,7 +149,7 @@ func (l *loader) contractsOf(entry node) (tools []*trajectory.Tool, ids []string
 
 func (l *loader) confine(entry node) {
 	tools, ids := l.contractsOf(entry)
-	if entry.doc.included && tools != nil && !slices.ContainsFunc(tools, func(t *trajectory.Tool) bool { return l.at[t].doc == entry.doc }) {
+	if entry.doc.included && tools != nil && !slices.ContainsFunc(tools, func(t *trajectory.Tool) bool { return l.nodes[t].doc == entry.doc }) {
 		entry.errorf(errcode.PolicyIncludeInvalid, "an included file can confine only its own tools").Hintf("move this entry to the root file")
 	}
 	for _, tool := range tools {
@@ -167,14 +167,14 @@ func (l *loader) confine(entry node) {
 func (l *loader) checkProviderRun(entry node) {
 	tools, ids := l.contractsOf(entry)
 	for _, tool := range tools {
-		n := l.at[tool]
+		n := l.nodes[tool]
 		requires, _ := n.get("requires").value.(map[string]any)
 		if tool.Annotator != nil || len(requires) > 0 || len(tool.Contract.Effects) > 0 || len(placeholders(tool)) > 0 {
-			entry.errorf(errcode.PolicyValueInvalid, "the provider runs %s, so its contract can have only a fixed `delta`", entry.text()).
+			entry.errorf(errcode.PolicyValueInvalid, "the provider runs %s, so its contract can have only a fixed `delta`", entry.str()).
 				Notef(tool.Place, "the contract is here").Hintf("remove the rest, which nothing could enforce")
 		}
 		if tool.Confined || len(ids) > 0 && l.Policy.Confined[ids[0]] {
-			entry.errorf(errcode.PolicyValueInvalid, "the provider runs %s, so its results cannot be confined", entry.text()).Hintf("remove it from `confined_results`")
+			entry.errorf(errcode.PolicyValueInvalid, "the provider runs %s, so its results cannot be confined", entry.str()).Hintf("remove it from `confined_results`")
 		}
 	}
 }

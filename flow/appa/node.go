@@ -19,8 +19,8 @@ type node struct {
 	problems *diag.List
 }
 
-// laterKeys are those of newer revisions of the format, each with what to write in its place.
-var laterKeys = map[string]string{
+// unsupportedKeys are those of newer revisions of the format, each with what to write in its place.
+var unsupportedKeys = map[string]string{
 	"forwards":    "remove it, and put the label in `delta`, which counts in the call's own check",
 	"except_tags": "list the tags that the authority does serve in `tags`",
 	"aliases":     "write each name in full, or use [server_aliases] for a server's",
@@ -77,7 +77,7 @@ func (n node) keys() []string {
 // table checks that a table has no key but these, and returns it.
 func (n node) table(known ...string) node {
 	for _, key := range n.keys() {
-		switch hint, later := laterKeys[key]; {
+		switch hint, later := unsupportedKeys[key]; {
 		case slices.Contains(known, key):
 		case later:
 			n.get(key).errorf(errcode.PolicyKeyUnsupported, "`%s` belongs to a later revision of the format, and is not supported", key).Hintf("%s", hint)
@@ -91,8 +91,8 @@ func (n node) table(known ...string) node {
 	return n
 }
 
-// need returns the value of a key that must be there.
-func (n node) need(key, example string) node {
+// require returns the value of a key that must be there.
+func (n node) require(key, example string) node {
 	value := n.get(key)
 	if _, isTable := n.value.(map[string]any); isTable && !value.present() {
 		n.errorf(errcode.PolicyValueInvalid, "%s has no `%s`", n.name(), key).Hintf("add %s = %s", key, example)
@@ -113,7 +113,7 @@ func (n node) tables() []node {
 	return n.items("[[" + strings.Trim(n.name(), "`") + "]], with two brackets")
 }
 
-func (n node) text() string {
+func (n node) str() string {
 	text := as[string](n, "a text", `"this", in quotes`)
 	if n.value == "" {
 		n.errorf(errcode.PolicyValueInvalid, "%s is empty", n.name()).Hintf("give it a value, or remove it")
@@ -121,27 +121,27 @@ func (n node) text() string {
 	return text
 }
 
-// prose is a text that may be empty.
-func (n node) prose() string { return as[string](n, "a text", `"this", in quotes`) }
+// strOrEmpty is a text that may be empty.
+func (n node) strOrEmpty() string { return as[string](n, "a text", `"this", in quotes`) }
 
-// texts returns a list of names, without repeats. It is nil only if the key is absent.
-func (n node) texts() []string {
+// stringList returns a list of names, without repeats. It is nil only if the key is absent.
+func (n node) stringList() []string {
 	if !n.present() {
 		return nil
 	}
 	texts := []string{}
 	for _, item := range n.items(`["one", "two"]`) {
-		if text := item.text(); text != "" && !slices.Contains(texts, text) {
+		if text := item.str(); text != "" && !slices.Contains(texts, text) {
 			texts = append(texts, text)
 		}
 	}
 	return texts
 }
 
-func (n node) flag() bool { return as[bool](n, "true or false", "true, with no quotes") }
+func (n node) boolean() bool { return as[bool](n, "true or false", "true, with no quotes") }
 
-// count reads a positive number.
-func (n node) count(otherwise int) int {
+// positiveInt reads a positive number.
+func (n node) positiveInt(otherwise int) int {
 	const most = 1<<31 - 1
 	value := as[int64](n, "a whole number", strconv.Itoa(otherwise)+", with no quotes")
 	if _, isNumber := n.value.(int64); !isNumber {

@@ -16,14 +16,14 @@ const (
 	argumentInput = "$tool_call.arguments."
 )
 
-var partName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.:-]*$`)
+var serviceName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.:-]*$`)
 
 // declare records a part under its name, and reports whether that is a new one.
-func (l *loader) declare(n node, part Part) bool {
+func (l *loader) declare(n node, part Service) bool {
 	first, repeated := l.declared[part]
 	switch {
 	case part.Name == "":
-	case !partName.MatchString(part.Name):
+	case !serviceName.MatchString(part.Name):
 		n.get("name").errorf(errcode.PolicyValueInvalid, "%q cannot be the name of a part", part.Name).Hintf("use letters, digits, `_`, `.`, `:` and `-`")
 	case repeated:
 		n.get("name").errorf(errcode.PolicyNameRepeated, "the %s is declared twice", part).Notef(first.get("name").place(), "the first is here").
@@ -37,11 +37,11 @@ func (l *loader) declare(n node, part Part) bool {
 
 func (l *loader) readAnnotator(n node) {
 	n.table("name", "hint", "builtin", "ranks", "audiences", "marks", "effects", "inputs")
-	a := &trajectory.Annotator{Name: n.need("name", `"doc-rater"`).text(), Hint: n.get("hint").prose()}
-	part := Part{trajectory.AskAnnotator, a.Name}
+	a := &trajectory.Annotator{Name: n.require("name", `"doc-rater"`).str(), Hint: n.get("hint").strOrEmpty()}
+	part := Service{trajectory.AskAnnotator, a.Name}
 	if first, ok := l.declared[part]; ok && !first.doc.included && n.doc.included && !l.replaced[a.Name] {
 		l.replaced[a.Name] = true
-		if b := l.Externals.Bindings[part]; b != nil && l.at[b].doc == n.doc && first.get("builtin").present() {
+		if b := l.Externals.Bindings[part]; b != nil && l.nodes[b].doc == n.doc && first.get("builtin").present() {
 			delete(l.Externals.Bindings, part)
 		}
 		return
@@ -49,14 +49,14 @@ func (l *loader) readAnnotator(n node) {
 	if utf8.RuneCountInString(a.Hint) > maxHintLength {
 		n.get("hint").errorf(errcode.PolicyValueInvalid, "the hint is longer than %d characters", maxHintLength).Hintf("shorten it")
 	}
-	a.Ranks, a.Marks, a.Effects = n.get("ranks").texts(), n.get("marks").texts(), n.get("effects").texts()
+	a.Ranks, a.Marks, a.Effects = n.get("ranks").stringList(), n.get("marks").stringList(), n.get("effects").stringList()
 	if list, ok := n.get("ranks").value.([]any); ok && len(list) > 0 {
 		for _, item := range n.get("ranks").items("") {
 			l.rank(item)
 		}
 	}
 	l.marks, l.effects = append(l.marks, a.Marks...), append(l.effects, a.Effects...)
-	for _, entry := range n.get("audiences").texts() {
+	for _, entry := range n.get("audiences").stringList() {
 		if entry == flow.Public.String() {
 			n.get("audiences").errorf(errcode.PolicyValueInvalid, "`public` is always permitted, and is not listed").Hintf("remove it; an empty list permits only `public`")
 		}
@@ -65,13 +65,13 @@ func (l *loader) readAnnotator(n node) {
 	a.Inputs = map[string]string{}
 	for _, alias := range n.get("inputs").keys() {
 		input := n.get("inputs").get(alias)
-		a.Inputs[alias] = input.text()
+		a.Inputs[alias] = input.str()
 		argument, named := strings.CutPrefix(a.Inputs[alias], argumentInput)
 		if (!named || argument == "") && !slices.Contains([]string{"", "$tool_call", "$tool_call.name", "$tool_call.description", "$tool_call.arguments"}, a.Inputs[alias]) {
 			input.errorf(errcode.PolicyValueInvalid, "%q is not a part of the call", a.Inputs[alias]).Hintf("write $tool_call, or its .name, .description, .arguments or .arguments.NAME")
 		}
 	}
-	if l.at[a] = n; l.declare(n, part) {
+	if l.nodes[a] = n; l.declare(n, part) {
 		l.annotatorNamed[a.Name], l.annotators = a, append(l.annotators, a)
 	}
 }
@@ -89,7 +89,7 @@ func (l *loader) completeAnnotators() {
 		if a.Effects == nil {
 			a.Effects = set(l.effects...)
 		}
-		if l.declared[Part{trajectory.AskAnnotator, a.Name}].get("audiences").present() {
+		if l.declared[Service{trajectory.AskAnnotator, a.Name}].get("audiences").present() {
 			continue
 		}
 		named := slices.DeleteFunc(set(l.audiences...), func(entry string) bool { return levels[entry] != 0 || entry == flow.Public.String() })
@@ -100,22 +100,22 @@ func (l *loader) completeAnnotators() {
 	}
 }
 
-func servedTags(n node) []string {
+func readTags(n node) []string {
 	if list, isList := n.value.([]any); isList && len(list) == 0 {
 		n.warningf(errcode.PolicyValueMisleading, "an empty `tags` serves every tool, and not none").Hintf("name a tag, or leave `tags` out")
 	}
-	return n.texts()
+	return n.stringList()
 }
 
 func (l *loader) readAuthority(n node) {
 	n.table("name", "hint", "tags", "permits")
-	a := &trajectory.Authority{Name: n.need("name", `"treasurer"`).text(), Hint: n.get("hint").prose(), Tags: servedTags(n.get("tags"))}
-	permits := n.need("permits", `{ attention = ["treasurer"] }`).table("trust_below", "audience_missing", "effects_containing", "attention")
+	a := &trajectory.Authority{Name: n.require("name", `"treasurer"`).str(), Hint: n.get("hint").strOrEmpty(), Tags: readTags(n.get("tags"))}
+	permits := n.require("permits", `{ attention = ["treasurer"] }`).table("trust_below", "audience_missing", "effects_containing", "attention")
 	a.Permits = flow.Permits{
 		TrustBelow:        l.rank(permits.get("trust_below")),
 		AudienceMissing:   l.readers(permits.get("audience_missing")),
-		EffectsContaining: permits.get("effects_containing").texts(),
-		Attention:         permits.get("attention").texts(),
+		EffectsContaining: permits.get("effects_containing").stringList(),
+		Attention:         permits.get("attention").stringList(),
 	}
 	switch marks := a.Permits.Attention; {
 	case slices.Contains(marks, flow.Blocked):
@@ -126,31 +126,31 @@ func (l *loader) readAuthority(n node) {
 		permits.get("attention").errorf(errcode.PolicyValueInvalid, "`*` is every mark, so it stands alone").Hintf("remove the others")
 	}
 	l.effects = append(l.effects, a.Permits.EffectsContaining...)
-	if l.at[a] = n; l.declare(n, Part{trajectory.AskAuthority, a.Name}) {
+	if l.nodes[a] = n; l.declare(n, Service{trajectory.AskAuthority, a.Name}) {
 		l.Policy.Authorities = append(l.Policy.Authorities, a)
 	}
 }
 
 func (l *loader) readSanitizer(n node) {
 	n.table("name", "hint", "tags", "on", "permits")
-	s := &trajectory.Sanitizer{Name: n.need("name", `"mask"`).text(), Hint: n.get("hint").prose(), Tags: servedTags(n.get("tags"))}
-	on := n.need("on", `["tool_output"]`)
-	points := on.texts()
+	s := &trajectory.Sanitizer{Name: n.require("name", `"mask"`).str(), Hint: n.get("hint").strOrEmpty(), Tags: readTags(n.get("tags"))}
+	on := n.require("on", `["tool_output"]`)
+	points := on.stringList()
 	s.OnInput, s.OnOutput = slices.Contains(points, "tool_input"), slices.Contains(points, "tool_output")
 	if _, isList := on.value.([]any); isList && (len(points) == 0 || slices.ContainsFunc(points, func(p string) bool { return p != "tool_input" && p != "tool_output" })) {
 		on.errorf(errcode.PolicyValueInvalid, "`on` lists \"tool_input\", \"tool_output\" or both").Hintf(`write it like ["tool_output"]`)
 	}
 
-	permits := n.need("permits", `{ audience = { from = ["self"], to = ["internal"] } }`).table("audience", "trust")
+	permits := n.require("permits", `{ audience = { from = ["self"], to = ["internal"] } }`).table("audience", "trust")
 	audience, trust := permits.get("audience").table("from", "to"), permits.get("trust").table("from", "to")
 	switch {
 	case !permits.present():
 	case audience.present() == trust.present():
 		permits.errorf(errcode.PolicyValueInvalid, "a sanitizer has exactly one transition, of `audience` or of `trust`").Hintf("declare one sanitizer for each")
 	case audience.present():
-		s.Transition = flow.AudienceTransition(l.readers(audience.need("from", `["self"]`)), l.readers(audience.need("to", `["internal"]`)))
+		s.Transition = flow.AudienceTransition(l.readers(audience.require("from", `["self"]`)), l.readers(audience.require("to", `["internal"]`)))
 	default:
-		if from, to := l.rank(trust.need("from", `"suspicious"`)), l.rank(trust.need("to", `"trusted"`)); from != nil && to != nil {
+		if from, to := l.rank(trust.require("from", `"suspicious"`)), l.rank(trust.require("to", `"trusted"`)); from != nil && to != nil {
 			s.Transition = flow.TrustTransition(*from, *to)
 		}
 	}
@@ -158,7 +158,7 @@ func (l *loader) readSanitizer(n node) {
 		n.get("name").errorf(errcode.PolicyValueInvalid, "%s raises the trust of a child's answer, and does nothing else", s.Name).
 			Hintf("give it on = [\"tool_output\"] and a transition of `trust`")
 	}
-	if l.at[s] = n; l.declare(n, Part{trajectory.AskSanitizer, s.Name}) {
+	if l.nodes[s] = n; l.declare(n, Service{trajectory.AskSanitizer, s.Name}) {
 		l.Policy.Sanitizers = append(l.Policy.Sanitizers, s)
 	}
 }

@@ -14,34 +14,34 @@ import (
 
 func (l *loader) readTool(n node) {
 	n.table("name", "server", "description", "tags", "parameters", "annotator", "delta", "requires", "effects")
-	name := n.need("name", `"mcp/wiki/get_page"`)
-	tool := &trajectory.Tool{Written: name.text(), Place: name.place(), Description: n.get("description").prose(), Tags: n.get("tags").texts()}
-	l.at[tool] = n
+	name := n.require("name", `"mcp/wiki/get_page"`)
+	tool := &trajectory.Tool{Written: name.str(), Place: name.place(), Description: n.get("description").strOrEmpty(), Tags: n.get("tags").stringList()}
+	l.nodes[tool] = n
 	l.readContract(n, tool)
 	l.readParameters(n.get("parameters"), tool)
 	if annotator := n.get("annotator"); annotator.present() {
-		l.annotate(n, annotator, tool)
+		l.setAnnotator(n, annotator, tool)
 	}
 	switch tool.Written {
 	case "":
 	case "*":
 		l.setWildcard(n, tool)
 	default:
-		tool.IDs, tool.Selector = l.readName(name, tool.Written, n.get("server").text())
+		tool.IDs, tool.Selector = l.readName(name, tool.Written, n.get("server").str())
 		l.Policy.Tools = append(l.Policy.Tools, tool)
 	}
 }
 
 func (l *loader) readContract(n node, tool *trajectory.Tool) {
 	c := &tool.Contract
-	c.Effects = n.get("effects").texts()
+	c.Effects = n.get("effects").stringList()
 
 	delta := n.get("delta").table("trust", "audience")
 	if rank := l.rank(delta.get("trust")); rank != nil {
 		c.Delta.Trust = *rank
 	}
 	if audience := delta.get("audience"); audience.present() {
-		if template := l.template(audience, true, false); template.Mention != "" {
+		if template := l.template(audience, true, false); template.Collection != "" {
 			tool.DeltaAudience = &template
 		} else {
 			c.Delta.Audience = flow.Only(template.Fixed)
@@ -60,8 +60,8 @@ func (l *loader) readContract(n node, tool *trajectory.Tool) {
 		c.Requires.Within = new(l.readers(within))
 	}
 	effects := requires.get("effects").table("contains", "excludes")
-	c.Requires.Recorded, c.Requires.Excluded = effects.get("contains").texts(), effects.get("excludes").texts()
-	c.Requires.Attention = requires.get("attention").texts()
+	c.Requires.Recorded, c.Requires.Excluded = effects.get("contains").stringList(), effects.get("excludes").stringList()
+	c.Requires.Attention = requires.get("attention").stringList()
 	if slices.Contains(c.Requires.Attention, "*") {
 		requires.get("attention").errorf(errcode.PolicyValueInvalid, "`*` is not a mark").Hintf("name the mark; `*` belongs in an authority's permits")
 	}
@@ -94,7 +94,7 @@ func (l *loader) readParameters(n node, tool *trajectory.Tool) {
 		return
 	}
 	parameters := tool.Parameters
-	tighten(n, parameters, true)
+	closeSchema(n, parameters, true)
 	if parameters.Type != "" && parameters.Type != "object" {
 		n.get("type").errorf(errcode.PolicyValueInvalid, "arguments are an object, and never of the type %s", parameters.Type).Hintf(`write type = "object"`)
 	}
@@ -109,46 +109,46 @@ func (l *loader) readParameters(n node, tool *trajectory.Tool) {
 	}
 }
 
-// tighten keeps a schema from admitting more than it seems to. One that names no type and
+// closeSchema keeps a schema from admitting more than it seems to. One that names no type and
 // no property takes any keys, which is wrong for the arguments and beside `additionalProperties`.
-func tighten(n node, s *schema.Schema, arguments bool) {
+func closeSchema(n node, s *schema.Schema, arguments bool) {
 	if s.Properties == nil && (arguments || n.get("additionalProperties").present()) {
 		s.Properties = map[string]*schema.Schema{}
 	}
 	for _, key := range []string{"enum", "const"} {
-		if holdsLongNumber(n.get(key).value) {
+		if hasInexactInteger(n.get(key).value) {
 			n.get(key).errorf(errcode.PolicyValueInvalid, "`%s` has a whole number of 2^53 or more, which its neighbours would match too", key).
 				Hintf("have the tool take it as a text, or leave the check to an annotator")
 		}
 	}
 	for name, property := range s.Properties {
-		tighten(n.get("properties").get(name), property, false)
+		closeSchema(n.get("properties").get(name), property, false)
 	}
 	if s.Items != nil {
-		tighten(n.get("items"), s.Items, false)
+		closeSchema(n.get("items"), s.Items, false)
 	}
 }
 
-// holdsLongNumber finds a whole number that a float, which is what a schema compares, may round.
-func holdsLongNumber(value any) bool {
+// hasInexactInteger finds a whole number that a float, which is what a schema compares, may round.
+func hasInexactInteger(value any) bool {
 	switch value := value.(type) {
 	case int64:
 		return value >= 1<<53 || value <= -1<<53
 	case []any:
-		return slices.ContainsFunc(value, holdsLongNumber)
+		return slices.ContainsFunc(value, hasInexactInteger)
 	case map[string]any:
-		return holdsLongNumber(slices.Collect(maps.Values(value)))
+		return hasInexactInteger(slices.Collect(maps.Values(value)))
 	}
 	return false
 }
 
-func (l *loader) annotate(n, name node, tool *trajectory.Tool) {
+func (l *loader) setAnnotator(n, name node, tool *trajectory.Tool) {
 	for _, key := range []string{"delta", "requires", "effects"} {
 		if n.get(key).present() {
 			n.get(key).errorf(errcode.PolicyValueInvalid, "an annotator writes the whole contract, so it cannot have `%s` beside it", key).Hintf("remove one of the two")
 		}
 	}
-	written := name.text()
+	written := name.str()
 	if tool.Annotator = l.annotatorNamed[written]; tool.Annotator == nil {
 		name.errorf(errcode.PolicyNameUndeclared, "the annotator %q is not declared", written).
 			Hintf("add a [[policy.annotator]] of that name").Suggest(written, slices.Collect(maps.Keys(l.annotatorNamed)))
@@ -171,7 +171,7 @@ func (l *loader) setWildcard(n node, tool *trajectory.Tool) {
 	if !n.get("annotator").present() || len(n.keys()) > 2 {
 		n.get("name").errorf(errcode.PolicyValueInvalid, "the wildcard names an annotator, and has nothing else").Hintf(`write only name = "*" and annotator = "NAME"`)
 	}
-	if tool.Annotator != nil && slices.ContainsFunc(tool.Annotator.Audiences, func(t trajectory.Template) bool { return t.Mention != "" }) {
+	if tool.Annotator != nil && slices.ContainsFunc(tool.Annotator.Audiences, func(t trajectory.Template) bool { return t.Collection != "" }) {
 		n.get("annotator").errorf(errcode.PolicyValueInvalid, "an audience of %s takes an argument, which the wildcard's calls need not have", tool.Annotator.Name).
 			Hintf("give the wildcard an annotator with fixed audiences")
 	}

@@ -26,7 +26,7 @@ type Annotator struct {
 // annotate returns the contract that an annotator writes for a call, and its
 // answer. An earlier answer for this very call is used again, so that proposing
 // a call twice cannot draw a milder contract.
-func (q *inquiry) annotate(tool *Tool, call flow.Call, earlier []byte) (c flow.Contract, answer []byte, err error) {
+func (q *operation) annotate(tool *Tool, call flow.Call, earlier []byte) (c flow.Contract, answer []byte, err error) {
 	a := tool.Annotator
 	audiences := []string{}
 	for _, template := range a.Audiences {
@@ -44,18 +44,18 @@ func (q *inquiry) annotate(tool *Tool, call flow.Call, earlier []byte) (c flow.C
 	if earlier != nil && read(earlier) == nil {
 		return c, earlier, nil
 	}
-	if context := q.context(call); q.open == nil {
+	if context := q.context(call); q.unanswered == nil {
 		list := func(names []string) []string { return append([]string{}, names...) }
-		q.ask(newQuestion(AskAnnotator, a.Name, declaration(a.Hint, object{
+		q.ask(newQuestion(AskAnnotator, a.Name, withHint(a.Hint, object{
 			"inputs": list(sortedKeys(a.Inputs)), "trust_ranks": list(a.Ranks), "audiences": audiences,
 			"attention_marks": list(a.Marks), "effects": list(a.Effects),
-		}), object{"args": a.shown(tool, call), "context": context}), read)
+		}), object{"args": a.visibleCall(tool, call), "context": context}), read)
 	}
-	return c, answer, q.stop()
+	return c, answer, q.pending()
 }
 
 // context gathers what the context providers say of a call. Their failure stops nothing.
-func (q *inquiry) context(call flow.Call) object {
+func (q *operation) context(call flow.Call) object {
 	context, artifact := object{}, object{"tool": call.Tool, "arguments": call.Arguments}
 	if call.Dir != "" {
 		artifact["cwd"] = call.Dir
@@ -74,8 +74,8 @@ func (q *inquiry) context(call flow.Call) object {
 	return context
 }
 
-// shown returns what the annotator sees of a call.
-func (a *Annotator) shown(tool *Tool, call flow.Call) object {
+// visibleCall returns what the annotator sees of a call.
+func (a *Annotator) visibleCall(tool *Tool, call flow.Call) object {
 	whole := object{"name": call.Tool, "arguments": call.Arguments}
 	if tool.Description != "" {
 		whole["description"] = tool.Description
@@ -139,7 +139,7 @@ func (r *annotationReader) contract(data []byte) (c flow.Contract, err error) {
 	c.Requires.Trust = r.rank(a.Requires.Trust)
 	if audience := a.Requires.Audience; audience != nil {
 		if audience.Contains == nil && audience.Within == nil {
-			r.void(`"audience" has neither "contains" nor "within"`)
+			r.reject(`"audience" has neither "contains" nor "within"`)
 		}
 		if readers := r.readers(audience.Contains); readers != nil {
 			c.Requires.Contains = *readers
@@ -153,32 +153,32 @@ func (r *annotationReader) contract(data []byte) (c flow.Contract, err error) {
 		case len(item) == 1 && item["excludes"] != "":
 			c.Requires.Excluded = append(c.Requires.Excluded, item["excludes"])
 		default:
-			r.void(`an item of "history" has either "contains" or "excludes"`)
+			r.reject(`an item of "history" has either "contains" or "excludes"`)
 		}
 	}
 	c.Requires.Attention, c.Effects = a.Requires.Attention, a.Emits
-	r.permit("mark", r.Marks, c.Requires.Attention...)
+	r.checkPermitted("mark", r.Marks, c.Requires.Attention...)
 	for _, effects := range [][]string{c.Requires.Recorded, c.Requires.Excluded, c.Effects} {
-		r.permit("effect", r.Effects, effects...)
+		r.checkPermitted("effect", r.Effects, effects...)
 	}
 	return c, r.err
 }
 
-func (r *annotationReader) void(format string, args ...any) {
+func (r *annotationReader) reject(format string, args ...any) {
 	if r.err == nil {
 		r.err = fmt.Errorf(format, args...)
 	}
 }
 
-// permit never quotes a name that is not permitted: it is text of the annotator's choice, and the agent reads the error.
-func (r *annotationReader) permit(noun string, permitted []string, names ...string) {
+// checkPermitted never quotes a name that is not permitted: it is text of the annotator's choice, and the agent reads the error.
+func (r *annotationReader) checkPermitted(noun string, permitted []string, names ...string) {
 	for i, name := range names {
 		if !slices.Contains(permitted, name) {
-			r.void("it uses %ss outside its permits", noun)
+			r.reject("it uses %ss outside its permits", noun)
 			return
 		}
 		if slices.Contains(names[:i], name) {
-			r.void("it repeats the %s %q", noun, name)
+			r.reject("it repeats the %s %q", noun, name)
 			return
 		}
 	}
@@ -188,7 +188,7 @@ func (r *annotationReader) rank(name *string) *flow.Trust {
 	if name == nil {
 		return nil
 	}
-	r.permit("rank", r.Ranks, *name)
+	r.checkPermitted("rank", r.Ranks, *name)
 	rank, _ := r.chain.Rank(*name)
 	return &rank
 }
@@ -207,12 +207,12 @@ func (r *annotationReader) readers(value any) *flow.Readers {
 		entries[i] = reader.Canonical(text)
 	}
 	if !ok {
-		r.void(`an audience is "public" or a list`)
+		r.reject(`an audience is "public" or a list`)
 	}
-	r.permit("audience", r.audiences, entries...)
+	r.checkPermitted("audience", r.audiences, entries...)
 	readers, err := flow.ParseReaders(entries...)
 	if err != nil {
-		r.void("%w", err)
+		r.reject("%w", err)
 	}
 	return &readers
 }

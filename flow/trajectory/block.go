@@ -34,8 +34,8 @@ type Narrowing struct {
 	To   flow.Label `json:"to"`
 }
 
-// A waitingCall is a blocked call whose offers stand.
-type waitingCall struct {
+// A blockedCall is a blocked call whose offers stand.
+type blockedCall struct {
 	Call   flow.Call `json:"call"`
 	Offers []Offer   `json:"offers"`
 	// Epoch is the family's, when the offers were made.
@@ -44,26 +44,26 @@ type waitingCall struct {
 	Age int `json:"age,omitzero"`
 }
 
-// age counts a decision, and forgets the blocks whose offers are stale. A host
+// expireBlocks counts a decision, and forgets the blocks whose offers are stale. A host
 // that stores the state at each step then does not pay for old blocks.
-func (t *Trajectory) age() {
-	t.state.Blocks = slices.DeleteFunc(t.state.Blocks, func(w *waitingCall) bool {
+func (t *Trajectory) expireBlocks() {
+	t.state.Blocks = slices.DeleteFunc(t.state.Blocks, func(w *blockedCall) bool {
 		w.Age++
 		return w.Age >= maxWaiting || w.Epoch != t.family.state.Epoch
 	})
 }
 
 // block plans the remedies of a verdict and, unless the inquiry stops, offers them.
-func (t *Trajectory) block(q *inquiry, v *verdict) (*Block, error) {
+func (t *Trajectory) block(q *operation, v *verdict) (*Block, error) {
 	b := &Block{Tool: v.call.Tool, Gaps: v.gaps, Spawn: v.spawns, policy: q.policy}
 	if v.narrows {
 		b.Narrowing = &Narrowing{t.state.Label, v.after}
 	}
 	plans, complete := t.plans(q, v)
 	if !complete {
-		b.Advice = t.advice(q, v)
+		b.Advice = t.prerequisites(q, v)
 	}
-	if err := q.stop(); err != nil {
+	if err := q.pending(); err != nil {
 		return nil, err
 	}
 	for _, read := range t.state.Reads {
@@ -71,18 +71,18 @@ func (t *Trajectory) block(q *inquiry, v *verdict) (*Block, error) {
 			b.Causes = append(b.Causes, read)
 		}
 	}
-	t.age()
-	if b.Offers = t.family.offer(plans); b.Offers != nil {
-		t.state.Blocks = append(t.state.Blocks, &waitingCall{Call: v.call, Offers: b.Offers, Epoch: t.family.state.Epoch})
+	t.expireBlocks()
+	if b.Offers = t.family.newOffers(plans); b.Offers != nil {
+		t.state.Blocks = append(t.state.Blocks, &blockedCall{Call: v.call, Offers: b.Offers, Epoch: t.family.state.Epoch})
 	}
-	v.memo.Granted, v.memo.Spawn = nil, nil
-	t.state.remember(v.call, v.memo)
+	v.record.Granted, v.record.Spawn = nil, nil
+	t.state.storeRecord(v.call, v.record)
 	return b, nil
 }
 
-func (f *Family) offer(plans []Plan) (offers []Offer) {
+func (f *Family) newOffers(plans []Plan) (offers []Offer) {
 	for _, plan := range plans {
-		offers = append(offers, Offer{f.mint(), plan})
+		offers = append(offers, Offer{f.newID(), plan})
 	}
 	return offers
 }

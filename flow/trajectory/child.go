@@ -25,8 +25,8 @@ type Declaration struct {
 	Schema stdjson.RawMessage
 }
 
-// A spawn is the terms on which children run.
-type spawn struct {
+// A spawnTerms is the terms on which children run.
+type spawnTerms struct {
 	Parent    string         `json:"parent"`
 	Floor     flow.Label     `json:"floor"`
 	Sanitizer string         `json:"sanitizer,omitempty"`
@@ -34,14 +34,14 @@ type spawn struct {
 	FanOut    bool           `json:"fan_out,omitzero"`
 }
 
-func (t *Trajectory) declare(q *inquiry, d *Declaration, sanitizer string, fanOut bool) (*spawn, error) {
-	refuse := func(format string, args ...any) (*spawn, error) {
+func (t *Trajectory) declare(q *operation, d *Declaration, sanitizer string, fanOut bool) (*spawnTerms, error) {
+	refuse := func(format string, args ...any) (*spawnTerms, error) {
 		return nil, diag.Errorf(errcode.ReturnDeclarationInvalid, format, args...).Hintf(`take the offer again with a "label", which may be {}, and what else it asks for`)
 	}
 	if d == nil {
 		return refuse("a spawn needs a label for the child's answer")
 	}
-	s := &spawn{Parent: t.id, Sanitizer: sanitizer, FanOut: fanOut}
+	s := &spawnTerms{Parent: t.id, Sanitizer: sanitizer, FanOut: fanOut}
 	var ok bool
 	if d.Trust != "" {
 		if s.Floor.Trust, ok = q.policy.Chain.Rank(d.Trust); !ok {
@@ -60,7 +60,7 @@ func (t *Trajectory) declare(q *inquiry, d *Declaration, sanitizer string, fanOu
 		}
 		s.Floor.Audience = flow.Only(readers)
 	}
-	if !t.mayHold(q, s.Floor) && q.stop() == nil {
+	if !t.mayAccept(q, s.Floor) && q.pending() == nil {
 		return refuse("that label is below the floor of your own answer")
 	}
 	if sanitizer == AttestSchema {
@@ -79,7 +79,7 @@ func (t *Trajectory) declare(q *inquiry, d *Declaration, sanitizer string, fanOu
 			return refuse("this session is not trusted enough to declare a schema")
 		}
 	}
-	return s, q.stop()
+	return s, q.pending()
 }
 
 // StartChild starts a child of the released spawn with this call id. It has its
@@ -107,8 +107,8 @@ func (t *Trajectory) floor() flow.Label {
 	return t.state.Origin.Floor.Combine(t.family.state.Trajectories[t.state.Origin.Parent].Label)
 }
 
-// mayHold reports whether a trajectory may accept a label: a child must still be able to answer.
-func (t *Trajectory) mayHold(q *inquiry, label flow.Label) bool {
+// mayAccept reports whether a trajectory may accept a label: a child must still be able to answer.
+func (t *Trajectory) mayAccept(q *operation, label flow.Label) bool {
 	origin := t.state.Origin
 	if origin == nil {
 		return true
@@ -122,11 +122,11 @@ func (t *Trajectory) mayHold(q *inquiry, label flow.Label) bool {
 			label.Audience = flow.Audience{}
 		}
 	}
-	return q.meets(label, t.floor())
+	return q.withinFloor(label, t.floor())
 }
 
-// meets reports whether a label is no more restricted than a floor.
-func (q *inquiry) meets(label, floor flow.Label) bool {
+// withinFloor reports whether a label is no more restricted than a floor.
+func (q *operation) withinFloor(label, floor flow.Label) bool {
 	for _, clause := range label.Audience.Clauses() {
 		if !q.holds(func(d *flow.Directory) flow.Truth { return floor.Audience.Within(clause, d) }) {
 			return false
@@ -154,26 +154,26 @@ func (t *Trajectory) Terms() string {
 // Return offers a child's answer to its parent. One that crosses is combined
 // into the parent's label. If it is Withheld, the reason is for the child, which may answer again.
 func (t *Trajectory) Return(answer string, answers Answers) (Delivery, error) {
-	origin, q := t.state.Origin, t.family.inquiry(answers)
+	origin, q := t.state.Origin, t.family.newOperation(answers)
 	if origin == nil {
 		return Delivery{}, diag.Errorf(errcode.ChildInvalid, "the root has no parent to return to").Hintf("name the child that has ended")
 	}
 	withhold := func(format string, args ...any) (Delivery, error) {
-		return Delivery{Kind: flow.Withheld, Reason: "[appa] Blocked: your answer did not reach your parent: " + fmt.Sprintf(format, args...)}, q.stop()
+		return Delivery{Kind: flow.Withheld, Reason: "[appa] Blocked: your answer did not reach your parent: " + fmt.Sprintf(format, args...)}, q.pending()
 	}
 	label, delivery := t.state.Label, Delivery{Kind: flow.AsIs, Value: answer}
 	var sanitizer *Sanitizer
 	if origin.Sanitizer != "" {
 		// The policy may have changed since the sanitizer was chosen.
-		if sanitizer = q.policy.sanitizer(origin.Sanitizer); !sanitizer.takesAnswers() {
+		if sanitizer = q.policy.sanitizer(origin.Sanitizer); !sanitizer.acceptsChildAnswers() {
 			return withhold("%s may no longer take a child's answer. End with no answer.", sanitizer.Name)
 		}
-		if !q.takes(sanitizer, label) {
+		if !q.sanitizerAccepts(sanitizer, label) {
 			return withhold("%s may not take data that is (%s). End with no answer.", sanitizer.Name, label.Describe(q.policy.Chain))
 		}
 		label = sanitizer.Transition.Apply(label)
 	}
-	if floor := t.floor(); !q.meets(label, floor) {
+	if floor := t.floor(); !q.withinFloor(label, floor) {
 		return withhold("it is (%s), and the floor is (%s). End with no answer.", label.Describe(q.policy.Chain), floor.Describe(q.policy.Chain))
 	}
 	if origin.Schema != nil {
@@ -187,7 +187,7 @@ func (t *Trajectory) Return(answer string, answers Answers) (Delivery, error) {
 	} else if sanitizer != nil {
 		delivery = Delivery{Kind: flow.Replaced, Value: q.sanitize(sanitizer, "", answer, nil)}
 	}
-	if err := q.stop(); err != nil {
+	if err := q.pending(); err != nil {
 		return Delivery{}, err
 	}
 	t.state.Answer = new(delivery.Value)

@@ -35,7 +35,7 @@ type Release struct {
 type verdict struct {
 	call     flow.Call
 	tool     *Tool
-	memo     memo
+	record   callRecord
 	contract flow.Contract
 	// after is the label once the result is in.
 	after   flow.Label
@@ -44,9 +44,9 @@ type verdict struct {
 	spawns  bool
 }
 
-// judge is the decision. It completes a verdict that has its call and its memo, and changes nothing else.
-func (t *Trajectory) judge(q *inquiry, v *verdict) (err error) {
-	policy, history, call, m := q.policy, &t.family.state.History, v.call, &v.memo
+// evaluate is the decision. It completes a verdict that has its call and its memo, and changes nothing else.
+func (t *Trajectory) evaluate(q *operation, v *verdict) (err error) {
+	policy, history, call, m := q.policy, &t.family.state.History, v.call, &v.record
 	v.spawns = (call.Spawn || call.FanOut) && policy.ContextControl
 
 	// The contract: the first that matches, completed by the arguments or written by an annotator.
@@ -54,22 +54,22 @@ func (t *Trajectory) judge(q *inquiry, v *verdict) (err error) {
 		return err
 	}
 	if v.tool.Annotator != nil {
-		if err := checkDirect(&call, "the annotator"); err != nil {
+		if err := checkDirectPaths(&call, "the annotator"); err != nil {
 			return err
 		}
 		v.contract, m.Annotation, err = q.annotate(v.tool, call, m.Annotation)
 	} else {
-		err = policy.complete(&v.contract, v.tool, call.Arguments)
+		err = policy.fillContract(&v.contract, v.tool, call.Arguments)
 	}
 	if err != nil {
 		return err
 	}
 
 	// What was settled earlier: the label, or a group's members, may have moved since.
-	if m.Sanitized != "" && !q.takes(policy.sanitizer(m.Sanitized), t.state.Label) {
+	if m.Sanitized != "" && !q.sanitizerAccepts(policy.sanitizer(m.Sanitized), t.state.Label) {
 		m.Sanitized = ""
 	}
-	if m.Granted != nil && !q.permitted(m.Granted) {
+	if m.Granted != nil && !q.withinPermits(m.Granted) {
 		m.Granted = nil
 	}
 
@@ -87,16 +87,16 @@ func (t *Trajectory) judge(q *inquiry, v *verdict) (err error) {
 	}
 	// A plan needs an authority for every gap, so the first gap shows whether one could be asked.
 	if len(v.gaps) > 0 && !v.tool.isBlocked() && slices.ContainsFunc(policy.Authorities, func(a *Authority) bool { return a.Serves(v.tool, v.gaps[0]) }) {
-		if err := checkDirect(&call, "an authority"); err != nil {
+		if err := checkDirectPaths(&call, "an authority"); err != nil {
 			return err
 		}
 	}
-	return q.stop()
+	return q.pending()
 }
 
 // allowed reports whether nothing stands in the call's way, or a plan that was taken has settled all that does.
 func (v *verdict) allowed() bool {
-	plan := v.memo.Granted
+	plan := v.record.Granted
 	if plan == nil {
 		return len(v.gaps) == 0 && !v.narrows && !v.spawns
 	}
@@ -111,8 +111,8 @@ func (t *Trajectory) Propose(call flow.Call, answers Answers) (Decision, error) 
 	if err := t.checkID(call.ID); err != nil {
 		return Decision{}, err
 	}
-	q, v := t.family.inquiry(answers), verdict{call: call, memo: t.state.recall(call)}
-	if err := t.judge(q, &v); err != nil {
+	q, v := t.family.newOperation(answers), verdict{call: call, record: t.state.recordOf(call)}
+	if err := t.evaluate(q, &v); err != nil {
 		return Decision{}, err
 	}
 	if v.allowed() {
@@ -128,11 +128,11 @@ func (t *Trajectory) Force(call flow.Call, answers Answers) (*Release, error) {
 	if err := t.checkID(call.ID); err != nil {
 		return nil, err
 	}
-	v := verdict{call: call, memo: t.state.recall(call)}
-	if err := t.judge(t.family.inquiry(answers), &v); err != nil {
+	v := verdict{call: call, record: t.state.recordOf(call)}
+	if err := t.evaluate(t.family.newOperation(answers), &v); err != nil {
 		return nil, err
 	}
-	v.memo.Granted, v.spawns = nil, false
+	v.record.Granted, v.spawns = nil, false
 	return t.release(&v), nil
 }
 
@@ -147,10 +147,10 @@ func (t *Trajectory) release(v *verdict) *Release {
 	family := &t.family.state
 	r := &Release{Call: v.call, Delta: v.contract.Delta, Effects: v.contract.Effects, Spawn: v.spawns, Tags: v.tool.Tags}
 	for taken := r.Call.ID == ""; taken; taken = t.checkID(r.Call.ID) != nil {
-		family.Minted++
-		r.Call.ID = "call-" + strconv.FormatUint(family.Minted, 10)
+		family.IDCount++
+		r.Call.ID = "call-" + strconv.FormatUint(family.IDCount, 10)
 	}
-	if plan := v.memo.Granted; plan != nil {
+	if plan := v.record.Granted; plan != nil {
 		r.Sanitizer, r.Withhold = plan.OutputSanitizer, plan.Withhold
 	}
 	if r.Sanitizer == "" && !r.Withhold && v.narrows {
@@ -161,17 +161,17 @@ func (t *Trajectory) release(v *verdict) *Release {
 		family.Epoch++
 	}
 	if r.Spawn {
-		put(&family.Spawns, r.Call.ID, v.memo.Spawn)
+		put(&family.Spawns, r.Call.ID, v.record.Spawn)
 	}
 	put(&t.state.Running, r.Call.ID, r)
-	t.age()
-	t.state.remember(v.call, memo{Denied: v.memo.Denied})
+	t.expireBlocks()
+	t.state.storeRecord(v.call, callRecord{Denied: v.record.Denied})
 	return r
 }
 
-// checkDirect refuses to show an annotator or an authority an indirect
+// checkDirectPaths refuses to show an annotator or an authority an indirect
 // path. They see only the text, and would judge another file than the tool opens.
-func checkDirect(c *flow.Call, judge string) error {
+func checkDirectPaths(c *flow.Call, judge string) error {
 	for _, text := range sortedKeys(c.Paths) {
 		if path := c.Paths[text]; path.Indirect {
 			return diag.Errorf(errcode.CallAmbiguous, "the argument %q holds a path that leads through a symbolic link, a `..` or an escape, which %s cannot follow", path.Argument, judge).

@@ -27,14 +27,14 @@ type Family struct {
 type familyState struct {
 	Seed      string `json:"seed"`
 	Principal string `json:"principal,omitempty"`
-	// Minted counts the ids given out, and Epoch the changes to History.
-	Minted  uint64       `json:"minted"`
+	// IDCount counts the ids given out, and Epoch the changes to History.
+	IDCount uint64       `json:"minted"`
 	Epoch   uint64       `json:"epoch"`
 	History flow.History `json:"-"`
 	// Trajectories holds the root under "".
 	Trajectories map[string]*trajectoryState `json:"trajectories"`
 	// Spawns holds the released spawns that may still start a child, by call id.
-	Spawns map[string]*spawn `json:"spawns,omitempty"`
+	Spawns map[string]*spawnTerms `json:"spawns,omitempty"`
 }
 
 // A Trajectory is one agent's run. It has one label: all that the agent has seen.
@@ -52,14 +52,14 @@ type trajectoryState struct {
 	Reads []Read `json:"reads,omitempty"`
 
 	Running map[string]*Release `json:"running,omitempty"`
-	Blocks  []*waitingCall      `json:"blocks,omitempty"`
+	Blocks  []*blockedCall      `json:"blocks,omitempty"`
 	Held    []*heldResult       `json:"held,omitempty"`
-	// Memos is by [Call.Digest].
-	Memos map[string]*memo `json:"memos,omitempty"`
+	// Records is by [Call.Digest].
+	Records map[string]*callRecord `json:"memos,omitempty"`
 
 	// Origin is nil for the root. Answer is the last that crossed to the parent.
-	Origin *spawn  `json:"origin,omitzero"`
-	Answer *string `json:"answer,omitzero"`
+	Origin *spawnTerms `json:"origin,omitzero"`
+	Answer *string     `json:"answer,omitzero"`
 }
 
 // A Read is something that made a trajectory's label stricter.
@@ -69,14 +69,14 @@ type Read struct {
 	Label  flow.Label `json:"label"`
 }
 
-// A memo is what is settled about one exact call. Its release clears all but the denials.
-type memo struct {
+// A callRecord is what is settled about one exact call. Its release clears all but the denials.
+type callRecord struct {
 	Annotation []byte   `json:"annotation,omitempty"`
 	Denied     []string `json:"denied,omitempty"`
 	// Sanitized names the sanitizer that wrote the arguments.
-	Sanitized string `json:"sanitized,omitempty"`
-	Granted   *Plan  `json:"granted,omitzero"`
-	Spawn     *spawn `json:"spawn,omitzero"`
+	Sanitized string      `json:"sanitized,omitempty"`
+	Granted   *Plan       `json:"granted,omitzero"`
+	Spawn     *spawnTerms `json:"spawn,omitzero"`
 	// OfClient says that the call has a [Call.Client].
 	OfClient bool `json:"of_client,omitzero"`
 }
@@ -107,14 +107,14 @@ func (t *Trajectory) As(client string) *Trajectory {
 	return &scoped
 }
 
-func (f *Family) inquiry(answers Answers) *inquiry {
-	return &inquiry{policy: f.policy, principal: f.state.Principal, answers: answers}
+func (f *Family) newOperation(answers Answers) *operation {
+	return &operation{policy: f.policy, principal: f.state.Principal, answers: answers}
 }
 
-// mint returns an id that this family has not given before.
-func (f *Family) mint() string {
-	f.state.Minted++
-	sum := sha256.Sum256(strconv.AppendUint([]byte(f.state.Seed+"\x00"), f.state.Minted, 10))
+// newID returns an id that this family has not given before.
+func (f *Family) newID() string {
+	f.state.IDCount++
+	sum := sha256.Sum256(strconv.AppendUint([]byte(f.state.Seed+"\x00"), f.state.IDCount, 10))
 	return hex.EncodeToString(sum[:8])
 }
 
@@ -134,39 +134,39 @@ func (t *trajectoryState) narrow(read Read) {
 	}
 }
 
-// anywhere returns the call under which its denials are kept. They hold in every
+// unscoped returns the call under which its denials are kept. They hold in every
 // folder and for every client, so that a `cd` or a reconnect does not get an authority asked again.
-func anywhere(c flow.Call) flow.Call {
+func unscoped(c flow.Call) flow.Call {
 	c.Dir, c.Client = "", ""
 	return c
 }
 
-// recall returns what is settled about a call. It costs nothing while nothing is.
-func (t *trajectoryState) recall(call flow.Call) (m memo) {
-	if len(t.Memos) == 0 {
+// recordOf returns what is settled about a call. It costs nothing while nothing is.
+func (t *trajectoryState) recordOf(call flow.Call) (m callRecord) {
+	if len(t.Records) == 0 {
 		return m
 	}
-	if own := t.Memos[call.Digest()]; own != nil {
+	if own := t.Records[call.Digest()]; own != nil {
 		m = *own
 	}
-	if shared := t.Memos[anywhere(call).Digest()]; shared != nil && !hasAll(m.Denied, shared.Denied) {
+	if shared := t.Records[unscoped(call).Digest()]; shared != nil && !hasAll(m.Denied, shared.Denied) {
 		m.Denied = slices.Compact(slices.Sorted(slices.Values(slices.Concat(m.Denied, shared.Denied))))
 	}
 	return m
 }
 
-func (t *trajectoryState) remember(call flow.Call, m memo) {
+func (t *trajectoryState) storeRecord(call flow.Call, m callRecord) {
 	if m.Denied != nil && (call.Dir != "" || call.Client != "") {
-		shared := t.recall(anywhere(call))
+		shared := t.recordOf(unscoped(call))
 		shared.Denied, m.Denied = m.Denied, nil
-		t.remember(anywhere(call), shared)
+		t.storeRecord(unscoped(call), shared)
 	}
 	switch {
 	case m.Annotation != nil || m.Denied != nil || m.Sanitized != "" || m.Granted != nil:
 		m.OfClient = call.Client != ""
-		put(&t.Memos, call.Digest(), new(m))
-	case len(t.Memos) > 0:
-		delete(t.Memos, call.Digest())
+		put(&t.Records, call.Digest(), new(m))
+	case len(t.Records) > 0:
+		delete(t.Records, call.Digest())
 	}
 }
 

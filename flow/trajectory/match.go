@@ -34,7 +34,7 @@ func (p *Policy) Match(call flow.Call) (*Tool, error) {
 			if value, exact := call.Arguments.Fields()[argument]; exact {
 				text, isText := value.(string)
 				unclean = unclean || !isText || selector.MayBeUnclean(text)
-			} else if variant := variantOf(call.Arguments, argument); variant != "" {
+			} else if variant := caseVariant(call.Arguments, argument); variant != "" {
 				return nil, diag.Errorf(errcode.CallAmbiguous, "the argument %q may be read as %q, which selects the contract", variant, argument).
 					Hintf("spell it %q", argument)
 			}
@@ -54,7 +54,7 @@ func (p *Policy) Match(call flow.Call) (*Tool, error) {
 				Hintf("write the path without `.`, `..` and doubled slashes")
 		}
 	}
-	if m := tool.misfit(call.Arguments); m != nil {
+	if m := tool.checkArguments(call.Arguments); m != nil {
 		return nil, diag.Errorf(errcode.CallArgumentsInvalid, "the arguments do not fit the contract %s: %v", tool.title(), m).
 			Hintf("correct the call, or the contract's `parameters`")
 	}
@@ -114,7 +114,7 @@ func (t *Tool) asStrictAs(other *Tool, a flow.Arguments) bool {
 	// Tags and confinement bring remedies, which matter only if the other contract can stop a call.
 	neverStops := namesNoReader && other.Annotator == nil && other.DeltaAudience == nil && other.Contract.Delta.IsZero() &&
 		theirs.Trust == nil && theirs.Within == nil && len(theirs.Recorded)+len(theirs.Excluded)+len(theirs.Attention) == 0
-	return contains && other.misfit(a) == nil &&
+	return contains && other.checkArguments(a) == nil &&
 		(neverStops || hasAll(other.Tags, t.Tags) && (other.Confined || !t.Confined)) &&
 		(other.Annotator == nil || other.Annotator == t.Annotator) &&
 		t.Contract.Delta.Combine(other.Contract.Delta).Equal(t.Contract.Delta) &&
@@ -138,7 +138,7 @@ func (p *Policy) DependsOnArguments(id string) bool {
 	return len(contracts[0].Selector.Arguments()) > 0 || contracts[0].Annotator != nil
 }
 
-func (t *Tool) misfit(a flow.Arguments) error {
+func (t *Tool) checkArguments(a flow.Arguments) error {
 	for _, name := range t.Contains.Whole {
 		if _, ok := a.Fields()[name].(string); !ok {
 			return fmt.Errorf("%q names the reader, so it must be a text", name)
@@ -160,8 +160,8 @@ func (t *Tool) title() string {
 	return "`" + t.Written + "`"
 }
 
-// variantOf returns the key that is name in some case, or "".
-func variantOf(a flow.Arguments, name string) string {
+// caseVariant returns the key that is name in some case, or "".
+func caseVariant(a flow.Arguments, name string) string {
 	for key := range a.Fields() {
 		if strings.EqualFold(key, name) {
 			return key

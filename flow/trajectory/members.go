@@ -12,7 +12,7 @@ import (
 )
 
 // directory returns what this attempt has learnt of members.
-func (q *inquiry) directory() *flow.Directory {
+func (q *operation) directory() *flow.Directory {
 	if q.known == nil {
 		return q.policy.Directory()
 	}
@@ -20,11 +20,11 @@ func (q *inquiry) directory() *flow.Directory {
 }
 
 // check is [Requirements.Check], with the members that it turns out to need.
-func (q *inquiry) check(r *flow.Requirements, label flow.Label, history *flow.History) []flow.Gap {
+func (q *operation) check(r *flow.Requirements, label flow.Label, history *flow.History) []flow.Gap {
 	for {
 		gaps, learnt := r.Check(label, history, q.directory()), false
 		for i := range gaps {
-			learnt = q.learn(gaps[i].Needs) || learnt
+			learnt = q.fetchMembers(gaps[i].Needs) || learnt
 		}
 		if !learnt {
 			return gaps
@@ -33,16 +33,16 @@ func (q *inquiry) check(r *flow.Requirements, label flow.Label, history *flow.Hi
 }
 
 // holds runs a test with the members that it turns out to need. One that stays undecided does not hold.
-func (q *inquiry) holds(test func(*flow.Directory) flow.Truth) bool {
+func (q *operation) holds(test func(*flow.Directory) flow.Truth) bool {
 	for {
-		if t := test(q.directory()); !q.learn(t.Needs) {
+		if t := test(q.directory()); !q.fetchMembers(t.Needs) {
 			return t.Holds
 		}
 	}
 }
 
-// learn adds the members of some names to the directory, and reports whether it could add any.
-func (q *inquiry) learn(names []string) (learnt bool) {
+// fetchMembers adds the members of some names to the directory, and reports whether it could add any.
+func (q *operation) fetchMembers(names []string) (learnt bool) {
 	for _, name := range names {
 		if _, known := q.directory().Members[name]; known {
 			continue
@@ -59,8 +59,8 @@ func (q *inquiry) learn(names []string) (learnt bool) {
 }
 
 // members returns the readers of a key of [Directory.Members], if the policy has a source for it and that has answered.
-func (q *inquiry) members(name string) (members []string, ok bool) {
-	switch _, segments := mentionParts(name); {
+func (q *operation) members(name string) (members []string, ok bool) {
+	switch _, segments := splitCollection(name); {
 	case segments != nil:
 		return q.collection(name)
 	case reader.Provider(name) != "":
@@ -86,7 +86,7 @@ func (p *Policy) audienceQuestion(source string, artifact object) Question {
 }
 
 // collection returns the members of `@provider:selector`.
-func (q *inquiry) collection(mention string) ([]string, bool) {
+func (q *operation) collection(mention string) ([]string, bool) {
 	name, selector, _ := strings.Cut(mention[1:], ":")
 	source := q.policy.Sources[name]
 	if source == nil {
@@ -121,7 +121,7 @@ func (q *inquiry) collection(mention string) ([]string, bool) {
 }
 
 // resolve returns the principal of `provider:id`, which is the reader itself if it has no other name.
-func (q *inquiry) resolve(name string) (principal string, ok bool) {
+func (q *operation) resolve(name string) (principal string, ok bool) {
 	own := reader.Provider(name)
 	asked := own
 	if source := q.policy.Sources[own]; source != nil && source.Lookup != "" {

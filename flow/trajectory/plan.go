@@ -49,8 +49,8 @@ func (p *Plan) approves(g flow.Gap) bool {
 	})
 }
 
-// permitted reports whether each ruling of a plan still lies within its authority's permits.
-func (q *inquiry) permitted(p *Plan) bool {
+// withinPermits reports whether each ruling of a plan still lies within its authority's permits.
+func (q *operation) withinPermits(p *Plan) bool {
 	for _, r := range p.Rulings {
 		permits := &q.policy.authority(r.Authority).Permits
 		for _, gap := range r.Gaps {
@@ -63,7 +63,7 @@ func (q *inquiry) permitted(p *Plan) bool {
 }
 
 // plans lists the sound ways to lift a block, the least powerful first, and says whether any settles it in full.
-func (t *Trajectory) plans(q *inquiry, v *verdict) (plans []Plan, complete bool) {
+func (t *Trajectory) plans(q *operation, v *verdict) (plans []Plan, complete bool) {
 	// A gap that is still undecided needs a level that has no source. Nobody can judge it.
 	for i := range v.gaps {
 		if len(v.gaps[i].Needs) > 0 {
@@ -71,7 +71,7 @@ func (t *Trajectory) plans(q *inquiry, v *verdict) (plans []Plan, complete bool)
 		}
 	}
 	for _, s := range q.policy.Sanitizers {
-		if t.helpsInput(q, v, s) {
+		if t.inputSanitizerHelps(q, v, s) {
 			plans = append(plans, Plan{InputSanitizer: s.Name})
 		}
 	}
@@ -80,7 +80,7 @@ func (t *Trajectory) plans(q *inquiry, v *verdict) (plans []Plan, complete bool)
 	if assignments == nil {
 		return plans, false
 	}
-	ways, returns := t.ways(q, v), returnRoutes(q.policy, v)
+	ways, returns := t.narrowingRemedies(q, v), returnRoutes(q.policy, v)
 	for _, rulings := range assignments {
 		for _, plan := range ways {
 			for _, route := range returns {
@@ -92,26 +92,26 @@ func (t *Trajectory) plans(q *inquiry, v *verdict) (plans []Plan, complete bool)
 	return plans[:min(len(plans), limit)], len(ways) > 0
 }
 
-func (t *Trajectory) helpsInput(q *inquiry, v *verdict, s *Sanitizer) bool {
-	if !s.OnInput || s.Transition.ToReaders == nil || !s.Serves(v.tool) || v.call.Spawn || v.call.FanOut || v.memo.Sanitized != "" {
+func (t *Trajectory) inputSanitizerHelps(q *operation, v *verdict, s *Sanitizer) bool {
+	if !s.OnInput || s.Transition.ToReaders == nil || !s.Serves(v.tool) || v.call.Spawn || v.call.FanOut || v.record.Sanitized != "" {
 		return false
 	}
 	return slices.ContainsFunc(v.gaps, func(g flow.Gap) bool {
 		return g.Kind == flow.ContainsGap && q.holds(func(d *flow.Directory) flow.Truth { return flow.Only(*s.Transition.ToReaders).Contains(g.Readers, d) })
-	}) && q.takes(s, t.state.Label)
+	}) && q.sanitizerAccepts(s, t.state.Label)
 }
 
-// takes reports whether a sanitizer may take data of this label.
-func (q *inquiry) takes(s *Sanitizer, data flow.Label) bool {
+// sanitizerAccepts reports whether a sanitizer may take data of this label.
+func (q *operation) sanitizerAccepts(s *Sanitizer, data flow.Label) bool {
 	return len(q.check(&s.Transition.From, data, nil)) == 0
 }
 
 // assignments returns each way to give every gap to an authority that covers
 // it. It returns nil if some gap has none, and one empty way if there is no gap.
-func (q *inquiry) assignments(v *verdict, limit int) [][]Ruling {
+func (q *operation) assignments(v *verdict, limit int) [][]Ruling {
 	var competent [][]*Authority
 	for _, gap := range v.gaps {
-		found := q.competent(v, gap)
+		found := q.eligibleAuthorities(v, gap)
 		if found == nil {
 			return nil
 		}
@@ -140,12 +140,12 @@ func assign(rulings []Ruling, authority string, gap flow.Gap) []Ruling {
 	return rulings
 }
 
-// competent returns the authorities that may rule on a gap. One whose permits
+// eligibleAuthorities returns the authorities that may rule on a gap. One whose permits
 // for it include another's comes after that one, and otherwise the policy's order holds.
-func (q *inquiry) competent(v *verdict, gap flow.Gap) []*Authority {
+func (q *operation) eligibleAuthorities(v *verdict, gap flow.Gap) []*Authority {
 	var found []*Authority
 	for _, a := range q.policy.Authorities {
-		if a.Serves(v.tool, gap) && !slices.Contains(v.memo.Denied, a.Name) &&
+		if a.Serves(v.tool, gap) && !slices.Contains(v.record.Denied, a.Name) &&
 			q.holds(func(d *flow.Directory) flow.Truth { return a.Permits.Covers(gap, d) }) {
 			found = append(found, a)
 		}
@@ -177,13 +177,13 @@ func permitsInclude(p, other *flow.Permits, kind flow.GapKind, d *flow.Directory
 	return true
 }
 
-// ways returns the ways to settle a call's narrowing, or one empty plan if it has none.
-func (t *Trajectory) ways(q *inquiry, v *verdict) []Plan {
+// narrowingRemedies returns the ways to settle a call's narrowing, or one empty plan if it has none.
+func (t *Trajectory) narrowingRemedies(q *operation, v *verdict) []Plan {
 	if !v.narrows {
 		return []Plan{{}}
 	}
 	var ways []Plan
-	if t.mayHold(q, v.after) {
+	if t.mayAccept(q, v.after) {
 		ways = append(ways, Plan{Accept: true})
 	}
 	if v.tool.Confined || q.policy.Confined[v.call.Tool] {
@@ -198,13 +198,13 @@ func (t *Trajectory) ways(q *inquiry, v *verdict) []Plan {
 }
 
 // outputSanitizers returns the unused ones whose product would spare the trajectory some of a result's label.
-func (t *Trajectory) outputSanitizers(q *inquiry, tags []string, result flow.Label, used []string) (names []string) {
+func (t *Trajectory) outputSanitizers(q *operation, tags []string, result flow.Label, used []string) (names []string) {
 	raw := t.state.Label.Combine(result)
 	for _, s := range q.policy.Sanitizers {
 		if !s.OnOutput || s.Name == AttestSchema || !s.Serves(&Tool{Tags: tags}) || slices.Contains(used, s.Name) {
 			continue
 		}
-		if left := t.state.Label.Combine(s.Transition.Apply(result)); !left.Combine(raw).Equal(left) && q.takes(s, result) {
+		if left := t.state.Label.Combine(s.Transition.Apply(result)); !left.Combine(raw).Equal(left) && q.sanitizerAccepts(s, result) {
 			names = append(names, s.Name)
 		}
 	}
@@ -215,15 +215,15 @@ func (t *Trajectory) outputSanitizers(q *inquiry, tags []string, result flow.Lab
 func returnRoutes(p *Policy, v *verdict) []string {
 	routes := []string{""}
 	for _, s := range p.Sanitizers {
-		if v.spawns && s.takesAnswers() && (s.Name != AttestSchema || !v.call.FanOut) {
+		if v.spawns && s.acceptsChildAnswers() && (s.Name != AttestSchema || !v.call.FanOut) {
 			routes = append(routes, s.Name)
 		}
 	}
 	return routes
 }
 
-// advice returns the tools that would close a gap if they ran first.
-func (t *Trajectory) advice(q *inquiry, v *verdict) (tools []string) {
+// prerequisites returns the tools that would close a gap if they ran first.
+func (t *Trajectory) prerequisites(q *operation, v *verdict) (tools []string) {
 	for _, gap := range v.gaps {
 		if gap.Kind != flow.RecordedGap && gap.Kind != flow.WithinGap {
 			continue

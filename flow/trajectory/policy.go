@@ -127,7 +127,7 @@ func (s *Source) Feeds(selector string, level flow.Level) bool {
 
 // CheckGroup returns why the policy cannot resolve `@name` or `@provider:selector`, or nil.
 func (p *Policy) CheckGroup(entry string) error {
-	provider, segments := mentionParts(entry)
+	provider, segments := splitCollection(entry)
 	switch source := p.Sources[provider]; {
 	case segments == nil && p.Audiences[entry] == nil:
 		return fmt.Errorf("the group %q is not declared", entry)
@@ -140,21 +140,21 @@ func (p *Policy) CheckGroup(entry string) error {
 	return nil
 }
 
-// serves reports whether a part with these tags applies to the tool.
-func (t *Tool) serves(tags []string) bool {
+// matchesTags reports whether a part with these tags applies to the tool.
+func (t *Tool) matchesTags(tags []string) bool {
 	return len(tags) == 0 || slices.ContainsFunc(tags, func(tag string) bool { return slices.Contains(t.Tags, tag) })
 }
 
 // Serves reports whether the authority may be asked about this gap of this tool, if its permits cover it.
 func (a *Authority) Serves(t *Tool, g flow.Gap) bool {
-	return g.Kind == flow.AttentionGap || t.serves(a.Tags)
+	return g.Kind == flow.AttentionGap || t.matchesTags(a.Tags)
 }
 
 // Serves reports whether the sanitizer's tags fit the tool.
-func (s *Sanitizer) Serves(t *Tool) bool { return t.serves(s.Tags) }
+func (s *Sanitizer) Serves(t *Tool) bool { return t.matchesTags(s.Tags) }
 
-// takesAnswers reports whether a child may return through the sanitizer.
-func (s *Sanitizer) takesAnswers() bool { return s.OnOutput && len(s.Tags) == 0 }
+// acceptsChildAnswers reports whether a child may return through the sanitizer.
+func (s *Sanitizer) acceptsChildAnswers() bool { return s.OnOutput && len(s.Tags) == 0 }
 
 func (p *Policy) sanitizer(name string) *Sanitizer {
 	return p.Sanitizers[slices.IndexFunc(p.Sanitizers, func(s *Sanitizer) bool { return s.Name == name })]
@@ -185,8 +185,8 @@ func (p *Policy) index() {
 	}
 }
 
-// complete sets c to a written contract, completed from a call's arguments.
-func (p *Policy) complete(c *flow.Contract, t *Tool, a flow.Arguments) (err error) {
+// fillContract sets c to a written contract, completed from a call's arguments.
+func (p *Policy) fillContract(c *flow.Contract, t *Tool, a flow.Arguments) (err error) {
 	*c = t.Contract
 	if c.Requires.Contains, err = t.Contains.fill(p, a); err == nil && t.DeltaAudience != nil {
 		var readers flow.Readers

@@ -64,39 +64,39 @@ type answer struct {
 // Add records the JSON that a part answered, or with err why it gave no answer.
 func (a Answers) Add(q Question, value []byte, err error) { a[q.key()] = answer{value, err} }
 
-// An inquiry is one attempt at an operation. It gathers the questions that the
+// An operation is one attempt at an operation. It gathers the questions that the
 // attempt meets, so that all can be asked at once.
-type inquiry struct {
+type operation struct {
 	policy    *Policy
 	principal string
 	answers   Answers
 	// known is nil until the attempt learns of any members.
 	known *flow.Directory
 
-	open Questions
-	err  error
+	unanswered Questions
+	err        error
 }
 
-// stop returns why the attempt must end with no change, or nil.
-func (q *inquiry) stop() error {
-	if q.err == nil && q.open != nil {
-		return q.open
+// pending returns why the attempt must end with no change, or nil.
+func (q *operation) pending() error {
+	if q.err == nil && q.unanswered != nil {
+		return q.unanswered
 	}
 	return q.err
 }
 
 // lookUp returns a question's answer, or notes that the question is open.
-func (q *inquiry) lookUp(question Question) (answer, bool) {
+func (q *operation) lookUp(question Question) (answer, bool) {
 	key := question.key()
 	a, ok := q.answers[key]
-	if !ok && !slices.ContainsFunc(q.open, func(other Question) bool { return other.key() == key }) {
-		q.open = append(q.open, question)
+	if !ok && !slices.ContainsFunc(q.unanswered, func(other Question) bool { return other.key() == key }) {
+		q.unanswered = append(q.unanswered, question)
 	}
 	return a, ok
 }
 
 // ask reads a question's answer, and reports whether there is a valid one.
-func (q *inquiry) ask(question Question, read func([]byte) error) bool {
+func (q *operation) ask(question Question, read func([]byte) error) bool {
 	a, ok := q.lookUp(question)
 	if !ok {
 		return false
@@ -108,14 +108,14 @@ func (q *inquiry) ask(question Question, read func([]byte) error) bool {
 		}
 	}
 	if err != nil && q.err == nil {
-		q.err = diag.Errorf(errcode.ConsultNoAnswer, "the %s %q gave no answer: %v", question.Kind.Part(), question.Name, err).
+		q.err = diag.Errorf(errcode.ConsultNoAnswer, "the %s %q gave no answer: %v", question.Kind.ServiceType(), question.Name, err).
 			Hintf("this is no denial; repair it and propose the call again")
 	}
 	return err == nil
 }
 
-// Part names the kind of part that answers.
-func (k QuestionKind) Part() string {
+// ServiceType names the kind of part that answers.
+func (k QuestionKind) ServiceType() string {
 	switch k {
 	case AskAnnotator:
 		return "annotator"
@@ -133,7 +133,7 @@ func readAnswer(data []byte, into any) error {
 	if err != nil {
 		return err
 	}
-	if holdsNull(value) {
+	if containsNull(value) {
 		return errors.New("it holds a null")
 	}
 	// The decoder's error quotes keys, which may be the very data that is held back from the agent.
@@ -143,13 +143,13 @@ func readAnswer(data []byte, into any) error {
 	return nil
 }
 
-func holdsNull(value any) bool {
+func containsNull(value any) bool {
 	switch v := value.(type) {
 	case []any:
-		return slices.ContainsFunc(v, holdsNull)
+		return slices.ContainsFunc(v, containsNull)
 	case map[string]any:
 		for _, field := range v {
-			if holdsNull(field) {
+			if containsNull(field) {
 				return true
 			}
 		}
@@ -157,16 +157,16 @@ func holdsNull(value any) bool {
 	return value == nil
 }
 
-// declaration adds the hint, if there is one, to what a part is told of itself.
-func declaration(hint string, fields object) object {
+// withHint adds the hint, if there is one, to what a part is told of itself.
+func withHint(hint string, fields object) object {
 	if hint != "" {
 		fields["hint"] = hint
 	}
 	return fields
 }
 
-// rule asks an authority about the gaps that a plan gives it.
-func (q *inquiry) rule(r Ruling, call flow.Call) (approved bool, reason string) {
+// askAuthority asks an authority about the gaps that a plan gives it.
+func (q *operation) askAuthority(r Ruling, call flow.Call) (approved bool, reason string) {
 	authority, chain := q.policy.authority(r.Authority), q.policy.Chain
 	var requirements []object
 	for _, g := range r.Gaps {
@@ -183,7 +183,7 @@ func (q *inquiry) rule(r Ruling, call flow.Call) (approved bool, reason string) 
 			requirements = append(requirements, object{"kind": "attention", "mark": g.Name})
 		}
 	}
-	question := newQuestion(AskAuthority, r.Authority, declaration(authority.Hint, object{"permits": permitsJSON(&authority.Permits, chain)}),
+	question := newQuestion(AskAuthority, r.Authority, withHint(authority.Hint, object{"permits": permitsJSON(&authority.Permits, chain)}),
 		object{"tool": call.Tool, "arguments": call.Arguments, "requirements": requirements})
 	var reply struct {
 		Ruling string `json:"ruling"`
@@ -201,8 +201,8 @@ func (q *inquiry) rule(r Ruling, call flow.Call) (approved bool, reason string) 
 
 // sanitize asks a sanitizer for its product. With input, the body is a call's
 // arguments, and the tool's schema goes along.
-func (q *inquiry) sanitize(s *Sanitizer, tool, body string, input *Tool) (product string) {
-	declared := declaration(s.Hint, object{"on": "tool_output", "permits": transitionJSON(s.Transition, q.policy.Chain)})
+func (q *operation) sanitize(s *Sanitizer, tool, body string, input *Tool) (product string) {
+	declared := withHint(s.Hint, object{"on": "tool_output", "permits": transitionJSON(s.Transition, q.policy.Chain)})
 	if input != nil {
 		declared["on"] = "tool_input"
 		if input.Parameters != nil {

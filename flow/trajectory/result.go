@@ -55,18 +55,18 @@ func (t *Trajectory) Finish(callID string, outcome flow.Outcome, body *string, a
 	case r.Sanitizer != "":
 		raw := heldResult{Read: Read{r.Call.Tool, callID, r.Delta}, Value: *body, Tags: r.Tags}
 		var err error
-		delivery, err = t.refine(t.family.inquiry(answers), raw, t.family.policy.sanitizer(r.Sanitizer))
+		delivery, err = t.sanitizeResult(t.family.newOperation(answers), raw, t.family.policy.sanitizer(r.Sanitizer))
 		if _, open := errors.AsType[Questions](err); open {
 			return Delivery{}, err
 		} else if err != nil {
 			delivery = Delivery{Kind: flow.Withheld, Reason: "[appa] The result is withheld: " + r.Sanitizer + " could not process it."}
 		}
 	}
-	t.settle(r, outcome)
+	t.endCall(r, outcome)
 	return delivery, nil
 }
 
-func (t *Trajectory) settle(r *Release, outcome flow.Outcome) {
+func (t *Trajectory) endCall(r *Release, outcome flow.Outcome) {
 	family := &t.family.state
 	delete(t.state.Running, r.Call.ID)
 	if len(r.Effects) > 0 {
@@ -82,9 +82,9 @@ func (t *Trajectory) settle(r *Release, outcome flow.Outcome) {
 // withdraws the single spawns that started no child. It also forgets what was
 // settled for single clients, since a trajectory that clients share ends its turn only when all are gone.
 func (t *Trajectory) EndTurn() {
-	maps.DeleteFunc(t.state.Memos, func(_ string, m *memo) bool { return m.OfClient })
+	maps.DeleteFunc(t.state.Records, func(_ string, m *callRecord) bool { return m.OfClient })
 	for _, r := range t.Running() {
-		t.settle(r, flow.Indeterminate)
+		t.endCall(r, flow.Indeterminate)
 	}
 	for id, s := range t.family.state.Spawns {
 		if s.Parent == t.id && !s.FanOut {
@@ -93,42 +93,42 @@ func (t *Trajectory) EndTurn() {
 	}
 }
 
-// refine passes a result through a sanitizer. The product is delivered if it
+// sanitizeResult passes a result through a sanitizer. The product is delivered if it
 // leaves the label alone, and is otherwise held until the agent takes an offer.
-func (t *Trajectory) refine(q *inquiry, result heldResult, s *Sanitizer) (Delivery, error) {
+func (t *Trajectory) sanitizeResult(q *operation, result heldResult, s *Sanitizer) (Delivery, error) {
 	// The policy may have changed since the sanitizer was chosen.
-	if !s.OnOutput || !s.Serves(&Tool{Tags: result.Tags}) || !q.takes(s, result.Read.Label) {
-		return Delivery{Kind: flow.Withheld, Reason: "[appa] The result is withheld: " + s.Name + " may no longer take it."}, q.stop()
+	if !s.OnOutput || !s.Serves(&Tool{Tags: result.Tags}) || !q.sanitizerAccepts(s, result.Read.Label) {
+		return Delivery{Kind: flow.Withheld, Reason: "[appa] The result is withheld: " + s.Name + " may no longer take it."}, q.pending()
 	}
 	result.Value = q.sanitize(s, result.Read.Source, result.Value, nil)
 	result.Read.Label, result.Used = s.Transition.Apply(result.Read.Label), append(slices.Clip(result.Used), s.Name)
 	after := t.state.Label.Combine(result.Read.Label)
 	if after.Equal(t.state.Label) {
-		return Delivery{Kind: flow.Replaced, Value: result.Value}, q.stop()
+		return Delivery{Kind: flow.Replaced, Value: result.Value}, q.pending()
 	}
 	var plans []Plan
-	if t.mayHold(q, after) {
+	if t.mayAccept(q, after) {
 		plans = append(plans, Plan{Accept: true})
 	}
 	for _, next := range t.outputSanitizers(q, result.Tags, result.Read.Label, result.Used) {
 		plans = append(plans, Plan{OutputSanitizer: next})
 	}
-	if err := q.stop(); err != nil {
+	if err := q.pending(); err != nil {
 		return Delivery{}, err
 	}
-	if result.Offers = t.family.offer(plans); result.Offers != nil {
+	if result.Offers = t.family.newOffers(plans); result.Offers != nil {
 		t.state.Held = enqueue(t.state.Held, &result)
 	}
 	block := &Block{Tool: result.Read.Source, Narrowing: &Narrowing{t.state.Label, after}, Offers: result.Offers, policy: q.policy, held: true}
 	return Delivery{Kind: flow.Withheld, Reason: block.Feedback(), Block: block}, nil
 }
 
-func (t *Trajectory) takeHeld(q *inquiry, held *heldResult, plan Plan) (Taken, error) {
+func (t *Trajectory) takeHeld(q *operation, held *heldResult, plan Plan) (Taken, error) {
 	taken := Taken{Kind: Returned, Value: held.Value}
 	if plan.Accept {
 		t.state.narrow(held.Read)
 	} else {
-		delivery, err := t.refine(q, *held, q.policy.sanitizer(plan.OutputSanitizer))
+		delivery, err := t.sanitizeResult(q, *held, q.policy.sanitizer(plan.OutputSanitizer))
 		if err != nil {
 			return Taken{}, err
 		}

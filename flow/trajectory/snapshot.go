@@ -51,7 +51,7 @@ func (p *Policy) Restore(data []byte) (*Family, error) {
 		// A child's own children would have the root's label, and not the child's.
 		err = errors.New("its children have labels of their own, which needs `context_control`")
 	default:
-		err = p.adopt(s.Family, s.Policy != p.Digest)
+		err = p.checkReferences(s.Family, s.Policy != p.Digest)
 	}
 	if err != nil {
 		return nil, diag.Errorf(errcode.FlowStateInvalid, "the stored trajectory cannot be restored: %v", err).
@@ -61,8 +61,8 @@ func (p *Policy) Restore(data []byte) (*Family, error) {
 	return &Family{p, *s.Family}, nil
 }
 
-// adopt checks that all that a stored state refers to exists.
-func (p *Policy) adopt(f *familyState, changed bool) error {
+// checkReferences checks that all that a stored state refers to exists.
+func (p *Policy) checkReferences(f *familyState, changed bool) error {
 	var missing bool
 	need := func(present bool) bool { missing = missing || !present; return present }
 	sanitizers := func(names ...string) {
@@ -81,7 +81,7 @@ func (p *Policy) adopt(f *familyState, changed bool) error {
 			plan(&offer.Plan)
 		}
 	}
-	terms := func(s *spawn) {
+	terms := func(s *spawnTerms) {
 		if need(s != nil) {
 			need(f.Trajectories[s.Parent] != nil)
 			sanitizers(s.Sanitizer)
@@ -115,9 +115,9 @@ func (p *Policy) adopt(f *familyState, changed bool) error {
 				offers(held.Offers)
 			}
 		}
-		for _, m := range t.Memos {
+		for _, m := range t.Records {
 			if need(m != nil) && changed {
-				*m = memo{Denied: m.Denied}
+				*m = callRecord{Denied: m.Denied}
 			} else if m != nil {
 				sanitizers(m.Sanitized)
 				if m.Granted != nil {

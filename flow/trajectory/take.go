@@ -38,7 +38,7 @@ type Taken struct {
 // Take carries out an offer of this trajectory. The offer of a spawn needs a
 // declaration, and others ignore it. After an error the offer stands, unless it is stale.
 func (t *Trajectory) Take(offerID string, declared *Declaration, answers Answers) (Taken, error) {
-	q := t.family.inquiry(answers)
+	q := t.family.newOperation(answers)
 	named := func(o Offer) bool { return o.ID == offerID }
 	for _, held := range t.state.Held {
 		if i := slices.IndexFunc(held.Offers, named); i >= 0 {
@@ -58,7 +58,7 @@ func (t *Trajectory) Take(offerID string, declared *Declaration, answers Answers
 			taken, err = t.authorize(q, waiting.Call, plan, declared)
 		}
 		if err == nil {
-			t.state.Blocks = slices.DeleteFunc(t.state.Blocks, func(other *waitingCall) bool { return other == waiting })
+			t.state.Blocks = slices.DeleteFunc(t.state.Blocks, func(other *blockedCall) bool { return other == waiting })
 		}
 		return taken, err
 	}
@@ -67,8 +67,8 @@ func (t *Trajectory) Take(offerID string, declared *Declaration, answers Answers
 }
 
 // authorize asks the plan's authorities one after another, so that a denial spares the rest.
-func (t *Trajectory) authorize(q *inquiry, call flow.Call, plan Plan, declared *Declaration) (Taken, error) {
-	m := t.state.recall(call)
+func (t *Trajectory) authorize(q *operation, call flow.Call, plan Plan, declared *Declaration) (Taken, error) {
+	m := t.state.recordOf(call)
 	if plan.Spawn {
 		var err error
 		if m.Spawn, err = t.declare(q, declared, plan.ReturnSanitizer, call.FanOut); err != nil {
@@ -76,46 +76,46 @@ func (t *Trajectory) authorize(q *inquiry, call flow.Call, plan Plan, declared *
 		}
 	}
 	for _, ruling := range plan.Rulings {
-		approved, reason := q.rule(ruling, call)
-		if err := q.stop(); err != nil {
+		approved, reason := q.askAuthority(ruling, call)
+		if err := q.pending(); err != nil {
 			return Taken{}, err
 		}
 		if !approved {
 			m.Denied, m.Granted, m.Spawn = append(slices.Clip(m.Denied), ruling.Authority), nil, nil
-			t.state.remember(call, m)
+			t.state.storeRecord(call, m)
 			t.state.Blocks = nil
 			return Taken{Kind: Declined, Call: call, Authority: ruling.Authority, Reason: reason}, nil
 		}
 	}
 	m.Granted = &plan
-	t.state.remember(call, m)
+	t.state.storeRecord(call, m)
 	return Taken{Kind: Authorized, Call: call}, nil
 }
 
 // substitute has a sanitizer rewrite a call's arguments, and checks the new call from the start.
-func (t *Trajectory) substitute(q *inquiry, call flow.Call, s *Sanitizer) (Taken, error) {
+func (t *Trajectory) substitute(q *operation, call flow.Call, s *Sanitizer) (Taken, error) {
 	tool, err := q.policy.Match(call)
 	if err != nil {
 		return Taken{}, err
 	}
 	product := q.sanitize(s, call.Tool, string(jsonvalue.Encode(call.Arguments)), tool)
-	if err := q.stop(); err != nil {
+	if err := q.pending(); err != nil {
 		return Taken{}, err
 	}
 	if call.Arguments, err = flow.ParseArguments([]byte(product)); err != nil {
 		return Taken{}, err
 	}
 	call.Paths = nil // The host resolves the new arguments when they are proposed.
-	v := verdict{call: call, memo: t.state.recall(call)}
-	v.memo.Sanitized, v.memo.Granted = s.Name, nil
-	switch err := t.judge(q, &v); {
+	v := verdict{call: call, record: t.state.recordOf(call)}
+	v.record.Sanitized, v.record.Granted = s.Name, nil
+	switch err := t.evaluate(q, &v); {
 	case err != nil:
 		return Taken{}, err
 	case !s.Serves(v.tool):
 		return Taken{}, diag.Errorf(errcode.CallArgumentsInvalid, "the arguments that %s wrote select %s, which its tags do not cover", s.Name, v.tool.title()).
 			Hintf("take another offer")
 	case v.allowed():
-		t.state.remember(call, v.memo)
+		t.state.storeRecord(call, v.record)
 		return Taken{Kind: Substituted, Call: call}, nil
 	}
 	block, err := t.block(q, &v)

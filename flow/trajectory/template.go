@@ -19,8 +19,8 @@ type Template struct {
 	Fixed flow.Readers
 	// Whole is the arguments that are each one entry.
 	Whole []string
-	// Mention is the entry with `$` segments, if there is one. It then stands alone.
-	Mention string
+	// Collection is the entry with `$` segments, if there is one. It then stands alone.
+	Collection string
 }
 
 // ParseTemplate reads a written list.
@@ -28,7 +28,7 @@ func ParseTemplate(entries ...string) (Template, error) {
 	var t Template
 	var fixed []string
 	for _, entry := range entries {
-		_, segments := mentionParts(entry)
+		_, segments := splitCollection(entry)
 		switch {
 		case entry == "$" || slices.Contains(segments, "$"):
 			return t, errors.New("`$` needs the name of an argument after it")
@@ -41,7 +41,7 @@ func ParseTemplate(entries ...string) (Template, error) {
 		case len(entries) > 1:
 			return t, fmt.Errorf("%q takes segments from arguments, so it stands alone in its list", entry)
 		default:
-			t.Mention = entry
+			t.Collection = entry
 		}
 	}
 	var err error
@@ -49,8 +49,8 @@ func ParseTemplate(entries ...string) (Template, error) {
 	return t, err
 }
 
-// mentionParts splits `@provider:a/b`. Any other entry has no segments.
-func mentionParts(entry string) (provider string, segments []string) {
+// splitCollection splits `@provider:a/b`. Any other entry has no segments.
+func splitCollection(entry string) (provider string, segments []string) {
 	provider, selector, found := strings.Cut(entry, ":")
 	if !found || !strings.HasPrefix(entry, "@") {
 		return "", nil
@@ -61,7 +61,7 @@ func mentionParts(entry string) (provider string, segments []string) {
 // Arguments returns the names of the arguments that the list takes.
 func (t Template) Arguments() []string {
 	names := slices.Clone(t.Whole)
-	_, segments := mentionParts(t.Mention)
+	_, segments := splitCollection(t.Collection)
 	for _, segment := range segments {
 		if name, ok := strings.CutPrefix(segment, "$"); ok {
 			names = append(names, name)
@@ -76,16 +76,16 @@ func (t Template) Open() flow.Readers {
 	for _, name := range t.Whole {
 		r = r.Union(flow.Unknown(name))
 	}
-	if t.Mention != "" {
-		r = r.Union(flow.Unknown(t.Mention))
+	if t.Collection != "" {
+		r = r.Union(flow.Unknown(t.Collection))
 	}
 	return r
 }
 
 // fill completes the list. Each group that an argument names must be one of the policy's.
 func (t Template) fill(p *Policy, a flow.Arguments) (flow.Readers, error) {
-	if t.Mention != "" {
-		return t.fillMention(a)
+	if t.Collection != "" {
+		return t.fillCollection(a)
 	}
 	r := t.Fixed
 	for _, name := range t.Whole {
@@ -108,8 +108,8 @@ func (t Template) fill(p *Policy, a flow.Arguments) (flow.Readers, error) {
 	return r, nil
 }
 
-func (t Template) fillMention(a flow.Arguments) (flow.Readers, error) {
-	provider, segments := mentionParts(t.Mention)
+func (t Template) fillCollection(a flow.Arguments) (flow.Readers, error) {
+	provider, segments := splitCollection(t.Collection)
 	mentions, spread := []string{"@" + provider + ":"}, false
 	for i, segment := range segments {
 		values := []any{segment}
@@ -117,7 +117,7 @@ func (t Template) fillMention(a flow.Arguments) (flow.Readers, error) {
 			values = []any{a.Fields()[name]}
 			if list, ok := values[0].([]any); ok {
 				if spread || len(list) == 0 || len(list) > maxSegmentValues {
-					return flow.Readers{}, fmt.Errorf("in %s, only one argument may be a list, of 1 to %d texts", t.Mention, maxSegmentValues)
+					return flow.Readers{}, fmt.Errorf("in %s, only one argument may be a list, of 1 to %d texts", t.Collection, maxSegmentValues)
 				}
 				values, spread = list, true
 			}
@@ -126,7 +126,7 @@ func (t Template) fillMention(a flow.Arguments) (flow.Readers, error) {
 		for _, value := range values {
 			text, _ := value.(string)
 			if !isSegment(text) {
-				return flow.Readers{}, fmt.Errorf("the value of %s in %s is not one segment", segment, t.Mention)
+				return flow.Readers{}, fmt.Errorf("the value of %s in %s is not one segment", segment, t.Collection)
 			}
 			for _, start := range mentions {
 				longer = append(longer, start+strings.Repeat("/", min(i, 1))+text)

@@ -126,7 +126,7 @@ func (c *Client) answer(ctx context.Context, questions trajectory.Questions, ans
 	for i, r := range records {
 		if c.options.Log != nil {
 			if err := c.options.Log(c.masked(r)); err != nil {
-				return diag.Errorf(errcode.ConsultLogFailed, "cannot log the answer of the %s %q: %v", r.Question.Kind.Part(), r.Question.Name, err).
+				return diag.Errorf(errcode.ConsultLogFailed, "cannot log the answer of the %s %q: %v", r.Question.Kind.ServiceType(), r.Question.Name, err).
 					Hintf("check the log's permissions and free space; an answer that is not logged is not used")
 			}
 		}
@@ -169,7 +169,7 @@ func (c *Client) route(ctx context.Context, q trajectory.Question, connections *
 			return "stand-in", answer, nil
 		}
 	}
-	switch b := c.externals.Bindings[appa.Part{Kind: q.Kind, Name: q.Name}]; {
+	switch b := c.externals.Bindings[appa.Service{Kind: q.Kind, Name: q.Name}]; {
 	case b == nil:
 		return "", nil, errors.New("it has no binding")
 	case b.URL != "":

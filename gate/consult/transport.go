@@ -21,7 +21,7 @@ import (
 
 // A Runner runs a part's command to its end, under the policy's limits on time
 // and output. It fills in all of the call but Stdin and Env.
-type Runner func(ctx context.Context, part appa.Part, call sandbox.Call) (*sandbox.Result, error)
+type Runner func(ctx context.Context, part appa.Service, call sandbox.Call) (*sandbox.Result, error)
 
 // A redirect would take the token and the data to an address that the policy does not name.
 var httpClient = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
@@ -90,7 +90,7 @@ func (c *Client) run(ctx context.Context, b *appa.Binding, q trajectory.Question
 		*connections = append(*connections, connection.Without(call.Env))
 		return nil
 	}
-	result, err := c.options.Run(ctx, b.Part, call)
+	result, err := c.options.Run(ctx, b.Service, call)
 	if problem, ok := errors.AsType[*diag.Diagnostic](err); ok {
 		return nil, failf(problem.Hint, "it cannot start: %s (%s)", problem.Message, problem.Code)
 	}
@@ -104,7 +104,7 @@ func (c *Client) run(ctx context.Context, b *appa.Binding, q trajectory.Question
 	case result.Ending != sandbox.Exited:
 		return nil, c.tooLarge()
 	case result.ExitCode != 0:
-		return nil, failf(fmt.Sprintf("%s; it runs in the sandbox, with the grants of %q under \"externals\" in the manifest", c.lastWords(result.Stderr), b.Part.Key()),
+		return nil, failf(fmt.Sprintf("%s; it runs in the sandbox, with the grants of %q under \"externals\" in the manifest", c.lastWords(result.Stderr), b.Service.Key()),
 			"it exited with the status %d", result.ExitCode)
 	}
 	return openEnvelope(result.Stdout)

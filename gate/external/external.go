@@ -17,7 +17,7 @@ import (
 // Runner returns what starts the commands of the manifest's policy. The caller
 // has checked the lock, and keeps the snapshots open while it is in use.
 func Runner(m *manifest.Manifest, policies *manifest.Policies, snapshots *supplychain.Snapshots) consult.Runner {
-	return func(ctx context.Context, part appa.Part, call sandbox.Call) (*sandbox.Result, error) {
+	return func(ctx context.Context, part appa.Service, call sandbox.Call) (*sandbox.Result, error) {
 		ref := manifest.PartRef(part)
 		binding := m.Processes[ref]
 		code, err := snapshots.Dir(ref)

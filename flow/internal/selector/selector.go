@@ -40,13 +40,13 @@ func Parse(text string) (Selector, error) {
 		if test.alternatives, text, more, err = parsePatterns(rest); err != nil {
 			return Selector{}, err
 		}
-		test.trimmed = test.withoutBlanks()
+		test.trimmed = test.withoutSpaces()
 		s.tests = append(s.tests, test)
 	}
 	return s, nil
 }
 
-func (t argumentTest) withoutBlanks() *argumentTest {
+func (t argumentTest) withoutSpaces() *argumentTest {
 	trimmed := &argumentTest{argument: t.argument}
 	for _, p := range t.alternatives {
 		p = slices.Clone(p)
@@ -186,7 +186,7 @@ func (t argumentTest) Fit(call *flow.Call, cleaned bool) Fit {
 func (t argumentTest) acceptsTarget(target flow.Target) bool {
 	return slices.ContainsFunc(t.alternatives, func(p pattern) bool {
 		hasSlash := slices.ContainsFunc(p, func(piece string) bool { return strings.Contains(piece, "/") })
-		return slices.ContainsFunc(target.Spellings, p.matches) || hasSlash && slices.ContainsFunc(target.Absolute, p.matches)
+		return slices.ContainsFunc(target.Names, p.matches) || hasSlash && slices.ContainsFunc(target.Absolute, p.matches)
 	})
 }
 
@@ -194,7 +194,7 @@ func (t argumentTest) accepts(text string, cleaned bool) bool {
 	for _, p := range t.alternatives {
 		tested := text
 		if cleaned && MayBeUnclean(text) {
-			tested = cleanArgument(t.argument, text, p.dotted())
+			tested = cleanArgument(t.argument, text, p.hasDotPrefix())
 		}
 		if p.matches(tested) {
 			return true
@@ -217,7 +217,7 @@ func (p pattern) matches(text string) bool {
 	return strings.HasSuffix(rest, p[len(p)-1])
 }
 
-// dotted reports whether the pattern spells a path with a leading "./".
-func (p pattern) dotted() bool {
+// hasDotPrefix reports whether the pattern spells a path with a leading "./".
+func (p pattern) hasDotPrefix() bool {
 	return strings.HasPrefix(p[0], "./") || slices.ContainsFunc(p, func(piece string) bool { return strings.Contains(piece, " ./") })
 }

@@ -104,7 +104,7 @@ func (h *Host) fileLabel(path string, held flow.Label) (label flow.Label, ok boo
 		return label, false
 	}
 	requires := tool.Contract.Requires
-	if len(requires.Excluded) > 0 || len(tool.Contains.Whole) > 0 || tool.Contains.Mention != "" {
+	if len(requires.Excluded) > 0 || len(tool.Contains.Whole) > 0 || tool.Contains.Collection != "" {
 		return label, false
 	}
 	requires.Contains = tool.Contains.Fixed

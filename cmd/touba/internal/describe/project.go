@@ -167,11 +167,11 @@ func (p *project) externals(ctx context.Context) (list []External) {
 		if b.Command == nil {
 			continue
 		}
-		process, refusals := p.undeclared(ctx, manifest.PartRef(b.Part))
+		process, refusals := p.undeclared(ctx, manifest.PartRef(b.Service))
 		if process != nil {
 			process.TokenEnv = b.TokenEnv
 		}
-		list = append(list, External{b.Part.Key(), process, refusals})
+		list = append(list, External{b.Service.Key(), process, refusals})
 	}
 	return list
 }
