@@ -10,9 +10,11 @@
 package trace
 
 import (
+	"maps"
 	"time"
 
 	"touba/air"
+	"touba/trace/event"
 )
 
 // A State is where a run is in its life.
@@ -66,6 +68,11 @@ type Event struct {
 	Site       Site      `json:"air_ref,omitzero"`
 	Message    string    `json:"message,omitempty"`
 	Payload    Payload   `json:"payload,omitempty"`
+}
+
+// NewEvent returns an event to record.
+func NewEvent(site Site, data event.Data) Event {
+	return Event{Kind: data.Kind(), Site: site, Payload: maps.Clone(data.Payload())}
 }
 
 // A Site is the place in the program that an event concerns.

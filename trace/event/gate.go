@@ -1,0 +1,145 @@
+package event
+
+import (
+	"touba/air"
+	"touba/internal/diag"
+)
+
+// These events record the checks before a call, and the call's process.
+const (
+	ToolBindingAuthorized       Kind[Binding]        = "tool_binding_authorized"
+	ToolExecutionStatus         Kind[Execution]      = "tool_execution_status"
+	ProviderExecutionStatus     Kind[Execution]      = "provider_execution_status"
+	SecretHandleAuthorized      Kind[Secret]         = "secret_handle_authorized"
+	SecretHandleRefused         Kind[Secret]         = "secret_handle_refused"
+	MemoryAccessAuthorized      Kind[MemoryAccess]   = "memory_access_authorized"
+	MemoryAccessRefused         Kind[MemoryAccess]   = "memory_access_refused"
+	MemoryProvenanceObserved    Kind[MemoryMetadata] = "memory_provenance_observed"
+	MemoryIntegrityObserved     Kind[MemoryMetadata] = "memory_integrity_observed"
+	MemoryMetadataRefused       Kind[Problem]        = "memory_metadata_refused"
+	NetworkConnectionAuthorized Kind[Connection]     = "network_connection_authorized"
+	NetworkConnectionRefused    Kind[Connection]     = "network_connection_refused"
+	MCPServerStarted            Kind[ServerStart]    = "mcp_server_started"
+	MCPDefinitionsDiffer        Kind[Differences]    = "mcp_definitions_differ"
+	FlowAuthorized              Kind[Flow]           = "flow_authorized"
+	FlowRefused                 Kind[Violation]      = "flow_refused"
+)
+
+// Binding records what the manifest grants to a call.
+type Binding struct {
+	Grants          []air.Capability `json:"grants"`
+	SandboxRequired bool             `json:"sandbox_required"`
+}
+
+// Execution records the start of a process, or its result.
+type Execution struct {
+	// Phase is "dispatch" or "result".
+	Phase string `json:"phase"`
+	// Status is "accepted", "refused" or "killed".
+	Status    string     `json:"status"`
+	Code      diag.Code  `json:"code,omitzero"`
+	Isolation *Isolation `json:"handler_isolation,omitzero"`
+	*Result
+}
+
+// Result is what [Execution] adds when a process has ended.
+type Result struct {
+	EffectStatus string `json:"effect_status"`
+	DurationMS   int64  `json:"duration_ms"`
+	Receipt
+}
+
+// Receipt holds the references that a handler gave for an external write.
+type Receipt struct {
+	Ref    *string `json:"receipt_ref,omitzero"`
+	Digest *string `json:"receipt_digest,omitzero"`
+}
+
+// Isolation records what really confined a process.
+type Isolation struct {
+	Backend     string           `json:"backend"`
+	LandlockABI int              `json:"landlock_abi,omitzero"`
+	Limits      map[string]Limit `json:"limits"`
+}
+
+// Limit is one resource limit. EnforcedBy joins its mechanisms with "+", or is "none".
+type Limit struct {
+	Value      int64  `json:"value"`
+	EnforcedBy string `json:"enforced_by"`
+}
+
+// Secret names a secret by its handle. The Reason is that of a refusal.
+type Secret struct {
+	Handle string `json:"secret_handle"`
+	Reason string `json:"reason,omitzero"`
+}
+
+// MemoryAccess records an access to a memory: its Owner if it is allowed, and the Reason if not.
+type MemoryAccess struct {
+	Memory air.Ref `json:"memory_ref"`
+	Access string  `json:"access"`
+	Owner  air.Ref `json:"owner_ref,omitzero"`
+	Reason string  `json:"reason,omitzero"`
+}
+
+// MemoryMetadata is what a handler reported about an access to a memory, and who made the call.
+type MemoryMetadata struct {
+	Memory            string  `json:"memory_ref"`
+	Operation         string  `json:"operation"`
+	SourceKind        string  `json:"source_kind"`
+	SourceRef         string  `json:"source_ref"`
+	IntegrityEvidence string  `json:"integrity_evidence"`
+	Digest            string  `json:"digest,omitzero"`
+	DigestKind        string  `json:"digest_kind,omitzero"`
+	Writer            string  `json:"writer_ref,omitzero"`
+	WrittenAt         string  `json:"written_at,omitzero"`
+	Schema            string  `json:"schema_ref,omitzero"`
+	Version           string  `json:"version_ref,omitzero"`
+	Owner             air.Ref `json:"owner_ref"`
+	Caller            air.Ref `json:"caller_ref"`
+	RunID             string  `json:"run_id"`
+}
+
+// Connection records a request for a network connection. The Reason is that of a refusal.
+type Connection struct {
+	Via string `json:"via"`
+	*Endpoint
+	Addresses []string `json:"addresses,omitzero"`
+	Reason    string   `json:"reason,omitzero"`
+}
+
+// Endpoint is the host and the port that a process asked for.
+type Endpoint struct {
+	Host string `json:"host"`
+	Port int    `json:"port"`
+}
+
+// ServerStart records what an MCP server was granted, and what confines it.
+type ServerStart struct {
+	Grants    []air.Capability `json:"grants"`
+	Isolation Isolation        `json:"handler_isolation"`
+}
+
+// Differences counts how an MCP server's tools differ from the pinned ones.
+type Differences struct {
+	Count int `json:"differences"`
+}
+
+// Flow records a call that keeps its flow contract. Rulings counts the approvals that it needed.
+type Flow struct {
+	Effects []string `json:"effects"`
+	Rulings int      `json:"rulings"`
+}
+
+// Violation lists the kinds of requirement that a flow does not meet, and the reads that caused it.
+type Violation struct {
+	Gaps   []string `json:"gaps"`
+	Causes []Cause  `json:"causes"`
+}
+
+// Cause is a read that restricted a label: a call's result, or the input named Parameter.
+type Cause struct {
+	Ref       air.Ref `json:"ref"`
+	Source    string  `json:"source_ref"`
+	Parameter string  `json:"parameter,omitzero"`
+}
