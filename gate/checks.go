@@ -47,7 +47,7 @@ func (p *passage) checkOtherGrants(context.Context) error {
 }
 
 func (p *passage) recordAuthorization(context.Context) error {
-	p.record("tool_binding_authorized", trace.Payload{"grants": p.binding.Effective(p.Tool), "sandbox_required": p.binding.Sandbox.Confined()})
+	p.record("tool_binding_authorized", trace.Payload{"grants": p.binding.Effective(p.Tool.Requires), "sandbox_required": p.binding.Sandbox.Confined()})
 	for _, m := range p.Tool.Memories {
 		p.record("memory_access_authorized", trace.Payload{"memory_ref": m.Ref, "access": m.Access, "owner_ref": p.owner().Ref})
 	}
@@ -102,7 +102,7 @@ func (p *passage) findPolicy(ctx context.Context) error {
 	}
 	codeDir, err := p.Snapshots.Dir(p.Tool.Ref)
 	if err == nil {
-		p.policy, err = p.Policies.For(ctx, p.Tool, codeDir)
+		p.policy, err = p.Policies.For(ctx, p.Tool.Ref, p.Tool.Requires, codeDir)
 	}
 	if err == nil {
 		p.policies.Store(p.Tool.Ref, p.policy)

@@ -100,7 +100,7 @@ func (p *passage) runHandler(ctx context.Context) error {
 // reachesOutside counts the hosts of a tool that only reads a memory too, since nothing limits what it says to them.
 func (p *passage) reachesOutside() bool {
 	return p.policy.Unconfined || len(p.policy.Hosts)+len(p.policy.Forwards) > 0 ||
-		slices.ContainsFunc(p.binding.Effective(p.Tool), func(c air.Capability) bool { return slices.Contains(outwardGrants, c) })
+		slices.ContainsFunc(p.binding.Effective(p.Tool.Requires), func(c air.Capability) bool { return slices.Contains(outwardGrants, c) })
 }
 
 // effectStatus says what a call that started did to the outside. The reply is nil if there was none that made sense.

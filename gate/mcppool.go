@@ -60,7 +60,7 @@ func (g *Gate) serverAsTool(name string) *air.Callable {
 }
 
 func (p *passage) slotKey() string {
-	return fmt.Sprint(p.binding.Handler.Server, slices.Sorted(slices.Values(p.binding.Effective(p.Tool))), slices.Sorted(slices.Values(p.Tool.Secrets)))
+	return fmt.Sprint(p.binding.Handler.Server, slices.Sorted(slices.Values(p.binding.Effective(p.Tool.Requires))), slices.Sorted(slices.Values(p.Tool.Secrets)))
 }
 
 // takeSlot returns the slot of the passage's server and grants. The caller ends its turn.

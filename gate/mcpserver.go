@@ -93,7 +93,7 @@ func (p *passage) startServer(ctx context.Context, env []string) (_ *server, err
 		Env: slices.Concat([]string{"PYTHONDONTWRITEBYTECODE=1"}, settings, env), MaxOutput: stderrKept,
 		Ready: func(e sandbox.Enforcement) error {
 			s.enforcement = e
-			as.record("mcp_server_started", trace.Payload{"grants": p.binding.Effective(p.Tool), "handler_isolation": as.isolation(e)})
+			as.record("mcp_server_started", trace.Payload{"grants": p.binding.Effective(p.Tool.Requires), "handler_isolation": as.isolation(e)})
 			return p.Trace.Sync()
 		},
 		Connecting: func(c sandbox.Connection) error { return as.recordConnection(c.Without(env)) },

@@ -53,7 +53,7 @@ func (p *passage) buildRequest(context.Context) error {
 	p.callID = p.newCallID()
 	r := request{
 		Protocol: "touba-tool-handler-v1", Operation: "invoke", Tool: p.Tool.Ref, CallID: p.callID,
-		Arguments: p.arguments, Grants: b.Effective(p.Tool), Secrets: p.Tool.Secrets,
+		Arguments: p.arguments, Grants: b.Effective(p.Tool.Requires), Secrets: p.Tool.Secrets,
 	}
 	r.Context.RunID = p.RunID
 	if p.Caller != nil {

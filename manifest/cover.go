@@ -66,13 +66,13 @@ func (m *Manifest) Require(tool air.Ref, capabilities ...air.Capability) error {
 }
 
 // Effective returns the grants that a handler gets: those of its binding that its tool also needs.
-func (b *Binding) Effective(tool *air.Callable) []air.Capability {
+func (b *Binding) Effective(requires []air.Capability) []air.Capability {
 	var grants []air.Capability
 	for _, c := range b.Grants {
 		// A memory's store may be a file.
-		needed := holds(tool.Requires, c) ||
-			c == air.FilesystemRead && holds(tool.Requires, air.MemoryRead) ||
-			c == air.FilesystemWrite && holds(tool.Requires, air.MemoryWrite)
+		needed := holds(requires, c) ||
+			c == air.FilesystemRead && holds(requires, air.MemoryRead) ||
+			c == air.FilesystemWrite && holds(requires, air.MemoryWrite)
 		if needed && !slices.Contains(grants, c) {
 			grants = append(grants, c)
 		}
@@ -116,7 +116,7 @@ func (m *Manifest) CheckFlow(tools ...*air.Callable) error {
 
 // reachesStore reports whether a memory grant opens hosts or forwards to the tool.
 func (b *Binding) reachesStore(tool *air.Callable) bool {
-	grants := b.Effective(tool)
+	grants := b.Effective(tool.Requires)
 	return len(b.Sandbox.Hosts)+len(b.Sandbox.Forwards) > 0 && (slices.Contains(grants, air.MemoryRead) || slices.Contains(grants, air.MemoryWrite))
 }
 
@@ -152,15 +152,17 @@ func (m *Manifest) Warnings(program *air.Program) []*diag.Diagnostic {
 			return w
 		}
 		b, tool, name := m.Processes[ref], program.Callable(ref), ref.Name()
-		if ref.Kind() != air.KindTool {
+		var effective []air.Capability
+		switch {
+		case ref.Kind() != air.KindTool:
 			// Any other process gets all its grants.
-			tool, name = &air.Callable{Requires: b.Grants}, string(ref)
-		}
-		if tool == nil {
+			effective, name = b.Grants, string(ref)
+		case tool != nil:
+			effective = b.Effective(tool.Requires)
+		default:
 			warn(errcode.BindingWithoutTool, nil, "the program has no tool %q", ref).Hintf("correct the reference, or remove the binding")
 			continue
 		}
-		effective := b.Effective(tool)
 		for _, c := range b.Grants {
 			if !slices.Contains(effective, c) {
 				warn(errcode.GrantNotRequired, []string{"grants"}, "%s does not require %q, so its handler does not get it", ref.Name(), c).

@@ -37,11 +37,12 @@ func (m *Manifest) Policies(program *air.Program) (*Policies, error) {
 	return &Policies{m: m, program: program, hidden: hidden, commands: map[string]string{}}, nil
 }
 
-// For returns the policy of a tool that has a binding. The handler's code is
-// shown from codeDir, which holds the files of [Manifest.Code] under their paths.
-func (ps *Policies) For(ctx context.Context, tool *air.Callable, codeDir string) (sandbox.Policy, error) {
-	m, b := ps.m, ps.m.Processes[tool.Ref]
-	code := m.codeRoots(tool.Ref)
+// For returns the policy of one of [Manifest.Processes]. The process gets only
+// those of its binding's grants that it requires. Its code is shown from
+// codeDir, which holds the files of [Manifest.Code] under their paths.
+func (ps *Policies) For(ctx context.Context, ref air.Ref, requires []air.Capability, codeDir string) (sandbox.Policy, error) {
+	m, b := ps.m, ps.m.Processes[ref]
+	code := m.codeRoots(ref)
 	if len(code.problems) > 0 {
 		return sandbox.Policy{}, code.problems
 	}
@@ -51,7 +52,7 @@ func (ps *Policies) For(ctx context.Context, tool *air.Callable, codeDir string)
 		p.Args = m.withPrivateBytecode(p.Command, p.Args, codeDir)
 		return p, err
 	}
-	if err := m.checkLists(tool.Ref); err != nil {
+	if err := m.checkLists(ref); err != nil {
 		return sandbox.Policy{}, err
 	}
 
@@ -64,10 +65,10 @@ func (ps *Policies) For(ctx context.Context, tool *air.Callable, codeDir string)
 	}
 	p.Listed = code.listed
 
-	grants := b.Effective(tool)
+	grants := b.Effective(requires)
 	p.Limits = sandbox.NewLimits(b.Sandbox.Limits)
 	if connects(grants) {
-		if problems := m.readNetwork(tool.Ref, &p); len(problems) > 0 {
+		if problems := m.readNetwork(ref, &p); len(problems) > 0 {
 			return sandbox.Policy{}, problems
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"context"
 	"time"
 
-	"touba/air"
 	"touba/flow/appa"
 	"touba/gate/consult"
 	"touba/manifest"
@@ -25,7 +24,7 @@ func Runner(m *manifest.Manifest, policies *manifest.Policies, snapshots *supply
 			return nil, err
 		}
 		// No tool declares what a command requires, so it has all that it is granted.
-		policy, err := policies.For(ctx, &air.Callable{Ref: ref, Requires: binding.Grants}, code)
+		policy, err := policies.For(ctx, ref, binding.Grants, code)
 		if err == nil && policy.Unconfined {
 			err = snapshots.Recheck(ref)
 		}

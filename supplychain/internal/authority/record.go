@@ -195,7 +195,7 @@ func (b *builder) tool(f Facts, c *air.Callable) {
 	}
 	f.rest("setting ", object(written, "configuration", "values"))
 	f["max_payload_bytes"] = binding.MaxPayloadBytes
-	b.process(f, binding, binding.Effective(c), object(written, "sandbox"))
+	b.process(f, binding, binding.Effective(c.Requires), object(written, "sandbox"))
 	f.rest("", object(written, "handler"), "kind", "command", "args", "cwd")
 	f.rest("", written, "handler", "grants", "secrets", "memories", "sandbox", "approval_policy", "configuration",
 		"payload_constraints", "timeout_ms", "max_payload_bytes")

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"touba/air"
+	"touba/gate/launch"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/files"
@@ -63,7 +64,7 @@ func (p *project) tool(ctx context.Context, c *air.Callable) Tool {
 	}
 	t.Server, t.ServerTool = b.Handler.Server, b.Handler.Tool
 	t.Input, t.Output = b.Constraints.Input, b.Constraints.Output
-	handler, refusals := p.process(ctx, c)
+	handler, refusals := p.process(ctx, c.Ref, c.Requires, c.Secrets)
 	t.Handler, t.Refusals = handler, append(t.Refusals, refusals...)
 	return t
 }
@@ -71,25 +72,25 @@ func (p *project) tool(ctx context.Context, c *air.Callable) Tool {
 // undeclared describes a process that is no tool. No program says what it requires, so it gets all that it is granted.
 func (p *project) undeclared(ctx context.Context, ref air.Ref) (*Process, []Problem) {
 	b := p.manifest.Processes[ref]
-	return p.process(ctx, &air.Callable{Ref: ref, Requires: b.Grants, Secrets: b.Secrets})
+	return p.process(ctx, ref, b.Grants, b.Secrets)
 }
 
 // process returns what a launch would get, and what would refuse it on this machine now.
-func (p *project) process(ctx context.Context, c *air.Callable) (*Process, []Problem) {
-	b := p.manifest.Processes[c.Ref]
-	policy, err := p.policies.For(ctx, c, p.layout.Dir)
+func (p *project) process(ctx context.Context, ref air.Ref, requires []air.Capability, secrets []string) (*Process, []Problem) {
+	b := p.manifest.Processes[ref]
+	policy, err := p.policies.For(ctx, ref, requires, p.layout.Dir)
 	if err != nil {
 		return nil, problems(diag.All(err, errcode.HandlerSandboxUnavailable)...)
 	}
 	process := &Process{
 		Command: append([]string{p.layout.Name(cmp.Or(policy.Alias, policy.Command))}, policy.Args...), Dir: p.layout.Name(policy.Dir),
-		Grants: b.Effective(c), TimeoutMS: b.TimeoutMS, MaxPayloadBytes: b.MaxPayloadBytes,
-		Secrets: slices.DeleteFunc(slices.Clone(c.Secrets), func(handle string) bool { return !slices.Contains(b.Secrets, handle) }),
+		Grants: b.Effective(requires), TimeoutMS: b.TimeoutMS, MaxPayloadBytes: b.MaxPayloadBytes,
+		Secrets: slices.DeleteFunc(slices.Clone(secrets), func(handle string) bool { return !slices.Contains(b.Secrets, handle) }),
 	}
 	if !policy.Unconfined {
 		process.Sandbox = p.sandbox(policy)
 	}
-	if err := sandbox.Check(policy); err != nil {
+	if err := launch.Check(policy); err != nil {
 		return process, problems(diag.All(err, errcode.HandlerSandboxUnavailable)...)
 	}
 	return process, nil
