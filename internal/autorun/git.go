@@ -18,8 +18,9 @@ import (
 const (
 	maxConfigBytes = 16 << 20
 	// ownCommonDir is the placeholder of "commondir", a file that moves a repository's
-	// hooks and configuration elsewhere. Git refuses an empty one, and this one moves nothing.
-	ownCommonDir = ".\n"
+	// hooks and configuration elsewhere. This one moves nothing. Git refuses an empty one,
+	// and libgit2 takes a path as relative to the repository only if it starts with "./".
+	ownCommonDir = "./\n"
 )
 
 // A gitConfig holds the settings that say where else git finds hooks and configuration.
