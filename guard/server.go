@@ -61,7 +61,7 @@ func (g *Guard) Handler(options ServerOptions) http.Handler {
 		case r.Method != route.method:
 			w.Header().Set("Allow", route.method)
 			access.Deny(w, http.StatusMethodNotAllowed, "this route takes another method", "use "+route.method)
-		case route.local && !access.FromHere(r):
+		case route.local && !access.IsLocal(r):
 			access.Deny(w, http.StatusForbidden, "this route serves only the guard's own machine", "send the request from there")
 		default:
 			route.serve(w, r)
@@ -69,7 +69,7 @@ func (g *Guard) Handler(options ServerOptions) http.Handler {
 	})
 	protected, open := access.Protect(options.Token.Reveal(), router), access.Protect("", router)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/health" && access.FromHere(r) && access.Loopback(r.Host) {
+		if r.URL.Path == "/health" && access.IsLocal(r) && access.IsLoopback(r.Host) {
 			open.ServeHTTP(w, r)
 		} else {
 			protected.ServeHTTP(w, r)

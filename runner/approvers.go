@@ -1,8 +1,6 @@
 package runner
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
 	"net/http"
 	"slices"
 	"strings"
@@ -10,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"touba/internal/access"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/secrets"
@@ -20,11 +19,6 @@ const maxDecisionBytes = 1 << 20
 // authenticate returns the holder of a request's bearer token. A token whose
 // value two handles share names nobody, since one person could then sign twice.
 func (setup *setup) authenticate(r *http.Request) (who signer, ok bool) {
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if !strings.EqualFold(scheme, "Bearer") {
-		return signer{}, false
-	}
-	given := sha256.Sum256([]byte(strings.TrimSpace(token)))
 	list, _ := setup.secrets.List()
 	var holders []signer
 	for _, secret := range list {
@@ -32,8 +26,7 @@ func (setup *setup) authenticate(r *http.Request) (who signer, ok bool) {
 		if secret.Status != secrets.Active || len(candidate.roles(setup.manifest)) == 0 {
 			continue
 		}
-		known := sha256.Sum256([]byte(strings.TrimSpace(secret.Value.Reveal())))
-		if subtle.ConstantTimeCompare(given[:], known[:]) == 1 {
+		if access.HasBearer(r, secret.Value.Reveal()) {
 			holders = append(holders, candidate)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"touba/air"
+	"touba/internal/access"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/strictjson"
@@ -30,7 +31,7 @@ type response struct {
 }
 
 func refusal(status int, problem *diag.Diagnostic) response {
-	return response{status, map[string]any{"error": map[string]any{"code": problem.Code, "message": problem.Message, "hint": problem.Hint}}}
+	return response{status, access.ErrorBody(problem)}
 }
 
 // unavailable tells a caller who may be anyone no more than to try again.
@@ -40,11 +41,7 @@ func unavailable(cause string) response {
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	answer := s.route(r)
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("Cache-Control", "no-store")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.WriteHeader(answer.status)
-	_, _ = w.Write(append(encode(answer.body), '\n')) // A caller who has gone sends it again.
+	access.Reply(w, answer.status, answer.body)
 }
 
 func (s *server) route(r *http.Request) response {

@@ -1,4 +1,5 @@
-// Package access decides who may reach a guard over HTTP, and words its refusals.
+// Package access holds what touba's HTTP servers share: the check of a bearer
+// token, the rule for who may reach a guard, and the JSON replies and errors.
 package access
 
 import (
@@ -10,21 +11,22 @@ import (
 	"strings"
 )
 
-// Protect refuses what a web page sends. With a token it demands that one as a
-// bearer. With none it serves only this machine, and only under a loopback
-// name, which a page cannot point at it by DNS.
+// Protect decides who may reach a guard. It refuses every request from a web page,
+// because any site that the user visits can send requests to loopback. If token is
+// set, a request must carry it. Otherwise a request must come from this machine
+// and name loopback in its Host header, which defeats DNS rebinding.
 func Protect(token string, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		site := r.Header.Get("Sec-Fetch-Site")
 		switch {
 		case r.Header["Origin"] != nil || site != "" && site != "none":
 			Deny(w, http.StatusForbidden, "a web page may not reach the guard", "send the request from a program, with no Origin header")
-		case token != "" && !bears(r, token):
+		case token != "" && !HasBearer(r, token):
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			Deny(w, http.StatusUnauthorized, "the token is missing or wrong", "send `Authorization: Bearer TOKEN`")
-		case token == "" && !FromHere(r):
+		case token == "" && !IsLocal(r):
 			Deny(w, http.StatusForbidden, "a guard with no token serves only this machine, and no proxy", "start it with a token")
-		case token == "" && !Loopback(r.Host):
+		case token == "" && !IsLoopback(r.Host):
 			Deny(w, http.StatusForbidden, "the Host header does not name loopback", "use 127.0.0.1 or localhost, or start the guard with a token")
 		default:
 			next.ServeHTTP(w, r)
@@ -32,24 +34,26 @@ func Protect(token string, next http.Handler) http.Handler {
 	})
 }
 
-func bears(r *http.Request, token string) bool {
+// HasBearer reports whether a request carries this bearer token. Blanks around either token are ignored.
+func HasBearer(r *http.Request, token string) bool {
 	scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	// Digests have one length, so the time tells nothing of the token's.
-	a, b := sha256.Sum256([]byte(given)), sha256.Sum256([]byte(token))
-	return subtle.ConstantTimeCompare(a[:], b[:]) == 1 && strings.EqualFold(scheme, "Bearer")
+	// Comparing digests in constant time reveals neither the token's bytes nor its length.
+	givenSum := sha256.Sum256([]byte(strings.TrimSpace(given)))
+	wantSum := sha256.Sum256([]byte(strings.TrimSpace(token)))
+	return subtle.ConstantTimeCompare(givenSum[:], wantSum[:]) == 1 && strings.EqualFold(scheme, "Bearer")
 }
 
-// FromHere reports whether a request comes from this machine, and through no proxy that says so.
-func FromHere(r *http.Request) bool {
+// IsLocal reports whether a request comes from this machine. One that a local proxy has forwarded does not.
+func IsLocal(r *http.Request) bool {
 	if r.Header["Forwarded"] != nil || r.Header["X-Forwarded-For"] != nil {
 		return false
 	}
 	_, unix := r.Context().Value(http.LocalAddrContextKey).(*net.UnixAddr)
-	return unix || Loopback(r.RemoteAddr)
+	return unix || IsLoopback(r.RemoteAddr)
 }
 
-// Loopback reports whether a host, with or without a port, names this machine.
-func Loopback(address string) bool {
+// IsLoopback reports whether a host, with or without a port, names this machine.
+func IsLoopback(address string) bool {
 	host, _, err := net.SplitHostPort(address)
 	if err != nil {
 		host = strings.Trim(address, "[]")
