@@ -7,6 +7,7 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/manifest"
+	"touba/runner/internal/input"
 	"touba/secrets"
 	"touba/supplychain"
 	"touba/trace"
@@ -61,6 +62,11 @@ func (a *admission) loadAIR(*Options) (err error) {
 	if a.airData, err = air.ReadFile(a.layout.AIR, name); err == nil {
 		a.program, err = air.LoadNamed(name, a.airData)
 	}
+	return err
+}
+
+func checkInputsJSON(o *Options) error {
+	_, err := input.Parse(o.Inputs)
 	return err
 }
 

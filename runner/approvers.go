@@ -11,6 +11,7 @@ import (
 	"touba/internal/access"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/runner/internal/approval"
 	"touba/secrets"
 )
 
@@ -18,12 +19,12 @@ const maxDecisionBytes = 1 << 20
 
 // authenticate returns the holder of a request's bearer token. A token whose
 // value two handles share names nobody, since one person could then sign twice.
-func (setup *setup) authenticate(r *http.Request) (who signer, ok bool) {
+func (setup *setup) authenticate(r *http.Request) (who approval.Signer, ok bool) {
 	list, _ := setup.secrets.List()
-	var holders []signer
+	var holders []approval.Signer
 	for _, secret := range list {
-		candidate := signer{"token", secret.Handle}
-		if secret.Status != secrets.Active || len(candidate.roles(setup.manifest)) == 0 {
+		candidate := approval.TokenHolder(secret.Handle)
+		if secret.Status != secrets.Active || len(candidate.Roles(setup.manifest)) == 0 {
 			continue
 		}
 		if access.HasBearer(r, secret.Value.Reveal()) {
@@ -31,7 +32,7 @@ func (setup *setup) authenticate(r *http.Request) (who signer, ok bool) {
 		}
 	}
 	if len(holders) != 1 {
-		return signer{}, false
+		return approval.Signer{}, false
 	}
 	return holders[0], true
 }
@@ -48,7 +49,7 @@ func (s *server) approvals(setup *setup, r *http.Request) response {
 		return unavailable("the store cannot be read")
 	}
 	if r.Method == http.MethodGet {
-		held := who.roles(setup.manifest)
+		held := who.Roles(setup.manifest)
 		lacking := func(role string) bool { return !slices.Contains(held, role) }
 		pending = slices.DeleteFunc(pending, func(p Request) bool { return slices.ContainsFunc(p.Roles, lacking) })
 		return response{http.StatusOK, map[string]any{"requests": pending}}
@@ -69,12 +70,12 @@ func (s *server) approvals(setup *setup, r *http.Request) response {
 		Answer   *string `json:"answer"`
 		Comment  string  `json:"comment"`
 	}
-	if json.Unmarshal(body, &sent, json.RejectUnknownMembers(true)) != nil || !slices.Contains([]string{"", approved, rejected}, sent.Decision) {
+	if json.Unmarshal(body, &sent, json.RejectUnknownMembers(true)) != nil || !slices.Contains([]string{"", approval.Approved, approval.Rejected}, sent.Decision) {
 		return refusal(http.StatusBadRequest, diag.Errorf(errcode.InvalidHumanApprovalDecision, "the body is no decision").
 			Hintf(`send {"decision": "approved"}, {"decision": "rejected"} or {"answer": "…"}, with a "comment" if you like`))
 	}
 	o := s.resumeOptions(pending[i].RunID)
-	o.signer, o.Decision = who, &Decision{Request: id, Approve: sent.Decision == approved, Reject: sent.Decision == rejected, Answer: sent.Answer, Comment: sent.Comment}
+	o.signer, o.Decision = who, &Decision{Request: id, Approve: sent.Decision == approval.Approved, Reject: sent.Decision == approval.Rejected, Answer: sent.Answer, Comment: sent.Comment}
 	return s.decide(o)
 }
 

@@ -13,6 +13,7 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/manifest"
+	"touba/runner/internal/journal"
 	"touba/trace"
 )
 
@@ -72,8 +73,8 @@ func settle(l *manifest.Layout, store *trace.Store, id string, request *stopRequ
 		r.Record(trace.Event{Kind: "run_interrupted", Message: "the run's process died before it could close the trace"})
 		r.SetState(trace.Interrupted, "")
 	} else {
-		journal, _ := store.Journal(id, callKey) // The recorder meets the same failure.
-		reportLost(r, lostCalls(journal))
+		unknown, _ := journal.LoadUnknownOutcomes(store, id) // The recorder meets the same failure.
+		journal.ReportUnknownOutcomes(r, unknown)
 		recordRequest(r, request)
 		r.Record(cancelledEvent(request))
 		r.Record(completedEvent(Cancelled, request.reason))

@@ -5,12 +5,13 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/runner/internal/approval"
 	"touba/runner/internal/inbox"
+	"touba/runner/internal/journal"
 	"touba/trace"
 )
 
@@ -137,7 +138,7 @@ func (s *server) resumeUnattended() error {
 	}
 	pending, err := Pending(s.store)
 	for _, r := range pending {
-		if !r.Deadline.IsZero() && !time.Now().Before(r.Deadline) {
+		if r.Overdue(time.Now()) {
 			ids = append(ids, r.RunID)
 		}
 	}
@@ -151,17 +152,7 @@ func (s *server) resumeUnattended() error {
 
 // owns reports whether a trigger started a run, or a token has decided in it. Nobody has such a run at a command line.
 func (s *server) owns(id string) bool {
-	journal, _ := s.store.Journal(id, originKey)
-	if start, _ := recall[origin](journal, originKey); start != nil && start.Event != nil {
-		return true
-	}
-	journal, _ = s.store.Journal(id, decisionKey)
-	for key := range journal {
-		if d, _ := recall[decision](journal, key); d != nil && strings.HasPrefix(d.Signer, "token:") {
-			return true
-		}
-	}
-	return false
+	return journal.StartedByTrigger(s.store, id) || approval.DecidedByToken(s.store, id)
 }
 
 func (s *server) resumeOptions(id string) ResumeOptions {
@@ -188,7 +179,7 @@ func (s *server) startQueued(from *setup, t *trigger) error {
 func (s *server) runEvent(from *setup, t *trigger, e inbox.Event) *Result {
 	o := &Options{
 		Entry: string(t.Runs), Inputs: t.withLiterals(e.Arguments), Timeout: t.timeout, Trust: s.Trust,
-		service:   &service{event: &triggerEvent{t.Ref, e.ID}, closing: s.closing},
+		service:   &service{event: &journal.TriggerEvent{Trigger: t.Ref, ID: e.ID}, closing: s.closing},
 		triggered: true,
 		// If this fails, the next look at the queue finds the run and tries again.
 		Observer: Observer{Started: func(string) { _ = s.inbox.Started(e) }},

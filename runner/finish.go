@@ -8,6 +8,7 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/runner/internal/interp"
+	"touba/runner/internal/journal"
 	"touba/trace"
 )
 
@@ -17,7 +18,7 @@ func (s *session) finish(execution interp.Execution, err error) *Result {
 	state, site := s.conclude(execution, err)
 	var lost []*Diagnostic
 	if state != trace.Paused && state != trace.Interrupted {
-		lost = reportLost(s.recorder, s.unknownOutcomes())
+		lost = journal.ReportUnknownOutcomes(s.recorder, s.journal.UnknownOutcomes())
 	}
 	s.mask(r)
 
@@ -25,9 +26,9 @@ func (s *session) finish(execution interp.Execution, err error) *Result {
 	s.stopNoted.Do(func() {})
 	closing := completedEvent(r.Status, r.Reason)
 	closing.Site, closing.Payload["consumed"], closing.Payload["active_ms"] = site, execution.Used, s.ActiveTime().Milliseconds()
-	switch event := s.origin.Event; {
+	switch event := s.journal.Origin.Event; {
 	case state == trace.Paused:
-		closing.Kind, closing.Payload["journal_digest"] = "run_paused", s.sealJournal()
+		closing.Kind, closing.Payload["journal_digest"] = "run_paused", s.journalDigest()
 	case state == trace.Interrupted:
 		closing.Kind = "run_interrupted"
 	case event != nil && state == trace.Succeeded:
@@ -58,7 +59,7 @@ func (s *session) conclude(execution interp.Execution, err error) (trace.State, 
 			r.Value = air.Encode(execution.Value)
 		}
 		return trace.Succeeded, trace.Site{}
-	case cancelled && request.source == "timeout" && s.origin.Event != nil:
+	case cancelled && request.source == "timeout" && s.journal.Origin.Event != nil:
 		r.fail(diag.Errorf(errcode.TriggerLimitExceeded, "the run was still going after its trigger's timeout of %v", s.options.Timeout).
 			Hintf("raise `timeout_ms` in the trigger's `limits`"))
 	case cancelled:
@@ -72,9 +73,10 @@ func (s *session) conclude(execution interp.Execution, err error) (trace.State, 
 		r.Status, r.Reason, r.Resumable = Stopped, "suspended", true
 		return trace.Interrupted, trace.Site{}
 	case paused:
-		first := s.wait(pause.Requests)
-		r.Status, r.Reason, r.Detail, r.Resumable = Stopped, first.pauseReason(), "at "+first.Source, true
-		return trace.Paused, first.Site
+		requests, site := s.approvals.Pause(pause.Requests)
+		r.Requests = requests
+		r.Status, r.Reason, r.Detail, r.Resumable = Stopped, requests[0].Kind.PauseReason(), "at "+site.Source, true
+		return trace.Paused, site
 	case failed:
 		r.fail(failure.Problem)
 	default:
@@ -85,4 +87,11 @@ func (s *session) conclude(execution interp.Execution, err error) (trace.State, 
 
 func completedEvent(status Status, reason string) trace.Event {
 	return trace.Event{Kind: "run_completed", Payload: trace.Payload{"status": status, "reason": reason}}
+}
+
+// journalDigest commits the journal and returns its digest, which the trace keeps so that a resume can detect an edit.
+func (s *session) journalDigest() string {
+	_ = s.Sync() // The session's last Sync returns the same error.
+	entries, _ := s.store.Journal(s.result.RunID, "")
+	return entries.Digest()
 }

@@ -10,25 +10,6 @@ import (
 	"touba/internal/errcode"
 )
 
-// noteOutward keeps what [session.interrupted] must say of a call that can change the outside.
-func (s *session) noteOutward(path string, entry *callEntry, saved bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch {
-	case !saved:
-		s.unsaved[path] = entry
-	case entry.Irreversible:
-		s.changed[entry.Tool] = true
-	}
-}
-
-// unknownOutcomes returns, by path, the calls of any turn that may have changed the outside and have no outcome on the disk.
-func (s *session) unknownOutcomes() map[string]*callEntry {
-	unknown := maps.Clone(s.lost)
-	maps.Copy(unknown, s.unsaved)
-	return unknown
-}
-
 // notOpened is the result of a turn whose first write failed, so that nothing of it ran.
 func (s *session) notOpened(failure error) *Result {
 	if !s.recorder.Stored() {
@@ -44,7 +25,7 @@ func (s *session) notOpened(failure error) *Result {
 // again and so repeat its effects, which is why the result names them and the way to resume.
 func (s *session) interrupted(failure error) *Result {
 	r, problem := &s.result, *diag.From(failure, errcode.InternalError)
-	unknown := s.unknownOutcomes()
+	unknown := s.journal.UnknownOutcomes()
 	paths := slices.Sorted(maps.Keys(unknown))
 
 	var uncertain, done []string
@@ -59,7 +40,7 @@ func (s *session) interrupted(failure error) *Result {
 		}
 		problem.Notef(diag.Place{}, "the call to %s at %s %s", call.Tool.Name(), call.Site.Source, known)
 	}
-	for tool := range s.changed {
+	for _, tool := range s.journal.ToolsWithSideEffects() {
 		done = append(done, tool.Name())
 	}
 	if len(uncertain) > 0 {
@@ -70,7 +51,7 @@ func (s *session) interrupted(failure error) *Result {
 	}
 
 	problem.Notef(diag.Place{}, "to mend the store, %s", problem.Hint)
-	r.Interrupted, r.Resumable = true, s.origin.Inputs != nil
+	r.Interrupted, r.Resumable = true, s.journal.Origin.Inputs != nil
 	if r.Resumable {
 		problem.Hintf("do not start the run again, which would repeat its calls: mend the store, then `touba resume %s`, or end it with `touba cancel`", r.RunID)
 	} else {

@@ -11,6 +11,9 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/manifest"
+	"touba/runner/internal/approval"
+	"touba/runner/internal/input"
+	"touba/runner/internal/journal"
 	"touba/trace"
 )
 
@@ -30,7 +33,7 @@ type ResumeOptions struct {
 
 	service *service
 	// signer is zero for the account that runs this process.
-	signer signer
+	signer approval.Signer
 }
 
 // Resume goes on with a run that is paused, or whose process died. It replays
@@ -54,25 +57,26 @@ func Resume(ctx context.Context, r ResumeOptions) *Result {
 		return new(Result).fail(err)
 	}
 
-	who := cmp.Or(r.signer, localAccount())
+	who := cmp.Or(r.signer, approval.LocalAccount())
 	err = s.readmit(&r, run)
 	if s.admission != nil && s.snapshots != nil {
 		defer s.snapshots.Close()
 	}
 	var args []air.Value
 	if err == nil {
-		args, err = entryArguments(s.entry, s.program.TypeIndex(), s.options)
+		args, err = input.Arguments(s.entry, s.program.TypeIndex(), s.options.Inputs, nil)
 	}
 	if err == nil {
-		err = s.decide(r.Decision, who, run.State)
+		s.approvals = s.newLedger()
+		if s.verdict, err = s.approvals.Decide(r.Decision, who, run.State); err != nil {
+			s.result.Requests = s.approvals.Open()
+		}
 	}
 	if err != nil {
 		return s.refuseResume(layout, who, err)
 	}
-	s.origin.Limits, s.origin.Trust.Demands = s.options.Limits, s.options.Trust.Demands
-	s.Remember(originKey, s.origin)
-	// After a crash in this turn, no decision may go to a request of the last pause, which nobody is shown.
-	s.Remember(waitingKey, []string{})
+	s.journal.Origin.Limits, s.journal.Origin.Trust.Demands = s.options.Limits, s.options.Trust.Demands
+	s.journal.SaveOrigin()
 	s.recorder.SetState(trace.Running, "")
 	return s.execute(ctx, "run_resumed", args, nil)
 }
@@ -97,73 +101,18 @@ func (s *session) reopen() (trace.Run, error) {
 	if !slices.Contains(unended, run.State) || run.State == trace.CancelRequested {
 		return run, notGoing(errcode.HumanApprovalCheckpointAlreadyConsumed, run)
 	}
-	events, err := s.store.Events(id)
-	if err == nil {
-		s.journal, err = s.store.Journal(id, "")
-	}
-	if err == nil {
-		err = s.checkJournalVersion()
-	}
-	if err == nil {
-		s.recorder, err = s.store.Continue(id)
-	}
-	if err != nil {
-		return run, err
-	}
-
-	var sealed any
-	s.replayed = map[eventKey]int{}
-	for _, e := range events {
-		if key := keyOf(e); e.Payload["call_path"] != nil {
-			s.replayed[key]++
-		}
-		if e.Kind == "run_paused" {
-			sealed, s.pausedAt = e.Payload["journal_digest"], e.ObservedAt
-		}
-	}
-	if run.State == trace.Paused && sealed != s.journal.Digest() {
-		return run, journalEdited("its digest is not the one in the trace")
-	}
-	return run, s.loadOrigin()
-}
-
-// checkJournalVersion reads the version alone, since a newer journal may differ in all else, its digest too.
-func (s *session) checkJournalVersion() error {
-	start, err := recall[struct {
-		Version int `json:"journal_version"`
-	}](s.journal, originKey)
-	if start != nil && start.Version != journalVersion {
-		return diag.Errorf(errcode.HumanApprovalCheckpointIncompatible, "the journal of %s has version %d, and this touba reads version %d", s.result.RunID, start.Version, journalVersion).
-			Hintf("a newer touba wrote it: upgrade")
-	}
-	return err
-}
-
-func (s *session) loadOrigin() error {
-	start, err := recall[origin](s.journal, originKey)
-	switch {
-	case err != nil:
-		return err
-	case start == nil:
-		return diag.Errorf(errcode.HumanApprovalCheckpointIncompatible, "%s has no journal to go on from: its inputs were refused, or held a secret", s.result.RunID).
-			Hintf("start it again; `touba cancel` ends this one")
-	}
-	s.origin = *start
-	spent, err := recall[int64](s.journal, clockKey)
-	if spent != nil {
-		s.spent = time.Duration(*spent) * time.Millisecond
-	}
-	return err
+	s.journal, s.recorder, err = journal.Open(s.store, run)
+	return run, err
 }
 
 // readmit admits the project again, and refuses one that is not what the run began with, or is less protected.
 func (s *session) readmit(r *ResumeOptions, run trace.Run) error {
-	start, o, given := s.origin, s.options, r.Layout
+	start, o, given := s.journal.Origin, s.options, r.Layout
 	o.Layout = manifest.Layout{
 		Dir: given.Dir, AIR: cmp.Or(given.AIR, start.Files[0]), Manifest: cmp.Or(given.Manifest, start.Files[1]),
 		Lock: cmp.Or(given.Lock, start.Files[2]), Secrets: cmp.Or(given.Secrets, start.Files[3]),
 	}
-	o.Entry, o.Inputs, o.Trust, o.Timeout = string(start.Entry), start.Inputs, start.Trust, time.Duration(start.TimeoutMS)*time.Millisecond
+	o.Entry, o.Inputs, o.Trust, o.Timeout = string(start.Entry), start.Inputs, Trust(start.Trust), time.Duration(start.TimeoutMS)*time.Millisecond
 	o.MaxLoopIterations, o.MaxCallDepth, o.MaxAgentSteps, o.CatalogueFirst = start.LoopIterations, start.CallDepth, start.AgentSteps, start.CatalogueFirst
 	o.Limits, o.triggered = air.Limits{}, start.Event != nil
 	maps.Copy(o.Limits, start.Limits)
@@ -176,11 +125,11 @@ func (s *session) readmit(r *ResumeOptions, run trace.Run) error {
 		return err
 	}
 	o.Trust.Demands = both(start.Trust.Demands, r.Trust.Demands)
-	if start.Trust.Unlocked && o.Trust != start.Trust {
+	if start.Trust.Unlocked && o.Trust != Trust(start.Trust) {
 		return diag.Errorf(errcode.HumanApprovalCheckpointIncompatible, "%s began with --unlocked, so no lock vouches for it", run.ID).
 			Hintf("resume it without demands on the lock, or end it with `touba cancel %s`", run.ID)
 	}
-	if start.Trust == (Trust{}) && !start.Locked {
+	if start.Trust == (journal.Trust{}) && !start.Locked {
 		o.Trust.Unlocked = r.Trust.Unlocked
 	}
 
@@ -191,7 +140,7 @@ func (s *session) readmit(r *ResumeOptions, run trace.Run) error {
 	switch {
 	case s.program != nil && s.airDigest() != run.AIRDigest:
 		return incompatible("the AIR has changed", "put the old one back")
-	case s.manifest != nil && s.contractDigest() != start.Contract:
+	case s.manifest != nil && fixedManifestDigest(s.manifestData) != start.ManifestDigest:
 		return incompatible("the manifest has changed", `only "approvers" and "audiences" may change: put the rest back`)
 	case err != nil:
 		return err
@@ -208,7 +157,7 @@ func (s *session) readmit(r *ResumeOptions, run trace.Run) error {
 }
 
 // refuseResume leaves the attempt in the trace, and the run as it was.
-func (s *session) refuseResume(l *manifest.Layout, who signer, refusal error) *Result {
+func (s *session) refuseResume(l *manifest.Layout, who approval.Signer, refusal error) *Result {
 	r := s.result.fail(refusal)
 	r.Resumable = true
 	cmp.Or(s.admission, &admission{layout: l}).mask(r)

@@ -1,11 +1,14 @@
 package runner
 
-import "touba/runner/internal/interp"
+import (
+	"touba/runner/internal/interp"
+	"touba/runner/internal/journal"
+)
 
 // A service is what a run knows of the server that has it.
 type service struct {
 	// event is set for a new run.
-	event *triggerEvent
+	event *journal.TriggerEvent
 	// closing is closed when the server is shutting down.
 	closing <-chan struct{}
 	// decided, unless nil, is called when a decision is durable and before the run goes on.

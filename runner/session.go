@@ -12,7 +12,10 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/manifest"
+	"touba/runner/internal/approval"
+	"touba/runner/internal/input"
 	"touba/runner/internal/interp"
+	"touba/runner/internal/journal"
 	"touba/supplychain"
 	"touba/trace"
 )
@@ -27,29 +30,15 @@ type session struct {
 	gate     *gate.Gate
 	result   Result
 
-	// origin is how the run began, and journal what earlier turns left. Neither changes once the run goes.
-	origin  origin
-	journal trace.Journal
-	// started is when this turn began, and spent the active time of those before it.
-	started time.Time
-	spent   time.Duration
-	// verdict is what became of the decision that this turn was given.
-	verdict string
-	// pausedAt is when the run last paused.
-	pausedAt time.Time
-	// overdrawn refuses each new call, if earlier turns used more than this turn's limits allow.
-	overdrawn error
+	journal   *journal.Journal
+	approvals *approval.Ledger
 
-	mu sync.Mutex
-	// replayed counts the events of earlier turns that this one has yet to pass again.
-	replayed map[eventKey]int
-	requests map[string]*request
-	// lost holds, by path, the calls of earlier turns that may have changed the outside, until each is accounted for.
-	lost map[string]*callEntry
-	// unsaved holds, by path, the calls of this turn that may have changed the outside, and whose outcome is not on the disk.
-	unsaved map[string]*callEntry
-	// changed holds the tools whose calls have changed the outside, or may have, and whose outcome is on the disk.
-	changed map[air.Ref]bool
+	// started is when this session began to execute the program.
+	started time.Time
+	// verdict is what became of the decision that this session was given.
+	verdict string
+	// overBudget, if set, refuses each new call: earlier sessions used more than this session's limits allow.
+	overBudget error
 
 	// ctx ends, with a *stopRequest as its cause, when the run is told to stop.
 	ctx       context.Context
@@ -59,7 +48,7 @@ type session struct {
 
 // newSession claims a run, so that it can be cancelled from the moment that it has a trace.
 func newSession(l *manifest.Layout, o *Options, id string) (*session, error) {
-	s := &session{options: o, result: Result{RunID: id}, requests: map[string]*request{}, ctx: context.Background()}
+	s := &session{options: o, result: Result{RunID: id}, ctx: context.Background()}
 	var err error
 	if s.store, err = trace.Open(l.State()); err != nil {
 		return nil, err
@@ -80,12 +69,17 @@ func (s *session) close() {
 func (s *session) begin(ctx context.Context, a *admission) *Result {
 	s.admission = a
 	s.recorder = s.store.Begin(trace.Run{ID: s.result.RunID, Entry: a.entry.Ref, AIRDigest: a.airDigest()})
-	args, err := entryArguments(s.entry, s.program.TypeIndex(), s.options)
-	s.origin = s.newOrigin(args)
-	if err == nil && s.origin.Inputs != nil {
-		s.Remember(originKey, s.origin)
+	args, err := input.Arguments(s.entry, s.program.TypeIndex(), s.options.Inputs, s.options.TextInputs)
+	s.journal = journal.New(s.result.RunID, s.newOrigin(args), s.recorder)
+	s.approvals = s.newLedger()
+	if err == nil && s.journal.Origin.Inputs != nil {
+		s.journal.SaveOrigin()
 	}
 	return s.execute(ctx, "run_started", args, err)
+}
+
+func (s *session) newLedger() *approval.Ledger {
+	return &approval.Ledger{Journal: s.journal, Program: s.program, Manifest: s.manifest, Secrets: s.secrets, Record: s.record}
 }
 
 // execute runs the entry, unless there is a refusal already, and closes the turn.
@@ -93,12 +87,12 @@ func (s *session) execute(ctx context.Context, opening string, args []air.Value,
 	o, program := s.options, interp.Link(s.program)
 	site := program.Site(s.entry.Ref)
 	s.gate = &gate.Gate{
-		RunID: s.result.RunID, Salt: s.origin.Salt, Program: s.program, Types: s.program.TypeIndex(), Manifest: s.manifest, Policies: s.policies,
+		RunID: s.result.RunID, Salt: s.journal.Origin.Salt, Program: s.program, Types: s.program.TypeIndex(), Manifest: s.manifest, Policies: s.policies,
 		Snapshots: s.snapshots, Secrets: s.secrets, Trace: gateTrace{s}, ShowStderr: o.Observer.ShowStderr,
 	}
 	s.restoreGate()
 	budgets, widened, err := s.budgets(o.Limits)
-	s.overdrawn = interp.Overdrawn(budgets, s.journal, s.spent)
+	s.overBudget = interp.Overdrawn(budgets, s.journal.Earlier, s.journal.ActiveBefore)
 	s.recordOpening(opening, site, budgets)
 	opened := sync.OnceValue(s.recorder.Sync)
 	if opening == "run_started" && o.Observer.Started == nil {
@@ -125,8 +119,8 @@ func (s *session) execute(ctx context.Context, opening string, args []air.Value,
 	var execution interp.Execution
 	if err == nil {
 		execution, err = program.Run(s.ctx, s, interp.Start{
-			RunID: s.result.RunID, Entry: s.entry.Ref, Args: args, Journal: s.journal, CatalogueFirst: o.CatalogueFirst,
-			Salt: s.origin.Salt, Directory: &flow.Directory{Members: s.manifest.Audiences},
+			RunID: s.result.RunID, Entry: s.entry.Ref, Args: args, Journal: s.journal.Earlier, CatalogueFirst: o.CatalogueFirst,
+			Salt: s.journal.Origin.Salt, Directory: &flow.Directory{Members: s.manifest.Audiences},
 			Limits: interp.Limits{Budgets: budgets, LoopIterations: o.MaxLoopIterations, CallDepth: o.MaxCallDepth, AgentSteps: o.MaxAgentSteps},
 		})
 		err = s.checkEnding(execution.Value, err)
@@ -148,7 +142,7 @@ func (s *session) checkEnding(value air.Value, err error) error {
 	switch {
 	case pauses && s.options.CancelOnPause:
 		s.stop(&stopRequest{reasonCancelled, "host", "it would have waited for a person, and --cancel-on-pause was given"})
-	case pauses && s.origin.Inputs == nil:
+	case pauses && s.journal.Origin.Inputs == nil:
 		return diag.Errorf(errcode.SecretValueInCheckpoint, "the run cannot pause, because its inputs hold the value of a secret, and no journal keeps one").
 			Hintf("a tool gets a secret by its handle: take the value out of the inputs")
 	case err == nil && value != nil:
@@ -162,7 +156,7 @@ func (s *session) checkEnding(value air.Value, err error) error {
 
 func (s *session) recordOpening(kind string, site trace.Site, budgets air.Limits) {
 	payload := trace.Payload{
-		"air_digest": s.airDigest(), "run_limits": budgets, "initiator": s.origin.Initiator,
+		"air_digest": s.airDigest(), "run_limits": budgets, "initiator": s.journal.Origin.Initiator,
 		"max_loop_iterations": s.options.MaxLoopIterations, "max_call_depth": s.options.MaxCallDepth, "max_agent_steps": s.options.MaxAgentSteps,
 	}
 	if s.manifest.Exists() {
@@ -181,7 +175,7 @@ func (s *session) recordOpening(kind string, site trace.Site, budgets air.Limits
 	if kind != "run_started" {
 		return
 	}
-	if event := s.origin.Event; event != nil {
+	if event := s.journal.Origin.Event; event != nil {
 		for _, kind := range []string{"trigger_event_accepted", "trigger_execution_started"} {
 			s.record(trace.Event{Kind: kind, Payload: trace.Payload{"trigger_ref": event.Trigger, "event_id": event.ID}})
 		}
@@ -212,10 +206,23 @@ type gateTrace struct{ *session }
 func (g gateTrace) Record(e trace.Event) { g.record(e) }
 
 func (s *session) Sync() error {
-	s.Remember(clockKey, s.ActiveTime().Milliseconds())
+	s.journal.SaveActiveTime(s.ActiveTime())
 	return s.recorder.Sync()
 }
 
-func (s *session) ActiveTime() time.Duration { return s.spent + time.Since(s.started) }
-
-func (s *session) Provider(agent air.Ref) *manifest.Provider { return s.manifest.ProviderOf(agent) }
+// keepClock commits the active time every second, so that killing a run does not reset its time budget.
+func (s *session) keepClock() (end func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for sleep(ctx, time.Second) == nil {
+			_ = s.Sync() // The session's last Sync returns the same error.
+		}
+	}()
+	return func() {
+		cancel()
+		<-done
+		s.journal.SaveActiveTime(s.ActiveTime())
+	}
+}

@@ -14,6 +14,7 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/manifest"
+	"touba/runner/internal/journal"
 	"touba/runner/internal/schedule"
 )
 
@@ -150,7 +151,7 @@ func (t *trigger) arguments(a *admission, payload any) ([]byte, *diag.Diagnostic
 	if handle := a.secrets.Find(inputs); handle != "" {
 		return nil, diag.Errorf(errcode.SecretValueInTriggerArgument, "the event holds the value of the secret %s", handle).Hintf("send it without the value, and replace the secret")
 	}
-	return encode(inputs), nil
+	return journal.Encode(inputs), nil
 }
 
 // follow returns the part of a payload at a path such as "$.order.code", or nil if it is absent.
@@ -185,5 +186,5 @@ func (t *trigger) withLiterals(arguments []byte) []byte {
 			inputs[arg.Name] = arg.Value.Value
 		}
 	}
-	return encode(inputs)
+	return journal.Encode(inputs)
 }

@@ -1,7 +1,9 @@
-package runner
+package input
 
 import (
 	"testing"
+
+	"github.com/go-json-experiment/json"
 
 	"touba/air"
 )
@@ -22,11 +24,15 @@ func FuzzInput(f *testing.F) {
 			air.ListOf(air.TypeFloat), air.OptionalOf(air.OptionalOf(air.TypeInt)),
 		} {
 			entry := &air.Callable{Ref: "strategy:m/Main", Takes: []air.Param{{Name: "x", Type: want}}}
-			args, err := entryArguments(entry, types, &Options{TextInputs: map[string]string{"x": typed}})
+			args, err := Arguments(entry, types, nil, map[string]string{"x": typed})
 			if err != nil {
 				continue
 			}
-			again, err := entryArguments(entry, types, &Options{Inputs: encode(namedArguments(entry, args))})
+			encoded, err := json.Marshal(ByName(entry, args))
+			if err != nil {
+				t.Fatal(err)
+			}
+			again, err := Arguments(entry, types, encoded, nil)
 			if err != nil || args[0].Type() != want || !air.Equal(args[0], again[0]) {
 				t.Errorf("as %s it is %v, and then %v: %v", want, args, again, err)
 			}

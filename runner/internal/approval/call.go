@@ -1,0 +1,133 @@
+package approval
+
+import (
+	"slices"
+	"time"
+
+	"touba/air"
+	"touba/gate"
+	"touba/manifest"
+	"touba/runner/internal/input"
+	"touba/runner/internal/journal"
+	"touba/trace"
+)
+
+// callRequest returns a request whose subject is the arguments of a call.
+func (l *Ledger) callRequest(kind Kind, call *gate.Call) *storedRequest {
+	r := l.newRequest(kind, call.Site, call.Path, input.ByName(call.Tool, call.Args))
+	r.Tool = call.Tool.Ref
+	return r
+}
+
+// addCallPolicies adds the approval policies of a call's tool and of its binding, which may be nil.
+func (r *storedRequest) addCallPolicies(call *gate.Call, b *manifest.Binding) {
+	if p := call.Tool.Approval; p != nil {
+		var ms float64
+		if p.TimeoutMS != nil {
+			ms, _ = p.TimeoutMS.Value.(float64)
+		}
+		r.addPolicy(p.Role, p.DistinctFrom, p.ExcludeSigners, time.Duration(ms)*time.Millisecond)
+	}
+	if b != nil && b.Approval != nil {
+		p := b.Approval
+		r.addPolicy(p.Role, p.DistinctFrom, p.ExcludeSigners, time.Duration(p.TimeoutMS)*time.Millisecond)
+	}
+}
+
+// ApproveCall returns nil once a call has all the approvals that it needs, for
+// exactly these arguments and flow gaps. Otherwise it returns a pause for the
+// first request without a decision, or a stop for one that was not approved.
+func (l *Ledger) ApproveCall(call *gate.Call, b *manifest.Binding, rulings []gate.Ruling) error {
+	var events []trace.Event
+	for _, r := range l.approvalsNeeded(call, b, rulings) {
+		r.Mode = modeRequired
+		d, err := l.await(r)
+		if err != nil {
+			return err
+		}
+		if d.Verdict != Approved {
+			return d.stop(call.Site)
+		}
+		events = append(events, r.event("", trace.Payload{"subject_ref": d.Signer}))
+	}
+	// The trace says that the call is authorized only when every approval is there.
+	for _, e := range events {
+		e.Kind = "tool_approval_authorized"
+		l.Record(e)
+	}
+	return nil
+}
+
+// approvalsNeeded returns a request for the approval policy of the tool or its
+// binding, and one for each role that must waive a flow gap. A role that is
+// needed for several reasons is asked only once.
+func (l *Ledger) approvalsNeeded(call *gate.Call, b *manifest.Binding, rulings []gate.Ruling) (needed []*storedRequest) {
+	if call.Tool.NeedsApproval() || b.Approval != nil {
+		r := l.callRequest(Approval, call)
+		r.addCallPolicies(call, b)
+		needed = append(needed, r)
+	}
+	for _, ruling := range rulings {
+		i := slices.IndexFunc(needed, func(r *storedRequest) bool { return slices.Contains(r.Roles, ruling.Role) })
+		if i < 0 {
+			i = len(needed)
+			needed = append(needed, l.callRequest(Approval, call))
+			needed[i].Roles = []string{ruling.Role}
+		}
+		r := needed[i]
+		r.Gaps = append(r.Gaps, ruling.Gaps...)
+		r.Authorities = append(r.Authorities, ruling.Authorities...)
+		// The gaps are part of the ID. If they change during a pause, the earlier decision does not cover the new ones.
+		r.ID = l.requestID(Approval, call.Path+l.Journal.Digest(r.Roles, r.Gaps), 0)
+	}
+	return needed
+}
+
+// CheckNotWaiting returns a pause if an earlier session asked for the call's
+// approval and there is no decision yet. The call then does not go through the
+// gate's checks, and add their events to the trace, a second time.
+func (l *Ledger) CheckNotWaiting(call *gate.Call) error {
+	earlier := l.Journal.Earlier
+	if earlier == nil {
+		return nil
+	}
+	id := l.requestID(Approval, call.Path, 0)
+	r, err := requests.Get(earlier, id)
+	if r == nil || decisions.Has(earlier, id) {
+		return err
+	}
+	return l.pauseFor(r)
+}
+
+// AskedAboutOutcome reports whether an earlier session asked a person about the unknown outcome that precedes this attempt.
+func (l *Ledger) AskedAboutOutcome(call *gate.Call) bool {
+	return requests.Has(l.Journal.Earlier, l.requestID(UnknownOutcome, call.Path, call.Attempt))
+}
+
+// ResolveOutcome asks a person what happened to a call whose outcome is unknown.
+// It returns the result that they give, or nil and no error if they want the call repeated.
+//
+// Repeating the call is as serious as making it, so the signer needs every role
+// that the call needed, including those of the given flow authorities.
+func (l *Ledger) ResolveOutcome(call *gate.Call, authorityRoles []string) (air.Value, error) {
+	r := l.callRequest(UnknownOutcome, call)
+	r.ID = l.requestID(UnknownOutcome, call.Path, call.Attempt)
+	r.addCallPolicies(call, l.Manifest.Bindings[call.Tool.Ref])
+	for _, role := range authorityRoles {
+		r.addRole(role)
+	}
+	// This request never expires, and whoever approved the call may decide it.
+	r.timeout, r.NotPrevious = 0, false
+	d, err := l.await(r)
+	switch {
+	case err != nil:
+		return nil, err
+	case d.Verdict == Approved:
+		return nil, nil
+	case d.Verdict != answered:
+		return nil, d.stop(call.Site)
+	}
+	answer := journal.Call{Value: d.Answer}
+	outcome, err := answer.Replay(call.Tool, l.Program.TypeIndex())
+	return outcome.Value, err
+}

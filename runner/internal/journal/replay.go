@@ -1,0 +1,121 @@
+package journal
+
+import (
+	"time"
+
+	"touba/gate/provider"
+	"touba/internal/diag"
+	"touba/internal/errcode"
+	"touba/trace"
+)
+
+const (
+	// Replies holds the attempts to reach a model, by call path.
+	Replies Table[Reply] = "reply:"
+	// Shown marks the messages that a person has been shown, by call path.
+	Shown Table[bool] = "shown:"
+	// clock holds the run's active time in milliseconds.
+	clock Table[int64] = "clock"
+)
+
+// A Reply is one attempt to reach a model. If its field is nil, the request was sent and no reply was stored.
+type Reply struct {
+	Reply *provider.Reply `json:"reply,omitzero"`
+}
+
+// Open loads and checks the journal of a run that is to be resumed, and returns
+// it with a recorder that continues the run's trace. The caller must make sure
+// that no other process is writing the run.
+func Open(store *trace.Store, run trace.Run) (*Journal, *trace.Recorder, error) {
+	events, err := store.Events(run.ID)
+	if err != nil {
+		return nil, nil, err
+	}
+	entries, err := store.Journal(run.ID, "")
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := checkVersion(entries, run.ID); err != nil {
+		return nil, nil, err
+	}
+	recorder, err := store.Continue(run.ID)
+	if err != nil {
+		return nil, nil, err
+	}
+
+	j := New(run.ID, Origin{}, recorder)
+	j.Earlier, j.toReplay = entries, map[eventKey]int{}
+	var digestAtPause any
+	for _, e := range events {
+		if e.Payload["call_path"] != nil {
+			j.toReplay[keyOf(e)]++
+		}
+		if e.Kind == "run_paused" {
+			digestAtPause, j.PausedAt = e.Payload["journal_digest"], e.ObservedAt
+		}
+	}
+	if run.State == trace.Paused && digestAtPause != entries.Digest() {
+		return nil, nil, Corrupt("its digest is not the one in the trace")
+	}
+	if err := j.loadOriginAndClock(); err != nil {
+		return nil, nil, err
+	}
+	j.loadCalls()
+	return j, recorder, nil
+}
+
+// checkVersion reads only the version, because a newer journal may differ in
+// everything else, including the way that its digest is computed.
+func checkVersion(entries trace.Journal, runID string) error {
+	type versioned struct {
+		Version int `json:"journal_version"`
+	}
+	origin, err := Table[versioned](origins).Get(entries, "")
+	if origin != nil && origin.Version != version {
+		return diag.Errorf(errcode.HumanApprovalCheckpointIncompatible, "the journal of %s has version %d, and this touba reads version %d", runID, origin.Version, version).
+			Hintf("a newer touba wrote it: upgrade")
+	}
+	return err
+}
+
+func (j *Journal) loadOriginAndClock() error {
+	origin, err := origins.Get(j.Earlier, "")
+	if err != nil {
+		return err
+	}
+	if origin == nil {
+		return diag.Errorf(errcode.HumanApprovalCheckpointIncompatible, "%s has no journal to resume from: its inputs were refused, or contained a secret", j.RunID).
+			Hintf("start it again; `touba cancel` ends this one")
+	}
+	j.Origin = *origin
+	ms, err := clock.Get(j.Earlier, "")
+	if ms != nil {
+		j.ActiveBefore = time.Duration(*ms) * time.Millisecond
+	}
+	return err
+}
+
+// SaveActiveTime writes the run's total active time, which a later session reads as [Journal.ActiveBefore].
+func (j *Journal) SaveActiveTime(total time.Duration) { clock.Put(j, "", total.Milliseconds()) }
+
+// An eventKey is the same for a trace event and for its repetition in a replay.
+type eventKey struct{ kind, path string }
+
+func keyOf(e trace.Event) eventKey {
+	path, _ := e.Payload["call_path"].(string)
+	return eventKey{e.Kind, path}
+}
+
+// Replayed reports whether an earlier session has already recorded this event.
+// A replay produces the earlier events again, and the trace must hold each only
+// once. Each stored event matches one call of Replayed.
+func (j *Journal) Replayed(e trace.Event) bool {
+	key := keyOf(e)
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.toReplay[key] == 0 {
+		return false
+	}
+	j.toReplay[key]--
+	return true
+}

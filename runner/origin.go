@@ -1,0 +1,48 @@
+package runner
+
+import (
+	"crypto/rand"
+	"maps"
+	"time"
+
+	"touba/air"
+	"touba/internal/errcode"
+	"touba/internal/strictjson"
+	"touba/runner/internal/approval"
+	"touba/runner/internal/input"
+	"touba/runner/internal/journal"
+	"touba/supplychain"
+)
+
+// newOrigin returns what the journal must keep so that this run can be resumed.
+func (s *session) newOrigin(args []air.Value) journal.Origin {
+	o, l := s.options, s.layout
+	origin := journal.Origin{
+		Entry: s.entry.Ref, Salt: rand.Text(), Initiator: approval.LocalAccount().String(),
+		Files:          [4]string{l.Name(l.AIR), l.Name(l.Manifest), l.Name(l.Lock), l.Name(l.Secrets)},
+		ManifestDigest: fixedManifestDigest(s.manifestData), Locked: s.lock != nil, Trust: journal.Trust(o.Trust),
+		Limits: o.Limits, LoopIterations: o.MaxLoopIterations, CallDepth: o.MaxCallDepth,
+		AgentSteps: o.MaxAgentSteps, CatalogueFirst: o.CatalogueFirst,
+		// Rounding up keeps a tiny timeout from becoming zero, which means none.
+		TimeoutMS: (o.Timeout + time.Millisecond - 1).Milliseconds(),
+	}
+	if o.service != nil {
+		origin.Event, origin.Initiator = o.service.event, string(o.service.event.Trigger)
+	}
+	if inputs := input.ByName(s.entry, args); s.secrets.Find(inputs) == "" {
+		origin.Inputs = journal.Encode(inputs)
+	}
+	return origin
+}
+
+// fixedManifestDigest returns the digest of the part of a manifest that must not
+// change while a run is paused. That is all of it except the approvers and the
+// audiences, since people join and leave while a run waits.
+func fixedManifestDigest(manifestData []byte) string {
+	var fixed map[string]any
+	if doc, err := strictjson.Parse("", manifestData, errcode.InternalError); err == nil {
+		fixed, _ = doc.Root.(map[string]any)
+	}
+	maps.DeleteFunc(fixed, func(key string, _ any) bool { return key == "approvers" || key == "audiences" })
+	return supplychain.Digest(journal.Encode(fixed))
+}
