@@ -1,10 +1,11 @@
 package flow
 
 import (
-	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
+
+	"github.com/go-json-experiment/json"
 )
 
 // An Audience is the set of those who may read: the readers that are in every

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"reflect"
 	"testing"
+
+	"touba/flow/internal/jsonvalue"
 )
 
 // FuzzArguments demands that a tool with an ordinary decoder sees what the policy saw.
@@ -18,13 +20,35 @@ func FuzzArguments(f *testing.F) {
 			return
 		}
 		written, _ := arguments.MarshalJSON()
+		ours := withStandardNumbers(arguments.fields)
 		for _, text := range [][]byte{data, written} {
-			var theirs map[string]any
+			var theirs any
 			decoder := json.NewDecoder(bytes.NewReader(text))
 			decoder.UseNumber()
-			if err := decoder.Decode(&theirs); err != nil || !reflect.DeepEqual(theirs, arguments.fields) {
-				t.Errorf("%s is %v here, and %v to encoding/json: %v", text, arguments.fields, theirs, err)
+			if err := decoder.Decode(&theirs); err != nil || !reflect.DeepEqual(theirs, ours) {
+				t.Errorf("%s is %v here, and %v to encoding/json: %v", text, ours, theirs, err)
 			}
 		}
 	})
+}
+
+// withStandardNumbers returns a copy of a decoded value with its numbers in the type that encoding/json uses.
+func withStandardNumbers(value any) any {
+	switch v := value.(type) {
+	case jsonvalue.Number:
+		return json.Number(v)
+	case []any:
+		list := []any{}
+		for _, item := range v {
+			list = append(list, withStandardNumbers(item))
+		}
+		return list
+	case map[string]any:
+		object := map[string]any{}
+		for key, field := range v {
+			object[key] = withStandardNumbers(field)
+		}
+		return object
+	}
+	return value
 }

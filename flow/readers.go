@@ -1,7 +1,6 @@
 package flow
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,6 +8,10 @@ import (
 	"strings"
 
 	"touba/flow/internal/reader"
+
+	"github.com/go-json-experiment/json"
+
+	"touba/flow/internal/jsonvalue"
 )
 
 // A Level is a place on the fixed chain: self lies within internal, and internal within public.
@@ -126,7 +129,7 @@ func (r Readers) MarshalJSON() ([]byte, error) {
 	if r.hasUnknown() {
 		return nil, errors.New("unknown readers cannot be stored")
 	}
-	return json.Marshal(r.Entries())
+	return jsonvalue.Encode(r.Entries()), nil
 }
 
 // UnmarshalJSON reads the entries.

@@ -1,7 +1,6 @@
 package appa
 
 import (
-	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -10,6 +9,8 @@ import (
 	"touba/flow/internal/schema"
 	"touba/flow/trajectory"
 	"touba/internal/errcode"
+
+	"github.com/go-json-experiment/json"
 )
 
 func (l *loader) readTool(n node) {
@@ -83,7 +84,7 @@ func (l *loader) readParameters(n node, tool *trajectory.Tool) {
 	if as[map[string]any](n, "a table", `{ type = "object" }, or under a [heading]`) == nil {
 		return
 	}
-	data, err := json.Marshal(n.value)
+	data, err := json.Marshal(n.value, json.Deterministic(true))
 	if err == nil {
 		tool.Parameters, err = schema.Parse(data)
 	}

@@ -3,7 +3,6 @@ package trajectory
 import (
 	"touba/internal/errcode"
 
-	stdjson "encoding/json"
 	"errors"
 	"fmt"
 
@@ -22,7 +21,7 @@ type Declaration struct {
 	Trust    string
 	Audience []string
 	// Schema is the JSON Schema for [AttestSchema].
-	Schema stdjson.RawMessage
+	Schema []byte
 }
 
 // A spawnTerms is the terms on which children run.

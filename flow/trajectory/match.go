@@ -147,10 +147,7 @@ func (t *Tool) checkArguments(a flow.Arguments) error {
 	if t.Parameters == nil {
 		return nil
 	}
-	if m := t.Parameters.Validate(a.Fields()); m != nil {
-		return m
-	}
-	return nil
+	return t.Parameters.Validate(a.Fields())
 }
 
 func (t *Tool) title() string {

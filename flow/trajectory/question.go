@@ -3,12 +3,12 @@ package trajectory
 import (
 	"touba/internal/errcode"
 
-	stdjson "encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"touba/flow"
 	"touba/flow/internal/jsonvalue"
@@ -30,11 +30,11 @@ const (
 // A Question is what the engine needs from one outside part. Its JSON is the
 // request of the consult protocol. It never holds a label or the history.
 type Question struct {
-	Version     int                `json:"version"`
-	Kind        QuestionKind       `json:"kind"`
-	Name        string             `json:"name"`
-	Declaration stdjson.RawMessage `json:"declaration"`
-	Artifact    stdjson.RawMessage `json:"artifact"`
+	Version     int            `json:"version"`
+	Kind        QuestionKind   `json:"kind"`
+	Name        string         `json:"name"`
+	Declaration jsontext.Value `json:"declaration"`
+	Artifact    jsontext.Value `json:"artifact"`
 }
 
 func newQuestion(kind QuestionKind, name string, declaration, artifact object) Question {

@@ -185,7 +185,7 @@ func (c *Client) route(ctx context.Context, q trajectory.Question, connections *
 }
 
 func (c *Client) masked(r Record) Record {
-	for _, document := range []*stdjson.RawMessage{&r.Question.Artifact, &r.Answer} {
+	for _, document := range []*stdjson.RawMessage{(*stdjson.RawMessage)(&r.Question.Artifact), &r.Answer} {
 		if *document != nil {
 			*document = c.maskDocument(*document)
 		}

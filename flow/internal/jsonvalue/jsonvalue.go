@@ -1,31 +1,42 @@
-// Package jsonvalue reads and writes JSON values without changing their numbers.
+// Package jsonvalue decodes and encodes JSON without changing its numbers.
+//
+// A decoded value is nil, a bool, a string, a [Number], a []any or a
+// map[string]any. Decoding is strict, so that a policy and a tool cannot read
+// the same bytes as two different values.
 package jsonvalue
 
 import (
 	"bytes"
-	stdjson "encoding/json"
 	"errors"
 	"fmt"
 	"io"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
 
 const maxDepth = 100
 
-// Encode writes values of this package's own making, with keys sorted.
+// A Number is the text of a JSON number. It is not converted to a float64,
+// which could round two long account numbers to the same value.
+type Number string
+
+// MarshalJSON writes the number as it was read.
+func (n Number) MarshalJSON() ([]byte, error) { return []byte(n), nil }
+
+// Encode returns the JSON of a value, with its keys sorted. The digests in
+// stored guard states are hashes of these bytes, so the options must not change.
 func Encode(value any) []byte {
-	var b bytes.Buffer
-	encoder := stdjson.NewEncoder(&b)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
-		panic(err) // Only decoded JSON and this package's types get here.
+	data, err := json.Marshal(value, json.Deterministic(true), json.FormatNilSliceAsNull(true),
+		jsontext.EscapeForJS(true), jsontext.AllowInvalidUTF8(true))
+	if err != nil {
+		panic(err) // Callers pass only decoded JSON and types that always encode.
 	}
-	return bytes.TrimSuffix(b.Bytes(), []byte("\n"))
+	return data
 }
 
-// Decode reads one JSON value with no repeated key. Numbers keep their
-// spelling, so that two long account numbers never round to one.
+// Decode reads exactly one JSON value. It refuses a repeated key, because
+// parsers disagree on which of the values counts.
 func Decode(data []byte) (any, error) {
 	decoder := jsontext.NewDecoder(bytes.NewReader(data))
 	value, err := decodeValue(decoder)
@@ -33,7 +44,7 @@ func Decode(data []byte) (any, error) {
 		return nil, err
 	}
 	if _, err := decoder.ReadToken(); !errors.Is(err, io.EOF) {
-		return nil, errors.New("more follows the value")
+		return nil, errors.New("there is more text after the value")
 	}
 	return value, nil
 }
@@ -44,13 +55,13 @@ func decodeValue(d *jsontext.Decoder) (any, error) {
 		return nil, err
 	}
 	if d.StackDepth() > maxDepth {
-		return nil, fmt.Errorf("it nests more than %d deep", maxDepth)
+		return nil, fmt.Errorf("it is nested more than %d levels deep", maxDepth)
 	}
 	switch token.Kind() {
 	case '"':
 		return token.String(), nil
 	case '0':
-		return stdjson.Number(token.String()), nil
+		return Number(token.String()), nil
 	case 't', 'f':
 		return token.Bool(), nil
 	case '[':
@@ -67,7 +78,8 @@ func decodeValue(d *jsontext.Decoder) (any, error) {
 	case '{':
 		object := map[string]any{}
 		for d.PeekKind() != '}' {
-			if token, err = d.ReadToken(); err != nil {
+			token, err = d.ReadToken()
+			if err != nil {
 				return nil, err
 			}
 			key := token.String()

@@ -2,16 +2,12 @@
 package schema
 
 import (
-	stdjson "encoding/json"
 	"errors"
 	"fmt"
 	"maps"
-	"math"
-	"reflect"
 	"regexp"
 	"slices"
 	"time"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 
@@ -117,92 +113,4 @@ func (s *Schema) CheckClosed() error {
 		}
 		return errors.New("is open: it needs an enum, a const, a format, both bounds, or items with maxItems")
 	})
-}
-
-// A Mismatch says where a value breaks a schema. It never quotes the value.
-type Mismatch struct{ at, problem string }
-
-func (m *Mismatch) Error() string {
-	if m.at == "" {
-		return "it " + m.problem
-	}
-	return fmt.Sprintf("%q %s", m.at[1:], m.problem)
-}
-
-// Validate tests a value from decode.
-func (s *Schema) Validate(value any) *Mismatch {
-	kind, size, low, high := "null", 0.0, (*float64)(nil), (*float64)(nil)
-	switch v := value.(type) {
-	case bool:
-		kind = "boolean"
-	case string:
-		kind, size, low, high = "string", float64(utf8.RuneCountInString(v)), s.MinLength, s.MaxLength
-		if s.Format != "" && (formats[s.Format] == nil || !formats[s.Format](v)) {
-			return &Mismatch{problem: "is not a " + s.Format}
-		}
-	case stdjson.Number:
-		size, _ = v.Float64()
-		if kind, low, high = "number", s.Minimum, s.Maximum; s.Type == "integer" && size == math.Trunc(size) && !math.IsInf(size, 0) {
-			kind = "integer"
-		}
-		if s.ExclusiveMinimum != nil && size <= *s.ExclusiveMinimum || s.ExclusiveMaximum != nil && size >= *s.ExclusiveMaximum {
-			return &Mismatch{problem: "is out of bounds"}
-		}
-	case []any:
-		kind, size, low, high = "array", float64(len(v)), s.MinItems, s.MaxItems
-		for i := 0; s.Items != nil && i < len(v); i++ {
-			if m := s.Items.Validate(v[i]); m != nil {
-				return &Mismatch{fmt.Sprintf("/%d%s", i, m.at), m.problem}
-			}
-		}
-	case map[string]any:
-		if kind = "object"; s.Type == "object" || s.Properties != nil || s.Required != nil {
-			if m := s.validateFields(v); m != nil {
-				return m
-			}
-		}
-	}
-	equal := func(allowed any) bool { return reflect.DeepEqual(allowed, withFloats(value)) }
-	switch {
-	case s.Type != "" && s.Type != kind:
-		return &Mismatch{problem: "is not of the type " + s.Type}
-	case low != nil && size < *low, high != nil && size > *high:
-		return &Mismatch{problem: "is out of bounds"}
-	case s.Enum != nil && !slices.ContainsFunc(s.Enum, equal), s.Const != nil && !equal(s.Const):
-		return &Mismatch{problem: "is not one of the allowed values"}
-	}
-	return nil
-}
-
-func (s *Schema) validateFields(fields map[string]any) (first *Mismatch) {
-	for _, name := range s.Required {
-		if _, ok := fields[name]; !ok {
-			return &Mismatch{"/" + name, "is missing"}
-		}
-	}
-	for name, value := range fields {
-		var m *Mismatch
-		if property := s.Properties[name]; property != nil {
-			m = property.Validate(value)
-		} else if !s.AdditionalProperties {
-			m = &Mismatch{problem: "is not among the properties"}
-		}
-		// The first by name, so that the order of a map does not choose the message.
-		if m != nil && (first == nil || "/"+name+m.at < first.at) {
-			first = &Mismatch{"/" + name + m.at, m.problem}
-		}
-	}
-	return first
-}
-
-// withFloats returns a value from decode with its numbers as a schema holds them.
-func withFloats(value any) any {
-	switch value.(type) {
-	case stdjson.Number, []any, map[string]any:
-		var plain any
-		if json.Unmarshal(jsonvalue.Encode(value), &plain) == nil {
-			return plain
-		}
-	}
-	return value
 }
