@@ -5,6 +5,7 @@ import (
 
 	"touba/flow"
 	"touba/flow/trajectory"
+	"touba/guard/internal/message"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/trace"
@@ -15,19 +16,15 @@ import (
 // which the child's answer returns, which the host shows to the child.
 // A child starts once: a second start would give it new input under its old label.
 func (t *Trajectory) StartChild(ctx context.Context, spawnID, childID string) (terms string, err error) {
-	return t.startChild(ctx, spawnID, "", childID)
-}
-
-func (t *Trajectory) startChild(ctx context.Context, spawnID, prompt, childID string) (string, error) {
 	if childID == "" {
 		return "", diag.Errorf(errcode.GuardEventInvalid, "the child has no id").Hintf("give each child an id of its own")
 	}
-	if err := checkID("the child's id", childID); err != nil {
+	if err := message.CheckID("the child's id", childID); err != nil {
 		return "", err
 	}
 	return perform(ctx, t.Child(""), "child", func(o *operation) (string, error) {
 		o.about["child_id"] = childID
-		switch spawns := o.awaiting(spawnID, prompt); {
+		switch spawns := o.awaiting(spawnID, t.prompt); {
 		case o.engine.Trajectory(childID) != nil:
 			return "", diag.Errorf(errcode.GuardChildUnknown, "the child %q has already started", childID).Hintf("start a new child, with an id of its own")
 		case len(spawns) == 0 && o.shared():

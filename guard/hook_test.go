@@ -12,6 +12,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"touba/guard"
+	"touba/guard/internal/hook"
 	"touba/secrets"
 )
 
@@ -156,7 +157,7 @@ func TestTheKillSwitchStopsRemedies(t *testing.T) {
 
 func TestAPersonRules(t *testing.T) {
 	closing := call("mcp/bank/close", `{"account":7}`)
-	s := start(t, load(t, policy), guard.Options{}, guard.ServerOptions{Token: secrets.NewValue("open-sesame")}).session("a")
+	s := start(t, load(t, policy), guard.Options{}, hook.Options{Token: secrets.NewValue("open-sesame")}).session("a")
 	contains(t, s.send("deny_call", "tool_call", closing).Review[0].Text, "cfo", `{"account":7}`, "treasurer")
 	offer := s.offer(closing, "ask cfo")
 	contains(t, s.take(offer, ""), "ConsultNoAnswer")

@@ -60,9 +60,3 @@ func (g *Guard) sweep() {
 		g.sweeper.Reset(g.options.idle / 2)
 	}
 }
-
-func (g *Guard) inMemory() int {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return len(g.families)
-}

@@ -4,9 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -15,13 +12,13 @@ import (
 	"touba/flow/trajectory"
 	"touba/gate"
 	"touba/gate/consult"
+	"touba/guard/internal/message"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/trace"
 )
 
 const (
-	maxIDBytes = 512
 	// mostConsults bounds the answers that get an event each, which keeps one commit below the size at which a recorder would split it.
 	mostConsults = 256
 )
@@ -105,13 +102,6 @@ func encode(value any) []byte {
 	return data
 }
 
-func checkID(what, id string) error {
-	if len(id) > maxIDBytes || !utf8.ValidString(id) || strings.ContainsFunc(id, unicode.IsControl) {
-		return diag.Errorf(errcode.GuardEventInvalid, "%s is longer than %d bytes, or is not printable text", what, maxIDBytes).Hintf("use a short name, such as a UUID")
-	}
-	return nil
-}
-
 // perform runs a step until the engine has no question left. The step either
 // takes effect as a whole and is durable, or changes nothing and is logged as
 // refused. The family is free for other steps while questions are out.
@@ -120,7 +110,7 @@ func perform[T any](ctx context.Context, t *Trajectory, name string, step func(*
 		return result, diag.Errorf(errcode.GuardEventInvalid, "the trajectory has no id").Hintf("give each session an id of its own")
 	}
 	for _, id := range []string{t.root, t.child} {
-		if err := checkID("a trajectory's id", id); err != nil {
+		if err := message.CheckID("a trajectory's id", id); err != nil {
 			return result, err
 		}
 	}

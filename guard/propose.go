@@ -12,6 +12,7 @@ import (
 	"touba/flow"
 	"touba/flow/appa"
 	"touba/flow/trajectory"
+	"touba/guard/internal/message"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/trace"
@@ -24,12 +25,7 @@ const mostRunning = 256
 // label at once, and is ended by [Trajectory.Finish]. A block has the offers
 // for [Trajectory.Remedy]. A tool that has no contract is an error.
 func (t *Trajectory) Propose(ctx context.Context, call flow.Call) (trajectory.Decision, error) {
-	return t.propose(ctx, call, "")
-}
-
-// propose ties a fan-out spawn to the host's prompt, by which its children name it.
-func (t *Trajectory) propose(ctx context.Context, call flow.Call, prompt string) (trajectory.Decision, error) {
-	if err := cmp.Or(checkID("the call's id", call.ID), checkID("the tool's name", call.Tool)); err != nil {
+	if err := cmp.Or(message.CheckID("the call's id", call.ID), message.CheckID("the tool's name", call.Tool)); err != nil {
 		return trajectory.Decision{}, err
 	}
 	call.Client = t.client
@@ -50,7 +46,7 @@ func (t *Trajectory) propose(ctx context.Context, call flow.Call, prompt string)
 			o.record("call_refused", blockPayload(d.Block))
 			o.keepStep(o.blockStep(call, d.Block))
 		case d.Release.Spawn:
-			return d, o.tie(d.Release.Call, prompt)
+			return d, o.tie(d.Release.Call, t.prompt)
 		}
 		return d, nil
 	})

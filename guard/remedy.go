@@ -3,58 +3,33 @@ package guard
 import (
 	"context"
 
-	"touba/internal/errcode"
-
-	stdjson "encoding/json"
 	"fmt"
 
-	"github.com/go-json-experiment/json"
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
-	"touba/flow"
 	"touba/flow/trajectory"
+	"touba/guard/internal/message"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/trace"
 )
 
-// RemedyTool returns the definition of the tool by which an agent takes an offer.
-func RemedyTool() *mcp.Tool {
-	return &mcp.Tool{
-		Name: "execute_remedy_plan",
-		Description: "Take one of the offers in an [appa] Blocked message. Accepting a narrowing restricts where this session " +
-			"can send data from then on. Unless the reply says otherwise, make the blocked call again afterwards.",
-		InputSchema: stdjson.RawMessage(`{"type":"object","additionalProperties":false,"required":["offer_id"],"properties":{
-"offer_id":{"type":"string","description":"The id that the block gave for the offer."},
-"label":{"type":"object","additionalProperties":false,"description":"For a spawn: the most restricted label that you will take back. {} is your own.",
-"properties":{"trust":{"type":"string"},"audience":{"type":"array","items":{"type":"string"}}}},
-"return_schema":{"type":"object","description":"For a spawn through attest-schema: the JSON Schema of the child's answer."}}}`),
-	}
-}
-
-type remedyArguments struct {
-	OfferID string `json:"offer_id"`
-	Label   *struct {
-		Trust    string   `json:"trust"`
-		Audience []string `json:"audience"`
-	} `json:"label"`
-	ReturnSchema stdjson.RawMessage `json:"return_schema"`
-}
-
-func parseRemedy(arguments []byte) (a remedyArguments, err error) {
-	invalid := func(cause any) error {
-		return diag.Errorf(errcode.GuardRemedyInvalid, "the arguments of execute_remedy_plan are invalid: %v", cause).
-			Hintf(`pass "offer_id", and for a spawn "label" and any "return_schema"`)
-	}
-	if _, err := flow.ParseArguments(arguments); err != nil {
-		return a, invalid(diag.From(err, errcode.GuardFailed).Message)
-	}
-	if err := json.Unmarshal(arguments, &a, json.RejectUnknownMembers(true)); err != nil {
-		return a, invalid(explainJSON(err))
-	}
-	if a.OfferID == "" || checkID("", a.OfferID) != nil {
-		return a, invalid(`"offer_id" is missing, or is no id`)
-	}
-	return a, nil
+// CheckOffer returns an error unless the offer was made to this trajectory and is still valid.
+// It does not take the offer. The trace records the check, with a person's ruling unless that is empty.
+func (t *Trajectory) CheckOffer(ctx context.Context, offerID, ruling string) error {
+	return t.do(ctx, "remedy", func(o *operation) error {
+		// The engine can only test an offer by taking it, so this takes it and then rolls back.
+		if _, err := o.agent.Take(offerID, nil, nil); diag.Has(err, errcode.OfferStale) {
+			return err
+		}
+		if err := o.undo(); err != nil {
+			return err
+		}
+		payload := trace.Payload{}
+		if ruling != "" {
+			payload["ruling"] = ruling
+		}
+		o.record("remedy_proposed", payload)
+		return nil
+	})
 }
 
 // A Remedy is what came of an offer.
@@ -64,9 +39,9 @@ type Remedy struct {
 	Text string
 }
 
-// Remedy takes an offer of this trajectory. The arguments are the JSON that the agent gave to [RemedyTool].
+// Remedy takes an offer of this trajectory. The arguments are the JSON that the agent passed to execute_remedy_plan.
 func (t *Trajectory) Remedy(ctx context.Context, arguments []byte) (Remedy, error) {
-	a, err := parseRemedy(arguments)
+	a, err := message.ParseRemedy(arguments)
 	if err != nil {
 		return Remedy{}, err
 	}

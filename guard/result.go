@@ -19,9 +19,8 @@ type Result struct {
 	Outcome flow.Outcome
 	// Body is what the tool gave, be it a result or an error's text, and nil if it gave nothing.
 	Body *string
-
-	// value is the child's answer, where a host reports it beside the body.
-	value *string
+	// ChildAnswer is for a host that reports the answer of a spawn's child separately from Body.
+	ChildAnswer *string
 }
 
 // Finish ends a released call, and says what the agent may see of its result.
@@ -114,7 +113,7 @@ func (o *operation) spawnDelivery(spawnID string, result Result) *trajectory.Del
 		}
 	}
 	switch {
-	case len(children) == 0 && result.Outcome == flow.Failed, len(answers) == 1 && answers[0] == *result.Body && answers[0] == *cmp.Or(result.value, result.Body):
+	case len(children) == 0 && result.Outcome == flow.Failed, len(answers) == 1 && answers[0] == *result.Body && answers[0] == *cmp.Or(result.ChildAnswer, result.Body):
 		return &trajectory.Delivery{Kind: flow.AsIs}
 	case len(answers) == 0:
 		return &trajectory.Delivery{Kind: flow.Withheld, Reason: "[appa] The result is withheld: no answer of a child has passed the check at its end."}

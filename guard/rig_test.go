@@ -13,6 +13,7 @@ import (
 
 	"touba/flow/appa"
 	"touba/guard"
+	"touba/guard/internal/hook"
 	"touba/trace"
 )
 
@@ -113,14 +114,14 @@ type rig struct {
 	token      string
 }
 
-func start(t testing.TB, p guard.Policy, options guard.Options, server ...guard.ServerOptions) *rig {
+func start(t testing.TB, p guard.Policy, options guard.Options, server ...hook.Options) *rig {
 	t.Helper()
 	if options.State == "" {
 		options.State = filepath.Join(t.TempDir(), "state")
 	}
-	server = append(server, guard.ServerOptions{})
+	server = append(server, hook.Options{})
 	r := &rig{Guard: must(guard.Open(p, options)), t: t, state: options.State, token: server[0].Token.Reveal()}
-	s := httptest.NewServer(r.Handler(server[0]))
+	s := httptest.NewServer(hook.Handler(r.Guard, server[0]))
 	t.Cleanup(func() {
 		s.Close()
 		r.Close()

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"touba/guard"
+	"touba/guard/internal/hook"
 	"touba/secrets"
 )
 
@@ -123,7 +124,7 @@ func TestWhoMayConnect(t *testing.T) {
 			request.Header.Set(name, value)
 		}
 		w := httptest.NewRecorder()
-		r.Handler(guard.ServerOptions{Token: secrets.NewValue(c.token)}).ServeHTTP(w, request)
+		hook.Handler(r.Guard, hook.Options{Token: secrets.NewValue(c.token)}).ServeHTTP(w, request)
 		if w.Code != c.want {
 			t.Errorf("%+v got %d %s", c, w.Code, w.Body)
 		}
@@ -138,7 +139,7 @@ func FuzzHook(f *testing.F) {
 		`"prompt","text":""`, `"tool_call",` + call("appa/execute_remedy_plan", remedyArguments("x", `,"label":{}`))} {
 		f.Add(fmt.Sprintf(`{"protocol":1,"adapter":"generic","root_id":"a","event":%s}`, rest))
 	}
-	handler := r.Handler(guard.ServerOptions{})
+	handler := hook.Handler(r.Guard, hook.Options{})
 	f.Fuzz(func(t *testing.T, body string) {
 		request := httptest.NewRequest(http.MethodPost, "http://localhost/hook", strings.NewReader(body))
 		request.RemoteAddr = "127.0.0.1:999"

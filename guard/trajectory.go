@@ -14,6 +14,7 @@ type Trajectory struct {
 	guard       *Guard
 	root, child string
 	client      string
+	prompt      string
 	review      func(context.Context, trajectory.Question) (bool, string, error)
 }
 
@@ -33,6 +34,14 @@ func (t *Trajectory) Child(id string) *Trajectory {
 func (t *Trajectory) WithClient(id string) *Trajectory {
 	scoped := *t
 	scoped.client = id
+	return &scoped
+}
+
+// WithPrompt returns the same trajectory, for the calls and children of one of the host's prompts.
+// The children of a fan-out are matched to their spawn by this id.
+func (t *Trajectory) WithPrompt(id string) *Trajectory {
+	scoped := *t
+	scoped.prompt = id
 	return &scoped
 }
 
@@ -63,6 +72,14 @@ func (t *Trajectory) Narrow(ctx context.Context, source string, label flow.Label
 		o.agent.Narrow(source, label)
 		o.record("label_narrowed", trace.Payload{"source": source, "label": o.describe(o.agent.Label())})
 		o.keepStep(step{Narrowed: source})
+		return nil
+	})
+}
+
+// StartTurn records a new prompt. It also ends the previous turn, because a host reports no end for one that was interrupted.
+func (t *Trajectory) StartTurn(ctx context.Context) error {
+	return t.do(ctx, "prompt", func(o *operation) error {
+		o.endTurn("prompt_received")
 		return nil
 	})
 }

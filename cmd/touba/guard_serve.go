@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"touba/guard"
+	"touba/guard/host"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/files"
@@ -148,7 +149,7 @@ func (s *guardServer) serve(ctx context.Context) error {
 	s.locked = project.lock != nil
 
 	// A request may wait for a person, so only reading it has a deadline.
-	server := &http.Server{Handler: s.guard.Handler(guard.ServerOptions{Token: token, Reload: s.reload}),
+	server := &http.Server{Handler: host.HookHandler(s.guard, host.HookOptions{Token: token, Reload: s.reload}),
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: 10 * time.Minute, MaxHeaderBytes: 64 << 10}
 	ended := make(chan error, 1)
 	go func() { ended <- server.Serve(listener) }()

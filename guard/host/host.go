@@ -1,5 +1,5 @@
 // Package host is how the touba command starts the programs that are built on a
-// guard: the MCP gateway, Claude Code, and the replay of policy tests. Their
+// guard: the hook server, the MCP gateway, Claude Code, and policy tests. Their
 // code is in guard/internal, which Go does not let the command import. This
 // package adds no rule of its own, and is not meant for other programs.
 package host
@@ -7,23 +7,30 @@ package host
 import (
 	"context"
 	"io"
+	"net/http"
 
 	"touba/flow/trajectory"
 	"touba/gate/consult"
 	"touba/guard"
 	"touba/guard/internal/claude"
 	"touba/guard/internal/gateway"
+	"touba/guard/internal/hook"
 	"touba/guard/internal/replay"
 )
 
 type (
 	// ClaudeOptions say where Claude Code works, and what it must not touch.
 	ClaudeOptions = claude.Options
+	// HookOptions say who may use a guard over HTTP.
+	HookOptions = hook.Options
 	// GatewayOptions are the parts of an MCP gateway.
 	GatewayOptions = gateway.Options
 	// ReplayResult is the outcome of one step of a policy test.
 	ReplayResult = replay.Result
 )
+
+// HookHandler serves the hook protocol and the remedy tool for a guard.
+func HookHandler(g *guard.Guard, options HookOptions) http.Handler { return hook.Handler(g, options) }
 
 // ClaudeStarter returns the policy that `touba guard claude` uses by default.
 func ClaudeStarter() []byte { return claude.Starter }

@@ -22,6 +22,7 @@ import (
 
 	"touba/flow/trajectory"
 	"touba/guard"
+	"touba/guard/internal/remedy"
 	"touba/internal/access"
 	"touba/internal/diag"
 	"touba/internal/errcode"
@@ -96,7 +97,7 @@ func Start(g *guard.Guard, options Options) (*Host, error) {
 	mux := http.NewServeMux()
 	mux.Handle("POST /event", access.Protect(h.link.Token, http.HandlerFunc(h.serveEvent)))
 	mux.Handle("POST /shell", access.Protect(h.link.Token, http.HandlerFunc(h.serveShell)))
-	mux.Handle("/mcp", access.Protect(h.remedyToken, h.remedyServer()))
+	mux.Handle("/mcp", access.Protect(h.remedyToken, remedy.Handler(h.takeRemedy)))
 	h.server = &http.Server{Handler: mux, ReadHeaderTimeout: hookTimeout}
 	go func() { _ = h.server.Serve(listener) }() // Once it has stopped, every hook fails, which blocks.
 	var watching context.Context

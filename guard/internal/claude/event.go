@@ -2,7 +2,6 @@ package claude
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"net/http"
 	"time"
@@ -11,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"touba/guard"
+	"touba/internal/access"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/trace"
@@ -128,14 +128,7 @@ func (h *Host) serveEvent(w http.ResponseWriter, r *http.Request) {
 	case <-ctx.Done():
 		answer = e.refuse(guard.Explain(errLate()))
 	}
-	body, err := json.Marshal(answer, jsontext.AllowInvalidUTF8(true))
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusInternalServerError)
-		return
-	}
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("Content-Length", fmt.Sprint(len(body)))
-	_, _ = w.Write(body) // A reply that is cut short fails the hook.
+	access.Reply(w, http.StatusOK, answer)
 }
 
 // readJSON takes the half of a surrogate pair that the client leaves where it cuts a text.

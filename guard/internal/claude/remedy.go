@@ -2,7 +2,6 @@ package claude
 
 import (
 	"context"
-	"net/http"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -11,36 +10,24 @@ import (
 	"touba/internal/errcode"
 )
 
-// remedyServer serves the tool by which an agent takes an offer.
-func (h *Host) remedyServer() http.Handler {
-	tools := mcp.NewServer(&mcp.Implementation{Name: remedyServer, Title: "touba guard", Version: "1"}, nil)
-	tools.AddTool(guard.RemedyTool(), func(ctx context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-		id, _ := request.Params.Meta["claudecode/toolUseId"].(string)
-		var text string
-		err := h.inTurn(ctx, func() (err error) {
-			text, err = h.remedy(ctx, id)
-			return err
-		})
-		if err != nil {
-			text = guard.Explain(err)
+// takeRemedy takes the offer in a call of the remedy tool. Only the PreToolUse hook says
+// which agent makes a call, so the agent and the arguments both come from that event.
+func (h *Host) takeRemedy(ctx context.Context, params *mcp.CallToolParamsRaw) (outcome guard.Remedy, err error) {
+	id, _ := params.Meta["claudecode/toolUseId"].(string)
+	err = h.inTurn(ctx, func() (err error) {
+		for _, s := range h.sessions {
+			c := s.calls[id]
+			if c == nil || c.arguments == nil {
+				continue
+			}
+			outcome, err = c.by.Remedy(ctx, c.arguments)
+			c.arguments = nil
+			if err != nil {
+				return err
+			}
+			return h.settle(ctx, s, c.by)
 		}
-		return &mcp.CallToolResult{IsError: err != nil, Content: []mcp.Content{&mcp.TextContent{Text: text}}}, nil
+		return diag.Errorf(errcode.ClaudeEventInvalid, "no hook has seen this call").Hintf("make the call again")
 	})
-	return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return tools }, &mcp.StreamableHTTPOptions{Stateless: true, JSONResponse: true})
-}
-
-// remedy takes the offer that a hook has seen proposed under this id. Only the hook says which agent calls.
-func (h *Host) remedy(ctx context.Context, id string) (string, error) {
-	for _, s := range h.sessions {
-		c := s.calls[id]
-		if c == nil || c.arguments == nil {
-			continue
-		}
-		remedy, err := c.by.Remedy(ctx, c.arguments)
-		if c.arguments = nil; err == nil {
-			err = h.settle(ctx, s, c.by)
-		}
-		return remedy.Text, err
-	}
-	return "", diag.Errorf(errcode.ClaudeEventInvalid, "no hook has seen this call").Hintf("make the call again")
+	return outcome, err
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"touba/guard/internal/remedy"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 )
@@ -23,8 +24,7 @@ const (
 	// projectVariable is what the client gives to hooks and MCP servers, and not to Bash.
 	projectVariable = "CLAUDE_PROJECT_DIR"
 
-	remedyServer = "appa"
-	remedyTool   = "mcp__appa__execute_remedy_plan"
+	remedyTool = "mcp__" + remedy.ServerName + "__" + remedy.ToolName
 )
 
 // refusedFlags maps each flag that would get round the guard to the reason.
@@ -138,7 +138,7 @@ func (h *Host) writeSettings() error {
 	}
 	for name, content := range map[string]any{
 		"link.json": h.link,
-		"mcp.json":  object{"mcpServers": object{remedyServer: object{"type": "http", "url": h.link.URL + "/mcp", "headers": bearing(h.remedyToken)}}},
+		"mcp.json":  object{"mcpServers": object{remedy.ServerName: object{"type": "http", "url": h.link.URL + "/mcp", "headers": bearing(h.remedyToken)}}},
 		"settings.json": object{
 			"disableAllHooks": false, "hooks": hooks, "env": h.variables(),
 			"permissions": object{"allow": []string{remedyTool}},

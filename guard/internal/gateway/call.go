@@ -15,6 +15,7 @@ import (
 	"touba/flow/trajectory"
 	"touba/gate"
 	"touba/guard"
+	"touba/guard/internal/remedy"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/mcpdef"
@@ -158,12 +159,8 @@ func (s *session) callTool(ctx context.Context, params *mcp.CallToolParamsRaw) (
 	text := func(text string, isError bool) (mcp.Result, error) {
 		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: text}}, IsError: isError}, nil
 	}
-	if params.Name == remedyName {
-		remedy, err := s.trajectory.WithReview(s.review).Remedy(ctx, params.Arguments)
-		if err != nil {
-			return text(guard.Explain(err), true)
-		}
-		return text(remedy.Text, false)
+	if params.Name == remedy.ToolName {
+		return remedy.Result(s.trajectory.WithReview(s.review).Remedy(ctx, params.Arguments)), nil
 	}
 	server, name, err := s.split(mcpdef.Tool, params.Name)
 	if err != nil {
@@ -184,8 +181,6 @@ func (s *session) callTool(ctx context.Context, params *mcp.CallToolParamsRaw) (
 		return text(o.refusal, true)
 	}
 }
-
-var remedyName = guard.RemedyTool().Name
 
 func (s *session) getPrompt(ctx context.Context, params *mcp.GetPromptParams) (mcp.Result, error) {
 	server, name, err := s.split(mcpdef.Prompt, params.Name)

@@ -11,7 +11,7 @@ import (
 
 	"touba/flow/trajectory"
 	"touba/gate"
-	"touba/guard"
+	"touba/guard/internal/remedy"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/mcpdef"
@@ -95,7 +95,7 @@ func (g *Gateway) listTools(ctx context.Context) mcp.Result {
 			tools = append(tools, d)
 		}
 	}
-	return &verbatim{value: map[string]any{"tools": append(tools, guard.RemedyTool())}}
+	return &verbatim{value: map[string]any{"tools": append(tools, remedy.Tool())}}
 }
 
 func mayBeReplaced(p *trajectory.Policy, id string) bool {

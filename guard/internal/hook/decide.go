@@ -1,13 +1,18 @@
-package guard
+package hook
 
 import (
 	"context"
 	"fmt"
 	"strings"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
 	"touba/flow"
 	"touba/flow/appa"
 	"touba/flow/trajectory"
+	"touba/guard"
+	"touba/internal/diag"
 	"touba/internal/errcode"
 )
 
@@ -39,19 +44,20 @@ type review struct {
 
 var ack = decision{Decision: "ack"}
 
-// decide answers an event. Its error is a malformed event, which has changed nothing.
-func (s *server) decide(ctx context.Context, e *event) (d decision, err error) {
-	t := s.guard.Trajectory(adapters[e.Adapter].prefix + e.RootID).Child(e.ChildID)
+func denial(feedback string) decision {
+	return decision{Decision: "deny_call", Feedback: feedback, Offers: []offer{}, Review: []review{}}
+}
+
+// decide answers an event. An error means that the event was malformed, and has changed nothing.
+func (s *server) decide(ctx context.Context, e *hookEvent) (decision, error) {
+	t := s.guard.Trajectory(adapters[e.Adapter].prefix + e.RootID).Child(e.ChildID).WithPrompt(e.PromptID)
+	d := ack
 	var refusal error
-	switch d = ack; e.Event {
+	switch e.Event {
 	case "session_start":
 		refusal = t.Note(ctx, "session_started", nil)
 	case "prompt":
-		// A turn that was interrupted has no end of its own.
-		refusal = t.do(ctx, "prompt", func(o *operation) error {
-			o.endTurn("prompt_received")
-			return nil
-		})
+		refusal = t.StartTurn(ctx)
 	case "turn_end":
 		refusal = t.EndTurn(ctx)
 	case "tool_call":
@@ -63,7 +69,7 @@ func (s *server) decide(ctx context.Context, e *event) (d decision, err error) {
 			return d, err
 		}
 		if call.Tool == appa.ControlTool {
-			d, refusal = s.control(ctx, t, e)
+			d, refusal = s.proposeRemedy(ctx, t, e)
 		} else {
 			d, refusal = s.toolCall(ctx, t, e, call)
 		}
@@ -72,34 +78,31 @@ func (s *server) decide(ctx context.Context, e *event) (d decision, err error) {
 		if err != nil {
 			return d, err
 		}
-		// The guard itself gave the control tool's result.
+		// The remedy tool's result comes from the guard itself, and needs no check.
 		if result.Call.Tool != appa.ControlTool {
 			d, refusal = toolResult(ctx, t, result)
 		}
 	case "child_start":
-		if d.Text, refusal = t.startChild(ctx, e.SpawnBinding, e.PromptID, e.ChildID); d.Text != "" {
+		d.Text, refusal = t.StartChild(ctx, e.SpawnBinding, e.ChildID)
+		if d.Text != "" {
 			d.Decision = "context"
 		}
 	case "child_end":
 		d, refusal = childEnd(ctx, t, e.Value)
 	}
 	if refusal != nil {
-		d = decision{Decision: "refuse", Detail: Explain(refusal)}
+		d = decision{Decision: "refuse", Detail: guard.Explain(refusal)}
 	}
 	d.Protocol = protocolVersion
 	return d, nil
 }
 
-// rejected is the engine's code for arguments that do not fit their contract, which is a denial with no offer.
-const rejected = errcode.CallArgumentsInvalid
-
-func (s *server) toolCall(ctx context.Context, t *Trajectory, e *event, call flow.Call) (decision, error) {
-	denial := decision{Decision: "deny_call", Offers: []offer{}, Review: []review{}}
-	d, err := t.propose(ctx, call, e.PromptID)
+func (s *server) toolCall(ctx context.Context, t *guard.Trajectory, e *hookEvent, call flow.Call) (decision, error) {
+	d, err := t.Propose(ctx, call)
 	switch {
-	case err != nil && codeOf(err) == rejected:
-		denial.Feedback = "[appa] Blocked: " + call.Tool + " did not run.\n" + strings.TrimPrefix(Explain(err), "[appa] ")
-		return denial, nil
+	case diag.Has(err, errcode.CallArgumentsInvalid):
+		// The agent can correct its arguments, so this is a denial with no offer and not a refusal.
+		return denial("[appa] Blocked: " + call.Tool + " did not run.\n" + strings.TrimPrefix(guard.Explain(err), "[appa] ")), nil
 	case err != nil:
 		return decision{}, err
 	case d.Release != nil && d.Release.Spawn:
@@ -107,7 +110,7 @@ func (s *server) toolCall(ctx context.Context, t *Trajectory, e *event, call flo
 	case d.Release != nil:
 		return decision{Decision: "allow_call"}, nil
 	}
-	denial.Feedback = d.Block.Feedback()
+	reply := denial(d.Block.Feedback())
 	config := s.guard.Config()
 	for _, o := range d.Block.Offers {
 		shown := offer{ID: o.ID}
@@ -116,16 +119,17 @@ func (s *server) toolCall(ctx context.Context, t *Trajectory, e *event, call flo
 		} else if o.Plan.Spawn {
 			shown.Returns = "as_spoken"
 		}
-		denial.Offers = append(denial.Offers, shown)
+		reply.Offers = append(reply.Offers, shown)
 		if text := reviewText(config, call, o.Plan); text != "" && s.takesRulings(e) {
-			denial.Review = append(denial.Review, review{o.ID, text})
+			reply.Review = append(reply.Review, review{o.ID, text})
 		}
 	}
-	return denial, nil
+	return reply, nil
 }
 
-// reviewText is all that a person approves by ruling on a plan, or "" if the plan asks no person.
+// reviewText describes everything that a person would approve with a plan. It is empty if the plan asks no person.
 func reviewText(config *appa.Config, call flow.Call, plan trajectory.Plan) string {
+	arguments, _ := json.Marshal(call.Arguments, json.Deterministic(true), jsontext.AllowInvalidUTF8(true)) // They came from JSON.
 	var text strings.Builder
 	for _, ruling := range plan.Rulings {
 		if config == nil {
@@ -134,7 +138,7 @@ func reviewText(config *appa.Config, call flow.Call, plan trajectory.Plan) strin
 		if b := config.Externals.Bindings[appa.Service{Kind: trajectory.AskAuthority, Name: ruling.Authority}]; b == nil || b.Builtin != "hitl" {
 			continue
 		}
-		fmt.Fprintf(&text, "%s is asked to approve %s with %s, although:\n", ruling.Authority, call.Tool, encode(call.Arguments))
+		fmt.Fprintf(&text, "%s is asked to approve %s with %s, although:\n", ruling.Authority, call.Tool, arguments)
 		for _, gap := range ruling.Gaps {
 			fmt.Fprintf(&text, "- %s\n", gap.Describe(config.Policy.Chain))
 		}
@@ -142,12 +146,13 @@ func reviewText(config *appa.Config, call flow.Call, plan trajectory.Plan) strin
 	return strings.TrimSuffix(text.String(), "\n")
 }
 
-// takesRulings demands a token, since an agent that can reach an open port could approve its own calls.
-func (s *server) takesRulings(e *event) bool {
+// takesRulings reports whether the host may pass on a person's ruling. This requires a
+// token, because an agent that can reach an open port could otherwise approve its own calls.
+func (s *server) takesRulings(e *hookEvent) bool {
 	return adapters[e.Adapter].reviews && s.Token.Reveal() != ""
 }
 
-func (s *server) checkRuling(e *event, call flow.Call) error {
+func (s *server) checkRuling(e *hookEvent, call flow.Call) error {
 	switch {
 	case e.Ruling == "":
 		return nil
@@ -161,10 +166,11 @@ func (s *server) checkRuling(e *event, call flow.Call) error {
 	return nil
 }
 
-func toolResult(ctx context.Context, t *Trajectory, result Result) (decision, error) {
-	switch delivery, err := t.Finish(ctx, result); {
-	case err != nil && codeOf(err) == errcode.GuardResultUnknown:
-		return decision{Decision: "block", Reason: Explain(err)}, nil
+func toolResult(ctx context.Context, t *guard.Trajectory, result guard.Result) (decision, error) {
+	delivery, err := t.Finish(ctx, result)
+	switch {
+	case diag.Has(err, errcode.GuardResultUnknown):
+		return decision{Decision: "block", Reason: guard.Explain(err)}, nil
 	case err != nil:
 		return decision{}, err
 	case delivery.Kind == flow.Replaced:
@@ -176,11 +182,12 @@ func toolResult(ctx context.Context, t *Trajectory, result Result) (decision, er
 	}
 }
 
-func childEnd(ctx context.Context, t *Trajectory, answer *string) (decision, error) {
+func childEnd(ctx context.Context, t *guard.Trajectory, answer *string) (decision, error) {
 	if answer == nil || *answer == "" {
 		return ack, t.EndTurn(ctx)
 	}
-	switch delivery, err := t.Return(ctx, *answer); {
+	delivery, err := t.Return(ctx, *answer)
+	switch {
 	case err != nil:
 		return decision{}, err
 	case delivery.Kind == flow.Replaced:

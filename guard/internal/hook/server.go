@@ -1,4 +1,10 @@
-package guard
+// Package hook serves a guard over HTTP, for `touba guard serve`.
+//
+// A host posts one JSON event to /hook at each step of its agent, and enforces the
+// decision in the reply. event.go parses an event strictly, decide.go turns it into
+// one operation on a [guard.Trajectory], and remedy.go ties calls of the remedy
+// tool at /mcp to their sessions. docs/guard.md describes the protocol.
+package hook
 
 import (
 	"context"
@@ -12,6 +18,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"touba/guard"
+	"touba/guard/internal/remedy"
 	"touba/internal/access"
 	"touba/internal/diag"
 	"touba/internal/errcode"
@@ -21,33 +29,33 @@ import (
 
 const maxEventBytes = 16 << 20
 
-// ServerOptions say who may use a guard over HTTP.
-type ServerOptions struct {
-	// Token, unless empty, is demanded as a bearer. With none only this machine is served, and only under a loopback name.
+// Options say who may use a guard over HTTP.
+type Options struct {
+	// Token is the bearer token that requests must carry. If it is empty, only this machine is served.
 	Token secrets.Value
-	// Reload, unless nil, serves POST /reload. It loads the policy again, and calls [Guard.Reload].
+	// Reload, unless nil, serves POST /reload. It loads the policy again, and calls [guard.Guard.Reload].
 	Reload func(context.Context) error
 }
 
 type server struct {
-	ServerOptions
-	guard  *Guard
-	passes passes
+	Options
+	guard    *guard.Guard
+	proposed proposedRemedies
 }
 
 // Handler serves the hook protocol at /hook, the remedy tool at /mcp, and
-// /health. To this machine alone it serves /status, /policy-key,
-// /binary-fingerprint and /reload too. It refuses what a web page sends.
-// On loopback, /health needs no token.
-func (g *Guard) Handler(options ServerOptions) http.Handler {
-	s := &server{ServerOptions: options, guard: g}
+// /health. The routes /status, /policy-key, /binary-fingerprint and /reload are
+// for the operator, so only this machine may use them. On loopback, /health
+// needs no token, so that a supervisor can poll it.
+func Handler(g *guard.Guard, options Options) http.Handler {
+	s := &server{Options: options, guard: g}
 	routes := map[string]struct {
 		method string
 		serve  http.HandlerFunc
 		local  bool
 	}{
 		"/hook":               {http.MethodPost, s.hook, false},
-		"/mcp":                {http.MethodPost, checked(s.remedyServer()), false},
+		"/mcp":                {http.MethodPost, unambiguous(remedy.Handler(s.takeRemedy)), false},
 		"/health":             {http.MethodGet, s.health, false},
 		"/status":             {http.MethodGet, s.status, true},
 		"/policy-key":         {http.MethodGet, s.policyKey, true},
@@ -55,7 +63,8 @@ func (g *Guard) Handler(options ServerOptions) http.Handler {
 		"/reload":             {http.MethodPost, s.reload, true},
 	}
 	router := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch route, known := routes[r.URL.Path]; {
+		route, known := routes[r.URL.Path]
+		switch {
 		case !known:
 			access.Deny(w, http.StatusNotFound, "the guard has no such route", "post events to /hook")
 		case r.Method != route.method:
@@ -81,12 +90,13 @@ func fail(w http.ResponseWriter, status int, err error) {
 	access.Fail(w, status, diag.From(err, errcode.GuardFailed))
 }
 
-// readJSON returns the body, or nil once it has refused the request.
+// readJSON returns the body. If that is not JSON, it sends an error and returns nil.
 func readJSON(w http.ResponseWriter, r *http.Request) jsontext.Value {
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxEventBytes))
 	body, _ = files.Text(body) // The JSON decoder refuses what is not text.
-	switch _, large := errors.AsType[*http.MaxBytesError](err); {
-	case large:
+	_, tooLarge := errors.AsType[*http.MaxBytesError](err)
+	switch {
+	case tooLarge:
 		access.Deny(w, http.StatusRequestEntityTooLarge, fmt.Sprintf("the body has more than %d MiB", maxEventBytes>>20), "shorten the result before you report it and show it")
 	case err != nil:
 		fail(w, http.StatusBadRequest, malformed("the body cannot be read: %v", err))
@@ -119,11 +129,7 @@ func (s *server) hook(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *server) health(w http.ResponseWriter, _ *http.Request) {
-	if s.guard.Config() == nil {
-		fail(w, http.StatusServiceUnavailable, errClosed())
-		return
-	}
-	if err := s.guard.store.Check(); err != nil {
+	if err := s.guard.Check(); err != nil {
 		fail(w, http.StatusServiceUnavailable, err)
 		return
 	}
@@ -138,9 +144,9 @@ func (s *server) policyDigest() string {
 }
 
 func (s *server) status(w http.ResponseWriter, _ *http.Request) {
-	o := s.guard.options
+	status := s.guard.Status()
 	access.Reply(w, http.StatusOK, map[string]any{"protocol": protocolVersion, "policy_key": s.policyDigest(),
-		"observe": o.Observe, "accept_narrowing": o.AcceptNarrowing, "trajectories_in_memory": s.guard.inMemory()})
+		"observe": status.Observe, "accept_narrowing": status.AcceptNarrowing, "trajectories_in_memory": status.InMemory})
 }
 
 func (s *server) policyKey(w http.ResponseWriter, _ *http.Request) {
@@ -158,11 +164,12 @@ func (s *server) reload(w http.ResponseWriter, r *http.Request) {
 }
 
 var fingerprint = sync.OnceValues(func() (string, error) {
-	// This is the file that runs, even if another has taken its name since.
+	// This link leads to the running binary, even if an upgrade has replaced the file since.
 	file, err := os.Open("/proc/self/exe")
 	if err != nil {
-		path, _ := os.Executable() // An empty one fails to open.
-		if file, err = os.Open(path); err != nil {
+		path, _ := os.Executable() // After an error the path is empty, and fails to open.
+		file, err = os.Open(path)
+		if err != nil {
 			return "", err
 		}
 	}

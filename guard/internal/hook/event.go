@@ -1,4 +1,4 @@
-package guard
+package hook
 
 import (
 	"maps"
@@ -10,13 +10,15 @@ import (
 
 	"touba/flow"
 	"touba/flow/appa"
+	"touba/guard"
+	"touba/guard/internal/message"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 )
 
 const protocolVersion = 1
 
-// An adapter is how one kind of host names its tools.
+// An adapter describes how one kind of host names its tools.
 type adapter struct {
 	// prefix keeps its sessions apart from those of other hosts.
 	prefix string
@@ -34,8 +36,8 @@ var adapters = map[string]adapter{
 	}},
 }
 
-// An event is one message to /hook.
-type event struct {
+// A hookEvent is one message to /hook.
+type hookEvent struct {
 	Protocol     jsontext.Value `json:"protocol"`
 	Adapter      string         `json:"adapter"`
 	Event        string         `json:"event"`
@@ -55,22 +57,22 @@ type event struct {
 }
 
 var (
-	// everyEvent may have these fields, and the others only as shapes says.
+	// everyEvent lists the fields that any event may have. The table shapes lists the others for each event.
 	everyEvent  = []string{"protocol", "adapter", "event", "root_id", "child_id"}
 	knownFields = append([]string{"text", "tool", "arguments", "call_id", "cwd", "prompt_id", "ruling", "outcome", "spawned_id", "value", "spawn_binding"}, everyEvent...)
-	// An empty name would stand for the root, for any call or for any spawn.
+	// nameFields must not be empty, because an empty name would match the root, any call or any spawn.
 	nameFields = []string{"root_id", "child_id", "tool", "call_id", "prompt_id", "ruling", "spawned_id", "spawn_binding"}
 
-	shapes = map[string]struct{ needs, may []string }{
+	shapes = map[string]struct{ required, optional []string }{
 		"ping":          {},
-		"session_start": {needs: []string{"root_id"}},
-		"prompt":        {needs: []string{"root_id", "text"}},
+		"session_start": {required: []string{"root_id"}},
+		"prompt":        {required: []string{"root_id", "text"}},
 		"tool_call":     {[]string{"root_id", "tool", "arguments"}, []string{"call_id", "cwd", "prompt_id", "ruling"}},
 		"tool_result":   {[]string{"root_id", "tool", "arguments", "outcome"}, []string{"call_id"}},
 		"spawn_result":  {[]string{"root_id", "tool", "arguments", "outcome"}, []string{"call_id", "spawned_id", "value"}},
 		"child_start":   {[]string{"root_id", "child_id"}, []string{"spawn_binding", "prompt_id"}},
 		"child_end":     {[]string{"root_id", "child_id"}, []string{"value"}},
-		"turn_end":      {needs: []string{"root_id"}},
+		"turn_end":      {required: []string{"root_id"}},
 	}
 )
 
@@ -78,11 +80,12 @@ func malformed(format string, args ...any) *diag.Diagnostic {
 	return diag.Errorf(errcode.GuardEventInvalid, format, args...).Hintf("see the events in docs/guard.md")
 }
 
-// members reads an object. It ignores an unknown key, unless another reader could take it for a known one.
+// members reads a JSON object. It ignores unknown keys, but refuses one that differs from a
+// known key only in case, because some JSON libraries would read it as the known key.
 func members(data []byte, known []string) (map[string]jsontext.Value, error) {
 	var fields map[string]jsontext.Value
 	if err := json.Unmarshal(data, &fields); err != nil {
-		return nil, malformed("%s", explainJSON(err))
+		return nil, malformed("%s", message.ExplainJSON(err))
 	}
 	for key := range fields {
 		if i := slices.IndexFunc(known, func(name string) bool { return strings.EqualFold(name, key) }); i >= 0 && known[i] != key {
@@ -92,14 +95,14 @@ func members(data []byte, known []string) (map[string]jsontext.Value, error) {
 	return fields, nil
 }
 
-func parseEvent(data []byte) (*event, error) {
+func parseEvent(data []byte) (*hookEvent, error) {
 	fields, err := members(data, knownFields)
 	if err != nil {
 		return nil, err
 	}
-	e := new(event)
+	e := new(hookEvent)
 	if err := json.Unmarshal(data, e); err != nil {
-		return nil, malformed("%s", explainJSON(err))
+		return nil, malformed("%s", message.ExplainJSON(err))
 	}
 	shape, known := shapes[e.Event]
 	switch {
@@ -115,18 +118,18 @@ func parseEvent(data []byte) (*event, error) {
 	}
 	for _, name := range knownFields {
 		value := fields[name]
-		given, needed := value != nil && value.Kind() != 'n', slices.Contains(shape.needs, name)
+		given, needed := value != nil && value.Kind() != 'n', slices.Contains(shape.required, name)
 		switch {
 		case needed && !given:
 			return nil, malformed("a %s event needs %q", e.Event, name)
-		case given && !needed && !slices.Contains(shape.may, name) && !slices.Contains(everyEvent, name):
+		case given && !needed && !slices.Contains(shape.optional, name) && !slices.Contains(everyEvent, name):
 			return nil, malformed("a %s event has no use for %q", e.Event, name)
 		case string(value) == `""` && slices.Contains(nameFields, name):
 			return nil, malformed("%q is empty", name)
 		}
 	}
 	for _, id := range []string{adapters[e.Adapter].prefix + e.RootID, e.ChildID, e.Tool, e.CallID, e.PromptID, e.SpawnedID, e.SpawnBinding} {
-		if err := checkID("an id or the tool's name", id); err != nil {
+		if err := message.CheckID("an id or the tool's name", id); err != nil {
 			return nil, err
 		}
 	}
@@ -136,8 +139,8 @@ func parseEvent(data []byte) (*event, error) {
 	return e, nil
 }
 
-// call returns the event's call under its canonical id, which is [appa.ControlTool] for the control tool.
-func (e *event) call() (flow.Call, error) {
+// call returns the event's call under its canonical id, which is [appa.ControlTool] for the remedy tool.
+func (e *hookEvent) call() (flow.Call, error) {
 	call := adapters[e.Adapter].call(e.Tool)
 	call.ID, call.Dir = e.CallID, e.Cwd
 	if call.Tool == "mcp/"+appa.ControlTool {
@@ -151,9 +154,10 @@ func (e *event) call() (flow.Call, error) {
 	return call, err
 }
 
-// result returns what the event reports. A body that is a JSON string stands for its text.
-func (e *event) result() (r Result, err error) {
-	if r.Call, err = e.call(); err != nil {
+// result returns what the event reports. A body that is a JSON string is unquoted.
+func (e *hookEvent) result() (r guard.Result, err error) {
+	r.Call, err = e.call()
+	if err != nil {
 		return r, err
 	}
 	if e.Outcome.Kind() != '{' {
@@ -163,13 +167,13 @@ func (e *event) result() (r Result, err error) {
 	if err != nil {
 		return r, err
 	}
-	var status, carried string
-	_ = json.Unmarshal(fields["status"], &status) // Anything but a text is no status.
+	var status, textField string
+	_ = json.Unmarshal(fields["status"], &status) // A value of another type leaves the status empty.
 	switch status {
 	case "success":
-		r.Outcome, carried = flow.Succeeded, "body"
+		r.Outcome, textField = flow.Succeeded, "body"
 	case "failure":
-		r.Outcome, carried = flow.Failed, "message"
+		r.Outcome, textField = flow.Failed, "message"
 	case "success_without_body":
 		r.Outcome = flow.Succeeded
 	case "indeterminate":
@@ -179,9 +183,9 @@ func (e *event) result() (r Result, err error) {
 	}
 	for _, name := range []string{"body", "message"} {
 		switch value := fields[name]; {
-		case name != carried && value != nil && value.Kind() != 'n':
+		case name != textField && value != nil && value.Kind() != 'n':
 			return r, malformed("an outcome of %s has no use for %q", status, name)
-		case name != carried:
+		case name != textField:
 		case value == nil || name == "message" && value.Kind() != '"':
 			return r, malformed("an outcome of %s needs %q", status, name)
 		default:
@@ -191,7 +195,8 @@ func (e *event) result() (r Result, err error) {
 			}
 		}
 	}
-	if r.value = e.Value; r.Body == nil {
+	r.ChildAnswer = e.Value
+	if r.Body == nil {
 		r.Body = e.Value
 	}
 	return r, nil
