@@ -7,6 +7,11 @@
 //	agent := g.Trajectory("session-1")
 //	decision, err := agent.Propose(ctx, call)
 //
+// [Open] admits the policy's project as `touba guard serve` does. If the project
+// has a lock, the policy must be the one that it pins. The project's secrets are
+// masked in the trace, the policy's commands run in the sandbox, and the
+// project's kill switch refuses every call.
+//
 // Every answer is on the disk before it is returned, so a guard that is opened
 // on the same folder after a crash has the same labels. An error is a refusal:
 // the call must not run, and the result must not be shown.
@@ -18,51 +23,64 @@ package guard
 import (
 	"container/list"
 	"context"
-	"os"
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"touba/flow/appa"
+	"touba/gate/admit"
 	"touba/gate/consult"
+	"touba/gate/external"
 	"touba/internal/diag"
 	"touba/internal/errcode"
-	"touba/sandbox"
+	"touba/manifest"
 	"touba/secrets"
+	"touba/supplychain"
 	"touba/trace"
 )
 
-// A Policy is a loaded appa.toml, with what its outside parts need. A part
-// gives no answer if the field that it needs is nil.
+// A Policy is what a guard decides by.
 type Policy struct {
+	// Config is a loaded appa.toml.
 	Config *appa.Config
-	// Provenance says what vouches for the policy, such as a lock. It goes into a
-	// trajectory's trace before the first step that this guard takes under the policy.
-	Provenance trace.Payload
-	// Vault holds the secrets that are masked in the log and in what models are asked, and are encrypted in the state.
-	Vault *secrets.Vault
-	// Run runs the command of a part to its end, in a sandbox.
-	Run func(context.Context, appa.Service, sandbox.Call) (*sandbox.Result, error)
-	// Release is called once, when the guard has no more use for the policy.
-	Release func()
 }
 
-// Options say where a guard keeps its state, and how it decides.
+// Options say which project a guard belongs to, where it keeps its state, and how it decides.
 type Options struct {
-	// State is the folder of the trace store. It is made if it is absent, and closed to other accounts.
+	// Layout names the policy's project. If Dir is empty, the project is found from the policy's path.
+	Layout manifest.Layout
+	// Unlocked ignores the project's lock, and the trace says so.
+	Unlocked bool
+	// Demands asks for a review, a signer or the profile prod. Each needs a lock, and so rules out Unlocked.
+	// The signer's paths start in Layout.Dir or the current folder.
+	Demands supplychain.Demands
+	// State is the folder of the trace store. It is created if it is absent, and closed to other accounts.
+	// Empty means .touba in the policy's project.
 	State string
-	// AcceptNarrowing takes a plain acceptance on the agent's behalf.
+	// AcceptNarrowing accepts, on the agent's behalf, each offer that needs only its consent.
 	AcceptNarrowing bool
 	// Observe logs what would be blocked, and lets it pass.
 	Observe bool
-	// KillSwitch, unless nil, refuses every call and remedy while it returns true, also while observing.
+	// KillSwitch, unless nil, is a second switch beside the project's. While either is on,
+	// every call and remedy is refused, even if the guard only observes.
 	KillSwitch func() bool
 	// Notify, unless nil, gets each event once it is durable. It must not call the guard.
 	Notify func(runID string, e trace.Event)
+	// Warning, unless nil, gets each warning about the policy and its project.
+	Warning func(*diag.Diagnostic)
+	// Gateway is set by `touba guard mcp`, whose guard also admits the manifest's MCP servers.
+	Gateway *GatewayOptions
 
 	// idle is how long an unused trajectory stays in memory. Zero means five minutes.
 	idle time.Duration
+}
+
+// GatewayOptions say what the admission of an MCP gateway checks, beyond that of any guard.
+type GatewayOptions struct {
+	// TokenFile, unless empty, holds the clients' token. No server may be able to reach it.
+	TokenFile string
 }
 
 // A Guard decides for any number of trajectories. It is safe for concurrent
@@ -72,6 +90,10 @@ type Guard struct {
 	store   *trace.Store
 	// work counts the policies that wait for their last operation.
 	work sync.WaitGroup
+	// reloading lets one reload run at a time, so that each sees whether the last one enforced a lock.
+	reloading sync.Mutex
+	// project is that of the policy in force.
+	project atomic.Pointer[admit.Project]
 
 	mu sync.Mutex
 	// rules is nil once the guard is closed.
@@ -82,44 +104,82 @@ type Guard struct {
 	sweeper *time.Timer
 }
 
-// rules are a policy in force.
+// rules are a policy in force, with what its admission gave.
 type rules struct {
 	Policy
+	project *admit.Project
+	// Vault holds the secrets that are masked in the trace and in questions to models, and are encrypted in the state.
+	Vault  *secrets.Vault
 	client *consult.Client
 	users  sync.WaitGroup
 }
 
-func newRules(p Policy) *rules {
-	return &rules{Policy: p, client: consult.New(&p.Config.Externals, consult.Options{Run: p.Run, Vault: p.Vault})}
-}
-
-func (p Policy) release() {
-	if p.Release != nil {
-		p.Release()
+// admitPolicy checks a policy's project. wasLocked says that the policy before it was held to a lock.
+func admitPolicy(policy Policy, o *Options, wasLocked bool) (*rules, error) {
+	request := admit.Options{
+		Purpose: admit.Guard, Layout: o.Layout, Policy: policy.Config, State: o.State,
+		Unlocked: o.Unlocked, Demands: o.Demands, WasLocked: wasLocked,
 	}
-}
-
-// Open starts a guard. It takes over the policy, and releases it if it fails.
-func Open(policy Policy, options Options) (*Guard, error) {
-	if policy.Config == nil || options.State == "" {
-		policy.release()
-		return nil, diag.Errorf(errcode.GuardFailed, "a guard needs a policy and a state folder").Hintf("set Policy.Config and Options.State")
+	if o.Gateway != nil {
+		request.Purpose, request.TokenFile = admit.Gateway, o.Gateway.TokenFile
 	}
-	_ = os.MkdirAll(filepath.Dir(filepath.Clean(options.State)), 0o700) // Opening the store says what is wrong.
-	store, err := trace.Open(options.State)
+	project, err := admit.Admit(context.Background(), request)
+	if o.Warning != nil {
+		for _, warning := range project.Warnings() {
+			o.Warning(warning)
+		}
+	}
 	if err != nil {
-		policy.release()
 		return nil, err
 	}
+	run := external.Runner(project.Manifest, project.Policies, project.Snapshots)
+	client := consult.New(&policy.Config.Externals, consult.Options{Run: run, Vault: project.Secrets})
+	return &rules{Policy: policy, project: project, Vault: project.Secrets, client: client}, nil
+}
+
+// Open admits a policy's project, and starts a guard. The caller closes it.
+func Open(policy Policy, options Options) (*Guard, error) {
+	if policy.Config == nil {
+		return nil, diag.Errorf(errcode.GuardFailed, "a guard needs a policy").Hintf("set Policy.Config")
+	}
+	working, err := options.Layout.Resolve()
+	if err != nil {
+		return nil, err
+	}
+	admit.AnchorSigner(&options.Demands.Signer, working.Dir)
+	first, err := admitPolicy(policy, &options, false)
+	if err != nil {
+		return nil, err
+	}
+	store, err := trace.Open(first.project.State)
+	if err != nil {
+		first.project.Close()
+		return nil, err
+	}
+
+	// A reload starts from the same project and state, even if the process has changed its folder by then.
+	home := first.project.Layout
+	options.Layout.Dir = home.Dir
+	options.State, _ = filepath.Abs(first.project.State) // The admission has made it absolute once already.
 	if options.idle <= 0 {
 		options.idle = 5 * time.Minute
 	}
-	g := &Guard{options: options, store: store, rules: newRules(policy), families: map[string]*family{}}
+	g := &Guard{options: options, store: store, rules: first, families: map[string]*family{}}
+	g.project.Store(first.project)
+	g.options.KillSwitch = func() bool {
+		// If a reload moves to another project, the switch of the first one still stops the guard.
+		current := g.project.Load().Layout
+		return options.KillSwitch != nil && options.KillSwitch() ||
+			admit.KillSwitchOn(home) || current.Dir != home.Dir && admit.KillSwitchOn(current)
+	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.sweeper = time.AfterFunc(options.idle, g.sweep)
 	return g, nil
 }
+
+// Project returns the admitted project of the policy in force. It belongs to the guard, which closes it.
+func (g *Guard) Project() *admit.Project { return g.project.Load() }
 
 // Config returns the policy in force, or nil once the guard is closed.
 func (g *Guard) Config() *appa.Config {
@@ -131,36 +191,53 @@ func (g *Guard) Config() *appa.Config {
 	return g.rules.Config
 }
 
-// Reload puts another policy in force. Trajectories keep their labels, effects
-// and denials, and lose their offers and approvals if its digest is another.
-// After an error the old policy stands, and the new one is released.
-func (g *Guard) Reload(policy Policy) (err error) {
+// Reload admits another policy as [Open] does, and puts it in force. Once a lock has been
+// enforced, every later policy needs one, so removing the lock does not get a policy past it.
+//
+// Trajectories keep their labels, effects and denials. They lose their offers and
+// approvals if the policy has changed. After an error the old policy stays in force.
+func (g *Guard) Reload(policy Policy) error {
+	g.reloading.Lock()
+	defer g.reloading.Unlock()
+	current := g.Config()
+	switch {
+	case current == nil:
+		return errClosed()
+	case policy.Config == nil:
+		return diag.Errorf(errcode.GuardReloadRefused, "there is no policy to load").Hintf("set Policy.Config")
+	}
+	next, err := admitPolicy(policy, &g.options, g.Project().Lock != nil)
+	if err != nil {
+		return err
+	}
+
 	g.mu.Lock()
+	defer g.mu.Unlock()
+	ranks := current.Policy.Chain.Names()
 	switch {
 	case g.rules == nil:
 		err = errClosed()
-	case policy.Config == nil:
-		err = diag.Errorf(errcode.GuardReloadRefused, "there is no policy to load").Hintf("set Policy.Config")
-	case !slices.Equal(policy.Config.Policy.Chain.Names(), g.rules.Config.Policy.Chain.Names()):
-		err = diag.Errorf(errcode.GuardReloadRefused, "the new policy has other ranks of trust than the labels in use, which have %q", g.rules.Config.Policy.Chain.Names()).
+	case !slices.Equal(policy.Config.Policy.Chain.Names(), ranks):
+		// A label stores its trust as a position in the chain, which would mean another rank in another chain.
+		err = diag.Errorf(errcode.GuardReloadRefused, "the new policy has other ranks of trust than the labels in use, which have %q", ranks).
 			Hintf("keep the ranks, or restart the guard and start new sessions")
-	default:
-		g.replace(newRules(policy))
 	}
-	g.mu.Unlock()
 	if err != nil {
-		policy.release()
+		next.project.Close()
+		return err
 	}
-	return err
+	g.project.Store(next.project)
+	g.replace(next)
+	return nil
 }
 
-// replace releases the present policy once the operations that use it have ended.
+// replace puts rules in force, and closes the old ones once the operations that use them have ended.
 func (g *Guard) replace(next *rules) {
 	old := g.rules
 	g.rules = next
 	g.work.Go(func() {
 		old.users.Wait()
-		old.release()
+		old.project.Close()
 	})
 }
 

@@ -221,7 +221,7 @@ func (o *operation) preface(consults []consult.Record) {
 	o.log, o.about = nil, nil
 	if o.announced != o.rules {
 		kind, payload := "trajectory_resumed", trace.Payload{}
-		maps.Copy(payload, o.rules.Provenance)
+		maps.Copy(payload, o.rules.project.DescribeLock())
 		if payload["policy_digest"] = o.policy.Digest; o.saved == nil {
 			kind, payload["root_id"], payload["label"] = "trajectory_started", o.root, o.describe(o.policy.Start)
 		}

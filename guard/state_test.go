@@ -13,8 +13,10 @@ import (
 
 	"touba/flow"
 	"touba/flow/trajectory"
+	"touba/gate/admit"
 	"touba/guard"
 	"touba/internal/database"
+	"touba/manifest"
 	"touba/secrets"
 )
 
@@ -120,32 +122,24 @@ func TestDamagedStateGivesNoCleanLabel(t *testing.T) {
 }
 
 func TestReload(t *testing.T) {
-	var released atomic.Int32
-	counted := func(text string) guard.Policy {
-		p := load(t, text)
-		p.Release = func() { released.Add(1) }
-		return p
-	}
-	r := start(t, counted(policy), guard.Options{})
+	r := start(t, load(t, policy), guard.Options{})
 	s := r.session("a")
 	s.acceptRead()
 	web, fresh := call("mcp/web/get", `{}`), call("mcp/new/tool", `{}`)
 	s.take(s.offer(web, "accept"), "")
 	wider := policy + "[[policy.tool]]\nname = \"mcp/new/tool\"\n"
 
-	err := r.Reload(counted(strings.Replace(wider, "version = 2", "version = 2\ntrust_chain = [\"suspicious\", \"vetted\", \"trusted\"]", 1)))
+	err := r.Reload(load(t, strings.Replace(wider, "version = 2", "version = 2\ntrust_chain = [\"suspicious\", \"vetted\", \"trusted\"]", 1)))
 	contains(t, fmt.Sprint(err), "GuardReloadRefused")
 	s.send("refuse", "tool_call", fresh)
 
-	if err := r.Reload(counted(wider)); err != nil {
+	if err := r.Reload(load(t, wider)); err != nil {
 		t.Fatal(err)
 	}
 	s.run(fresh)
 	s.send("deny_call", "tool_call", leak)
 	s.send("deny_call", "tool_call", web)
-	if r.Close(); released.Load() != 3 {
-		t.Errorf("%d of 3 policies were released", released.Load())
-	}
+
 }
 
 func TestTheStateDoesNotGrow(t *testing.T) {
@@ -177,13 +171,12 @@ func TestOpenCallsAreBounded(t *testing.T) {
 
 func TestTheTraceHoldsNoData(t *testing.T) {
 	const secret = "sk-live-0123456789abcdef"
-	dir := t.TempDir()
-	paths := secrets.Paths{File: dir + "/touba.secrets.json", Name: "touba.secrets.json", Store: dir + "/store", Key: dir + "/key"}
+	t.Setenv("TOUBA_SECRET_KEY_FILE", filepath.Join(t.TempDir(), "key"))
+	p := load(t, policy)
+	paths := admit.SecretPaths(must(manifest.Layout{Dir: filepath.Dir(p.Config.Files[0].Path)}.Resolve()))
 	if err := secrets.Set(paths, "API", secrets.NewValue(secret), time.Time{}); err != nil {
 		t.Fatal(err)
 	}
-	p := load(t, policy)
-	p.Vault = must(secrets.Open(paths))
 	s := start(t, p, guard.Options{AcceptNarrowing: true}).session(secret)
 	s.send("ack", "prompt", `"text":"private"`)
 	s.run(call("mcp/hr/read", `{"name":"private"}`))

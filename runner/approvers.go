@@ -20,11 +20,11 @@ const maxDecisionBytes = 1 << 20
 // authenticate returns the holder of a request's bearer token. A token whose
 // value two handles share names nobody, since one person could then sign twice.
 func (setup *setup) authenticate(r *http.Request) (who approval.Signer, ok bool) {
-	list, _ := setup.secrets.List()
+	list, _ := setup.Secrets.List()
 	var holders []approval.Signer
 	for _, secret := range list {
 		candidate := approval.TokenHolder(secret.Handle)
-		if secret.Status != secrets.Active || len(candidate.Roles(setup.manifest)) == 0 {
+		if secret.Status != secrets.Active || len(candidate.Roles(setup.Manifest)) == 0 {
 			continue
 		}
 		if access.HasBearer(r, secret.Value.Reveal()) {
@@ -49,7 +49,7 @@ func (s *server) approvals(setup *setup, r *http.Request) response {
 		return unavailable("the store cannot be read")
 	}
 	if r.Method == http.MethodGet {
-		held := who.Roles(setup.manifest)
+		held := who.Roles(setup.Manifest)
 		lacking := func(role string) bool { return !slices.Contains(held, role) }
 		pending = slices.DeleteFunc(pending, func(p Request) bool { return slices.ContainsFunc(p.Roles, lacking) })
 		return response{http.StatusOK, map[string]any{"requests": pending}}

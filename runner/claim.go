@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"touba/gate/admit"
 	"touba/internal/database"
 	"touba/internal/diag"
 	"touba/internal/errcode"
@@ -46,7 +47,7 @@ func awaitClaim(l *manifest.Layout, id string) (*claim, error) {
 			return c, nil
 		}
 		if !errors.Is(err, errClaimed) {
-			return nil, stateUnavailable(err)
+			return nil, admit.StateUnavailable(err)
 		}
 		time.Sleep(pollInterval)
 	}
@@ -76,14 +77,9 @@ func (c *claim) request() *stopRequest {
 func askToStop(l *manifest.Layout, id string, request *stopRequest) error {
 	err := os.Truncate(filepath.Join(claimsDir(l), id), requestSizes[request])
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return stateUnavailable(err)
+		return admit.StateUnavailable(err)
 	}
 	return nil
-}
-
-func stateUnavailable(err error) error {
-	return diag.Errorf(errcode.ProjectStateUnavailable, "cannot use the project's .touba folder: %v", err).
-		Hintf("it belongs to the account that made it; check its owner, its permissions and the free space")
 }
 
 func inboxUnavailable(err error) error {

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
 
+	"touba/gate/admit"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/manifest"
@@ -92,7 +92,7 @@ func end(l *manifest.Layout, store *trace.Store, id string, request *stopRequest
 			return store.Run(id)
 		case !errors.Is(err, errClaimed):
 			if _, explained := errors.AsType[*diag.Diagnostic](err); !explained {
-				err = stateUnavailable(err)
+				err = admit.StateUnavailable(err)
 			}
 			return trace.Run{}, err
 		case time.Now().After(deadline):
@@ -135,35 +135,18 @@ func notGoing(code diag.Code, run trace.Run) error {
 	return diag.Errorf(code, "%s has already ended: it is %s", run.ID, run.State).Hintf("`touba trace %s` shows how", run.ID)
 }
 
-func switchPath(l *manifest.Layout) string { return filepath.Join(l.State(), "kill-switch") }
-
-// switchedOn counts a switch that cannot be examined as on.
-func switchedOn(l *manifest.Layout) bool {
-	on, err := KillSwitch(l)
-	return on || err != nil
-}
-
-// KillSwitch reports whether the project's kill switch is on.
-func KillSwitch(l *manifest.Layout) (bool, error) {
-	_, err := os.Lstat(switchPath(l))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return false, stateUnavailable(err)
-	}
-	return err == nil, nil
-}
-
 // SetKillSwitch turns the project's kill switch on or off. Turning it on ends
 // every run that has not ended, and returns those runs once they have ended.
 func SetKillSwitch(l *manifest.Layout, on bool) ([]trace.Run, error) {
 	if !on {
-		if err := os.Remove(switchPath(l)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, stateUnavailable(err)
+		if err := os.Remove(admit.KillSwitchFile(l)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, admit.StateUnavailable(err)
 		}
 		return nil, nil
 	}
 	// A run claims its file before it looks at the switch, so it sees the switch or gets the request below.
 	if err := flipOn(l); err != nil {
-		return nil, stateUnavailable(err)
+		return nil, admit.StateUnavailable(err)
 	}
 	claims, _ := os.ReadDir(claimsDir(l))
 	var errs []error
@@ -202,7 +185,7 @@ func flipOn(l *manifest.Layout) error {
 	if err := trace.MakeStateDir(l.State()); err != nil {
 		return err
 	}
-	if err := os.WriteFile(switchPath(l), nil, 0o600); err != nil {
+	if err := os.WriteFile(admit.KillSwitchFile(l), nil, 0o600); err != nil {
 		return err
 	}
 	dir, err := os.OpenFile(l.State(), os.O_RDONLY|syscall.O_DIRECTORY, 0)

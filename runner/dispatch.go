@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"touba/gate/admit"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/runner/internal/approval"
@@ -65,7 +66,7 @@ func (s *server) keepSchedules(ctx context.Context) {
 	for last := time.Now(); sleep(ctx, time.Until(time.Now().Truncate(time.Second).Add(time.Second))) == nil; {
 		now, setup := time.Now(), s.current()
 		for _, t := range setup.triggers {
-			if t.next == nil || t.next(last).After(now) || switchedOn(s.layout) {
+			if t.next == nil || t.next(last).After(now) || admit.KillSwitchOn(s.layout) {
 				continue
 			}
 			arguments, problem := t.arguments(setup.admission, nil)
@@ -96,7 +97,7 @@ func (s *server) dispatch(ctx context.Context) {
 	defer ticker.Stop()
 	var lastFailure string
 	for sweep, round := true, 0; ctx.Err() == nil; round++ {
-		if setup := s.current(); setup.refusal == nil && !switchedOn(s.layout) {
+		if setup := s.current(); setup.refusal == nil && !admit.KillSwitchOn(s.layout) {
 			var err error
 			if sweep {
 				err = s.resumeUnattended()
@@ -187,7 +188,7 @@ func (s *server) runEvent(from *setup, t *trigger, e inbox.Event) *Result {
 	if err := o.check(); err != nil {
 		return new(Result).fail(err)
 	}
-	a, err := admit(s.layout, o)
+	a, err := admitRun(s.layout, o)
 	if err != nil {
 		s.loading.Lock()
 		defer s.loading.Unlock()
@@ -196,7 +197,7 @@ func (s *server) runEvent(from *setup, t *trigger, e inbox.Event) *Result {
 		a.mask(r)
 		return r
 	}
-	defer a.snapshots.Close()
+	defer a.Close()
 	// The trigger's literals and limits must be those of the files that were admitted.
 	if s.stamp() != from.stamp {
 		return new(Result).fail(diag.Errorf(errcode.ServeUnavailable, "the project changed as the event %s was starting", e.ID).Hintf("it waits, and starts under the new files"))

@@ -20,7 +20,7 @@ func (a *admission) chooseEntry(o *Options) error {
 		found = a.defaultEntries()
 	}
 	var names []string
-	for _, c := range a.program.Callables {
+	for _, c := range a.Program.Callables {
 		module, name := c.Ref.Module(), c.Ref.Name()
 		names = append(names, name)
 		if slices.Contains([]string{string(c.Ref), name, module + "/" + name, module + "." + name}, o.Entry) {
@@ -51,12 +51,12 @@ func (a *admission) chooseEntry(o *Options) error {
 
 // checkEntry refuses an entry that the manifest does not list or, if it lists none, that would skip an approval.
 func (a *admission) checkEntry() error {
-	ref, allowed := a.entry.Ref, a.manifest.Entries
+	ref, allowed := a.entry.Ref, a.Manifest.Entries
 	switch {
 	case allowed != nil && !slices.Contains(allowed, ref):
 		return diag.Errorf(errcode.EntryNotAllowed, `%s is not among the manifest's "entries"`, ref).
-			At(a.manifest.Place("entries")).Hintf("start one of %q, or add this one", allowed)
-	case allowed == nil && a.manifest.BehindApproval(a.program)[ref]:
+			At(a.Manifest.Place("entries")).Hintf("start one of %q, or add this one", allowed)
+	case allowed == nil && a.Manifest.BehindApproval(a.Program)[ref]:
 		return diag.Errorf(errcode.EntryNotAllowed, "the program reaches %s only after an approval, which a run that starts there would skip", ref.Name()).
 			Hintf(`start at its caller; if a run is meant to start here, list %q in the manifest's "entries"`, ref)
 	}
@@ -67,17 +67,17 @@ func (a *admission) checkEntry() error {
 // nothing else uses, or else all strategies.
 func (a *admission) defaultEntries() []*air.Callable {
 	used := map[air.Ref]bool{}
-	for _, c := range a.program.Callables {
+	for _, c := range a.Program.Callables {
 		for _, ref := range c.Uses {
 			used[ref] = used[ref] || ref != c.Ref
 		}
 	}
 	for _, wanted := range []func(air.Ref) bool{
-		func(ref air.Ref) bool { return slices.Contains(a.manifest.Entries, ref) },
+		func(ref air.Ref) bool { return slices.Contains(a.Manifest.Entries, ref) },
 		func(ref air.Ref) bool { return ref.Kind() == air.KindStrategy && !used[ref] },
 		func(ref air.Ref) bool { return ref.Kind() == air.KindStrategy },
 	} {
-		found := slices.DeleteFunc(slices.Clone(a.program.Callables), func(c *air.Callable) bool { return !wanted(c.Ref) })
+		found := slices.DeleteFunc(slices.Clone(a.Program.Callables), func(c *air.Callable) bool { return !wanted(c.Ref) })
 		if len(found) > 0 {
 			return found
 		}
@@ -90,7 +90,7 @@ func (a *admission) programLimits() air.Limits {
 	limits := air.Limits{}
 	seen := map[string]bool{}
 	for todo := []string{a.entry.Ref.Module()}; len(todo) > 0; todo = todo[1:] {
-		if module := a.program.Module(todo[0]); !seen[module.Name] {
+		if module := a.Program.Module(todo[0]); !seen[module.Name] {
 			seen[module.Name] = true
 			lower(limits, module.Limits)
 			todo = append(todo, module.Links...)
@@ -111,12 +111,12 @@ func lower(limits, to air.Limits) {
 func (a *admission) budgets(host air.Limits) (air.Limits, air.Budget, error) {
 	limits := a.programLimits()
 	for _, budget := range slices.Sorted(maps.Keys(limits)) {
-		if granted := a.manifest.RunLimits[budget]; granted > limits[budget] {
+		if granted := a.Manifest.RunLimits[budget]; granted > limits[budget] {
 			return nil, budget, diag.Errorf(errcode.BudgetExceeded, "the manifest sets %s to %d, above the program's %d", budget, granted, limits[budget]).
-				At(a.manifest.Place("run_limits", string(budget))).Hintf("a manifest can only lower a limit: change `limits run` in the source")
+				At(a.Manifest.Place("run_limits", string(budget))).Hintf("a manifest can only lower a limit: change `limits run` in the source")
 		}
 	}
-	lower(limits, a.manifest.RunLimits)
+	lower(limits, a.Manifest.RunLimits)
 	lower(limits, host)
 	return limits, "", nil
 }

@@ -17,7 +17,7 @@ import (
 // This file and calls.go make a session an [interp.Host]. Each method answers
 // from the journal if it can, and otherwise does the real work and journals it.
 
-func (s *session) Provider(agent air.Ref) *manifest.Provider { return s.manifest.ProviderOf(agent) }
+func (s *session) Provider(agent air.Ref) *manifest.Provider { return s.Manifest.ProviderOf(agent) }
 
 func (s *session) Decide(ctx context.Context, c *gate.Consultation, wait time.Duration) (*provider.Reply, error) {
 	switch earlier, err := journal.Replies.Get(s.journal.Earlier, c.Path); {
@@ -50,7 +50,7 @@ func (s *session) Screen(m interp.Message) error { return s.approvals.Screen(m.P
 func (s *session) Show(m interp.Message) {
 	// A replay trusts the earlier session's screening, but the text may contain a value that has since become a secret.
 	if s.journal.Earlier != nil {
-		m.Text = s.secrets.Mask(m.Text)
+		m.Text = s.Secrets.Mask(m.Text)
 	}
 	s.result.Messages = append(s.result.Messages, m.Text)
 	if journal.Shown.Has(s.journal.Earlier, m.Path) {

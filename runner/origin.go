@@ -16,11 +16,11 @@ import (
 
 // newOrigin returns what the journal must keep so that this run can be resumed.
 func (s *session) newOrigin(args []air.Value) journal.Origin {
-	o, l := s.options, s.layout
+	o, l := s.options, s.Layout
 	origin := journal.Origin{
 		Entry: s.entry.Ref, Salt: rand.Text(), Initiator: approval.LocalAccount().String(),
 		Files:          [4]string{l.Name(l.AIR), l.Name(l.Manifest), l.Name(l.Lock), l.Name(l.Secrets)},
-		ManifestDigest: fixedManifestDigest(s.manifestData), Locked: s.lock != nil, Trust: journal.Trust(o.Trust),
+		ManifestDigest: fixedManifestDigest(s.ManifestData), Locked: s.Lock != nil, Trust: journal.Trust(o.Trust),
 		Limits: o.Limits, LoopIterations: o.MaxLoopIterations, CallDepth: o.MaxCallDepth,
 		AgentSteps: o.MaxAgentSteps, CatalogueFirst: o.CatalogueFirst,
 		// Rounding up keeps a tiny timeout from becoming zero, which means none.
@@ -29,7 +29,7 @@ func (s *session) newOrigin(args []air.Value) journal.Origin {
 	if o.service != nil {
 		origin.Event, origin.Initiator = o.service.event, string(o.service.event.Trigger)
 	}
-	if inputs := input.ByName(s.entry, args); s.secrets.Find(inputs) == "" {
+	if inputs := input.ByName(s.entry, args); s.Secrets.Find(inputs) == "" {
 		origin.Inputs = journal.Encode(inputs)
 	}
 	return origin

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"touba/air"
+	"touba/gate/admit"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/manifest"
@@ -59,12 +60,12 @@ func Resume(ctx context.Context, r ResumeOptions) *Result {
 
 	who := cmp.Or(r.signer, approval.LocalAccount())
 	err = s.readmit(&r, run)
-	if s.admission != nil && s.snapshots != nil {
-		defer s.snapshots.Close()
+	if s.admission != nil {
+		defer s.admission.Close()
 	}
 	var args []air.Value
 	if err == nil {
-		args, err = input.Arguments(s.entry, s.program.TypeIndex(), s.options.Inputs, nil)
+		args, err = input.Arguments(s.entry, s.Program.TypeIndex(), s.options.Inputs, nil)
 	}
 	if err == nil {
 		s.approvals = s.newLedger()
@@ -124,7 +125,7 @@ func (s *session) readmit(r *ResumeOptions, run trace.Run) error {
 	if err != nil {
 		return err
 	}
-	o.Trust.Demands = both(start.Trust.Demands, r.Trust.Demands)
+	o.Trust.Demands = mergeDemands(start.Trust.Demands, r.Trust.Demands)
 	if start.Trust.Unlocked && o.Trust != Trust(start.Trust) {
 		return diag.Errorf(errcode.HumanApprovalCheckpointIncompatible, "%s began with --unlocked, so no lock vouches for it", run.ID).
 			Hintf("resume it without demands on the lock, or end it with `touba cancel %s`", run.ID)
@@ -133,25 +134,25 @@ func (s *session) readmit(r *ResumeOptions, run trace.Run) error {
 		o.Trust.Unlocked = r.Trust.Unlocked
 	}
 
-	s.admission, err = admit(layout, o)
+	s.admission, err = admitRun(layout, o)
 	incompatible := func(what, hint string) error {
 		return diag.Errorf(errcode.HumanApprovalCheckpointIncompatible, "%s since %s began", what, run.ID).Hintf("%s, or end the run with `touba cancel %s`", hint, run.ID)
 	}
 	switch {
-	case s.program != nil && s.airDigest() != run.AIRDigest:
+	case s.Program != nil && s.airDigest() != run.AIRDigest:
 		return incompatible("the AIR has changed", "put the old one back")
-	case s.manifest != nil && fixedManifestDigest(s.manifestData) != start.ManifestDigest:
+	case s.Manifest != nil && fixedManifestDigest(s.ManifestData) != start.ManifestDigest:
 		return incompatible("the manifest has changed", `only "approvers" and "audiences" may change: put the rest back`)
 	case err != nil:
 		return err
-	case start.Locked && (s.lock == nil || r.Trust.Unlocked):
+	case start.Locked && (s.Lock == nil || r.Trust.Unlocked):
 		return incompatible("the lock has been removed or passed over", "resume it with the lock")
 	case r.Trust.Unlocked && !o.Trust.Unlocked:
-		return o.Trust.Demands.LockRequired("--unlocked passes over the lock")
+		return o.Trust.Demands.LockRequired("--unlocked ignores the lock")
 	}
 	// A lock has one signature, so another signer passes only as another name for the run's own.
-	if second := both(r.Trust.Demands, o.Trust.Demands); second != o.Trust.Demands {
-		return s.checkDemands(second)
+	if second := mergeDemands(r.Trust.Demands, o.Trust.Demands); second != o.Trust.Demands {
+		return s.CheckDemands(context.Background(), second)
 	}
 	return nil
 }
@@ -160,7 +161,7 @@ func (s *session) readmit(r *ResumeOptions, run trace.Run) error {
 func (s *session) refuseResume(l *manifest.Layout, who approval.Signer, refusal error) *Result {
 	r := s.result.fail(refusal)
 	r.Resumable = true
-	cmp.Or(s.admission, &admission{layout: l}).mask(r)
+	cmp.Or(s.admission, &admission{Project: &admit.Project{Layout: l}}).mask(r)
 	if r.Reason == string(errcode.HumanApprovalResumeDecisionRequired) {
 		return r
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"touba/air"
+	"touba/gate/admit"
 	"touba/internal/access"
 	"touba/internal/diag"
 	"touba/internal/errcode"
@@ -49,7 +50,7 @@ func (s *server) route(r *http.Request) response {
 	switch {
 	case setup.refusal != nil:
 		return unavailable("the project is not admitted; the server's log says why")
-	case switchedOn(s.layout):
+	case admit.KillSwitchOn(s.layout):
 		return unavailable("the project's kill switch is on")
 	case s.store.Check() != nil:
 		return unavailable("the store cannot be used; the server's log says why")
@@ -61,7 +62,7 @@ func (s *server) route(r *http.Request) response {
 	if i := slices.IndexFunc(setup.triggers, func(t *trigger) bool { return t.Method == r.Method && t.Path == path }); i >= 0 {
 		return s.receive(setup, setup.triggers[i], r)
 	}
-	if slices.ContainsFunc(setup.program.Triggers, func(t *air.Trigger) bool { return t.Method == r.Method && t.Path == path }) {
+	if slices.ContainsFunc(setup.Program.Triggers, func(t *air.Trigger) bool { return t.Method == r.Method && t.Path == path }) {
 		return refusal(http.StatusForbidden, diag.Errorf(errcode.TriggerDisabled, "this trigger is off").Hintf(`the manifest's "triggers" enables it`))
 	}
 	return refusal(http.StatusNotFound, diag.Errorf(errcode.TriggerUnknown, "no trigger has this method and path").Hintf("the server's log lists its routes"))
@@ -95,7 +96,7 @@ func (s *server) receive(setup *setup, t *trigger, r *http.Request) response {
 	if refused != nil {
 		return *refused
 	}
-	key, err := setup.secrets.Resolve(t.settings.Source.Secret)
+	key, err := setup.Secrets.Resolve(t.settings.Source.Secret)
 	if err != nil {
 		s.report(setup.admission, err)
 		return unavailable("the webhook's key cannot be used; the server's log says why")
@@ -110,8 +111,8 @@ func (s *server) receive(setup *setup, t *trigger, r *http.Request) response {
 	status, problem := http.StatusBadRequest, (*diag.Diagnostic)(nil)
 	media, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
 	switch types := t.settings.Payload.ContentTypes; {
-	case setup.secrets.Find(id) != "":
-		id, problem = setup.secrets.Mask(id), diag.Errorf(errcode.SecretValueInTriggerArgument, "the event's identifier holds the value of a secret").Hintf("choose another")
+	case setup.Secrets.Find(id) != "":
+		id, problem = setup.Secrets.Mask(id), diag.Errorf(errcode.SecretValueInTriggerArgument, "the event's identifier holds the value of a secret").Hintf("choose another")
 	case len(body) > 0 && !slices.ContainsFunc(types, func(known string) bool { return strings.EqualFold(known, media) }):
 		status, problem = http.StatusUnsupportedMediaType, diag.Errorf(errcode.TriggerPayloadInvalid, "the Content-Type is not one of %q", types).Hintf("send JSON as that type")
 	default:

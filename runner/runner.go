@@ -132,13 +132,13 @@ func Run(ctx context.Context, o Options) *Result {
 	if err != nil {
 		return new(Result).fail(err)
 	}
-	a, err := admit(layout, &o)
+	a, err := admitRun(layout, &o)
 	if err != nil {
 		return refuse(layout, a, err)
 	}
-	defer a.snapshots.Close()
+	defer a.Close()
 
-	s, err := newSession(a.layout, &o, trace.NewRunID())
+	s, err := newSession(a.Layout, &o, trace.NewRunID())
 	if err != nil {
 		return new(Result).fail(err)
 	}

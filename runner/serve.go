@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/net/netutil"
 
+	"touba/gate/admit"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/files"
@@ -139,7 +140,7 @@ func (s *server) open() (release func(), err error) {
 		return nil, diag.Errorf(errcode.ServeFailed, "another `touba serve` has this project").Hintf("stop that one first")
 	}
 	if err != nil {
-		return nil, stateUnavailable(err)
+		return nil, admit.StateUnavailable(err)
 	}
 	if s.inbox, err = inbox.Open(s.layout.State()); err != nil {
 		turn.Close()
@@ -169,10 +170,10 @@ func (s *server) stamp() (stamp string) {
 
 func (s *server) load() *setup {
 	loaded := &setup{stamp: s.stamp(), at: time.Now()}
-	loaded.admission, loaded.refusal = admit(s.layout, &Options{Trust: s.Trust, service: new(service)})
+	loaded.admission, loaded.refusal = admitRun(s.layout, &Options{Trust: s.Trust, service: new(service)})
 	if loaded.refusal == nil {
-		loaded.snapshots.Close()
-		loaded.stage = "triggers"
+		loaded.Close()
+		loaded.Stage = "triggers"
 		loaded.triggers, loaded.refusal = loaded.admission.triggers()
 	}
 	return loaded
@@ -201,12 +202,12 @@ func (s *server) announce() {
 	for _, t := range setup.triggers {
 		s.logf("%s: %s runs %s, at most %d times a day", t.Ref.Name(), cmp.Or(t.Schedule, t.Method+" "+t.Path), t.Runs.Name(), t.perDay)
 		if handle := t.settings.Source.Secret; handle != "" {
-			if _, err := setup.secrets.Resolve(handle); err != nil {
+			if _, err := setup.Secrets.Resolve(handle); err != nil {
 				s.report(setup.admission, err)
 			}
 		}
 	}
-	if off := len(setup.program.Triggers) - len(setup.triggers); off > 0 {
+	if off := len(setup.Program.Triggers) - len(setup.triggers); off > 0 {
 		s.logf(`%d of the program's triggers are off: the manifest's "triggers" enables each`, off)
 	}
 	s.logf("listening on http://%s", s.Listener.Addr())

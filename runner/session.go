@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"errors"
+	"maps"
 	"sync"
 	"time"
 
@@ -69,7 +70,7 @@ func (s *session) close() {
 func (s *session) begin(ctx context.Context, a *admission) *Result {
 	s.admission = a
 	s.recorder = s.store.Begin(trace.Run{ID: s.result.RunID, Entry: a.entry.Ref, AIRDigest: a.airDigest()})
-	args, err := input.Arguments(s.entry, s.program.TypeIndex(), s.options.Inputs, s.options.TextInputs)
+	args, err := input.Arguments(s.entry, s.Program.TypeIndex(), s.options.Inputs, s.options.TextInputs)
 	s.journal = journal.New(s.result.RunID, s.newOrigin(args), s.recorder)
 	s.approvals = s.newLedger()
 	if err == nil && s.journal.Origin.Inputs != nil {
@@ -79,16 +80,16 @@ func (s *session) begin(ctx context.Context, a *admission) *Result {
 }
 
 func (s *session) newLedger() *approval.Ledger {
-	return &approval.Ledger{Journal: s.journal, Program: s.program, Manifest: s.manifest, Secrets: s.secrets, Record: s.record}
+	return &approval.Ledger{Journal: s.journal, Program: s.Program, Manifest: s.Manifest, Secrets: s.Secrets, Record: s.record}
 }
 
 // execute runs the entry, unless there is a refusal already, and closes the turn.
 func (s *session) execute(ctx context.Context, opening string, args []air.Value, refusal error) *Result {
-	o, program := s.options, interp.Link(s.program)
+	o, program := s.options, interp.Link(s.Program)
 	site := program.Site(s.entry.Ref)
 	s.gate = &gate.Gate{
-		RunID: s.result.RunID, Salt: s.journal.Origin.Salt, Program: s.program, Types: s.program.TypeIndex(), Manifest: s.manifest, Policies: s.policies,
-		Snapshots: s.snapshots, Secrets: s.secrets, Trace: gateTrace{s}, ShowStderr: o.Observer.ShowStderr,
+		RunID: s.result.RunID, Salt: s.journal.Origin.Salt, Program: s.Program, Types: s.Program.TypeIndex(), Manifest: s.Manifest, Policies: s.Policies,
+		Snapshots: s.Snapshots, Secrets: s.Secrets, Trace: gateTrace{s}, ShowStderr: o.Observer.ShowStderr,
 	}
 	s.restoreGate()
 	budgets, widened, err := s.budgets(o.Limits)
@@ -120,7 +121,7 @@ func (s *session) execute(ctx context.Context, opening string, args []air.Value,
 	if err == nil {
 		execution, err = program.Run(s.ctx, s, interp.Start{
 			RunID: s.result.RunID, Entry: s.entry.Ref, Args: args, Journal: s.journal.Earlier, CatalogueFirst: o.CatalogueFirst,
-			Salt: s.journal.Origin.Salt, Directory: &flow.Directory{Members: s.manifest.Audiences},
+			Salt: s.journal.Origin.Salt, Directory: &flow.Directory{Members: s.Manifest.Audiences},
 			Limits: interp.Limits{Budgets: budgets, LoopIterations: o.MaxLoopIterations, CallDepth: o.MaxCallDepth, AgentSteps: o.MaxAgentSteps},
 		})
 		err = s.checkEnding(execution.Value, err)
@@ -146,7 +147,7 @@ func (s *session) checkEnding(value air.Value, err error) error {
 		return diag.Errorf(errcode.SecretValueInCheckpoint, "the run cannot pause, because its inputs hold the value of a secret, and no journal keeps one").
 			Hintf("a tool gets a secret by its handle: take the value out of the inputs")
 	case err == nil && value != nil:
-		if handle := s.secrets.Find(air.Plain(value)); handle != "" {
+		if handle := s.Secrets.Find(air.Plain(value)); handle != "" {
 			return diag.Errorf(errcode.SecretValueInResult, "the result of the run holds the value of the secret %s", handle).
 				Hintf("a tool gets a secret by its handle: keep the value out of the program and its inputs")
 		}
@@ -159,12 +160,12 @@ func (s *session) recordOpening(kind string, site trace.Site, budgets air.Limits
 		"air_digest": s.airDigest(), "run_limits": budgets, "initiator": s.journal.Origin.Initiator,
 		"max_loop_iterations": s.options.MaxLoopIterations, "max_call_depth": s.options.MaxCallDepth, "max_agent_steps": s.options.MaxAgentSteps,
 	}
-	if s.manifest.Exists() {
-		payload["manifest_digest"] = supplychain.Digest(s.manifestData)
+	if s.Manifest.Exists() {
+		payload["manifest_digest"] = supplychain.Digest(s.ManifestData)
 	}
-	s.describeLock(s.options, payload)
-	for _, file := range [][]byte{s.airData, s.manifestData, s.lock.Bytes()} {
-		if s.secrets.FindInFile(file) == "" {
+	maps.Copy(payload, s.DescribeLock())
+	for _, file := range [][]byte{s.AIRData, s.ManifestData, s.Lock.Bytes()} {
+		if s.Secrets.FindInFile(file) == "" {
 			s.recorder.Keep(file)
 		}
 	}
@@ -180,7 +181,7 @@ func (s *session) recordOpening(kind string, site trace.Site, budgets air.Limits
 			s.record(trace.Event{Kind: kind, Payload: trace.Payload{"trigger_ref": event.Trigger, "event_id": event.ID}})
 		}
 	}
-	for _, w := range s.admission.warnings() {
+	for _, w := range s.Warnings() {
 		s.record(trace.Event{Kind: "warning", Site: trace.Site{Source: w.Place.String()}, Message: w.Message, Payload: trace.Payload{"code": w.Code}})
 		if s.options.Observer.Warning != nil {
 			s.options.Observer.Warning(w)
@@ -191,10 +192,10 @@ func (s *session) recordOpening(kind string, site trace.Site, budgets air.Limits
 // record adds an event, with no secret in it, after that of any request to stop that led to it.
 func (s *session) record(e trace.Event) {
 	s.noteStop()
-	e.Message = s.secrets.Mask(e.Message)
+	e.Message = s.Secrets.Mask(e.Message)
 	for key, value := range e.Payload {
 		if text, ok := value.(string); ok && key != "call_path" {
-			e.Payload[key] = s.secrets.Mask(text)
+			e.Payload[key] = s.Secrets.Mask(text)
 		}
 	}
 	s.recorder.Record(e)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"time"
 
+	"touba/gate/admit"
 	"touba/trace"
 )
 
@@ -43,7 +44,7 @@ func (s *session) watch(outer context.Context) (end func()) {
 		switch request := s.claim.request(); {
 		case request != nil:
 			s.stop(request)
-		case switchedOn(s.layout):
+		case admit.KillSwitchOn(s.Layout):
 			s.stop(projectSwitch)
 		case outer.Err() != nil && o.service != nil:
 			s.stop(errSuspended)

@@ -33,9 +33,9 @@ type trigger struct {
 func (a *admission) triggers() (enabled []*trigger, err error) {
 	var problems diag.List
 	var declared []string
-	for _, t := range a.program.Triggers {
+	for _, t := range a.Program.Triggers {
 		declared = append(declared, string(t.Ref))
-		settings := a.manifest.Triggers[t.Ref]
+		settings := a.Manifest.Triggers[t.Ref]
 		if settings == nil || !settings.Enabled {
 			continue
 		}
@@ -49,9 +49,9 @@ func (a *admission) triggers() (enabled []*trigger, err error) {
 			enabled = append(enabled, bound)
 		}
 	}
-	for _, ref := range slices.Sorted(maps.Keys(a.manifest.Triggers)) {
+	for _, ref := range slices.Sorted(maps.Keys(a.Manifest.Triggers)) {
 		if !slices.Contains(declared, string(ref)) {
-			problems = append(problems, diag.Errorf(errcode.TriggerUnknown, "the program has no trigger %q", ref).At(a.manifest.Place("triggers", string(ref))).
+			problems = append(problems, diag.Errorf(errcode.TriggerUnknown, "the program has no trigger %q", ref).At(a.Manifest.Place("triggers", string(ref))).
 				Hintf("correct the reference, or remove the entry").Suggest(string(ref), declared))
 		}
 	}
@@ -62,12 +62,12 @@ func (a *admission) triggers() (enabled []*trigger, err error) {
 }
 
 func (a *admission) bindTrigger(declared *air.Trigger, settings *manifest.Trigger) (*trigger, *diag.Diagnostic) {
-	t := &trigger{Trigger: declared, settings: settings, target: a.program.Callable(declared.Runs)}
+	t := &trigger{Trigger: declared, settings: settings, target: a.Program.Callable(declared.Runs)}
 	name := t.Ref.Name()
 	place := func(keys ...string) diag.Place {
-		return a.manifest.Place(append([]string{"triggers", string(t.Ref)}, keys...)...)
+		return a.Manifest.Place(append([]string{"triggers", string(t.Ref)}, keys...)...)
 	}
-	inSource := diag.Place{File: a.program.Module(t.Ref.Module()).File, Line: t.At[0], Column: t.At[1]}
+	inSource := diag.Place{File: a.Program.Module(t.Ref.Module()).File, Line: t.At[0], Column: t.At[1]}
 	kind := "request"
 	if t.Schedule != "" {
 		kind = "schedule"
@@ -118,7 +118,7 @@ func isOwnRoute(method, path string) bool {
 
 // arguments returns the JSON of the inputs that an event's payload gives. Its errors never quote the payload.
 func (t *trigger) arguments(a *admission, payload any) ([]byte, *diag.Diagnostic) {
-	types, inputs := a.program.TypeIndex(), map[string]any{}
+	types, inputs := a.Program.TypeIndex(), map[string]any{}
 	for i, param := range t.target.Takes {
 		expr := t.Args[i].Value
 		data, path := expr.Value, "its literal"
@@ -148,7 +148,7 @@ func (t *trigger) arguments(a *admission, payload any) ([]byte, *diag.Diagnostic
 		}
 		inputs[param.Name] = data
 	}
-	if handle := a.secrets.Find(inputs); handle != "" {
+	if handle := a.Secrets.Find(inputs); handle != "" {
 		return nil, diag.Errorf(errcode.SecretValueInTriggerArgument, "the event holds the value of the secret %s", handle).Hintf("send it without the value, and replace the secret")
 	}
 	return journal.Encode(inputs), nil

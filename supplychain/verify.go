@@ -29,10 +29,21 @@ type Report struct {
 	SignedBy string
 	// Unpinned names the interpreters, and whatever else the lock leaves to this machine.
 	Unpinned []string
+
+	// matched says that there was no error before the demands of the profile prod were checked.
+	matched bool
 }
 
 // Passed reports whether no diagnostic is an error.
 func (r *Report) Passed() bool { return !diag.List(r.Diagnostics).Failed() }
+
+// OnlyProfileFailed reports whether the project matches its lock, and every error is an unmet demand of the profile prod.
+func (r *Report) OnlyProfileFailed() bool { return r.matched && !r.Passed() }
+
+// Errors returns the diagnostics that are errors.
+func (r *Report) Errors() diag.List {
+	return slices.DeleteFunc(slices.Clone(r.Diagnostics), func(d *diag.Diagnostic) bool { return d.Severity != diag.Error })
+}
 
 // Verify compares the project with its lock. It writes nothing to the project, and reaches
 // the network only for a keyless [Signer] with no trusted root of its own.
@@ -87,6 +98,7 @@ func (k *Lock) check(p Project, d Demands, host Host, toRun bool) *Report {
 	report.Unpinned = slices.Compact(report.Unpinned)
 	report.Review = c.review(d.Review || d.Production)
 	report.SignedBy = c.signature(d.Signer)
+	report.matched = !c.drifts.Failed()
 	if d.Production {
 		c.production(p, d)
 	}

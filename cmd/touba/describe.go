@@ -11,9 +11,8 @@ import (
 
 	"touba/air"
 	"touba/cmd/touba/internal/describe"
+	"touba/gate/admit"
 	"touba/manifest"
-	"touba/runner"
-	"touba/secrets"
 )
 
 func init() { register(describeCommand) }
@@ -90,7 +89,7 @@ func (a *app) describeProject(ctx context.Context) (*describe.Report, error) {
 	if err := a.refuseSecretsInData(layout, layout.Name(layout.Manifest), data); err != nil {
 		return nil, err
 	}
-	vault, err := secrets.Open(runner.SecretPaths(layout))
+	vault, err := admit.OpenSecrets(layout)
 	if err != nil {
 		return nil, err
 	}

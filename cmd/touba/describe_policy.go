@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"touba/cmd/touba/internal/describe"
 	"touba/flow/appa"
 	"touba/flow/trajectory"
+	"touba/gate/admit"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/manifest"
@@ -24,10 +26,32 @@ type policyReport struct {
 	Diagnostics []diagnosticJSON `json:"diagnostics"`
 }
 
+// A policyProject is a flow policy, with the project that grants its commands.
+type policyProject struct {
+	config *appa.Config
+	layout *manifest.Layout
+	// manifest is nil unless the policy has a command.
+	manifest *manifest.Manifest
+}
+
+// inspectPolicy loads the policy that --config names, to describe it. It checks no lock, and starts nothing.
+func (a *app) inspectPolicy(name string) (*policyProject, error) {
+	config, err := a.loadPolicy(name)
+	if err != nil {
+		return nil, err
+	}
+	project, err := admit.Admit(context.Background(), admit.Options{Purpose: admit.Describe, Layout: a.workingLayout(), Policy: config})
+	if err != nil {
+		return nil, err
+	}
+	config.Warnings = project.Warnings()
+	return &policyProject{config: config, layout: project.Layout, manifest: project.Manifest}, nil
+}
+
 // describePolicy loads a flow policy and lists what it covers. With check it
 // also warns of contracts that never match or never pass. It asks no outside part.
 func describePolicy(app *app, config string, check, asJSON, asHTML bool) error {
-	project, err := app.loadPolicy(config)
+	project, err := app.inspectPolicy(config)
 	if err != nil && asJSON {
 		printJSON(policyReport{Status: "refused", Diagnostics: diagnosticsJSON(diag.All(err, errcode.ArgumentsInvalid))})
 		return exitStatus(exitFailure)

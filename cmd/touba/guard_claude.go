@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,10 +9,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"touba/gate/admit"
 	"touba/guard"
 	"touba/guard/host"
 	"touba/internal/diag"
@@ -68,23 +71,28 @@ func (a *app) guardClaude(ctx context.Context, flags *guardFlags, options host.C
 		}
 	}
 	// The places are checked first, so that a refusal leaves no state in the agent's folder.
-	project, err := a.loadPolicy(flags.config)
+	config, err := a.loadPolicy(flags.config)
 	if err != nil {
 		return err
 	}
-	state, _ := filepath.Abs(a.guardState(flags, project))
-	if options.Hidden, err = project.layout.Hidden(); err != nil {
+	guardOptions, sharedState := a.guardOptions(flags)
+	layout, err := admit.FindProject(guardOptions.Layout, config, guardOptions.State)
+	if err != nil {
+		return err
+	}
+	state, _ := filepath.Abs(cmp.Or(guardOptions.State, layout.State()))
+	if options.Hidden, err = layout.Hidden(); err != nil {
 		return err
 	}
 	options.Hidden = append(options.Hidden, state)
 	// A link on the way to the policy counts as well.
 	named, _ := filepath.Abs(a.inProject(flags.config))
-	options.Protected = append(append(project.ownFiles(), named), a.anchorTrustFiles(flags)...)
-	if err := options.CheckPlaces(); err != nil {
+	options.Protected = slices.Concat(admit.PolicyFiles(layout, config), []string{named}, admit.AnchorSigner(&guardOptions.Demands.Signer, options.Dir))
+	if err := cmp.Or(options.CheckPlaces(), sharedState); err != nil {
 		return err
 	}
 
-	g, err := a.openGuard(ctx, flags, project)
+	g, err := guard.Open(guard.Policy{Config: config}, guardOptions)
 	if err != nil {
 		return err
 	}
@@ -131,19 +139,6 @@ func (a *app) locateClaude(options *host.ClaudeOptions) error {
 		return usageError("cannot find Claude Code: %v", err).Hintf("install it with `npm install -g @anthropic-ai/claude-code`, or name it with --claude")
 	}
 	return nil
-}
-
-// ownFiles returns what decides the policy at this launch or the next.
-func (p *policyProject) ownFiles() (paths []string) {
-	for _, file := range p.config.Files {
-		paths = append(paths, file.Path)
-	}
-	l := p.layout
-	if p.hasCommand() {
-		// The code of its commands may lie anywhere in the project.
-		paths = append(paths, l.Dir)
-	}
-	return append(paths, l.Manifest, l.Lock, strings.TrimSuffix(l.Lock, ".json")+".sigstore.json")
 }
 
 // starterPolicy returns the account's policy for Claude Code, which it first writes if there is none.

@@ -5,11 +5,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"touba/gate/admit"
 	"touba/guard"
 	"touba/internal/diag"
 	"touba/internal/errcode"
-	"touba/runner"
-	"touba/secrets"
 	"touba/trace"
 )
 
@@ -59,7 +58,7 @@ func (a *app) maskExport(test []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	vault, err := secrets.Open(runner.SecretPaths(layout))
+	vault, err := admit.OpenSecrets(layout)
 	if err != nil {
 		return nil, err
 	}

@@ -17,17 +17,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"touba/gate"
-	"touba/gate/external"
 	"touba/guard"
 	"touba/guard/host"
 	"touba/internal/access"
 	"touba/internal/diag"
 	"touba/internal/errcode"
-	"touba/internal/files"
-	"touba/manifest"
-	"touba/runner"
 	"touba/secrets"
-	"touba/supplychain"
 	"touba/trace"
 )
 
@@ -95,7 +90,7 @@ func (s *mcpGateway) run(ctx context.Context) (err error) {
 		}
 		defer listener.Close()
 	}
-	if err := s.admit(ctx); err != nil {
+	if err := s.open(ctx); err != nil {
 		return err
 	}
 	defer s.guard.Close()
@@ -135,9 +130,9 @@ func (s *mcpGateway) run(ctx context.Context) (err error) {
 	return nil
 }
 
-// admit reads the project once, holds it to its lock, and opens the gate and the guard on those same bytes.
-func (s *mcpGateway) admit(ctx context.Context) error {
-	p, err := s.loadPolicy(s.flags.config)
+// open starts the guard, and the gate on the same admitted project.
+func (s *mcpGateway) open(ctx context.Context) error {
+	config, err := s.loadPolicy(s.flags.config)
 	if err != nil {
 		// A client starts the gateway in a folder of its own choice.
 		if _, absent := os.Lstat(s.inProject("appa.toml")); absent != nil && s.flags.config == "" {
@@ -145,50 +140,27 @@ func (s *mcpGateway) admit(ctx context.Context) error {
 		}
 		return err
 	}
-	l, g := p.layout, &s.gate
-	if err := p.loadManifest(); err != nil {
-		return err
-	}
-	state := s.guardState(&s.flags, p)
-	if err := cmp.Or(needServers(l, p.manifest), checkHidden(l, p.manifest, "--state", state)); err != nil {
-		return err
-	}
-	if s.tokenFile != "" {
-		if err := checkHidden(l, p.manifest, "--token-file", s.inProject(s.tokenFile)); err != nil {
-			return err
-		}
-	}
-	if g.Secrets, err = secrets.Open(runner.SecretPaths(l)); err != nil {
-		return err
-	}
-	if err := p.loadPolicies(); err != nil {
-		return err
-	}
-	g.Manifest, g.Policies = p.manifest, p.policies
-	if err := s.admitGuard(ctx, &s.flags, p); err != nil {
-		return err
-	}
-	p.lock.GuardSecrets(l, g.Secrets, p.policies)
-	if p.lock == nil {
-		s.say("no lock is enforced, so each server is taken as it is now; `touba lock create` pins them")
-	}
-	s.report(p.manifest.ServerWarnings()...)
-	if err := trace.MakeStateDir(state); err != nil {
-		return cannotWrite(state, err)
-	}
-	s.shares = filepath.Join(state, "mcp-trajectories")
-	s.reset = resetCommandLine(l, state, s.trajectory)
-	if g.Snapshots, err = supplychain.TakeSnapshotsIn(filepath.Join(state, "mcp-code"), l, p.manifest, p.lock); err != nil {
-		return err
-	}
 	s.flags.notify = s.print
-	provenance := gate.DescribeLock(p.lock, s.flags.trust.Unlocked)
-	s.guard, err = guard.Open(
-		guard.Policy{Config: p.config, Provenance: provenance, Vault: g.Secrets, Run: external.Runner(p.manifest, g.Policies, g.Snapshots), Release: g.Snapshots.Close},
-		s.guardOptions(&s.flags, p))
+	options, err := s.guardOptions(&s.flags)
 	if err != nil {
 		return err
 	}
+	options.Gateway = new(guard.GatewayOptions)
+	if s.tokenFile != "" {
+		options.Gateway.TokenFile = s.inProject(s.tokenFile)
+	}
+	s.guard, err = guard.Open(guard.Policy{Config: config}, options)
+	if err != nil {
+		return err
+	}
+	p, g := s.guard.Project(), &s.gate
+	g.Manifest, g.Policies, g.Snapshots, g.Secrets = p.Manifest, p.Policies, p.Snapshots, p.Secrets
+	if p.Lock == nil {
+		s.say("no lock is enforced, so each server is taken as it is now; `touba lock create` pins them")
+	}
+	s.shares = filepath.Join(p.State, "mcp-trajectories")
+	s.reset = resetCommandLine(p.Layout, p.State, s.trajectory)
+	provenance := p.DescribeLock()
 	// This run lasts too, so that `touba trace last` still shows the sessions' run after a restart.
 	// It holds no label, so one that this policy cannot continue gives way to a new one.
 	servers := s.guard.Trajectory("mcp:servers")
@@ -200,27 +172,6 @@ func (s *mcpGateway) admit(ctx context.Context) error {
 	s.say("the servers' starts and connections are traced as %s", servers.RunID())
 	if s.flags.observe {
 		s.say("observing: the policy blocks nothing, while the sandbox and the lock still hold")
-	}
-	return nil
-}
-
-// checkHidden refuses a flag's private file or folder if a process could read or write it. The sandbox hides only the project's own state.
-func checkHidden(l *manifest.Layout, m *manifest.Manifest, flag, private string) error {
-	absolute, err := filepath.Abs(private)
-	if err != nil {
-		return cannotWrite(private, err)
-	}
-	real, _, _ := files.Resolve(absolute)
-	if files.Within(real, l.State()) {
-		return nil
-	}
-	for _, ref := range m.ProcessRefs() {
-		for _, path := range m.Reach(ref) {
-			if granted, _, _ := files.Resolve(path); files.Within(real, granted) || files.Within(granted, real) {
-				return diag.Errorf(errcode.McpStateExposed, "%s is granted %s, and so could reach what %s names", ref.Name(), l.Name(path), flag).In(l.Name(private)).
-					Hintf("choose a place that no read path or write path holds, such as one in .touba/")
-			}
-		}
 	}
 	return nil
 }

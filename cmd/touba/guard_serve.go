@@ -22,7 +22,6 @@ import (
 	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/secrets"
-	"touba/supplychain"
 	"touba/trace"
 )
 
@@ -42,10 +41,9 @@ type guardServer struct {
 	address, tokenFile string
 	verbose            bool
 
-	guard     *guard.Guard
+	guard *guard.Guard
+	// reloading keeps a policy that was read earlier from replacing one that was read later.
 	reloading sync.Mutex
-	// locked says that a lock has been enforced, so that removing it does not get a reload past it.
-	locked bool
 }
 
 func guardServeCommand(app *app) *cobra.Command {
@@ -137,16 +135,20 @@ func (s *guardServer) serve(ctx context.Context) error {
 		return err
 	}
 	defer listener.Close()
-	s.flags.notify = s.print
-	project, err := s.loadPolicy(s.flags.config)
+	config, err := s.loadPolicy(s.flags.config)
 	if err != nil {
 		return err
 	}
-	if s.guard, err = s.openGuard(ctx, &s.flags, project); err != nil {
+	s.flags.notify = s.print
+	options, err := s.guardOptions(&s.flags)
+	if err != nil {
+		return err
+	}
+	s.guard, err = guard.Open(guard.Policy{Config: config}, options)
+	if err != nil {
 		return err
 	}
 	defer s.guard.Close()
-	s.locked = project.lock != nil
 
 	// A request may wait for a person, so only reading it has a deadline.
 	server := &http.Server{Handler: host.HookHandler(s.guard, host.HookOptions{Token: token, Reload: s.reload}),
@@ -154,8 +156,11 @@ func (s *guardServer) serve(ctx context.Context) error {
 	ended := make(chan error, 1)
 	go func() { ended <- server.Serve(listener) }()
 	s.say("listening on http://%s", listener.Addr())
-	s.say("policy %s, %s; state in %s", project.layout.Name(project.config.Files[0].Path),
-		map[bool]string{true: "locked", false: "not locked"}[project.lock != nil], s.guardState(&s.flags, project))
+	project, lock := s.guard.Project(), "locked"
+	if project.Lock == nil {
+		lock = "not locked"
+	}
+	s.say("policy %s, %s; state in %s", project.Layout.Name(project.Layout.Policy), lock, project.State)
 	if s.flags.observe {
 		s.say("observing: nothing is blocked")
 	}
@@ -177,37 +182,19 @@ func (s *guardServer) serve(ctx context.Context) error {
 	}
 }
 
-func (s *guardServer) reload(ctx context.Context) error {
+func (s *guardServer) reload(context.Context) error {
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
-	// The policy outlives the request that loads it.
-	if err := s.replacePolicy(context.WithoutCancel(ctx)); err != nil {
+	config, err := s.loadPolicy(s.flags.config)
+	if err == nil {
+		err = s.guard.Reload(guard.Policy{Config: config})
+	}
+	if err != nil {
 		s.report(diag.All(err, errcode.ArgumentsInvalid)...)
 		s.say("the reload failed, and the old policy stays in force")
 		return err
 	}
-	return nil
-}
-
-func (s *guardServer) replacePolicy(ctx context.Context) error {
-	project, err := s.loadPolicy(s.flags.config)
-	if err != nil {
-		return err
-	}
-	policy, err := s.guardPolicy(ctx, &s.flags, project)
-	if err != nil {
-		return err
-	}
-	if s.locked && project.lock == nil {
-		policy.Release()
-		_, err := supplychain.Load(project.layout)
-		return cmp.Or[error](err, usageError("the lock changed while it was read").Hintf("reload again"))
-	}
-	if err := s.guard.Reload(policy); err != nil {
-		return err
-	}
-	s.locked = project.lock != nil
-	s.say("reloaded the policy: %s", policy.Config.Policy.Digest)
+	s.say("reloaded the policy: %s", config.Policy.Digest)
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"touba/gate/admit"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/manifest"
@@ -36,7 +37,7 @@ func killSwitchCommand(app *app) *cobra.Command {
 				runs, err := runner.SetKillSwitch(layout, args[0] == "on")
 				if err != nil {
 					// The switch is set before the store is opened, so it can hold in spite of the error.
-					if on, _ := runner.KillSwitch(layout); on {
+					if on, _ := admit.KillSwitch(layout); on {
 						fmt.Fprintln(stderr, "the kill switch is on")
 					}
 					return err
@@ -45,7 +46,7 @@ func killSwitchCommand(app *app) *cobra.Command {
 					ended = append(ended, run.ID)
 				}
 			}
-			on, err := runner.KillSwitch(layout)
+			on, err := admit.KillSwitch(layout)
 			if err != nil {
 				return err
 			}

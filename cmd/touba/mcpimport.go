@@ -20,6 +20,7 @@ import (
 	"touba/flow/appa"
 	"touba/flow/trajectory"
 	"touba/gate"
+	"touba/gate/admit"
 	"touba/guard/host"
 	"touba/internal/diag"
 	"touba/internal/errcode"
@@ -103,7 +104,7 @@ func (im *importing) load(app *app, server string) (err error) {
 	if im.manifest, err = manifest.Load(im.layout, im.document); err != nil {
 		return err
 	}
-	if err := needServers(im.layout, im.manifest); err != nil {
+	if err := admit.RequireServers(im.layout, im.manifest); err != nil {
 		return err
 	}
 	if im.Server = server; im.manifest.Servers[server] == nil {

@@ -16,12 +16,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"touba/flow/trajectory"
+	"touba/gate/admit"
 	"touba/gate/consult"
+	"touba/gate/external"
 	"touba/guard/host"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/files"
-	"touba/runner"
 )
 
 func init() { register(replayCommand) }
@@ -73,11 +74,16 @@ syntax error, none is found, or the policy is refused.`,
 }
 
 func (a *app) replay(ctx context.Context, flags *replayFlags, paths []string) (status int, err error) {
-	project, err := a.loadPolicy(flags.config)
+	config, err := a.loadPolicy(flags.config)
 	if err != nil {
 		return 0, err
 	}
-	a.report(project.config.Warnings...)
+	project, err := admit.Admit(ctx, admit.Options{Purpose: admit.Replay, Layout: a.workingLayout(), Policy: config, Unlocked: flags.unlocked})
+	a.report(project.Warnings()...)
+	if err != nil {
+		return 0, err
+	}
+	defer project.Close()
 	traces, problems := host.ReadReplays(a.paths.Dir, paths)
 	for _, problem := range problems {
 		fmt.Fprintln(stderr, diag.Printable(problem.Error()))
@@ -86,17 +92,7 @@ func (a *app) replay(ctx context.Context, flags *replayFlags, paths []string) (s
 		return exitCannotRun, nil
 	}
 
-	if project.hasCommand() {
-		if err := project.checkLock(ctx, runner.Trust{Unlocked: flags.unlocked}); err != nil {
-			return 0, err
-		}
-	}
-	options, closeParts, err := project.openParts()
-	if err != nil {
-		return 0, err
-	}
-	defer closeParts()
-	options.Review = reviewAtTerminal
+	options := consult.Options{Run: external.Runner(project.Manifest, project.Policies, project.Snapshots), Vault: project.Secrets, Review: reviewAtTerminal}
 	if flags.log != "" {
 		log, err := os.OpenFile(a.inProject(flags.log), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 		if err != nil {
@@ -108,11 +104,11 @@ func (a *app) replay(ctx context.Context, flags *replayFlags, paths []string) (s
 			return err
 		}
 	}
-	client := consult.New(&project.config.Externals, options)
+	client := consult.New(&config.Externals, options)
 
 	var passed, failed, couldNotRun int
 	for _, trace := range traces {
-		results := host.Replay(ctx, project.config.Policy, client, trace, flags.live)
+		results := host.Replay(ctx, config.Policy, client, trace, flags.live)
 		switch last := results[len(results)-1]; {
 		case last.Passed():
 			passed++

@@ -14,12 +14,12 @@ import (
 	"golang.org/x/term"
 
 	"touba/air"
+	"touba/gate/admit"
 	"touba/internal/database"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/manifest"
-	"touba/runner"
 	"touba/secrets"
 	"touba/supplychain"
 )
@@ -77,7 +77,7 @@ last line end. It is never an argument, which other accounts could see.`,
 
 // setSecret puts a value where the lock expects it if it can, and otherwise says that a new lock is needed.
 func (a *app) setSecret(layout *manifest.Layout, handle string, value secrets.Value, expiry time.Time) error {
-	paths, pinsOrigins := runner.SecretPaths(layout), false
+	paths, pinsOrigins := admit.SecretPaths(layout), false
 	// A lock that does not load refuses every run by itself.
 	if lock, err := supplychain.Load(layout); err == nil {
 		paths.Pinned, pinsOrigins = lock.SecretOrigins(layout)
@@ -115,7 +115,7 @@ func secretEditCommand(app *app, name, done, short string, edit func(secrets.Pat
 		RunE: func(_ *cobra.Command, args []string) error {
 			layout, err := app.layout()
 			if err == nil {
-				err = edit(runner.SecretPaths(layout), args[0])
+				err = edit(admit.SecretPaths(layout), args[0])
 			}
 			if err == nil {
 				fmt.Fprintln(stdout, done, args[0])
@@ -235,7 +235,7 @@ func (a *app) openSecrets() (*manifest.Layout, *secrets.Vault, error) {
 		return nil, nil, err
 	}
 	// List and Resolve report the same failure, and say which handles it concerns.
-	vault, _ := secrets.Open(runner.SecretPaths(layout))
+	vault, _ := admit.OpenSecrets(layout)
 	return layout, vault, nil
 }
 
@@ -268,7 +268,7 @@ func (a *app) refuseSecretsIn(l *manifest.Layout, paths ...string) (err error) {
 
 // refuseSecretsInData keeps the value of a secret out of a file that is about to be written, and then committed.
 func (a *app) refuseSecretsInData(l *manifest.Layout, name string, data []byte) error {
-	vault, err := secrets.Open(runner.SecretPaths(l))
+	vault, err := admit.OpenSecrets(l)
 	if err != nil {
 		return err
 	}

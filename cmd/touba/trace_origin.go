@@ -54,7 +54,7 @@ func (a *app) programOrigin(run trace.Run, state string) timeline.Origin {
 
 // policyOrigin returns a policy as it is now. Only a policy that --config names has to load.
 func (a *app) policyOrigin(name string) (timeline.Origin, error) {
-	project, err := a.loadPolicy(name)
+	project, err := a.inspectPolicy(name)
 	if err != nil && name != "" {
 		return timeline.Origin{}, err
 	} else if err != nil {

@@ -16,14 +16,9 @@ func trustFlags(cmd *cobra.Command, t *runner.Trust) {
 	demandFlags(cmd, &t.Demands)
 }
 
-// demandFlags adds the flags that those commands share with `lock verify`.
+// demandFlags adds the flags that those commands share with the guards and `lock verify`.
 func demandFlags(cmd *cobra.Command, d *supplychain.Demands) {
 	cmd.Flags().Var(profileFlag{&d.Production}, "profile", "`prod` demands a reviewed, signed and fully pinned lock, sandboxes, entries and budgets")
-	vouchingFlags(cmd, d)
-}
-
-// vouchingFlags adds the flags that demand a review of the lock, and name who must have signed it.
-func vouchingFlags(cmd *cobra.Command, d *supplychain.Demands) {
 	flags, s := cmd.Flags(), &d.Signer
 	flags.BoolVar(&d.Review, "require-review", false, "demand an approved review")
 	flags.Var(filledFlag{&s.Key}, "key", "demand a signature by the PEM public key in this `file`")

@@ -1,0 +1,148 @@
+// Package admit loads a project and checks it, before any of its code runs.
+//
+// [Admit] is the only way in. A run, a server, every guard, a policy test and a
+// survey of an MCP server all pass the one ordered list in this file, and each
+// step names the callers that it applies to. The first step that fails ends the
+// admission.
+//
+// The result is a [Project], which holds what was checked: the program, the
+// manifest, the policy, the secrets, the lock and a private copy of the code.
+// Callers use these values and do not read the files again, so a file that
+// changes after its check has no effect on them.
+//
+// The kill switch refuses no admission, because it can be turned on at any later
+// time. Callers ask [KillSwitchOn] before each run or call.
+package admit
+
+import (
+	"context"
+
+	"touba/air"
+	"touba/flow/appa"
+	"touba/manifest"
+	"touba/secrets"
+	"touba/supplychain"
+)
+
+// A Purpose says what a project is admitted for.
+type Purpose uint8
+
+const (
+	// Run executes the project's program, for `run`, `resume` and `serve`.
+	Run Purpose = 1 << iota
+	// Guard decides another agent's calls by a policy, and may start the policy's commands.
+	Guard
+	// Gateway is a guard that also starts the manifest's MCP servers.
+	Gateway
+	// Replay tests a policy. It keeps no state, and needs the lock only if the policy has a command.
+	Replay
+	// Survey asks an MCP server for its definitions. It ignores the lock, since a new lock is made from the answer.
+	Survey
+	// Describe only reads a policy and the grants of its commands. It starts nothing.
+	Describe
+
+	guards   = Guard | Gateway
+	policies = guards | Replay | Describe
+	starting = Run | guards | Replay | Survey
+)
+
+// A Stage names a part of the admission. The trace of a refusal records it.
+type Stage string
+
+// steps is the whole of an admission, in order.
+var steps = []struct {
+	stage    Stage
+	purposes Purpose
+	run      func(*Project, context.Context) error
+}{
+	{"layout", starting | Describe, (*Project).locate},
+	{"air", Run, (*Project).loadProgram},
+	{"manifest", starting | Describe, (*Project).loadManifest},
+	{"manifest", policies, (*Project).checkSamePolicy},
+	{"manifest", Run, (*Project).checkFlowBindings},
+	{"manifest", Gateway, (*Project).checkHasServers},
+	{"manifest", Gateway, (*Project).checkPrivatePaths},
+	{"secrets", starting, (*Project).openSecrets},
+	{"secrets", starting, (*Project).prepareSandboxes},
+	{"supply_chain", guards, (*Project).markLocked},
+	{"supply_chain", Run | guards | Replay, (*Project).checkLock},
+	{"air", Run, (*Project).restoreApprovals},
+	{"code", Run | guards | Survey, (*Project).makeState},
+	{"code", starting, (*Project).takeSnapshots},
+}
+
+// Options say which project to admit, for what, and what its lock must show.
+type Options struct {
+	Purpose Purpose
+	// Layout names the project. With a Policy, [FindProject] starts from it.
+	Layout manifest.Layout
+	// Policy is the loaded policy of a guard, a replay or a description.
+	Policy *appa.Config
+	// Manifest is the manifest that a survey's caller has already loaded.
+	Manifest *manifest.Manifest
+
+	// Unlocked ignores the lock. Each of the Demands needs a lock, and so rules out Unlocked.
+	Unlocked bool
+	Demands  supplychain.Demands
+	// WasLocked says that an earlier admission enforced a lock, so one must be found again.
+	WasLocked bool
+
+	// State is a guard's state folder. Empty means the project's own.
+	State string
+	// TokenFile holds the token of a gateway's clients, or is empty.
+	TokenFile string
+}
+
+// A Project is what an admission has loaded and checked. A field that its purpose does not need is nil.
+type Project struct {
+	Layout *manifest.Layout
+	// State is the private folder for the traces.
+	State string
+
+	// AIRData and ManifestData are the bytes that Program and Manifest were loaded from.
+	AIRData, ManifestData []byte
+	Program               *air.Program
+	Manifest              *manifest.Manifest
+
+	Secrets *secrets.Vault
+	// Policies gives the sandbox policy of each process.
+	Policies *manifest.Policies
+	// Lock is nil unless a lock is enforced.
+	Lock      *supplychain.Lock
+	Snapshots *supplychain.Snapshots
+
+	// Stage is the stage that refused the project, or else the last one.
+	Stage Stage
+
+	options Options
+	// enforcesLock is decided once, so that all steps agree even if the lock's file appears or disappears meanwhile.
+	enforcesLock bool
+	// temporaryDir holds the snapshots of a caller that keeps none in its state folder.
+	temporaryDir string
+}
+
+// Admit loads and checks a project. The caller closes the result when it no longer starts processes.
+//
+// After a refusal the result is not nil. It holds what was loaded until then,
+// which is good only for reporting the refusal, and it needs no Close.
+func Admit(ctx context.Context, o Options) (*Project, error) {
+	p := &Project{options: o}
+	for _, step := range steps {
+		if step.purposes&o.Purpose == 0 {
+			continue
+		}
+		p.Stage = step.stage
+		if err := step.run(p, ctx); err != nil {
+			p.Close()
+			return p, err
+		}
+	}
+	return p, nil
+}
+
+func (p *Project) isFor(purposes Purpose) bool { return p.options.Purpose&purposes != 0 }
+
+// startsProcesses reports whether the caller may start any process of the project.
+func (p *Project) startsProcesses() bool {
+	return p.isFor(Run|Gateway|Survey) || HasCommand(p.options.Policy)
+}

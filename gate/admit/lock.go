@@ -1,0 +1,126 @@
+package admit
+
+import (
+	"context"
+	"path/filepath"
+
+	"touba/air"
+	"touba/internal/diag"
+	"touba/internal/errcode"
+	"touba/manifest"
+	"touba/supplychain"
+	"touba/trace"
+)
+
+// markLocked records that a guard's project has a lock, so that deleting the lock does not turn its checks off.
+func (p *Project) markLocked(context.Context) error {
+	if p.Layout.Locked() {
+		// A guard's project may be read-only. Then this account cannot delete the lock either.
+		_ = supplychain.MarkLocked(p.Layout)
+	}
+	return nil
+}
+
+// checkLock compares the project with its lock, if one applies, and checks the caller's demands.
+func (p *Project) checkLock(ctx context.Context) error {
+	demands := p.options.Demands
+	switch {
+	case p.options.Unlocked:
+		return demands.LockRequired("--unlocked ignores the lock")
+	case !p.enforcesLock:
+		return demands.LockRequired("the project has no lock")
+	}
+	lock, err := supplychain.Load(p.Layout)
+	if err != nil {
+		return p.lockRefusal(demands, diag.All(err, errcode.SupplyChainAdmissionRefused))
+	}
+	if p.isFor(Run) {
+		// The mark comes before the comparison, so that deleting the lock is no way around a refusal.
+		if err := supplychain.MarkLocked(p.Layout); err != nil {
+			return StateUnavailable(err)
+		}
+	} else {
+		// The lock also pins any program in the project. The comparison reports one that is missing or does not load.
+		_ = p.readProgram()
+	}
+	lock.GuardSecrets(p.Layout, p.Secrets, p.Policies)
+	if err := p.compare(ctx, lock, demands); err != nil {
+		return err
+	}
+	p.Lock = lock
+	return nil
+}
+
+// CheckDemands checks further demands against the lock of an admitted project.
+func (p *Project) CheckDemands(ctx context.Context, demands supplychain.Demands) error {
+	if p.Lock == nil {
+		return demands.LockRequired("the project has no lock")
+	}
+	return p.compare(ctx, p.Lock, demands)
+}
+
+func (p *Project) compare(ctx context.Context, lock *supplychain.Lock, demands supplychain.Demands) error {
+	project := supplychain.Project{Layout: p.Layout, AIRData: p.AIRData, ManifestData: p.ManifestData, Program: p.Program, Manifest: p.Manifest}
+	// The sandbox policies remember each interpreter, so the one that is checked is the one that is started.
+	host := supplychain.Host{Interpreter: func(_ *manifest.Manifest, process air.Ref) ([]string, error) {
+		return p.Policies.Interpreter(ctx, process)
+	}}
+	report := lock.Check(project, demands, host)
+	switch {
+	case report.Passed():
+		return nil
+	case report.OnlyProfileFailed():
+		return report.Errors()
+	}
+	return p.lockRefusal(demands, report.Errors())
+}
+
+// lockRefusal explains why the lock refuses the project. It suggests --unlocked only if no demand rules that out.
+func (p *Project) lockRefusal(demands supplychain.Demands, causes diag.List) error {
+	mayIgnoreLock := demands == supplychain.Demands{}
+	if !p.isFor(Run) {
+		if mayIgnoreLock {
+			causes[len(causes)-1].Notef(diag.Place{}, "--unlocked tests the policy as it is now")
+		}
+		return causes
+	}
+	refusal := diag.Errorf(errcode.SupplyChainAdmissionRefused, "the project does not match its lock, so nothing was run").In(p.Layout.Name(p.Layout.Lock))
+	if mayIgnoreLock {
+		refusal.Hintf("while you work on the project, `touba run --unlocked` ignores the lock")
+	}
+	return append(diag.List{refusal}, causes...)
+}
+
+// AnchorSigner makes the paths of a guard's signer absolute, starting from the working folder, and returns them.
+// They must not start in the policy's project, because whoever can change that could then supply the key as well.
+func AnchorSigner(signer *supplychain.Signer, workingDir string) (paths []string) {
+	for _, path := range []*string{&signer.Key, &signer.Sigstore.TrustedRoot, &signer.Sigstore.TUFRoot} {
+		if *path == "" {
+			continue
+		}
+		if !filepath.IsAbs(*path) {
+			*path = filepath.Join(workingDir, *path)
+		}
+		paths = append(paths, *path)
+	}
+	return paths
+}
+
+// DescribeLock says, for the trace, whether a lock is enforced and what its check found.
+func (p *Project) DescribeLock() trace.Payload {
+	switch {
+	case p.options.Unlocked:
+		return trace.Payload{"lock": "unlocked"}
+	case p.Lock == nil:
+		return trace.Payload{"lock": "none"}
+	}
+	report := p.Lock.Checked()
+	payload := trace.Payload{"lock": "enforced", "lock_digest": p.Lock.Digest(), "unpinned": report.Unpinned, "lock_review": report.Review, "lock_signature": "not checked"}
+	if report.SignedBy != "" {
+		payload["lock_signature"], payload["lock_signed_by"] = "checked", report.SignedBy
+	}
+	if p.options.Demands.Production {
+		payload["profile"] = "prod"
+	}
+	return payload
+}

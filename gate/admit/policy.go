@@ -1,0 +1,141 @@
+package admit
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"touba/flow/appa"
+	"touba/internal/diag"
+	"touba/internal/errcode"
+	"touba/internal/files"
+	"touba/manifest"
+)
+
+// LoadPolicy loads the policy with the given path, which starts in the working folder. Empty means appa.toml.
+func LoadPolicy(working *manifest.Layout, name string) (*appa.Config, error) {
+	path := cmp.Or(name, "appa.toml")
+	if !filepath.IsAbs(path) {
+		// Join would remove a ".." that follows a link, and so name another file than the kernel does.
+		path = working.Dir + "/" + path
+	}
+	return appa.Load(inRealFolder(path), working.Name)
+}
+
+// inRealFolder resolves the links in a path's folder. The file keeps its name, which the lock pins.
+func inRealFolder(path string) string {
+	folder, _, _ := files.Resolve(filepath.Dir(path)) // Reading the file reports a folder that is missing.
+	return filepath.Join(folder, filepath.Base(path))
+}
+
+// HasCommand reports whether any of a policy's external services is a command.
+func HasCommand(config *appa.Config) bool {
+	return slices.ContainsFunc(config.Externals.Sorted(), func(b *appa.Binding) bool { return b.Command != nil })
+}
+
+// FindProject returns the project that a policy belongs to, whose lock, manifest, secrets and kill switch apply to it.
+//
+// The working folder is given.Dir, or else the current one. For a policy outside
+// the working folder, the project is the policy's own folder. For one inside it, [chooseFolder]
+// decides. If an included file lies outside that folder, the project grows upwards until it
+// holds every file, but never past a folder with a manifest or a lock.
+func FindProject(given manifest.Layout, config *appa.Config, state string) (*manifest.Layout, error) {
+	working, err := given.Resolve()
+	if err != nil || len(config.Files) == 0 {
+		return working, err
+	}
+	root := inRealFolder(config.Files[0].Path)
+	var paths []string
+	for _, file := range config.Files {
+		if root == config.Files[0].Path {
+			paths = append(paths, file.Path)
+		} else {
+			// The policy was loaded through a link, and a project's folder has none in its path.
+			paths = append(paths, inRealFolder(file.Path))
+		}
+	}
+
+	dir := filepath.Dir(root)
+	if files.Within(root, working.Dir) {
+		dir = chooseFolder(given, working.Dir, dir, state)
+	}
+	isOutside := func(path string) bool { return !files.Within(path, dir) }
+	for slices.ContainsFunc(paths, isOutside) && dir != "/" && !hasManifestOrLock(dir) {
+		dir = filepath.Dir(dir)
+	}
+	given.Dir, given.Policy = dir, root
+	return given.Resolve()
+}
+
+// chooseFolder picks the project among the folders from the policy's own up to the working folder.
+//
+// A locked folder comes first, so that starting a guard from a parent folder does not skip the lock.
+// Of several, the outermost wins, so that adding a lock beside the policy does not escape the real one.
+// With no lock, the project is the working folder if the caller named it. A service often starts
+// in an unrelated folder such as /, so otherwise it is the nearest folder that has a project's files.
+func chooseFolder(given manifest.Layout, workingDir, policyDir, state string) string {
+	var locked, nearest string
+	if absolute, err := filepath.Abs(state); state != "" && err == nil {
+		state = inRealFolder(absolute)
+	}
+	for dir := policyDir; ; dir = filepath.Dir(dir) {
+		candidate := given
+		candidate.Dir = dir
+		if l, err := candidate.Resolve(); err == nil {
+			if l.Locked() {
+				locked = dir
+			}
+			if nearest == "" && (exists(l.Manifest) || exists(l.Secrets) || l.State() == state) {
+				nearest = dir
+			}
+		}
+		if dir == workingDir {
+			break
+		}
+	}
+	if given.Dir != "" {
+		return cmp.Or(locked, workingDir)
+	}
+	return cmp.Or(locked, nearest, policyDir)
+}
+
+func hasManifestOrLock(dir string) bool {
+	l, err := manifest.Layout{Dir: dir}.Resolve()
+	return err != nil || exists(l.Manifest) || l.Locked()
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// checkSamePolicy refuses a caller's policy that has other bytes than the one that the manifest has just read.
+// The lock is compared with the manifest's copy, and the commands come from it. Without this check, a
+// changed policy could be loaded, and its file put back in time for the lock's check.
+func (p *Project) checkSamePolicy(context.Context) error {
+	if p.Manifest == nil {
+		return nil
+	}
+	given, read := p.options.Policy, p.Manifest.Policy
+	sameBytes := func(a, b appa.File) bool { return a.Digest == b.Digest }
+	sameCommand := func(a, b *appa.Binding) bool { return a.Service == b.Service && slices.Equal(a.Command, b.Command) }
+	if read != nil && slices.EqualFunc(given.Files, read.Files, sameBytes) && slices.EqualFunc(given.Externals.Sorted(), read.Externals.Sorted(), sameCommand) {
+		return nil
+	}
+	return diag.Errorf(errcode.PolicyChanged, "the policy that was loaded is not the one in the project's files").In(p.Layout.Name(p.Layout.Policy)).
+		Hintf("load it again, and do not change it until the guard has it")
+}
+
+// PolicyFiles returns the files that decide a project's policy, now or at the next start. An agent must not be able to write them.
+func PolicyFiles(l *manifest.Layout, config *appa.Config) (paths []string) {
+	for _, file := range config.Files {
+		paths = append(paths, file.Path)
+	}
+	if HasCommand(config) {
+		// The code of the commands may be anywhere in the project.
+		paths = append(paths, l.Dir)
+	}
+	return append(paths, l.Manifest, l.Lock, l.Signature())
+}

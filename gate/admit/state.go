@@ -1,0 +1,109 @@
+package admit
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"touba/internal/diag"
+	"touba/internal/errcode"
+	"touba/internal/files"
+	"touba/manifest"
+	"touba/trace"
+)
+
+// makeState creates the state folder, and closes it to other accounts.
+func (p *Project) makeState(context.Context) error {
+	state, err := filepath.Abs(p.State)
+	if err == nil {
+		err = os.MkdirAll(filepath.Dir(state), 0o700)
+	}
+	if err == nil {
+		err = trace.MakeStateDir(state)
+	}
+	switch {
+	case err != nil && state == p.Layout.State():
+		return StateUnavailable(err)
+	case err != nil:
+		return diag.Errorf(errcode.TraceStoreUnavailable, "cannot use it as the guard's state: %v", files.Cause(err)).In(p.State).
+			Hintf("name a folder that this account owns or can create")
+	case p.isFor(guards):
+		// Every sandbox hides the paths in the account's list of projects, so this hides a state outside .touba too.
+		p.Layout.Remember(state)
+	}
+	return nil
+}
+
+// StateUnavailable explains a failure to use the project's own state folder.
+func StateUnavailable(err error) error {
+	return diag.Errorf(errcode.ProjectStateUnavailable, "cannot use the project's .touba folder: %v", err).
+		Hintf("it belongs to the account that made it; check its owner, its permissions and the free space")
+}
+
+// CheckUnshared refuses a state folder that is in other use, such as /tmp or a project's root, because
+// an admission closes the folder to other accounts. name is the folder as the user wrote it.
+func CheckUnshared(dir, name string) error {
+	info, err := os.Stat(dir)
+	if err != nil || info.Mode().Perm()&0o077 == 0 || trace.Exists(dir) {
+		return nil //nolint:nilerr // The admission creates a missing folder, and reports any other failure.
+	}
+	entries, _ := os.ReadDir(dir)
+	if len(entries) == 0 && info.Mode()&os.ModeSticky == 0 {
+		return nil
+	}
+	return diag.Errorf(errcode.ArgumentsInvalid, "this folder is in other use, and the guard's state must be private").In(name).
+		Hintf("name a new folder, such as %s", filepath.Join(name, "guard"))
+}
+
+// checkPrivatePaths refuses a gateway whose state or token is within a process's grants.
+// A server that could write the state could clear its label, and one that could read the token could act as a client.
+func (p *Project) checkPrivatePaths(context.Context) error {
+	if err := p.checkNotGranted("--state", p.State); err != nil || p.options.TokenFile == "" {
+		return err
+	}
+	return p.checkNotGranted("--token-file", p.options.TokenFile)
+}
+
+func (p *Project) checkNotGranted(flag, private string) error {
+	l := p.Layout
+	absolute, err := filepath.Abs(private)
+	if err != nil {
+		return diag.Errorf(errcode.FileUnwritable, "cannot find it: %v", files.Cause(err)).In(private).Hintf("give %s an absolute path", flag)
+	}
+	// A path that does not exist yet is judged by where it would be.
+	real, _, _ := files.Resolve(absolute)
+	if files.Within(real, l.State()) {
+		return nil // Every sandbox hides the project's own state.
+	}
+	for _, process := range p.Manifest.ProcessRefs() {
+		for _, path := range p.Manifest.Reach(process) {
+			granted, _, _ := files.Resolve(path)
+			if files.Within(real, granted) || files.Within(granted, real) {
+				return diag.Errorf(errcode.McpStateExposed, "%s is granted %s, and so could reach what %s names", process.Name(), l.Name(path), flag).In(l.Name(private)).
+					Hintf("choose a place that no read path or write path holds, such as one in .touba/")
+			}
+		}
+	}
+	return nil
+}
+
+// KillSwitchFile returns the file whose presence turns the project's kill switch on.
+func KillSwitchFile(l *manifest.Layout) string { return filepath.Join(l.State(), "kill-switch") }
+
+// KillSwitch reports whether the project's kill switch is on.
+func KillSwitch(l *manifest.Layout) (bool, error) {
+	_, err := os.Lstat(KillSwitchFile(l))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return false, StateUnavailable(err)
+	}
+	return err == nil, nil
+}
+
+// KillSwitchOn is [KillSwitch] for whoever is about to act. A switch that cannot be read counts as on,
+// so that a broken state folder does not undo the operator's decision.
+func KillSwitchOn(l *manifest.Layout) bool {
+	on, err := KillSwitch(l)
+	return on || err != nil
+}
