@@ -114,7 +114,7 @@ type Endpoint struct {
 	Port int    `json:"port"`
 }
 
-// ServerStart records what an MCP server was granted, and what confines it.
+// ServerStart records what an MCP server or a policy's command was granted, and what confines it.
 type ServerStart struct {
 	Grants    []air.Capability `json:"grants"`
 	Isolation Isolation        `json:"handler_isolation"`

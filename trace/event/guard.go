@@ -19,6 +19,7 @@ const (
 	RemedyProposed    Kind[Ruling]       = "remedy_proposed"
 	RemedyTaken       Kind[Remedy]       = "remedy_taken"
 	PartConsulted     Kind[Consultation] = "part_consulted"
+	CommandStarted    Kind[ServerStart]  = "command_started"
 	ChildStarted      Kind[Child]        = "child_started"
 	ChildReturned     Kind[Return]       = "child_returned"
 	LabelNarrowed     Kind[Narrowing]    = "label_narrowed"
@@ -159,8 +160,9 @@ type HostRefusal struct {
 
 // Shell records the sandbox of a shell command. Masked counts the paths that are hidden from it.
 type Shell struct {
-	CallID  string `json:"call_id"`
-	Network bool   `json:"network"`
-	Masked  int    `json:"masked"`
-	Backend string `json:"backend"`
+	CallID    string    `json:"call_id"`
+	Network   bool      `json:"network"`
+	Masked    int       `json:"masked"`
+	Backend   string    `json:"backend"`
+	Isolation Isolation `json:"handler_isolation"`
 }

@@ -1,0 +1,176 @@
+package launch
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+
+	"touba/air"
+	"touba/internal/diag"
+	"touba/internal/errcode"
+	"touba/sandbox"
+)
+
+// This file guesses from standard error what the sandbox denied a failed process.
+// The kernel does not report a denial, so the process's own error message is the
+// only evidence. A guess selects only the error code and the hint: it never allows anything.
+
+// These patterns match how Python, Node, Go and C word the errors that the sandbox causes.
+var (
+	moduleMissing = lazyRegexp(`No module named '([^']*)'|Cannot find (?:module|package) '([^']*)'`)
+	sdkName       = lazyRegexp(`touba_sdk|@touba/sdk`)
+	absent        = lazyRegexp(`(?i)no such file or directory|\bENOENT`)
+	readOnly      = lazyRegexp(`(?i)read-only file system|\bEROFS`)
+	forbidden     = lazyRegexp(`(?i)operation not permitted|\bEPERM\b`)
+	denied        = lazyRegexp(`(?i)permission denied|\bEACCES\b`)
+	unresolved    = lazyRegexp(`(?i)failure in name resolution|EAI_AGAIN|name or service not known|network is unreachable|ENETUNREACH`)
+	connectFailed = lazyRegexp(`(?i)connection refused|ECONNREFUSED|name or service not known|\bENOTFOUND|could not translate host name|dial udp`)
+	outOfMemory   = lazyRegexp(`(?m)^\S*MemoryError|(?i:out of memory|cannot allocate memory|\bENOMEM|bad_alloc|buffer allocation failed)`)
+	outOfSpace    = lazyRegexp(`(?i)no space left on device|\bENOSPC`)
+	notOnPath     = lazyRegexp(`executable file not found in \$PATH`)
+	busy          = lazyRegexp(`(?i)resource busy|\bEBUSY`)
+	aboutHooks    = lazyRegexp(`\.git\b|\.claude\b|\.mcp\.json|hooks/`)
+	aboutPrivate  = lazyRegexp(`[/'" ]\.env(rc)?[.'":]|touba\.secrets\.json`)
+	aboutUnix     = lazyRegexp(`AF_UNIX|dial unix|\.sock(['":]|$)|\.s\.PGSQL`)
+	aboutNetwork  = lazyRegexp(`(?i)socket|connect|urlopen|dial |listen`)
+	aboutProcess  = lazyRegexp(`(?i)subprocess|spawn|fork|exec`)
+	pathLike      = lazyRegexp(`'([^']+)'|"([^"]+)"|(\S+): `)
+)
+
+// lazyRegexp compiles a pattern on first use, so that a run with no failure does not pay for it.
+func lazyRegexp(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+}
+
+// explainBySandbox returns a failure if the sandbox seems to be the cause, and the index of the line that shows it.
+func (r *Result) explainBySandbox(lines []string) (*Failure, int) {
+	s := r.spec
+	if s.policy.Unconfined {
+		return nil, 0
+	}
+	// An allocation far above a limit fails at once, so the sandbox never measures it.
+	if line := slices.IndexFunc(lines, outOfMemory().MatchString); line >= 0 && runtime.GOOS == "linux" {
+		return s.overLimit(sandbox.MemoryExceeded), line
+	}
+	if line := slices.IndexFunc(lines, outOfSpace().MatchString); line >= 0 && runtime.GOOS == "linux" && !slices.ContainsFunc(s.policy.Write, nearlyFull) {
+		return s.overLimit(sandbox.TmpExceeded), line
+	}
+	hint, line := s.denialHint(lines)
+	if refused := r.RefusalHint(); refused != "" {
+		hint, line = refused, len(lines)-1
+	}
+	if hint == "" {
+		return nil, 0
+	}
+	problem := diag.Errorf(errcode.ToolHandlerSandboxAccessDenied, "%s failed on something that the sandbox denies", s.name).Hintf("%s", hint)
+	return &Failure{Problem: problem}, line
+}
+
+// nearlyFull reports whether a path's disk could be the one that ran out of space.
+func nearlyFull(path string) bool {
+	var disk syscall.Statfs_t
+	return syscall.Statfs(path, &disk) != nil || disk.Bavail < disk.Blocks/50 || disk.Ffree < disk.Files/50
+}
+
+// RefusalHint says which setting would allow the last refused connection. It returns "" if there is none.
+func (r *Result) RefusalHint() string {
+	s, c := r.spec, r.Refused
+	switch {
+	case c == nil:
+	case c.Refusal == sandbox.HostNotListed:
+		return fmt.Sprintf(`the proxy refused a connection: if it should be allowed, add %q to the sandbox's "hosts"`, s.mask(c.To.String()))
+	case c.Refusal == sandbox.AddressNotPublic && c.To.Host == c.Addresses[0].String():
+		return fmt.Sprintf(`%s is not a public address: if it should be allowed, add %q to the sandbox's "hosts"`, c.To.Host, c.To.String())
+	case c.Refusal == sandbox.AddressNotPublic:
+		return fmt.Sprintf(`%s resolves to %s, which is not a public address: if that is right, list it under the sandbox's "hosts", and add "%[2]s/%d" to its "private_ranges"`,
+			s.mask(c.To.Host), c.Addresses[0], c.Addresses[0].BitLen())
+	}
+	return ""
+}
+
+// denialHint finds the last line that reads like a denial, and says which grant would help.
+func (s *Spec) denialHint(lines []string) (hint string, index int) {
+	grant := `if it should be allowed, add %s to its "grants"%s`
+	if s.Ref.Kind() == air.KindTool {
+		grant = "if it should be allowed, add %s to the tool's `requires` and to the binding's \"grants\"%s"
+	}
+	stderr := strings.Join(lines, "\n")
+	proxied := len(s.policy.Hosts)+len(s.policy.Forwards) > 0
+	for i, line := range slices.Backward(lines) {
+		noNetwork := unresolved().MatchString(line) || denied().MatchString(line) && aboutNetwork().MatchString(stderr)
+		switch {
+		case notOnPath().MatchString(line):
+			hint = `a handler has no PATH: name the program in full, as in "/usr/bin/git"`
+			if !s.policy.Process {
+				hint += "; " + fmt.Sprintf(grant, "process", "")
+			}
+			return hint, i
+		case len(s.policy.Write) > 0 && (readOnly().MatchString(line) || busy().MatchString(line)) && aboutHooks().MatchString(line):
+			return `the hooks and settings of git and Claude Code are read-only, since they run outside the sandbox: if one should be written, list it by name in the sandbox's "write_paths"`, i
+		case (denied().MatchString(line) || absent().MatchString(line)) && aboutPrivate().MatchString(line):
+			return `.env files, and the state and secrets of projects, are hidden: pass the value as a secret, or list the file by name in the sandbox's "read_paths"`, i
+		case readOnly().MatchString(line):
+			return fmt.Sprintf(grant, "filesystem_write", `, and the folder to the sandbox's "write_paths"`), i
+		case (denied().MatchString(line) || absent().MatchString(line)) && aboutUnix().MatchString(stderr):
+			return fmt.Sprintf(grant, "network_local", `, and the socket to the sandbox's "local_sockets"`), i
+		case proxied && (noNetwork || connectFailed().MatchString(line)):
+			return `the only ways out are the proxy that HTTP_PROXY and HTTPS_PROXY name, for the sandbox's "hosts", and the ports of its "forwards" on 127.0.0.1: make the client use the proxy, or add a forward`, i
+		case noNetwork:
+			return fmt.Sprintf(grant, "network", `, and the server to the sandbox's "hosts" or "forwards"`), i
+		case !s.policy.Process && (forbidden().MatchString(line) || absent().MatchString(line)) && aboutProcess().MatchString(stderr) && !s.namesHiddenFile(line):
+			if forbidden().MatchString(line) || namesProgram(line) {
+				return fmt.Sprintf(grant, "process", ""), i
+			}
+		case absent().MatchString(line) && s.namesHiddenFile(line):
+			// The call has passed the gate, so what its tool requires is granted.
+			if slices.Contains(s.requires, air.FilesystemRead) || slices.Contains(s.requires, air.FilesystemWrite) {
+				return `if it should be allowed, add the path to the sandbox's "read_paths" or "write_paths"`, i
+			}
+			return fmt.Sprintf(grant, "filesystem_read or filesystem_write", `, and the path to the sandbox's "read_paths" or "write_paths"`), i
+		case denied().MatchString(line) || forbidden().MatchString(line):
+			return `check the sandbox's "read_paths" and "write_paths": writing does not allow reading, and no grant allows links or setuid files in a write path`, i
+		}
+	}
+	return "", 0
+}
+
+func pathsIn(line string) (paths []string) {
+	for _, match := range pathLike().FindAllStringSubmatch(line, 8) {
+		paths = append(paths, match[1]+match[2]+match[3])
+	}
+	return paths
+}
+
+// namesHiddenFile reports whether a line names a path that exists on the host,
+// or whose folder does, since the sandbox shows neither without a grant.
+func (s *Spec) namesHiddenFile(line string) bool {
+	return !namesProgram(line) && slices.ContainsFunc(pathsIn(line), func(path string) bool {
+		inFolder := strings.Contains(path, "/")
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(s.policy.Dir, path)
+		}
+		granted := slices.ContainsFunc(slices.Concat(s.policy.Read, s.policy.Write), func(dir string) bool {
+			return strings.HasPrefix(path, dir+"/")
+		})
+		return !granted && (exists(path) || inFolder && filepath.Dir(path) != "/tmp" && exists(filepath.Dir(path)))
+	})
+}
+
+// namesProgram reports whether a line names one of the system's programs.
+func namesProgram(line string) bool {
+	return slices.ContainsFunc(pathsIn(line), func(path string) bool {
+		dir, name := filepath.Split(path)
+		return (dir == "" || strings.HasSuffix(dir, "/bin/")) && name != "" && exists("/usr/bin/"+name)
+	})
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
