@@ -19,6 +19,7 @@ import (
 
 	"touba/internal/testbin"
 	"touba/trace"
+	"touba/trace/event"
 )
 
 // TestStoredFormats opens the files that earlier builds wrote.
@@ -130,7 +131,7 @@ func restate(ts *testscript.TestScript, args []string) {
 	if !bytes.Contains(state, []byte(args[1])) {
 		ts.Fatalf("the state is %s", state)
 	}
-	recorder.Checkpoint(trace.Event{Kind: "restated"}, bytes.Replace(state, []byte(args[1]), []byte(args[2]), 1))
+	recorder.Checkpoint(trace.Draft{Data: event.Kind[event.None]("restated").With(event.None{})}, bytes.Replace(state, []byte(args[1]), []byte(args[2]), 1))
 	ts.Check(recorder.Sync())
 }
 

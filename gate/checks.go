@@ -8,7 +8,7 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/sandbox"
-	"touba/trace"
+	"touba/trace/event"
 )
 
 func (p *passage) findBinding(context.Context) (err error) {
@@ -47,12 +47,12 @@ func (p *passage) checkOtherGrants(context.Context) error {
 }
 
 func (p *passage) recordAuthorization(context.Context) error {
-	p.record("tool_binding_authorized", trace.Payload{"grants": p.binding.Effective(p.Tool.Requires), "sandbox_required": p.binding.Sandbox.Confined()})
+	p.record(event.ToolBindingAuthorized.With(event.Binding{Grants: p.binding.Effective(p.Tool.Requires), SandboxRequired: p.binding.Sandbox.Confined()}))
 	for _, m := range p.Tool.Memories {
-		p.record("memory_access_authorized", trace.Payload{"memory_ref": m.Ref, "access": m.Access, "owner_ref": p.owner().Ref})
+		p.record(event.MemoryAccessAuthorized.With(event.MemoryAccess{Memory: m.Ref, Access: m.Access, Owner: p.owner().Ref}))
 	}
 	for _, handle := range p.Tool.Secrets {
-		p.record("secret_handle_authorized", trace.Payload{"secret_handle": handle})
+		p.record(event.SecretHandleAuthorized.With(event.Secret{Handle: handle}))
 	}
 	return nil
 }
@@ -66,7 +66,7 @@ func (p *passage) checkInput(context.Context) error {
 			if value != nil {
 				found = "is " + value.Type().String()
 			}
-			p.Details = trace.Payload{"schema_path": "$." + param.Name}
+			p.Details = event.Details{SchemaPath: "$." + param.Name}
 			return diag.Errorf(errcode.ToolInputSchemaInvalid, "%s takes `%s` as %s, and here it %s", p.Tool.Ref.Name(), param.Name, param.Type, found).
 				Hintf("pass it with `with %s as …`", param.Name)
 		}
@@ -74,7 +74,7 @@ func (p *passage) checkInput(context.Context) error {
 	}
 	path, err := p.Manifest.CheckInput(p.Tool.Ref, p.arguments)
 	if err != nil {
-		p.Details = trace.Payload{"constraint_path": path}
+		p.Details = event.Details{ConstraintPath: path}
 	}
 	return err
 }
@@ -126,7 +126,7 @@ func (p *passage) findPolicy(ctx context.Context) error {
 func (p *passage) checkOutput(context.Context) error {
 	path, err := p.Manifest.CheckOutput(p.Tool.Ref, air.Plain(p.Value))
 	if err != nil {
-		p.Value, p.Details = nil, trace.Payload{"constraint_path": path}
+		p.Value, p.Details = nil, event.Details{ConstraintPath: path}
 	}
 	return err
 }
@@ -149,8 +149,8 @@ func (p *passage) recordRefusal(ctx context.Context, err error) {
 	switch {
 	case p.started:
 	case ctx.Err() != nil:
-		p.record("dispatch_refused_cancelled", trace.Payload{})
+		p.record(event.DispatchRefusedCancelled.With(event.Target{}))
 	case refused:
-		p.record("tool_execution_status", trace.Payload{"phase": "dispatch", "status": "refused", "code": problem.Code})
+		p.recordExecution(event.Execution{Phase: "dispatch", Status: "refused", Code: problem.Code})
 	}
 }

@@ -15,7 +15,7 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/sandbox"
-	"touba/trace"
+	"touba/trace/event"
 )
 
 // How Python, Node, Go and C word the errors that the sandbox causes.
@@ -48,7 +48,7 @@ func lazyRegexp(pattern string) func() *regexp.Regexp {
 // explainExit names the cause of an exit status other than 0, as far as standard error shows it.
 func (p *passage) explainExit(result *sandbox.Result) *diag.Diagnostic {
 	name := p.Tool.Ref.Name()
-	p.Details = trace.Payload{"exit_code": result.ExitCode}
+	p.Details = event.Details{ExitCode: new(result.ExitCode)}
 	lines := lastLines(result.Stderr, 40)
 	stderr := strings.Join(lines, "\n")
 

@@ -12,7 +12,7 @@ import (
 	"touba/flow"
 	"touba/internal/diag"
 	"touba/internal/errcode"
-	"touba/trace"
+	"touba/trace/event"
 )
 
 // Labels is what a flow-checked program knows of the data in one call.
@@ -66,7 +66,7 @@ func (p *passage) authorize(ctx context.Context) error {
 		p.history.Reserve(effects)
 	}
 	p.reserved = true
-	p.record("flow_authorized", trace.Payload{"effects": effects, "rulings": len(rulings)})
+	p.record(event.FlowAuthorized.With(event.Flow{Effects: effects, Rulings: len(rulings)}))
 	return nil
 }
 
@@ -93,15 +93,15 @@ func (p *passage) checkFlow() (rulings []Ruling, err error) {
 		return rulings, nil
 	}
 	problem, details := Violation(p.Program, "the call to "+p.Tool.Ref.Name(), uncovered, l.Reads, directory)
-	p.Details = details
-	p.record("flow_refused", trace.Payload{"gaps": details["gaps"], "causes": details["causes"]})
+	p.Details = event.Details{Violation: &details}
+	p.record(event.FlowRefused.With(details))
 	return nil, problem
 }
 
 // Violation explains gaps that nobody may approve, and gives the trace their kinds and the reads to blame.
-func Violation(program *air.Program, what string, gaps []flow.Gap, reads []Read, d *flow.Directory) (*diag.Diagnostic, trace.Payload) {
+func Violation(program *air.Program, what string, gaps []flow.Gap, reads []Read, d *flow.Directory) (*diag.Diagnostic, event.Violation) {
 	var kinds []string
-	var causes []trace.Payload
+	var causes []event.Cause
 	problem := diag.Errorf(errcode.FlowViolation, "")
 	for _, gap := range gaps {
 		if !slices.Contains(kinds, string(gap.Kind)) {
@@ -116,15 +116,15 @@ func Violation(program *air.Program, what string, gaps []flow.Gap, reads []Read,
 		if !slices.ContainsFunc(gaps, func(g flow.Gap) bool { return g.CausedBy(read.Label, d) }) {
 			continue
 		}
-		cause, name := trace.Payload{"ref": read.Source, "source_ref": read.At.String()}, "the result of "+read.Source.Name()
+		cause, name := event.Cause{Ref: read.Source, Source: read.At.String(), Parameter: read.Input}, "the result of "+read.Source.Name()
 		if read.Input != "" {
-			cause["parameter"], name = read.Input, "the input `"+read.Input+"`"
+			name = "the input `" + read.Input + "`"
 		}
 		causes = append(causes, cause)
 		problem.Notef(read.At, "%s is %s", name, read.Label.Describe(program.TrustChain))
 	}
 	problem.Message = fmt.Sprintf("%s breaks its flow contract (%s)", what, strings.Join(kinds, ", "))
-	return problem, trace.Payload{"gaps": kinds, "causes": causes}
+	return problem, event.Violation{Gaps: kinds, Causes: causes}
 }
 
 func remedy(program *air.Program, gap flow.Gap) string {

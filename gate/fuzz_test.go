@@ -48,5 +48,5 @@ func FuzzReply(f *testing.F) {
 
 type noTrace struct{}
 
-func (noTrace) Record(trace.Event) {}
+func (noTrace) Record(trace.Draft) {}
 func (noTrace) Sync() error        { return nil }

@@ -7,7 +7,6 @@ package gate
 
 import (
 	"context"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -18,11 +17,12 @@ import (
 	"touba/secrets"
 	"touba/supplychain"
 	"touba/trace"
+	"touba/trace/event"
 )
 
 // A Trace takes the gate's events, masks the secrets in them, and makes them durable on demand.
 type Trace interface {
-	Record(trace.Event)
+	Record(trace.Draft)
 	Sync() error
 }
 
@@ -96,7 +96,7 @@ type Outcome struct {
 	// Effects says what became of those in the flow contract. It is empty if they were never reserved.
 	Effects flow.Outcome
 	// Details goes into the event that reports a failure.
-	Details trace.Payload
+	Details event.Details
 }
 
 // A passage is one call on its way through the gate.
@@ -152,20 +152,29 @@ func (g *Gate) Invoke(ctx context.Context, call *Call) (Outcome, error) {
 	return p.Outcome, nil
 }
 
-func (p *passage) record(kind string, payload trace.Payload) {
-	subject := string(p.Tool.Ref.Kind())
-	if rest, ok := strings.CutPrefix(kind, "tool_"); ok {
-		kind = subject + "_" + rest
+func (p *passage) record(data event.Data) {
+	about := event.Process{CallID: p.callID}
+	switch ref := p.Tool.Ref; ref.Kind() {
+	case air.KindTool:
+		about.Tool = ref
+	case kindProvider:
+		about.Provider = ref
+	default:
+		about.Server = ref
 	}
-	payload[subject+"_ref"], payload["call_path"] = p.Tool.Ref, p.Path
 	if p.Agent != nil {
-		payload["agent_ref"] = p.Agent.Ref
+		about.Agent = p.Agent.Ref
 	}
 	if p.effect != nil {
-		payload["effect_id"], payload["attempt_index"] = p.effect.ID, p.Attempt
+		about.Effect = &event.Effect{ID: p.effect.ID, Attempt: p.Attempt}
 	}
-	if p.callID != "" {
-		payload["call_id"] = p.callID
+	p.Trace.Record(trace.NewEvent(p.Site, data.In(about).In(event.Call{Path: p.Path})))
+}
+
+func (p *passage) recordExecution(status event.Execution) {
+	kind := event.ToolExecutionStatus
+	if p.Tool.Ref.Kind() == kindProvider {
+		kind = event.ProviderExecutionStatus
 	}
-	p.Trace.Record(trace.Event{Kind: kind, Site: p.Site, Payload: payload})
+	p.record(kind.With(status))
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"time"
 
@@ -13,7 +12,7 @@ import (
 	"touba/internal/errcode"
 	"touba/manifest"
 	"touba/sandbox"
-	"touba/trace"
+	"touba/trace/event"
 )
 
 // The grants through which a handler can change something outside its sandbox.
@@ -80,20 +79,20 @@ func (p *passage) runHandler(ctx context.Context) error {
 	status := p.effectStatus(reply)
 	p.Irreversible = status == effectApplied || status == effectUnknown
 
-	ending := trace.Payload{"phase": "result", "status": "accepted", "effect_status": status, "duration_ms": time.Since(start).Milliseconds()}
+	ending := event.Execution{Phase: "result", Status: "accepted", Result: &event.Result{EffectStatus: status, DurationMS: time.Since(start).Milliseconds()}}
 	if reply != nil {
-		maps.Copy(ending, reply.receipt)
+		ending.Receipt = reply.receipt
 	}
 	if problem, ok := errors.AsType[*diag.Diagnostic](err); ok {
-		ending["status"], ending["code"] = "refused", problem.Code
+		ending.Status, ending.Code = "refused", problem.Code
 		if problem.Code == errcode.ToolHandlerReportedError {
 			problem.Hint = cmp.Or(p.refusalHint(reply.refused), problem.Hint)
 		}
 		problem.Notef(p.bindingPlace("handler"), "the handler is `%s`", p.commandLine())
 	} else if err != nil {
-		ending["status"] = "killed"
+		ending.Status = "killed"
 	}
-	p.record("tool_execution_status", ending)
+	p.recordExecution(ending)
 	return err
 }
 

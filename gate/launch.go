@@ -9,7 +9,7 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/sandbox"
-	"touba/trace"
+	"touba/trace/event"
 )
 
 // launch runs the process under its policy, with env added to its environment.
@@ -26,7 +26,7 @@ func (p *passage) launch(ctx context.Context, env []string, ready func() error) 
 		MaxOutput: p.binding.MaxPayloadBytes,
 		Timeout:   time.Duration(p.binding.TimeoutMS) * time.Millisecond,
 		Ready: func(e sandbox.Enforcement) error {
-			p.record("tool_execution_status", trace.Payload{"phase": "dispatch", "status": "accepted", "handler_isolation": p.isolation(e)})
+			p.recordExecution(event.Execution{Phase: "dispatch", Status: "accepted", Isolation: new(p.isolation(e))})
 			return ready()
 		},
 		Connecting: func(c sandbox.Connection) error { return p.recordConnection(c.Without(env)) },
@@ -38,17 +38,12 @@ func (p *passage) launch(ctx context.Context, env []string, ready func() error) 
 }
 
 // isolation says which layers and limits are really in force.
-func (p *passage) isolation(e sandbox.Enforcement) trace.Payload {
-	facts := trace.Payload{"backend": e.Backend}
-	if e.LandlockABI > 0 {
-		facts["landlock_abi"] = e.LandlockABI
-	}
-	limits := trace.Payload{}
+func (p *passage) isolation(e sandbox.Enforcement) event.Isolation {
+	limits := map[string]event.Limit{}
 	for key, limit := range sandbox.NewLimits(p.binding.Sandbox.Limits).All() {
-		limits[key] = trace.Payload{"value": limit.Value, "enforced_by": cmp.Or(strings.Join(e.Limits[key], "+"), "none")}
+		limits[key] = event.Limit{Value: limit.Value, EnforcedBy: cmp.Or(strings.Join(e.Limits[key], "+"), "none")}
 	}
-	facts["limits"] = limits
-	return facts
+	return event.Isolation{Backend: e.Backend, LandlockABI: e.LandlockABI, Limits: limits}
 }
 
 // recordConnection lets a connection be made only once it is on the disk.
@@ -57,24 +52,19 @@ func (p *passage) recordConnection(c sandbox.Connection) error {
 	return p.Trace.Sync()
 }
 
-// ConnectionEvent returns the kind and the payload by which a trace tells of a connection.
-func ConnectionEvent(c sandbox.Connection) (string, trace.Payload) {
-	facts := trace.Payload{"via": c.Via}
+// ConnectionEvent returns the event that records a connection, or its refusal.
+func ConnectionEvent(c sandbox.Connection) event.Data {
+	connection := event.Connection{Via: c.Via, Reason: string(c.Refusal)}
 	if c.To.Port != 0 {
-		facts["host"], facts["port"] = c.To.Host, int(c.To.Port)
+		connection.Endpoint = &event.Endpoint{Host: c.To.Host, Port: int(c.To.Port)}
 	}
-	if len(c.Addresses) > 0 {
-		addresses := make([]string, len(c.Addresses))
-		for i, address := range c.Addresses {
-			addresses[i] = address.String()
-		}
-		facts["addresses"] = addresses
+	for _, address := range c.Addresses {
+		connection.Addresses = append(connection.Addresses, address.String())
 	}
-	kind := "network_connection_authorized"
 	if c.Refusal != "" {
-		kind, facts["reason"] = "network_connection_refused", string(c.Refusal)
+		return event.NetworkConnectionRefused.With(connection)
 	}
-	return kind, facts
+	return event.NetworkConnectionAuthorized.With(connection)
 }
 
 // explainEnding returns the failure of a process that did not exit with status 0, or nil.
@@ -114,7 +104,7 @@ func (p *passage) overLimit(ending sandbox.Ending) *diag.Diagnostic {
 	case sandbox.TmpExceeded:
 		code, key, limit, unit = errcode.ToolHandlerTmpLimitExceeded, "tmp_mb", limits.TmpMB, "MiB in /tmp"
 	}
-	p.Details = trace.Payload{"limit": key, "limit_value": limit.Value}
+	p.Details = event.Details{Limit: key, LimitValue: limit.Value}
 	return diag.Errorf(code, "the handler of %s needed more than its limit of %d %s", p.Tool.Ref.Name(), limit.Value, unit).
 		Hintf(`if it should have more, raise %q under the sandbox's "limits"`, key)
 }

@@ -11,7 +11,7 @@ import (
 	"touba/internal/errcode"
 	"touba/internal/mcpdef"
 	"touba/manifest"
-	"touba/trace"
+	"touba/trace/event"
 )
 
 // A serverPool holds a gate's running MCP servers. Tools share a process only
@@ -135,7 +135,7 @@ func (p *passage) findServer(ctx context.Context) (*server, *Offer, error) {
 	}
 	slot.offer = &Offer{server: s.name(), Pinned: pinned, differences: mcpdef.Compare(pinned, live)}
 	if n := len(slot.offer.differences); n > 0 {
-		s.as.record("mcp_definitions_differ", trace.Payload{"differences": n})
+		s.as.record(event.MCPDefinitionsDiffer.With(event.Differences{Count: n}))
 	}
 	return s, slot.offer, nil
 }

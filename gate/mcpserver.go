@@ -22,7 +22,7 @@ import (
 	"touba/internal/mcpwire"
 	"touba/manifest"
 	"touba/sandbox"
-	"touba/trace"
+	"touba/trace/event"
 )
 
 const (
@@ -83,7 +83,7 @@ func (p *passage) startServer(ctx context.Context, env []string) (_ *server, err
 	}
 	s.leaveHome = sync.OnceFunc(func() {
 		if err := home.close(); err != nil {
-			as.record("warning", trace.Payload{"code": string(errcode.SecretValueInResult), "message": "the server's home could not be cleared of its secrets"})
+			as.record(event.Warning.With(event.Problem{Code: errcode.SecretValueInResult, Message: "the server's home could not be cleared of its secrets"}))
 		}
 	})
 	policy := p.policy
@@ -93,7 +93,7 @@ func (p *passage) startServer(ctx context.Context, env []string) (_ *server, err
 		Env: slices.Concat([]string{"PYTHONDONTWRITEBYTECODE=1"}, settings, env), MaxOutput: stderrKept,
 		Ready: func(e sandbox.Enforcement) error {
 			s.enforcement = e
-			as.record("mcp_server_started", trace.Payload{"grants": p.binding.Effective(p.Tool.Requires), "handler_isolation": as.isolation(e)})
+			as.record(event.MCPServerStarted.With(event.ServerStart{Grants: p.binding.Effective(p.Tool.Requires), Isolation: as.isolation(e)}))
 			return p.Trace.Sync()
 		},
 		Connecting: func(c sandbox.Connection) error { return as.recordConnection(c.Without(env)) },

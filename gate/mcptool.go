@@ -10,7 +10,7 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/mcpdef"
-	"touba/trace"
+	"touba/trace/event"
 )
 
 // callServer is what starting a handler is for a tool that an MCP server serves.
@@ -44,7 +44,7 @@ func (p *passage) callServer(ctx context.Context, dispatching func()) (*reply, e
 			Hintf(`a server gets a secret from its environment: list the handle under its "secrets"`)
 	}
 
-	p.record("tool_execution_status", trace.Payload{"phase": "dispatch", "status": "accepted", "handler_isolation": p.isolation(s.enforcement)})
+	p.recordExecution(event.Execution{Phase: "dispatch", Status: "accepted", Isolation: new(p.isolation(s.enforcement))})
 	dispatching()
 	if err := p.Trace.Sync(); err != nil {
 		return nil, err

@@ -3,13 +3,12 @@ package gate
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 
 	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
-	"touba/trace"
+	"touba/trace/event"
 )
 
 // owner returns who must hold a memory's scope: the active agent, or else the direct caller.
@@ -37,7 +36,7 @@ func (p *passage) checkMemories(context.Context) error {
 
 func (p *passage) refuseMemories(reason string, accesses ...air.MemoryAccess) {
 	for _, m := range accesses {
-		p.record("memory_access_refused", trace.Payload{"memory_ref": m.Ref, "access": m.Access, "reason": reason})
+		p.record(event.MemoryAccessRefused.With(event.MemoryAccess{Memory: m.Ref, Access: m.Access, Reason: reason}))
 	}
 }
 
@@ -75,16 +74,16 @@ func (p *passage) acceptMemoryMetadata(reported any) error {
 		}
 	}
 	if problem != nil {
-		p.record("memory_metadata_refused", trace.Payload{"code": problem.Code})
+		p.record(event.MemoryMetadataRefused.With(event.Problem{Code: problem.Code}))
 		return problem
 	}
 
 	for _, entry := range entries {
-		fields := trace.Payload(entry.(map[string]any))
-		fields["owner_ref"], fields["caller_ref"], fields["run_id"] = p.owner().Ref, p.Caller.Ref, p.RunID
-		p.record("memory_provenance_observed", maps.Clone(fields))
-		if fields["integrity_evidence"] != "none" || fields["digest"] != nil || fields["schema_ref"] != nil || fields["version_ref"] != nil {
-			p.record("memory_integrity_observed", fields)
+		m := event.Decode[event.MemoryMetadata](entry.(map[string]any))
+		m.Owner, m.Caller, m.RunID = p.owner().Ref, p.Caller.Ref, p.RunID
+		p.record(event.MemoryProvenanceObserved.With(m))
+		if m.IntegrityEvidence != "none" || m.Digest != "" || m.Schema != "" || m.Version != "" {
+			p.record(event.MemoryIntegrityObserved.With(m))
 		}
 	}
 	return nil

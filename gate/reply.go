@@ -12,7 +12,7 @@ import (
 	"touba/internal/errcode"
 	"touba/internal/strictjson"
 	"touba/sandbox"
-	"touba/trace"
+	"touba/trace/event"
 )
 
 const replyHint = `print one JSON object, {"ok": true, "value": …} or {"ok": false, "error": {"code": …, "message": …}}, and send all else to standard error`
@@ -23,7 +23,7 @@ type reply struct {
 	fields map[string]any
 	// outcome and receipt come from the receipt of an external write.
 	outcome string
-	receipt trace.Payload
+	receipt event.Receipt
 	// refused is the last connection that the handler was refused, or nil.
 	refused *sandbox.Connection
 }
@@ -99,12 +99,14 @@ func (p *passage) readReceipt(r *reply) (outcome string, err error) {
 	case stray || !slices.Contains([]string{effectApplied, effectNotApplied, effectUnknown}, outcome):
 		problem = "has a receipt with an unknown key or outcome"
 	default:
-		r.receipt = trace.Payload{}
-		for _, key := range []string{"receipt_ref", "receipt_digest"} {
-			if text, ok := receipt[key].(string); ok {
-				r.receipt[key] = fmt.Sprintf("%.256s", p.Secrets.Mask(text))
+		reference := func(key string) *string {
+			text, ok := receipt[key].(string)
+			if !ok {
+				return nil
 			}
+			return new(fmt.Sprintf("%.256s", p.Secrets.Mask(text)))
 		}
+		r.receipt = event.Receipt{Ref: reference("receipt_ref"), Digest: reference("receipt_digest")}
 		return outcome, nil
 	}
 	return "", diag.Errorf(errcode.EffectReceiptInvalid, "%s is an external write, and its handler's answer %s", p.Tool.Ref.Name(), problem).
@@ -119,7 +121,7 @@ func (p *passage) acceptReply(r *reply) error {
 		code, _ := report["code"].(string)
 		message, _ := report["message"].(string)
 		code = fmt.Sprintf("%.128s", cmp.Or(p.Secrets.Mask(code), "ToolHandlerError"))
-		p.Details = trace.Payload{"handler_error_code": code}
+		p.Details = event.Details{HandlerErrorCode: code}
 		problem := diag.Errorf(errcode.ToolHandlerReportedError, "the handler of %s reported the error %s", name, code)
 		if message != "" {
 			problem.Notef(diag.Place{}, "it says: %.2000s", p.Secrets.Mask(message))
@@ -141,7 +143,7 @@ func (p *passage) acceptReply(r *reply) error {
 	}
 	value, bad := p.Types.Decode(p.Tool.Gives, r.fields["value"])
 	if bad != nil {
-		p.Details = trace.Payload{"schema_path": "$" + bad.Path}
+		p.Details = event.Details{SchemaPath: "$" + bad.Path}
 		return diag.Errorf(errcode.ToolOutputSchemaInvalid, "%s gives %s, and in its handler's value %v", name, p.Tool.Gives, bad).
 			Hintf("%s", cmp.Or(bad.Hint, "make the handler and the tool's `gives` agree"))
 	}

@@ -7,7 +7,7 @@ import (
 
 	"touba/internal/diag"
 	"touba/internal/errcode"
-	"touba/trace"
+	"touba/trace/event"
 )
 
 // The reason that the trace gives for each way in which a handle is unusable.
@@ -96,6 +96,6 @@ func (p *passage) checkArgumentsForSecrets(context.Context) error {
 
 func (p *passage) refuseSecrets(reason string, handles ...string) {
 	for _, handle := range handles {
-		p.record("secret_handle_refused", trace.Payload{"secret_handle": handle, "reason": reason})
+		p.record(event.SecretHandleRefused.With(event.Secret{Handle: handle, Reason: reason}))
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"touba/guard/internal/message"
 	"touba/internal/diag"
 	"touba/internal/errcode"
-	"touba/trace"
+	"touba/trace/event"
 )
 
 // StartChild starts a child of the released spawn with this call id, or of the
@@ -22,13 +22,13 @@ func (t *Trajectory) StartChild(ctx context.Context, spawnID, childID string) (t
 	if err := message.CheckID("the child's id", childID); err != nil {
 		return "", err
 	}
-	return perform(ctx, t.Child(""), "child", func(o *operation) (string, error) {
-		o.about["child_id"] = childID
+	return perform(ctx, t.Child(""), refusedAs(event.ChildRefused), func(o *operation) (string, error) {
+		o.about.ChildID = childID
 		switch spawns := o.awaiting(spawnID, t.prompt); {
 		case o.engine.Trajectory(childID) != nil:
 			return "", diag.Errorf(errcode.GuardChildUnknown, "the child %q has already started", childID).Hintf("start a new child, with an id of its own")
 		case len(spawns) == 0 && o.shared():
-			o.record("child_started", trace.Payload{"shares_label": true})
+			o.record(event.ChildStarted.With(event.Child{SharesLabel: true}))
 			return "", nil
 		case len(spawns) != 1:
 			return "", diag.Errorf(errcode.GuardChildUnknown, "%d released spawns could have started this child, and it needs exactly one", len(spawns)).
@@ -43,7 +43,7 @@ func (t *Trajectory) StartChild(ctx context.Context, spawnID, childID string) (t
 				spawn.Children = append(spawn.Children, childID)
 			}
 			o.tidy()
-			o.record("child_started", trace.Payload{"call_id": spawn.CallID, "label": o.describe(child.Label())})
+			o.record(event.ChildStarted.With(event.Child{CallID: spawn.CallID, Label: o.describe(child.Label())}))
 			return child.Terms(), nil
 		}
 	})
@@ -53,14 +53,14 @@ func (t *Trajectory) StartChild(ctx context.Context, spawnID, childID string) (t
 // is for the child, which may answer again. An answer that has crossed may be
 // repeated as it crossed, and then passes as it is.
 func (t *Trajectory) Return(ctx context.Context, answer string) (trajectory.Delivery, error) {
-	return perform(ctx, t, "return", func(o *operation) (trajectory.Delivery, error) {
+	return perform(ctx, t, refusedAs(event.ReturnRefused), func(o *operation) (trajectory.Delivery, error) {
 		asIs := trajectory.Delivery{Kind: flow.AsIs, Value: answer}
 		if o.child != "" && !o.separate() {
-			o.record("child_returned", trace.Payload{"delivery": flow.AsIs, "shares_label": true})
+			o.record(event.ChildReturned.With(event.Return{Delivery: string(flow.AsIs), SharesLabel: true}))
 			return asIs, nil
 		}
 		if crossed, ok := o.agent.Answer(); ok && crossed == answer {
-			o.record("child_returned", trace.Payload{"delivery": flow.AsIs, "again": true})
+			o.record(event.ChildReturned.With(event.Return{Delivery: string(flow.AsIs), Again: true}))
 			return asIs, nil
 		}
 		before := o.engine.Root().Label()
@@ -70,15 +70,16 @@ func (t *Trajectory) Return(ctx context.Context, answer string) (trajectory.Deli
 			return delivery, err
 		case delivery.Kind != flow.AsIs && o.options.Observe:
 			o.engine.Root().Narrow("the answer of the child "+o.child, o.agent.Label())
-			o.record("return_would_block", nil)
+			o.record(event.ReturnWouldBlock.With(event.None{}))
 			delivery = asIs
 		case delivery.Kind == flow.Withheld:
-			o.record("return_refused", trace.Payload{"reason": "withheld"})
+			o.record(event.ReturnRefused.With(event.Refusal{Reason: "withheld"}))
 		default:
-			o.record("child_returned", trace.Payload{"delivery": delivery.Kind})
+			o.record(event.ChildReturned.With(event.Return{Delivery: string(delivery.Kind)}))
 		}
 		if after := o.engine.Root().Label(); !after.Equal(before) {
-			o.log[len(o.log)-1].Payload["root_label"] = o.describe(after)
+			last := &o.log[len(o.log)-1]
+			last.Data = last.In(event.Guard{RootLabel: o.describe(after)})
 			o.keep(stepShelf, step{Narrowed: "the answer of a child"})
 		}
 		return delivery, nil
@@ -87,7 +88,7 @@ func (t *Trajectory) Return(ctx context.Context, answer string) (trajectory.Deli
 
 // Answer returns the last answer of this child that crossed to its parent, or nil.
 func (t *Trajectory) Answer(ctx context.Context) (*string, error) {
-	return perform(ctx, t, "return", func(o *operation) (answer *string, _ error) {
+	return perform(ctx, t, refusedAs(event.ReturnRefused), func(o *operation) (answer *string, _ error) {
 		if text, crossed := o.agent.Answer(); crossed {
 			answer = &text
 		}

@@ -145,13 +145,14 @@ func (f *family) write(log []logged, state []byte) error {
 	r := f.recorder
 	for i := range log {
 		l := &log[i]
-		if l.Index = r.Next(); l.entry != nil {
-			r.Put(fmt.Sprintf("%s/%012d", l.shelf, l.Index), l.entry)
+		l.index = r.Next()
+		if l.entry != nil {
+			r.Put(fmt.Sprintf("%s/%012d", l.shelf, l.index), l.entry)
 		}
 		if i < len(log)-1 {
-			r.Record(l.Event)
+			r.Record(l.Draft)
 		} else {
-			r.Checkpoint(l.Event, state)
+			l.Draft = r.Checkpoint(l.Draft, state)
 		}
 	}
 	if err := r.Sync(); err != nil {

@@ -3,7 +3,6 @@ package guard
 import (
 	"context"
 	"errors"
-	"maps"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -16,6 +15,7 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/trace"
+	"touba/trace/event"
 )
 
 const (
@@ -36,24 +36,30 @@ type operation struct {
 	child   string
 	answers trajectory.Answers
 	// about is in every event of the operation, and in that of its refusal.
-	about trace.Payload
+	about event.Guard
 	log   []logged
 }
 
+// A refusalEvent returns the event that records the failure of one kind of operation.
+type refusalEvent func(diag.Code) event.Data
+
+func refusedAs(kind event.Kind[event.Refusal]) refusalEvent {
+	return func(code diag.Code) event.Data { return kind.With(event.Refusal{Code: code}) }
+}
+
+func callRefused(code diag.Code) event.Data { return event.CallRefused.With(event.Verdict{Code: code}) }
+
 // logged is an event, with the entry of the journal that holds what a trace must not.
 type logged struct {
-	trace.Event
+	trace.Draft
+	index int
 	shelf string
 	entry []byte
 }
 
 // record adds an event. Its payload holds names and counts, and never an argument or a result.
-func (o *operation) record(kind string, payload trace.Payload) {
-	if payload == nil {
-		payload = trace.Payload{}
-	}
-	maps.Copy(payload, o.about)
-	o.log = append(o.log, logged{Event: trace.Event{Kind: kind, Payload: payload}})
+func (o *operation) record(data event.Data) {
+	o.log = append(o.log, logged{Draft: trace.Draft{Data: data.In(o.about)}})
 }
 
 // keep puts a value in the journal, beside the last event.
@@ -105,7 +111,7 @@ func encode(value any) []byte {
 // perform runs a step until the engine has no question left. The step either
 // takes effect as a whole and is durable, or changes nothing and is logged as
 // refused. The family is free for other steps while questions are out.
-func perform[T any](ctx context.Context, t *Trajectory, name string, step func(*operation) (T, error)) (result T, err error) {
+func perform[T any](ctx context.Context, t *Trajectory, refused refusalEvent, step func(*operation) (T, error)) (result T, err error) {
 	if t.root == "" {
 		return result, diag.Errorf(errcode.GuardEventInvalid, "the trajectory has no id").Hintf("give each session an id of its own")
 	}
@@ -130,8 +136,8 @@ func perform[T any](ctx context.Context, t *Trajectory, name string, step func(*
 		func() {
 			defer t.guard.letGo(f, r)
 			result, err = consult.Settle(ctx, client, func(answers trajectory.Answers) (value T, err error) {
-				o := &operation{family: f, options: &t.guard.options, rules: r, child: t.child, answers: answers, about: trace.Payload{}}
-				err = t.guard.attempt(o, name, consults, func() (err error) {
+				o := &operation{family: f, options: &t.guard.options, rules: r, child: t.child, answers: answers}
+				err = t.guard.attempt(o, refused, consults, func() (err error) {
 					value, err = step(o)
 					return err
 				})
@@ -149,7 +155,7 @@ func perform[T any](ctx context.Context, t *Trajectory, name string, step func(*
 	}
 }
 
-func (g *Guard) attempt(o *operation, name string, consults []consult.Record, step func() error) error {
+func (g *Guard) attempt(o *operation, refused refusalEvent, consults []consult.Record, step func() error) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if !g.inForce(o.rules) {
@@ -178,7 +184,7 @@ func (g *Guard) attempt(o *operation, name string, consults []consult.Record, st
 		if err := o.undo(); err != nil {
 			return err
 		}
-		o.record(name+"_refused", trace.Payload{"code": codeOf(refusal)})
+		o.record(refused(codeOf(refusal)))
 	}
 	if len(o.log) == 0 {
 		// With nothing to write, only a read shows that another process has moved on.
@@ -196,7 +202,7 @@ func (g *Guard) attempt(o *operation, name string, consults []consult.Record, st
 	clean, o.announced = true, o.rules
 	if g.options.Notify != nil {
 		for _, l := range o.log {
-			g.options.Notify(o.runID, l.Event)
+			g.options.Notify(o.runID, l.Event(l.index))
 		}
 	}
 	return refusal
@@ -204,7 +210,7 @@ func (g *Guard) attempt(o *operation, name string, consults []consult.Record, st
 
 func (o *operation) run(step func() error) error {
 	if o.child != "" {
-		o.about["child_id"] = o.child
+		o.about.ChildID = o.child
 	}
 	if o.agent = o.engine.Trajectory(o.child); o.agent == nil {
 		if !o.shared() {
@@ -218,33 +224,34 @@ func (o *operation) run(step func() error) error {
 // preface puts the policy in force and the parts' answers before the step's events, and masks them all.
 func (o *operation) preface(consults []consult.Record) {
 	own := o.log
-	o.log, o.about = nil, nil
+	o.log, o.about = nil, event.Guard{}
 	if o.announced != o.rules {
-		kind, payload := "trajectory_resumed", trace.Payload{}
-		maps.Copy(payload, o.rules.project.DescribeLock())
-		if payload["policy_digest"] = o.policy.Digest; o.saved == nil {
-			kind, payload["root_id"], payload["label"] = "trajectory_started", o.root, o.describe(o.policy.Start)
+		kind, payload := event.TrajectoryResumed, event.Trajectory{PolicyDigest: o.policy.Digest, Lock: o.rules.project.DescribeLock()}
+		if o.saved == nil {
+			kind, payload.RootID, payload.Label = event.TrajectoryStarted, new(o.root), o.describe(o.policy.Start)
 		}
-		o.record(kind, payload)
+		o.record(kind.With(payload))
 	}
 	for _, c := range consults {
 		for _, connection := range c.Connections {
-			kind, facts := gate.ConnectionEvent(connection)
-			facts["part"] = c.Question.Name
-			o.record(kind, facts)
+			o.record(gate.ConnectionEvent(connection).In(event.Guard{Service: c.Question.Name}))
 		}
 	}
 	for i, c := range consults {
 		if i == mostConsults {
-			o.record("part_consulted", trace.Payload{"further_answers": len(consults) - i})
+			o.record(event.PartConsulted.With(event.Consultation{FurtherAnswers: len(consults) - i}))
 			o.keep("consult", consults[i:])
 			break
 		}
-		o.record("part_consulted", trace.Payload{"kind": c.Question.Kind, "part": c.Question.Name, "via": c.Via, "answered": c.Error == "", "duration_ms": c.DurationMS})
+		o.record(event.PartConsulted.With(event.Consultation{Answer: &event.Answer{
+			Kind: string(c.Question.Kind), Service: c.Question.Name, Via: c.Via, Answered: c.Error == "", DurationMS: c.DurationMS,
+		}}))
 		o.keep("consult", c)
 	}
 	o.log = append(o.log, own...)
-	for _, l := range o.log {
-		o.rules.maskPayload(l.Payload)
+	for i, l := range o.log {
+		if o.rules.holdsSecret(l.Payload()) {
+			o.log[i].Draft = l.Masked(o.rules.Vault)
+		}
 	}
 }

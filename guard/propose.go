@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"maps"
 	"slices"
 	"strings"
 
@@ -15,7 +14,7 @@ import (
 	"touba/guard/internal/message"
 	"touba/internal/diag"
 	"touba/internal/errcode"
-	"touba/trace"
+	"touba/trace/event"
 )
 
 // mostRunning bounds a trajectory's open calls, each of which is written at every step.
@@ -29,8 +28,8 @@ func (t *Trajectory) Propose(ctx context.Context, call flow.Call) (trajectory.De
 		return trajectory.Decision{}, err
 	}
 	call.Client = t.client
-	return perform(ctx, t, "call", func(o *operation) (trajectory.Decision, error) {
-		o.about["tool_ref"], o.about["policy_digest"] = call.Tool, o.policy.Digest
+	return perform(ctx, t, callRefused, func(o *operation) (trajectory.Decision, error) {
+		o.about.Tool, o.about.PolicyDigest = new(call.Tool), o.policy.Digest
 		if err := o.options.checkSwitch(); err != nil {
 			return trajectory.Decision{}, err
 		}
@@ -43,7 +42,7 @@ func (t *Trajectory) Propose(ctx context.Context, call flow.Call) (trajectory.De
 		case err != nil:
 			return d, err
 		case d.Block != nil:
-			o.record("call_refused", blockPayload(d.Block))
+			o.record(event.CallRefused.With(event.Verdict{Block: blockPayload(d.Block)}))
 			o.keepStep(o.blockStep(call, d.Block))
 		case d.Release.Spawn:
 			return d, o.tie(d.Release.Call, t.prompt)
@@ -75,21 +74,21 @@ func (o *operation) decide(call flow.Call) (d trajectory.Decision, err error) {
 	if r := d.Release; r != nil {
 		payload := o.released(r, before)
 		if accepted {
-			payload["accepted_by"] = "guard"
+			payload.AcceptedBy = "guard"
 		}
-		o.record("call_allowed", payload)
+		o.record(event.CallAllowed.With(payload))
 		o.keepStep(step{Call: &r.Call, Released: true, Effects: len(r.Effects) > 0})
 	}
 	return d, nil
 }
 
-func (o *operation) released(r *trajectory.Release, before flow.Label) trace.Payload {
-	payload := trace.Payload{"call_id": r.Call.ID}
+func (o *operation) released(r *trajectory.Release, before flow.Label) event.Verdict {
+	payload := event.Verdict{CallID: r.Call.ID}
 	if after := o.agent.Label(); !after.Equal(before) {
-		payload["label"] = o.describe(after)
+		payload.Label = o.describe(after)
 	}
 	if len(r.Effects) > 0 {
-		payload["effects"] = r.Effects
+		payload.Effects = r.Effects
 	}
 	return payload
 }
@@ -112,12 +111,12 @@ func (o *operation) observe(call flow.Call, block *trajectory.Block, refusal err
 	}
 	payload := o.released(r, before)
 	if block == nil {
-		payload["code"] = codeOf(refusal)
-		o.record("call_would_block", payload)
+		payload.Code = codeOf(refusal)
+		o.record(event.CallWouldBlock.With(payload))
 		return trajectory.Decision{Release: r}, nil
 	}
-	maps.Copy(payload, blockPayload(block))
-	o.record("call_would_block", payload)
+	payload.Block = blockPayload(block)
+	o.record(event.CallWouldBlock.With(payload))
 	s := o.blockStep(call, block)
 	s.Released = true
 	o.keepStep(s)
@@ -125,7 +124,7 @@ func (o *operation) observe(call flow.Call, block *trajectory.Block, refusal err
 }
 
 // blockPayload names the kinds of gap, since a gap's readers come from arguments.
-func blockPayload(b *trajectory.Block) trace.Payload {
+func blockPayload(b *trajectory.Block) *event.Block {
 	var reasons, causes []string
 	for _, gap := range b.Gaps {
 		reasons = append(reasons, string(gap.Kind))
@@ -136,12 +135,8 @@ func blockPayload(b *trajectory.Block) trace.Payload {
 	if b.Spawn {
 		reasons = append(reasons, "spawn")
 	}
-	payload := trace.Payload{"reason": strings.Join(slices.Compact(reasons), ","), "offers": len(b.Offers)}
 	for _, read := range b.Causes {
 		causes = append(causes, read.Source)
 	}
-	if causes != nil {
-		payload["because_of"] = strings.Join(causes, ",")
-	}
-	return payload
+	return &event.Block{Reason: strings.Join(slices.Compact(reasons), ","), BecauseOf: strings.Join(causes, ","), Offers: len(b.Offers)}
 }

@@ -2,20 +2,19 @@ package guard
 
 import (
 	"context"
-
 	"fmt"
 
 	"touba/flow/trajectory"
 	"touba/guard/internal/message"
 	"touba/internal/diag"
 	"touba/internal/errcode"
-	"touba/trace"
+	"touba/trace/event"
 )
 
 // CheckOffer returns an error unless the offer was made to this trajectory and is still valid.
 // It does not take the offer. The trace records the check, with a person's ruling unless that is empty.
 func (t *Trajectory) CheckOffer(ctx context.Context, offerID, ruling string) error {
-	return t.do(ctx, "remedy", func(o *operation) error {
+	return t.do(ctx, refusedAs(event.RemedyRefused), func(o *operation) error {
 		// The engine can only test an offer by taking it, so this takes it and then rolls back.
 		if _, err := o.agent.Take(offerID, nil, nil); diag.Has(err, errcode.OfferStale) {
 			return err
@@ -23,11 +22,7 @@ func (t *Trajectory) CheckOffer(ctx context.Context, offerID, ruling string) err
 		if err := o.undo(); err != nil {
 			return err
 		}
-		payload := trace.Payload{}
-		if ruling != "" {
-			payload["ruling"] = ruling
-		}
-		o.record("remedy_proposed", payload)
+		o.record(event.RemedyProposed.With(event.Ruling{Ruling: ruling}))
 		return nil
 	})
 }
@@ -49,7 +44,7 @@ func (t *Trajectory) Remedy(ctx context.Context, arguments []byte) (Remedy, erro
 	if a.Label != nil {
 		declared = &trajectory.Declaration{Trust: a.Label.Trust, Audience: a.Label.Audience, Schema: a.ReturnSchema}
 	}
-	return perform(ctx, t, "remedy", func(o *operation) (Remedy, error) {
+	return perform(ctx, t, refusedAs(event.RemedyRefused), func(o *operation) (Remedy, error) {
 		if err := o.options.checkSwitch(); err != nil {
 			return Remedy{}, err
 		}
@@ -58,20 +53,17 @@ func (t *Trajectory) Remedy(ctx context.Context, arguments []byte) (Remedy, erro
 		if err != nil {
 			return Remedy{}, err
 		}
-		payload, s := trace.Payload{"outcome": taken.Kind}, step{Offer: a.OfferID, Taken: taken.Kind}
+		payload, s := event.Remedy{Outcome: string(taken.Kind), Tool: taken.Call.Tool, Authority: taken.Authority}, step{Offer: a.OfferID, Taken: taken.Kind}
 		if taken.Call.Tool != "" {
-			payload["tool_ref"], s.Call = taken.Call.Tool, &taken.Call
-		}
-		if taken.Authority != "" {
-			payload["authority"] = taken.Authority
+			s.Call = &taken.Call
 		}
 		if after := o.agent.Label(); !after.Equal(before) {
-			payload["label"] = o.describe(after)
+			payload.Label = o.describe(after)
 		}
 		if taken.Block != nil {
 			s.Offers = taken.Block.Offers
 		}
-		o.record("remedy_taken", payload)
+		o.record(event.RemedyTaken.With(payload))
 		o.keepStep(s)
 		return Remedy{taken, tell(taken)}, nil
 	})

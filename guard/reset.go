@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"touba/trace"
+	"touba/trace/event"
 )
 
 // Reset gives the trajectory with this id a clean start: the starting label, and no
@@ -18,8 +19,8 @@ func Reset(store *trace.Store, id string) (run string, found bool, err error) {
 		if err := f.load(store, ""); err != nil || f.saved == nil {
 			return f.runID, false, err
 		}
-		event := logged{Event: trace.Event{Kind: "trajectory_reset"}, shelf: stepShelf, entry: encode(step{Reset: true})}
-		err := f.write([]logged{event}, encode(storedState{Version: stateVersion, Reset: true}))
+		reset := logged{Draft: trace.Draft{Data: event.TrajectoryReset.With(event.None{})}, shelf: stepShelf, entry: encode(step{Reset: true})}
+		err := f.write([]logged{reset}, encode(storedState{Version: stateVersion, Reset: true}))
 		if !errors.Is(err, errOvertaken) {
 			return f.runID, true, err
 		}

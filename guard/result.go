@@ -10,6 +10,7 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/trace"
+	"touba/trace/event"
 )
 
 // A Result is how a released call ended.
@@ -27,12 +28,12 @@ type Result struct {
 // The body of a spawn is replaced by the answer that crossed from its child,
 // and is withheld if none did.
 func (t *Trajectory) Finish(ctx context.Context, result Result) (trajectory.Delivery, error) {
-	delivery, err := perform(ctx, t, "result", func(o *operation) (trajectory.Delivery, error) {
+	delivery, err := perform(ctx, t, refusedAs(event.ResultRefused), func(o *operation) (trajectory.Delivery, error) {
 		delivery, err := o.finish(result)
 		if _, open := errors.AsType[trajectory.Questions](err); err == nil || open || !o.options.Observe {
 			return delivery, err
 		}
-		o.record("result_would_block", trace.Payload{"code": codeOf(err)})
+		o.record(event.ResultWouldBlock.With(event.Problem{Code: codeOf(err)}))
 		return trajectory.Delivery{Kind: flow.AsIs}, nil
 	})
 	// An agent that reads a plain refusal takes the call for not made, and makes it again.
@@ -50,7 +51,7 @@ func (o *operation) finish(result Result) (trajectory.Delivery, error) {
 		return trajectory.Delivery{}, diag.Errorf(errcode.GuardResultUnknown, "this result is not that of a call that was released and is still running").
 			Hintf("keep it from the agent; report each call once, with the id, the tool and the arguments that were proposed")
 	}
-	o.about["tool_ref"], o.about["call_id"] = r.Call.Tool, r.Call.ID
+	o.about.Tool, o.about.CallID = new(r.Call.Tool), new(r.Call.ID)
 	before, body := o.agent.Label(), result.Body
 	var spawned *trajectory.Delivery
 	if r.Spawn && body != nil {
@@ -76,11 +77,11 @@ func (o *operation) finish(result Result) (trajectory.Delivery, error) {
 		}
 		delivery = trajectory.Delivery{Kind: flow.Replaced, Value: taken.Value}
 	}
-	payload := trace.Payload{"outcome": result.Outcome, "delivery": delivery.Kind}
+	payload := event.Report{Outcome: string(result.Outcome), Delivery: string(delivery.Kind)}
 	if after := o.agent.Label(); !after.Equal(before) {
-		payload["label"] = o.describe(after)
+		payload.Label = o.describe(after)
 	}
-	o.record("result_reported", payload)
+	o.record(event.ResultReported.With(payload))
 	if result.Outcome != flow.Succeeded && len(r.Effects) > 0 {
 		o.keepStep(step{Unsettled: r.Call.Tool})
 	}

@@ -7,7 +7,6 @@ import (
 	"touba/internal/errcode"
 	"touba/manifest"
 	"touba/secrets"
-	"touba/trace"
 )
 
 // No known secret reaches the store in clear. Events and the journal are only
@@ -22,23 +21,6 @@ func (r *rules) mask(text string) string {
 		return text
 	}
 	return r.Vault.Mask(text)
-}
-
-func (r *rules) maskPayload(payload trace.Payload) {
-	if !r.holdsSecret(payload) {
-		return
-	}
-	for key, value := range payload {
-		switch value := value.(type) {
-		case string:
-			payload[key] = r.mask(value)
-		case int, int64, bool:
-		default:
-			if r.holdsSecret(value) {
-				payload[key] = r.mask(string(encode(value)))
-			}
-		}
-	}
 }
 
 // keyFile names the key of the secret store, which lies outside the state folder.

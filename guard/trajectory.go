@@ -2,11 +2,10 @@ package guard
 
 import (
 	"context"
-	"maps"
 
 	"touba/flow"
 	"touba/flow/trajectory"
-	"touba/trace"
+	"touba/trace/event"
 )
 
 // A Trajectory names one agent's run. It holds no state, and is safe for concurrent use.
@@ -58,19 +57,19 @@ func (t *Trajectory) RunID() string { return runID(t.root) }
 
 // Label returns the label of all that the agent has seen, or will see from calls that are running.
 func (t *Trajectory) Label(ctx context.Context) (flow.Label, error) {
-	return perform(ctx, t, "label", func(o *operation) (flow.Label, error) { return o.agent.Label(), nil })
+	return perform(ctx, t, refusedAs(event.LabelRefused), func(o *operation) (flow.Label, error) { return o.agent.Label(), nil })
 }
 
 // Running returns the calls that were released and have no result yet.
 func (t *Trajectory) Running(ctx context.Context) ([]*trajectory.Release, error) {
-	return perform(ctx, t, "label", func(o *operation) ([]*trajectory.Release, error) { return o.agent.Running(), nil })
+	return perform(ctx, t, refusedAs(event.LabelRefused), func(o *operation) ([]*trajectory.Release, error) { return o.agent.Running(), nil })
 }
 
 // Narrow combines a label into the trajectory's, for data that reached the agent without a call.
 func (t *Trajectory) Narrow(ctx context.Context, source string, label flow.Label) error {
-	return t.do(ctx, "label", func(o *operation) error {
+	return t.do(ctx, refusedAs(event.LabelRefused), func(o *operation) error {
 		o.agent.Narrow(source, label)
-		o.record("label_narrowed", trace.Payload{"source": source, "label": o.describe(o.agent.Label())})
+		o.record(event.LabelNarrowed.With(event.Narrowing{Source: source, Label: o.describe(o.agent.Label())}))
 		o.keepStep(step{Narrowed: source})
 		return nil
 	})
@@ -78,7 +77,7 @@ func (t *Trajectory) Narrow(ctx context.Context, source string, label flow.Label
 
 // StartTurn records a new prompt. It also ends the previous turn, because a host reports no end for one that was interrupted.
 func (t *Trajectory) StartTurn(ctx context.Context) error {
-	return t.do(ctx, "prompt", func(o *operation) error {
+	return t.do(ctx, refusedAs(event.PromptRefused), func(o *operation) error {
 		o.endTurn("prompt_received")
 		return nil
 	})
@@ -86,16 +85,16 @@ func (t *Trajectory) StartTurn(ctx context.Context) error {
 
 // EndTurn closes the calls that are still running as indeterminate.
 func (t *Trajectory) EndTurn(ctx context.Context) error {
-	return t.do(ctx, "turn", func(o *operation) error {
-		o.endTurn("turn_ended")
+	return t.do(ctx, refusedAs(event.TurnRefused), func(o *operation) error {
+		o.endTurn(event.TurnEnded)
 		return nil
 	})
 }
 
-func (o *operation) endTurn(kind string) {
+func (o *operation) endTurn(kind event.Kind[event.Turn]) {
 	// A child on the root's label must not close the calls of the others.
 	if o.child != "" && !o.separate() {
-		o.record(kind, nil)
+		o.record(kind.With(event.Turn{}))
 		return
 	}
 	running := o.agent.Running()
@@ -104,19 +103,19 @@ func (o *operation) endTurn(kind string) {
 		o.untie(r.Call.ID)
 	}
 	o.tidy()
-	o.record(kind, trace.Payload{"open_calls": len(running)})
+	o.record(kind.With(event.Turn{OpenCalls: new(len(running))}))
 }
 
 // Note adds an event of the host's own to the trace. The payload must hold no argument and no result.
 // Telemetry counts a kind that ends in "_refused" as a refusal.
-func (t *Trajectory) Note(ctx context.Context, kind string, payload trace.Payload) error {
-	return t.do(ctx, "note", func(o *operation) error {
-		o.record(kind, maps.Clone(payload))
+func (t *Trajectory) Note(ctx context.Context, data event.Data) error {
+	return t.do(ctx, refusedAs(event.NoteRefused), func(o *operation) error {
+		o.record(data)
 		return nil
 	})
 }
 
-func (t *Trajectory) do(ctx context.Context, name string, step func(*operation) error) error {
-	_, err := perform(ctx, t, name, func(o *operation) (struct{}, error) { return struct{}{}, step(o) })
+func (t *Trajectory) do(ctx context.Context, refused refusalEvent, step func(*operation) error) error {
+	_, err := perform(ctx, t, refused, func(o *operation) (struct{}, error) { return struct{}{}, step(o) })
 	return err
 }

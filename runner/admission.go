@@ -13,6 +13,7 @@ import (
 	"touba/runner/internal/input"
 	"touba/supplychain"
 	"touba/trace"
+	"touba/trace/event"
 )
 
 // Trust says what a run demands of the project's lock.
@@ -95,17 +96,18 @@ func refuse(layout *manifest.Layout, a *admission, refusal error) *Result {
 		id := trace.NewRunID()
 		r := store.Begin(trace.Run{ID: id, AIRDigest: a.airDigest()})
 		for _, problem := range result.Problems {
-			e := trace.Event{Kind: "admission_refused", Site: trace.Site{Source: problem.Place.String()}, Payload: trace.Payload{"code": problem.Code, "stage": string(a.Stage)}}
+			e := trace.NewEvent(trace.Site{Source: problem.Place.String()}, event.AdmissionRefused.With(event.AdmissionRefusal{Code: problem.Code, Stage: string(a.Stage)}))
 			// A message about inputs may quote them.
 			if a.Stage != "inputs" {
 				e.Message = problem.Message
 			}
 			r.Record(e)
 			if a.Stage == "triggers" {
-				e.Kind, e.Payload = "trigger_event_refused", trace.Payload{"code": problem.Code}
+				refusal := event.Trigger{Code: problem.Code}
 				if problem.Code == errcode.TriggerLimitExceeded {
-					e.Payload["reason"] = "manifest_limit_exceeds_air"
+					refusal.Reason = "manifest_limit_exceeds_air"
 				}
+				e.Data = event.TriggerEventRefused.With(refusal)
 				r.Record(e)
 			}
 		}

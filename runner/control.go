@@ -15,6 +15,7 @@ import (
 	"touba/manifest"
 	"touba/runner/internal/journal"
 	"touba/trace"
+	"touba/trace/event"
 )
 
 // patience is how long a run in another process gets to close its trace.
@@ -70,7 +71,7 @@ func settle(l *manifest.Layout, store *trace.Store, id string, request *stopRequ
 		return err
 	}
 	if died {
-		r.Record(trace.Event{Kind: "run_interrupted", Message: "the run's process died before it could close the trace"})
+		r.Record(trace.Draft{Data: event.RunInterrupted.With(event.RunEnd{}), Message: "the run's process died before it could close the trace"})
 		r.SetState(trace.Interrupted, "")
 	} else {
 		unknown, _ := journal.LoadUnknownOutcomes(store, id) // The recorder meets the same failure.

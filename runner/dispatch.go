@@ -14,6 +14,7 @@ import (
 	"touba/runner/internal/inbox"
 	"touba/runner/internal/journal"
 	"touba/trace"
+	"touba/trace/event"
 )
 
 const (
@@ -42,17 +43,17 @@ func (s *server) accept(t *trigger, e *inbox.Event, queueLength int64) error {
 	s.overQuota[t] = day
 	s.mu.Unlock()
 	if first {
-		s.traceRefusal(t, e.ID, problem, "trigger_rate_limited")
+		s.traceRefusal(t, e.ID, problem, event.TriggerRateLimited)
 	}
 	return problem
 }
 
 // traceRefusal gives a refused event a trace of its own.
-func (s *server) traceRefusal(t *trigger, id string, problem *diag.Diagnostic, more ...string) {
+func (s *server) traceRefusal(t *trigger, id string, problem *diag.Diagnostic, more ...event.Kind[event.Trigger]) {
 	s.logf("%s: refused the event %s: %s", t.Ref.Name(), id, problem.Message)
 	r := s.store.Begin(trace.Run{ID: trace.NewRunID(), Entry: t.Runs})
-	for _, kind := range append(more, "trigger_event_refused") {
-		r.Record(trace.Event{Kind: kind, Message: problem.Message, Payload: trace.Payload{"trigger_ref": t.Ref, "event_id": id, "code": problem.Code}})
+	for _, kind := range append(more, event.TriggerEventRefused) {
+		r.Record(trace.Draft{Data: kind.With(event.Trigger{Ref: t.Ref, EventID: &id, Code: problem.Code}), Message: problem.Message})
 	}
 	r.SetState(trace.Refused, string(problem.Code))
 	if err := r.Sync(); err != nil {

@@ -10,6 +10,7 @@ import (
 	"touba/runner/internal/interp"
 	"touba/runner/internal/journal"
 	"touba/trace"
+	"touba/trace/event"
 )
 
 // finish closes the turn's trace. A result whose trace could not be written is a failure.
@@ -24,19 +25,19 @@ func (s *session) finish(execution interp.Execution, err error) *Result {
 
 	// From here on, a request to stop comes too late to be recorded.
 	s.stopNoted.Do(func() {})
-	closing := completedEvent(r.Status, r.Reason)
-	closing.Site, closing.Payload["consumed"], closing.Payload["active_ms"] = site, execution.Used, s.ActiveTime().Milliseconds()
-	switch event := s.journal.Origin.Event; {
+	closing := event.RunCompleted
+	end := event.RunEnd{Status: string(r.Status), Reason: r.Reason, Usage: &event.Usage{Consumed: execution.Used, ActiveMS: s.ActiveTime().Milliseconds()}}
+	switch trigger := s.journal.Origin.Event; {
 	case state == trace.Paused:
-		closing.Kind, closing.Payload["journal_digest"] = "run_paused", s.journalDigest()
+		closing, end.JournalDigest = event.RunPaused, s.journalDigest()
 	case state == trace.Interrupted:
-		closing.Kind = "run_interrupted"
-	case event != nil && state == trace.Succeeded:
-		s.record(trace.Event{Kind: "trigger_execution_completed", Payload: trace.Payload{"trigger_ref": event.Trigger}})
-	case event != nil:
-		s.record(trace.Event{Kind: "trigger_execution_failed", Payload: trace.Payload{"trigger_ref": event.Trigger, "reason": r.Reason}})
+		closing = event.RunInterrupted
+	case trigger != nil && state == trace.Succeeded:
+		s.record(trace.Draft{Data: event.TriggerExecutionCompleted.With(event.Trigger{Ref: trigger.Trigger})})
+	case trigger != nil:
+		s.record(trace.Draft{Data: event.TriggerExecutionFailed.With(event.Trigger{Ref: trigger.Trigger, Reason: r.Reason})})
 	}
-	s.recorder.Record(closing)
+	s.recorder.Record(trace.NewEvent(site, closing.With(end)))
 	s.recorder.SetState(state, r.Reason)
 	if err := s.recorder.Sync(); err != nil {
 		return s.interrupted(err)
@@ -85,8 +86,8 @@ func (s *session) conclude(execution interp.Execution, err error) (trace.State, 
 	return trace.Failed, trace.Site{}
 }
 
-func completedEvent(status Status, reason string) trace.Event {
-	return trace.Event{Kind: "run_completed", Payload: trace.Payload{"status": status, "reason": reason}}
+func completedEvent(status Status, reason string) trace.Draft {
+	return trace.Draft{Data: event.RunCompleted.With(event.RunEnd{Status: string(status), Reason: reason})}
 }
 
 // journalDigest commits the journal and returns its digest, which the trace keeps so that a resume can detect an edit.

@@ -63,7 +63,7 @@ func (s *session) Show(m interp.Message) {
 }
 
 // Record adds an event of the interpreter to the trace, unless an earlier session has recorded it.
-func (s *session) Record(e trace.Event) {
+func (s *session) Record(e trace.Draft) {
 	if !s.journal.Replayed(e) {
 		s.record(e)
 	}

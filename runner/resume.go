@@ -16,6 +16,7 @@ import (
 	"touba/runner/internal/input"
 	"touba/runner/internal/journal"
 	"touba/trace"
+	"touba/trace/event"
 )
 
 // ResumeOptions says which run goes on, and with what decision.
@@ -79,7 +80,7 @@ func Resume(ctx context.Context, r ResumeOptions) *Result {
 	s.journal.Origin.Limits, s.journal.Origin.Trust.Demands = s.options.Limits, s.options.Trust.Demands
 	s.journal.SaveOrigin()
 	s.recorder.SetState(trace.Running, "")
-	return s.execute(ctx, "run_resumed", args, nil)
+	return s.execute(ctx, event.RunResumed, args, nil)
 }
 
 func findRun(l *manifest.Layout, id string) (string, error) {
@@ -165,7 +166,7 @@ func (s *session) refuseResume(l *manifest.Layout, who approval.Signer, refusal 
 	if r.Reason == string(errcode.HumanApprovalResumeDecisionRequired) {
 		return r
 	}
-	s.recorder.Record(trace.Event{Kind: "resume_refused", Payload: trace.Payload{"code": r.Reason, "subject_ref": who.String()}})
+	s.recorder.Record(trace.Draft{Data: event.ResumeRefused.With(event.ResumeRefusal{Code: diag.Code(r.Reason), Subject: who.String()})})
 	if err := s.recorder.Sync(); err != nil {
 		r.Problems = append(r.Problems, diag.From(err, errcode.InternalError))
 	}

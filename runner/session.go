@@ -3,7 +3,6 @@ package runner
 import (
 	"context"
 	"errors"
-	"maps"
 	"sync"
 	"time"
 
@@ -19,6 +18,7 @@ import (
 	"touba/runner/internal/journal"
 	"touba/supplychain"
 	"touba/trace"
+	"touba/trace/event"
 )
 
 // A session is one process's turn at one run. It is the interpreter's host.
@@ -76,7 +76,7 @@ func (s *session) begin(ctx context.Context, a *admission) *Result {
 	if err == nil && s.journal.Origin.Inputs != nil {
 		s.journal.SaveOrigin()
 	}
-	return s.execute(ctx, "run_started", args, err)
+	return s.execute(ctx, event.RunStarted, args, err)
 }
 
 func (s *session) newLedger() *approval.Ledger {
@@ -84,7 +84,7 @@ func (s *session) newLedger() *approval.Ledger {
 }
 
 // execute runs the entry, unless there is a refusal already, and closes the turn.
-func (s *session) execute(ctx context.Context, opening string, args []air.Value, refusal error) *Result {
+func (s *session) execute(ctx context.Context, opening event.Kind[event.RunStart], args []air.Value, refusal error) *Result {
 	o, program := s.options, interp.Link(s.Program)
 	site := program.Site(s.entry.Ref)
 	s.gate = &gate.Gate{
@@ -96,7 +96,7 @@ func (s *session) execute(ctx context.Context, opening string, args []air.Value,
 	s.overBudget = interp.Overdrawn(budgets, s.journal.Earlier, s.journal.ActiveBefore)
 	s.recordOpening(opening, site, budgets)
 	opened := sync.OnceValue(s.recorder.Sync)
-	if opening == "run_started" && o.Observer.Started == nil {
+	if opening == event.RunStarted && o.Observer.Started == nil {
 		// Nobody waits for this write, so the first sandbox is set up meanwhile. No handler
 		// or model is reached before a later Sync, which follows this one and shares its failure.
 		go func() { _ = opened() }() // It is asked again below.
@@ -113,7 +113,7 @@ func (s *session) execute(ctx context.Context, opening string, args []air.Value,
 	s.started = time.Now()
 	endWatch, endClock := s.watch(ctx), s.keepClock()
 	if err != nil {
-		s.record(trace.Event{Kind: "budget_limit_exceeded", Site: site, Payload: trace.Payload{"budget_kind": widened, "reason": "manifest_limit_exceeds_air"}})
+		s.record(trace.Draft{Data: event.BudgetLimitExceeded.With(event.Budget{Kind: widened, Reason: "manifest_limit_exceeds_air"}), Site: site})
 	} else if s.ctx.Err() == nil {
 		err = refusal
 	}
@@ -127,7 +127,7 @@ func (s *session) execute(ctx context.Context, opening string, args []air.Value,
 		err = s.checkEnding(execution.Value, err)
 	}
 	if problem, ok := errors.AsType[*diag.Diagnostic](err); ok {
-		s.record(trace.Event{Kind: "failure_detected", Site: site, Message: problem.Message, Payload: trace.Payload{"runtime_error_code": problem.Code}})
+		s.record(trace.Draft{Data: event.FailureDetected.With(event.Failure{Code: problem.Code}), Site: site, Message: problem.Message})
 	}
 	endClock()
 	endWatch()
@@ -155,34 +155,33 @@ func (s *session) checkEnding(value air.Value, err error) error {
 	return err
 }
 
-func (s *session) recordOpening(kind string, site trace.Site, budgets air.Limits) {
-	payload := trace.Payload{
-		"air_digest": s.airDigest(), "run_limits": budgets, "initiator": s.journal.Origin.Initiator,
-		"max_loop_iterations": s.options.MaxLoopIterations, "max_call_depth": s.options.MaxCallDepth, "max_agent_steps": s.options.MaxAgentSteps,
+func (s *session) recordOpening(kind event.Kind[event.RunStart], site trace.Site, budgets air.Limits) {
+	payload := event.RunStart{
+		AIRDigest: s.airDigest(), RunLimits: budgets, Initiator: s.journal.Origin.Initiator, Lock: s.DescribeLock(),
+		MaxLoopIterations: s.options.MaxLoopIterations, MaxCallDepth: s.options.MaxCallDepth, MaxAgentSteps: s.options.MaxAgentSteps,
 	}
 	if s.Manifest.Exists() {
-		payload["manifest_digest"] = supplychain.Digest(s.ManifestData)
+		payload.ManifestDigest = supplychain.Digest(s.ManifestData)
 	}
-	maps.Copy(payload, s.DescribeLock())
 	for _, file := range [][]byte{s.AIRData, s.ManifestData, s.Lock.Bytes()} {
 		if s.Secrets.FindInFile(file) == "" {
 			s.recorder.Keep(file)
 		}
 	}
 	if s.options.Timeout > 0 {
-		payload["timeout_ms"] = s.options.Timeout.Milliseconds()
+		payload.TimeoutMS = new(s.options.Timeout.Milliseconds())
 	}
-	s.record(trace.Event{Kind: kind, Site: site, Payload: payload})
-	if kind != "run_started" {
+	s.record(trace.NewEvent(site, kind.With(payload)))
+	if kind != event.RunStarted {
 		return
 	}
-	if event := s.journal.Origin.Event; event != nil {
-		for _, kind := range []string{"trigger_event_accepted", "trigger_execution_started"} {
-			s.record(trace.Event{Kind: kind, Payload: trace.Payload{"trigger_ref": event.Trigger, "event_id": event.ID}})
+	if trigger := s.journal.Origin.Event; trigger != nil {
+		for _, kind := range []event.Kind[event.Trigger]{event.TriggerEventAccepted, event.TriggerExecutionStarted} {
+			s.record(trace.Draft{Data: kind.With(event.Trigger{Ref: trigger.Trigger, EventID: new(trigger.ID)})})
 		}
 	}
 	for _, w := range s.Warnings() {
-		s.record(trace.Event{Kind: "warning", Site: trace.Site{Source: w.Place.String()}, Message: w.Message, Payload: trace.Payload{"code": w.Code}})
+		s.record(trace.Draft{Data: event.Warning.With(event.Problem{Code: w.Code}), Site: trace.Site{Source: w.Place.String()}, Message: w.Message})
 		if s.options.Observer.Warning != nil {
 			s.options.Observer.Warning(w)
 		}
@@ -190,21 +189,15 @@ func (s *session) recordOpening(kind string, site trace.Site, budgets air.Limits
 }
 
 // record adds an event, with no secret in it, after that of any request to stop that led to it.
-func (s *session) record(e trace.Event) {
+func (s *session) record(e trace.Draft) {
 	s.noteStop()
-	e.Message = s.Secrets.Mask(e.Message)
-	for key, value := range e.Payload {
-		if text, ok := value.(string); ok && key != "call_path" {
-			e.Payload[key] = s.Secrets.Mask(text)
-		}
-	}
-	s.recorder.Record(e)
+	s.recorder.Record(e.Masked(s.Secrets))
 }
 
 // gateTrace takes the gate's events. A replay reaches the gate only with a call that is new.
 type gateTrace struct{ *session }
 
-func (g gateTrace) Record(e trace.Event) { g.record(e) }
+func (g gateTrace) Record(e trace.Draft) { g.record(e) }
 
 func (s *session) Sync() error {
 	s.journal.SaveActiveTime(s.ActiveTime())

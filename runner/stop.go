@@ -9,6 +9,7 @@ import (
 
 	"touba/gate/admit"
 	"touba/trace"
+	"touba/trace/event"
 )
 
 // The reasons of a cancelled run.
@@ -120,14 +121,14 @@ func (s *session) noteStop() {
 func recordRequest(r *trace.Recorder, request *stopRequest) {
 	switch request.reason {
 	case reasonTimeout:
-		r.Record(trace.Event{Kind: "run_timeout_exceeded"})
+		r.Record(trace.Draft{Data: event.RunTimeoutExceeded.With(event.None{})})
 	case reasonKillSwitch:
-		r.Record(trace.Event{Kind: "kill_switch_enabled", Payload: trace.Payload{"scope": request.source}})
+		r.Record(trace.Draft{Data: event.KillSwitchEnabled.With(event.KillSwitch{Scope: request.source})})
 	}
-	r.Record(trace.Event{Kind: "run_cancel_requested", Message: request.detail, Payload: trace.Payload{"reason": request.reason, "authority_source": request.source}})
+	r.Record(trace.Draft{Data: event.RunCancelRequested.With(event.CancelRequest{Reason: request.reason, Source: request.source}), Message: request.detail})
 	r.SetState(trace.CancelRequested, request.reason)
 }
 
-func cancelledEvent(request *stopRequest) trace.Event {
-	return trace.Event{Kind: "run_cancelled", Payload: trace.Payload{"reason": request.reason}}
+func cancelledEvent(request *stopRequest) trace.Draft {
+	return trace.Draft{Data: event.RunCancelled.With(event.Reason{Reason: request.reason})}
 }

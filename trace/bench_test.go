@@ -6,16 +6,17 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+
+	"touba/air"
+	"touba/trace/event"
 )
 
 // BenchmarkSync compares the write that precedes a handler with the least that
 // could make the same events durable: one transaction, with no hashes and no head.
 func BenchmarkSync(b *testing.B) {
 	const eventsPerCall = 5
-	e := Event{
-		Kind: "tool_binding_authorized", Site: Site{"strategy:main/Main", 1, "src/main.tb:19:9"},
-		Payload: Payload{"tool_ref": "tool:main/CountWords", "call_path": "/1", "grants": []string{"filesystem_read"}, "sandbox_required": true},
-	}
+	data := event.ToolBindingAuthorized.With(event.Binding{Grants: []air.Capability{"filesystem_read"}, SandboxRequired: true})
+	e := NewEvent(Site{"strategy:main/Main", 1, "src/main.tb:19:9"}, data.In(event.Process{Tool: "tool:main/CountWords"}).In(event.Call{Path: "/1"}))
 	r, plain := newStore(b).Begin(Run{ID: "run-a"}), newStore(b)
 	var chained, bare time.Duration
 	for i := 0; b.Loop(); i += eventsPerCall {
@@ -28,7 +29,7 @@ func BenchmarkSync(b *testing.B) {
 		if err := plain.db.Transact(func(tx *sql.Tx) error {
 			insert := must(tx.Prepare("INSERT INTO events VALUES (1, ?, ?, '')"))
 			for j := range eventsPerCall {
-				must(insert.Exec(i+j, string(must(json.Marshal(e, json.Deterministic(true))))))
+				must(insert.Exec(i+j, string(must(json.Marshal(e.Event(i+j), json.Deterministic(true))))))
 			}
 			return insert.Close()
 		}); err != nil {

@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"touba/internal/diag"
+	"touba/trace/event"
 )
 
 func must[T any](value T, err error) T {
@@ -33,17 +34,24 @@ func commit(t testing.TB, r *Recorder) {
 	}
 }
 
+// foreign is the payload of a kind that this version does not know.
+type foreign struct {
+	N int       `json:"n"`
+	A []float64 `json:"a"`
+}
+
 // pausedRun writes six events, in several commits.
 func pausedRun(t testing.TB, s *Store, id string) {
 	t.Helper()
 	r := s.Begin(Run{ID: id, Entry: "strategy:main/Main", AIRDigest: "sha256:aa"})
 	for i := range 5 {
-		r.Record(Event{Kind: fmt.Sprint("kind", i), Site: Site{Source: "main.tb:1:1"}, Message: "caf\xe9 <é>", Payload: Payload{"n": i, "a": []float64{0.5, 1e21}}})
+		data := event.Kind[foreign](fmt.Sprint("kind", i)).With(foreign{i, []float64{0.5, 1e21}})
+		r.Record(Draft{Data: data, Site: Site{Source: "main.tb:1:1"}, Message: "caf\xe9 <é>"})
 		if i%2 == 0 {
 			commit(t, r)
 		}
 	}
-	r.Record(Event{Kind: "run_paused", Payload: Payload{"reason": "user_input_pending"}})
+	r.Record(Draft{Data: event.RunPaused.With(event.RunEnd{Reason: "user_input_pending"})})
 	r.SetState(Paused, "user_input_pending")
 	commit(t, r)
 }
@@ -51,7 +59,7 @@ func pausedRun(t testing.TB, s *Store, id string) {
 func finish(t testing.TB, s *Store, id string) {
 	t.Helper()
 	r := must(s.Continue(id))
-	r.Record(Event{Kind: "run_completed"})
+	r.Record(Draft{Data: event.RunCompleted.With(event.RunEnd{})})
 	r.SetState(Succeeded, "completed")
 	commit(t, r)
 }

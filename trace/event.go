@@ -10,7 +10,6 @@
 package trace
 
 import (
-	"maps"
 	"time"
 
 	"touba/air"
@@ -70,9 +69,31 @@ type Event struct {
 	Payload    Payload   `json:"payload,omitempty"`
 }
 
+// A Draft is an event that has not been recorded yet. Its kind and payload are
+// typed, whereas an [Event] has to hold whatever any version of touba stored.
+type Draft struct {
+	event.Data
+	Site    Site
+	Message string
+}
+
 // NewEvent returns an event to record.
-func NewEvent(site Site, data event.Data) Event {
-	return Event{Kind: data.Kind(), Site: site, Payload: maps.Clone(data.Payload())}
+func NewEvent(site Site, data event.Data) Draft { return Draft{Data: data, Site: site} }
+
+// A Masker removes secrets from a text, or from any value that encodes as JSON.
+type Masker interface {
+	Mask(text string) string
+	MaskValue(value any) any
+}
+
+// Masked returns the draft with the secrets in its message and its payload masked.
+func (d Draft) Masked(m Masker) Draft {
+	return Draft{d.Data.Masked(m.MaskValue), d.Site, m.Mask(d.Message)}
+}
+
+// Event returns the draft as the event with the given index. It has no time yet.
+func (d Draft) Event(index int) Event {
+	return Event{Index: index, Kind: d.Kind(), Site: d.Site, Message: d.Message, Payload: d.Payload()}
 }
 
 // A Site is the place in the program that an event concerns.

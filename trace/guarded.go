@@ -4,6 +4,8 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+
+	"touba/trace/event"
 )
 
 // stateKey is the journal's entry for the state of a run that is [Guarded].
@@ -11,17 +13,15 @@ const stateKey = "state"
 
 // Checkpoint records an event and sets the state of a guarded run, which
 // [Store.Rejoin] returns. The event has the state's digest, which puts the state
-// under the chain. It is the last event before each Sync.
-func (r *Recorder) Checkpoint(e Event, state []byte) {
-	if e.Payload == nil {
-		e.Payload = Payload{}
-	}
-	e.Payload["state_digest"] = digest(state)
+// under the chain. It is the last event before each Sync. It returns the event as recorded.
+func (r *Recorder) Checkpoint(d Draft, state []byte) Draft {
+	d.Data = d.In(event.Checkpoint{StateDigest: digest(state)})
 	if r.checkpoint != digest(state) {
 		r.checkpoint = digest(state)
 		r.Put(stateKey, state)
 	}
-	r.Record(e)
+	r.Record(d)
+	return d
 }
 
 // Rejoin goes on with a guarded run, or begins it if the store lacks it, and
@@ -53,7 +53,7 @@ func (s *Store) Rejoin(run Run) (r *Recorder, state []byte, err error) {
 		return nil, nil, s.unavailable(err)
 	}
 	e, _ := last.Decode() // One that cannot be read has no digest.
-	if run.State != Guarded || seal(run, last.Hash) != run.Head || digest([]byte(before), last.Event) != last.Hash || e.Payload["state_digest"] != digest(state) {
+	if run.State != Guarded || seal(run, last.Hash) != run.Head || digest([]byte(before), last.Event) != last.Hash || event.Decode[event.Checkpoint](e.Payload).StateDigest != digest(state) {
 		return nil, nil, fmt.Errorf("%s: %w", run.ID, ErrChanged)
 	}
 	return &Recorder{store: s, number: numbers[0], stored: run, tip: last.Hash, run: run, next: run.EventCount, checkpoint: digest(state)}, state, nil

@@ -84,9 +84,10 @@ func (s *Store) Continue(id string) (*Recorder, error) {
 }
 
 // Record adds an event, and gives it its index and its time.
-func (r *Recorder) Record(e Event) {
+func (r *Recorder) Record(d Draft) {
 	r.mu.Lock()
-	e.Index, e.ObservedAt = r.next, now()
+	e := d.Event(r.next)
+	e.ObservedAt = now()
 	r.next++
 	r.run.EventCount, r.run.UpdatedAt = r.next, e.ObservedAt
 	r.pending = append(r.pending, e)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"maps"
 	"net"
 	"net/http"
 	"os"
@@ -24,6 +23,7 @@ import (
 	"touba/internal/errcode"
 	"touba/secrets"
 	"touba/trace"
+	"touba/trace/event"
 )
 
 func init() { registerGuard(guardMCPCommand) }
@@ -168,7 +168,7 @@ func (s *mcpGateway) open(ctx context.Context) error {
 		servers = s.guard.Trajectory("mcp:servers:" + rand.Text())
 	}
 	g.Trace = &notes{to: servers}
-	g.Trace.Record(trace.Event{Kind: "gateway_started", Payload: maps.Clone(provenance)})
+	g.Trace.Record(trace.Draft{Data: event.GatewayStarted.With(provenance)})
 	s.say("the servers' starts and connections are traced as %s", servers.RunID())
 	if s.flags.observe {
 		s.say("observing: the policy blocks nothing, while the sandbox and the lock still hold")
@@ -185,9 +185,8 @@ type notes struct {
 	failure error
 }
 
-func (n *notes) Record(e trace.Event) {
-	delete(e.Payload, "call_path")
-	err := n.to.Note(context.Background(), e.Kind, e.Payload)
+func (n *notes) Record(e trace.Draft) {
+	err := n.to.Note(context.Background(), e.Without(event.Call{}))
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.failure = cmp.Or(n.failure, err)

@@ -46,5 +46,5 @@ func surveyServer(ctx context.Context, l *manifest.Layout, m *manifest.Manifest,
 // noTrace is for a survey, which is no run.
 type noTrace struct{}
 
-func (noTrace) Record(trace.Event) {}
+func (noTrace) Record(trace.Draft) {}
 func (noTrace) Sync() error        { return nil }

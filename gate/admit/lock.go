@@ -9,7 +9,7 @@ import (
 	"touba/internal/errcode"
 	"touba/manifest"
 	"touba/supplychain"
-	"touba/trace"
+	"touba/trace/event"
 )
 
 // markLocked records that a guard's project has a lock, so that deleting the lock does not turn its checks off.
@@ -107,20 +107,22 @@ func AnchorSigner(signer *supplychain.Signer, workingDir string) (paths []string
 }
 
 // DescribeLock says, for the trace, whether a lock is enforced and what its check found.
-func (p *Project) DescribeLock() trace.Payload {
+func (p *Project) DescribeLock() event.Lock {
 	switch {
 	case p.options.Unlocked:
-		return trace.Payload{"lock": "unlocked"}
+		return event.Lock{State: "unlocked"}
 	case p.Lock == nil:
-		return trace.Payload{"lock": "none"}
+		return event.Lock{State: "none"}
 	}
 	report := p.Lock.Checked()
-	payload := trace.Payload{"lock": "enforced", "lock_digest": p.Lock.Digest(), "unpinned": report.Unpinned, "lock_review": report.Review, "lock_signature": "not checked"}
+	lock := event.Lock{State: "enforced", LockCheck: &event.LockCheck{
+		Digest: p.Lock.Digest(), Unpinned: report.Unpinned, Review: report.Review, Signature: "not checked", SignedBy: report.SignedBy,
+	}}
 	if report.SignedBy != "" {
-		payload["lock_signature"], payload["lock_signed_by"] = "checked", report.SignedBy
+		lock.Signature = "checked"
 	}
 	if p.options.Demands.Production {
-		payload["profile"] = "prod"
+		lock.Profile = "prod"
 	}
-	return payload
+	return lock
 }

@@ -12,6 +12,7 @@ import (
 	"context"
 
 	"touba/internal/errcode"
+	"touba/internal/jsonenc"
 
 	stdjson "encoding/json"
 	"errors"
@@ -157,7 +158,7 @@ func (c *Client) ask(ctx context.Context, q trajectory.Question) Record {
 			r.Detail = f.detail
 		}
 	} else if q.Kind == trajectory.AskAuthority {
-		r.Answer = []byte(maskScalars(string(r.Answer), c.maskReason))
+		r.Answer = []byte(jsonenc.ReplaceScalars(string(r.Answer), c.maskReason))
 	}
 	r.DurationMS = time.Since(start).Milliseconds()
 	return r

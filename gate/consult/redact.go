@@ -8,8 +8,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
+	"touba/internal/jsonenc"
 )
 
 const (
@@ -20,9 +19,6 @@ const (
 )
 
 var (
-	// In valid JSON this finds each text, with the colon after a key, and each number.
-	jsonScalar = lazily(`"(?:[^"\\]|\\.)*"(?:\s*:)?|-?[0-9][0-9.eE+-]*`)
-
 	email = lazily(`(?:"[^"\r\n@]{1,64}"|[\pL\pN._%+'-]+)(?:@|%40)[\pL\pN-]+(?:\.[\pL\pN-]+)+`)
 
 	// The forms in which services issue credentials.
@@ -54,37 +50,12 @@ type mask func(key, text string) string
 // redact masks a body. In JSON it masks each text as it reads once decoded, so
 // that an escape hides nothing, and the result is still JSON.
 func redact(body string, m mask) string {
-	if !isJSON(body) {
+	if !jsonenc.IsDocument(body) {
 		return m("", body)
 	}
 	// A text may hold JSON in its turn.
-	return maskScalars(body, func(key, text string) string {
+	return jsonenc.ReplaceScalars(body, func(key, text string) string {
 		return redact(text, func(inner, part string) string { return m(cmp.Or(inner, key), part) })
-	})
-}
-
-func isJSON(body string) bool {
-	trimmed := strings.TrimSpace(body)
-	return trimmed != "" && strings.ContainsAny(trimmed[:1], `{["`) && jsontext.Value(body).IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-}
-
-// maskScalars masks each key, text and number of valid JSON.
-func maskScalars(document string, m mask) string {
-	var key string
-	return jsonScalar().ReplaceAllStringFunc(document, func(token string) string {
-		literal := strings.TrimRight(token, ": \t\r\n")
-		text, held := literal, key
-		if literal[0] == '"' {
-			_ = json.Unmarshal([]byte(literal), &text, jsontext.AllowInvalidUTF8(true)) // The whole is valid.
-		}
-		if literal != token {
-			key, held = text, ""
-		}
-		masked := m(held, text)
-		if masked == text {
-			return token
-		}
-		return string(encode(masked)) + token[len(literal):]
 	})
 }
 
@@ -93,15 +64,12 @@ func (c *Client) maskProject(_, text string) string {
 	if c.options.Vault == nil {
 		return text
 	}
-	if isJSON(text) {
-		text = maskScalars(text, c.maskProject)
-	}
-	return c.options.Vault.Mask(text)
+	return c.options.Vault.MaskText(text)
 }
 
 // maskDocument is [Client.maskKnown] for valid JSON, which it leaves so.
 func (c *Client) maskDocument(document []byte) []byte {
-	return []byte(redact(maskScalars(string(document), c.maskProject), c.maskKnown))
+	return []byte(redact(jsonenc.ReplaceScalars(string(document), c.maskProject), c.maskKnown))
 }
 
 // maskReason masks the words of an authority, which the agent is shown.

@@ -2,6 +2,7 @@ package audit
 
 import (
 	"bytes"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/trace"
+	"touba/trace/event"
 )
 
 const source = "module main\n\nstrategy Main\n    gives Text\n    do\n        give \"hello\"\n"
@@ -61,7 +63,10 @@ func audited(t testing.TB, o Options, edit func(*forgery)) *Report {
 	r := store.Begin(f.run)
 	r.Keep(airData, first, second, lock)
 	for _, e := range f.events {
-		r.Record(e)
+		// Touba cannot write such events, so they are forged.
+		forged := event.Kind[event.None](e.Kind).With(event.None{})
+		maps.Copy(forged.Payload(), e.Payload)
+		r.Record(trace.Draft{Data: forged, Site: e.Site, Message: e.Message})
 	}
 	r.SetState(trace.Succeeded, "completed")
 	if err := r.Sync(); err != nil {

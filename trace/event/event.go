@@ -16,6 +16,12 @@ import (
 	"maps"
 	"reflect"
 	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"touba/air"
+	"touba/internal/diag"
 )
 
 // A Kind is the name of a kind of event whose payload has the type P.
@@ -42,6 +48,54 @@ func (d Data) In(s Scope) Data {
 	d.payload = maps.Clone(d.payload)
 	addFields(d.payload, reflect.ValueOf(s))
 	return d
+}
+
+// Without returns a copy of the data with the keys of a scope removed.
+func (d Data) Without(s Scope) Data {
+	keys := map[string]any{}
+	addFields(keys, reflect.ValueOf(s))
+	d.payload = maps.Clone(d.payload)
+	for key := range keys {
+		delete(d.payload, key)
+	}
+	return d
+}
+
+// Masked returns a copy of the data in which mask has replaced each value.
+//
+// The call path, references and error codes are left as they are. They come from
+// the program and from touba, never from data, and a resume and an audit have to
+// match them exactly, even if a short secret happens to be part of one.
+func (d Data) Masked(mask func(any) any) Data {
+	d.payload = maps.Clone(d.payload)
+	for key, value := range d.payload {
+		switch value.(type) {
+		case air.Ref, []air.Ref, diag.Code, int, int64, bool:
+		default:
+			if key != "call_path" {
+				d.payload[key] = mask(value)
+			}
+		}
+	}
+	return d
+}
+
+// Decode reads a stored payload as the struct P, which is a payload or a [Scope].
+// Keys that P does not have are ignored. If a value has the wrong type, as it may
+// in a forged trace, the result is P's zero value.
+func Decode[P any](payload map[string]any) P {
+	var decoded, zero P
+	data, err := json.Marshal(payload, jsontext.AllowInvalidUTF8(true))
+	if err != nil || json.Unmarshal(data, &decoded) != nil {
+		return zero
+	}
+	return decoded
+}
+
+// CallPath returns the path of a payload's [Call] scope, and whether it has one.
+func CallPath(payload map[string]any) (string, bool) {
+	path, found := payload["call_path"].(string)
+	return path, found
 }
 
 // Kind returns the name of the kind.

@@ -123,7 +123,7 @@ func (s *step) ask(id, tool string, in input) (trajectory.Decision, error) {
 	if err != nil {
 		return trajectory.Decision{}, err
 	}
-	return s.agent.Propose(s.ctx, flow.Call{ID: id, Tool: appa.ClaudeCodeID(tool), Arguments: arguments, Dir: s.event.Dir, Spawn: isSpawn(tool)})
+	return s.agent.Propose(s.ctx, flow.Call{ID: id, Tool: appa.ClaudeCodeID(tool), Arguments: arguments, Dir: s.hookEvent.Dir, Spawn: isSpawn(tool)})
 }
 
 func (s *step) checkCall(c *call, in input) error {

@@ -13,7 +13,7 @@ import (
 	"touba/internal/access"
 	"touba/internal/diag"
 	"touba/internal/errcode"
-	"touba/trace"
+	"touba/trace/event"
 )
 
 const (
@@ -24,8 +24,8 @@ const (
 	prefixHeader = "Touba-Shell-Prefix"
 )
 
-// An event is what the client sends to a hook.
-type event struct {
+// An hookEvent is what the client sends to a hook.
+type hookEvent struct {
 	Name       string `json:"hook_event_name"`
 	Session    string `json:"session_id"`
 	Transcript string `json:"transcript_path"`
@@ -66,7 +66,7 @@ type specific struct {
 }
 
 // refuse returns the strongest objection that the event allows.
-func (e *event) refuse(reason string) reply {
+func (e *hookEvent) refuse(reason string) reply {
 	switch e.Name {
 	case "PreToolUse":
 		return reply{Specific: specific{Event: e.Name, Permission: "deny", Reason: reason}}
@@ -81,7 +81,7 @@ func (e *event) refuse(reason string) reply {
 // A step is one event, with the agent that it concerns.
 type step struct {
 	*Host
-	*event
+	*hookEvent
 	ctx     context.Context
 	session *session
 	agent   *agent
@@ -109,7 +109,7 @@ var handlers = map[string]func(*step) (reply, error){
 
 // serveEvent answers with a whole reply or with an error status, since the client takes anything else for consent.
 func (h *Host) serveEvent(w http.ResponseWriter, r *http.Request) {
-	e := new(event)
+	e := new(hookEvent)
 	err := readJSON(w, r, e)
 	if err == nil && (handlers[e.Name] == nil || e.Session == "") {
 		err = diag.Errorf(errcode.ClaudeEventInvalid, "the event %q is unknown, or names no session", e.Name).Hintf("use Claude Code %s or later", TestedVersion)
@@ -143,7 +143,7 @@ func readJSON(w http.ResponseWriter, r *http.Request, into any) error {
 	return nil
 }
 
-func (h *Host) answer(ctx context.Context, e *event, prefix string) (answer reply) {
+func (h *Host) answer(ctx context.Context, e *hookEvent, prefix string) (answer reply) {
 	for giveUp := time.Now().Add(patience); ; time.Sleep(patience / 100) {
 		err := h.inTurn(ctx, func() (err error) {
 			if p := h.probe; p != nil {
@@ -166,8 +166,8 @@ func (h *Host) answer(ctx context.Context, e *event, prefix string) (answer repl
 }
 
 // decide answers an event only once all that follows from the new labels is in force.
-func (h *Host) decide(ctx context.Context, e *event) (reply, error) {
-	s := &step{Host: h, event: e, ctx: ctx, session: h.session(e.Session)}
+func (h *Host) decide(ctx context.Context, e *hookEvent) (reply, error) {
+	s := &step{Host: h, hookEvent: e, ctx: ctx, session: h.session(e.Session)}
 	s.agent = s.session.agent(e.Agent)
 	if !s.session.started && e.Name != "SessionStart" && e.Name != "InstructionsLoaded" {
 		return reply{}, diag.Errorf(errcode.ClaudeHooksInactive, "the guard did not see this session start, so it does not know its label").Hintf("start `touba guard claude` again")
@@ -175,7 +175,7 @@ func (h *Host) decide(ctx context.Context, e *event) (reply, error) {
 	answer, err := handlers[e.Name](s)
 	if code := codeOf(err); code == errcode.ClaudePathRefused || code == errcode.ClaudeDataUnlabelled || code == errcode.ClaudeCallUnsupported || code == errcode.ClaudeShellRefused {
 		// The guard logs its own refusals. This one stands even if it cannot be logged.
-		_ = s.agent.Note(ctx, "host_refused", trace.Payload{"code": code, "event": e.Name, "tool": e.Tool})
+		_ = s.agent.Note(ctx, event.HostRefused.With(event.HostRefusal{Code: code, Event: e.Name, Tool: e.Tool}))
 	}
 	if unsettled := h.settle(ctx, s.session, s.agent); err == nil {
 		err = unsettled

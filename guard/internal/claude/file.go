@@ -32,7 +32,7 @@ func (s *step) absolute(path string) string {
 		return filepath.Join(home(), path[1:])
 	}
 	if !filepath.IsAbs(path) {
-		return filepath.Join(s.event.Dir, path)
+		return filepath.Join(s.hookEvent.Dir, path)
 	}
 	return filepath.Clean(path)
 }

@@ -16,7 +16,7 @@ func FuzzEvent(f *testing.F) {
 	f.Add(`{"hook_event_name": "PreToolUse", "session_id": "s", "tool_name": "Bash", "tool_input": {"command": "ls \ud83d"}}`)
 	f.Add(`{"hook_event_name": "PostToolUse", "tool_name": "Agent", "tool_response": {"status": "done", "n": 1, "content": [{"text": "a"}]}}`)
 	f.Fuzz(func(t *testing.T, body string) {
-		e := new(event)
+		e := new(hookEvent)
 		if readJSON(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/", strings.NewReader(body)), e) != nil {
 			return
 		}

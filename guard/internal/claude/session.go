@@ -7,6 +7,7 @@ import (
 	"touba/guard"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/trace/event"
 )
 
 // everything is a trajectory that holds the labels of all others in the state
@@ -82,7 +83,7 @@ func (s *step) startSession() (reply, error) {
 		s.session.seen = s.session.seen.Combine(all)
 	}
 	s.session.started, s.session.transcript = true, s.Transcript
-	return reply{Specific: specific{Event: s.Name, Context: s.briefing()}}, s.agent.Note(s.ctx, "session_started", map[string]any{"source": s.Source})
+	return reply{Specific: specific{Event: s.Name, Context: s.briefing()}}, s.agent.Note(s.ctx, event.SessionStarted.With(event.Session{Source: new(s.Source)}))
 }
 
 // adoptOpenCalls gives a resumed session the label of each call whose result the guard was to

@@ -21,7 +21,7 @@ import (
 	"touba/internal/errcode"
 	"touba/manifest"
 	"touba/sandbox"
-	"touba/trace"
+	"touba/trace/event"
 )
 
 // The trailers of a command's output.
@@ -108,7 +108,7 @@ func (h *Host) checkShell(ctx context.Context) error {
 func (h *Host) serveShell(w http.ResponseWriter, r *http.Request) {
 	var request shellRequest
 	var running *shell
-	s := &step{Host: h, event: new(event), ctx: r.Context()}
+	s := &step{Host: h, hookEvent: new(hookEvent), ctx: r.Context()}
 	err := readJSON(w, r, &request)
 	if err == nil {
 		err = h.inTurn(s.ctx, func() (err error) {
@@ -204,7 +204,7 @@ func (s *step) startShell(request shellRequest) (*shell, error) {
 		s.session.outputs[key] = s.session.outputs[key].Combine(held)
 	}
 	ready := func(e sandbox.Enforcement) error {
-		return c.by.Note(s.ctx, "shell_started", trace.Payload{"call_id": c.id, "network": running.networked, "masked": len(masked), "backend": e.Backend})
+		return c.by.Note(s.ctx, event.ShellStarted.With(event.Shell{CallID: c.id, Network: running.networked, Masked: len(masked), Backend: e.Backend}))
 	}
 	policy := s.shellPolicy(request.Command, request.Dir, masked, running.networked)
 	if s.checkWriter(c.by) != nil {
@@ -213,9 +213,7 @@ func (s *step) startShell(request shellRequest) (*shell, error) {
 	// This runs outside the host's turn, whose holder may be waiting for the command to end.
 	note, ctx := c.by.Note, s.ctx
 	connecting := func(connection sandbox.Connection) error {
-		kind, facts := gate.ConnectionEvent(connection)
-		facts["call_id"] = c.id
-		return note(ctx, kind, facts)
+		return note(ctx, gate.ConnectionEvent(connection).In(event.Guard{CallID: new(c.id)}))
 	}
 	var err error
 	running.process, err = sandbox.Start(s.ctx, policy, sandbox.Call{Env: s.shellEnv(), MaxOutput: 4096, Ready: ready, Connecting: connecting})
@@ -234,7 +232,7 @@ func (s *step) proposeShell(request shellRequest) (*call, error) {
 			return nil, diag.Errorf(errcode.ClaudeShellRefused, "no call of Bash has this command, and it may be a sub-agent's").Hintf("use the Bash tool, or wait for the sub-agents to end")
 		}
 	}
-	s.agent, s.event.Dir = s.session.agents[""], request.Dir
+	s.agent, s.hookEvent.Dir = s.session.agents[""], request.Dir
 	c, in := &call{id: "shell-" + rand.Text(), tool: "Bash", by: s.agent}, input{}
 	in.set("command", request.Command)
 	decision, err := s.ask(c.id, c.tool, in)

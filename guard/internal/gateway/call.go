@@ -19,7 +19,7 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/mcpdef"
-	"touba/trace"
+	"touba/trace/event"
 )
 
 const (
@@ -76,7 +76,7 @@ func (s *session) forward(ctx context.Context, request gate.Forwarded) outcome {
 		s.report(ctx, err)
 		result.Outcome, body = flow.Indeterminate, explain(err)
 		// If this cannot be logged, the call is refused all the same.
-		_ = s.trajectory.Note(context.WithoutCancel(ctx), "gate_refused", trace.Payload{"server": request.Server, "code": diag.From(err, errcode.McpRequestCancelled).Code})
+		_ = s.trajectory.Note(context.WithoutCancel(ctx), event.GateRefused.With(event.GateRefusal{Server: request.Server, Code: diag.From(err, errcode.McpRequestCancelled).Code}))
 	case response.Refusal != nil:
 		result.Outcome, body = flow.Failed, response.Refusal.Message
 	case response.Result["isError"] == true:

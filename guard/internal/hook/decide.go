@@ -14,6 +14,7 @@ import (
 	"touba/guard"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/trace/event"
 )
 
 // A decision is the reply of /hook.
@@ -55,7 +56,7 @@ func (s *server) decide(ctx context.Context, e *hookEvent) (decision, error) {
 	var refusal error
 	switch e.Event {
 	case "session_start":
-		refusal = t.Note(ctx, "session_started", nil)
+		refusal = t.Note(ctx, event.SessionStarted.With(event.Session{}))
 	case "prompt":
 		refusal = t.StartTurn(ctx)
 	case "turn_end":

@@ -10,6 +10,7 @@ import (
 	"touba/runner/internal/input"
 	"touba/runner/internal/journal"
 	"touba/trace"
+	"touba/trace/event"
 )
 
 // callRequest returns a request whose subject is the arguments of a call.
@@ -38,7 +39,7 @@ func (r *storedRequest) addCallPolicies(call *gate.Call, b *manifest.Binding) {
 // exactly these arguments and flow gaps. Otherwise it returns a pause for the
 // first request without a decision, or a stop for one that was not approved.
 func (l *Ledger) ApproveCall(call *gate.Call, b *manifest.Binding, rulings []gate.Ruling) error {
-	var events []trace.Event
+	var events []trace.Draft
 	for _, r := range l.approvalsNeeded(call, b, rulings) {
 		r.Mode = modeRequired
 		d, err := l.await(r)
@@ -48,11 +49,10 @@ func (l *Ledger) ApproveCall(call *gate.Call, b *manifest.Binding, rulings []gat
 		if d.Verdict != Approved {
 			return d.stop(call.Site)
 		}
-		events = append(events, r.event("", trace.Payload{"subject_ref": d.Signer}))
+		events = append(events, r.event(event.ToolApprovalAuthorized.With(event.Signer{Subject: d.Signer})))
 	}
 	// The trace says that the call is authorized only when every approval is there.
 	for _, e := range events {
-		e.Kind = "tool_approval_authorized"
 		l.Record(e)
 	}
 	return nil

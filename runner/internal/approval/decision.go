@@ -12,6 +12,7 @@ import (
 	"touba/runner/internal/input"
 	"touba/runner/internal/interp"
 	"touba/trace"
+	"touba/trace/event"
 )
 
 // maxCommentLength is counted in characters.
@@ -203,17 +204,17 @@ func (l *Ledger) parseAnswer(r *storedRequest, answer string) (any, error) {
 // storeDecision writes a decision to the journal and the trace. Both become durable in one commit with the run's new state.
 func (l *Ledger) storeDecision(r *storedRequest, d *storedDecision) {
 	decisions.PutBeforeReplay(l.Journal, r.ID, *d)
-	payload := trace.Payload{"decision": d.Verdict, "decision_digest": l.Journal.Digest(d), "subject_ref": d.Signer, "attested_roles": d.Roles}
-	switch {
-	case r.Kind == Question:
-		l.Record(r.event("answered", payload))
-	case r.Kind == UnknownOutcome:
-		l.Record(r.event("decided", payload))
-	case d.Verdict == Approved:
-		l.Record(r.event("decided", payload))
-		l.Record(r.event("resumed", trace.Payload{}))
-	default:
-		l.Record(r.event("decided", payload))
-		l.Record(r.event(d.Verdict, trace.Payload{}))
+	payload := event.Decision{Verdict: d.Verdict, Digest: l.Journal.Digest(d), Subject: d.Signer, Roles: d.Roles}
+	l.Record(r.event(eventsOf[r.Kind].decided.With(payload)))
+	if r.Kind != Approval {
+		return
 	}
+	outcome := event.HumanApprovalRejected
+	switch d.Verdict {
+	case Approved:
+		outcome = event.HumanApprovalResumed
+	case expired:
+		outcome = event.HumanApprovalExpired
+	}
+	l.Record(r.event(outcome.With(event.None{})))
 }

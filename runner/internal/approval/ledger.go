@@ -15,6 +15,7 @@ import (
 	"touba/runner/internal/journal"
 	"touba/secrets"
 	"touba/trace"
+	"touba/trace/event"
 )
 
 // This package's tables in the journal.
@@ -33,7 +34,7 @@ type Ledger struct {
 	Manifest *manifest.Manifest
 	Secrets  *secrets.Vault
 	// Record adds an event to the run's trace.
-	Record func(trace.Event)
+	Record func(trace.Draft)
 
 	mu sync.Mutex
 	// undecided holds, by ID, the requests without a decision that this session has reached.
@@ -82,13 +83,13 @@ func (l *Ledger) store(r *storedRequest) error {
 		return err
 	}
 	r.RequestedAt = time.Now().UTC()
-	payload := trace.Payload{"roles": r.Roles}
+	payload := event.Ask{Roles: r.Roles}
 	if r.timeout > 0 {
 		r.Deadline = r.RequestedAt.Add(r.timeout)
-		payload["deadline"] = r.Deadline.Format(time.RFC3339)
+		payload.Deadline = r.Deadline.Format(time.RFC3339)
 	}
 	requests.Put(l.Journal, r.ID, *r)
-	l.Record(r.event("requested", payload))
+	l.Record(r.event(eventsOf[r.Kind].requested.With(payload)))
 	return nil
 }
 
@@ -114,7 +115,7 @@ func (l *Ledger) Pause(ids []string) ([]Request, trace.Site) {
 	for _, id := range ids {
 		r := l.undecided[id]
 		open = append(open, r.Request)
-		if e := r.event("paused", trace.Payload{}); !l.Journal.Replayed(e) {
+		if e := r.event(eventsOf[r.Kind].paused.With(event.None{})); !l.Journal.Replayed(e) {
 			l.Record(e)
 		}
 	}

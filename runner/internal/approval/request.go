@@ -24,6 +24,7 @@ import (
 
 	"touba/air"
 	"touba/trace"
+	"touba/trace/event"
 )
 
 // A Kind says what a paused run needs from a person.
@@ -122,14 +123,17 @@ func (r *storedRequest) addRole(role string) {
 	}
 }
 
-func (r *storedRequest) event(step string, payload trace.Payload) trace.Event {
-	payload["request_id"], payload["call_path"], payload["subject_digest"] = r.ID, r.Path, r.Digest
-	if r.Tool != "" {
-		payload["tool_ref"] = r.Tool
-	}
-	if r.Authorities != nil {
-		payload["authority_refs"] = r.Authorities
-	}
-	prefix := map[Kind]string{Approval: "human_approval", Question: "user_interaction", UnknownOutcome: "unknown_outcome"}[r.Kind]
-	return trace.Event{Kind: prefix + "_" + step, Site: r.Site, Payload: payload}
+// eventsOf gives each kind of request the kinds of its events.
+var eventsOf = map[Kind]struct {
+	requested event.Kind[event.Ask]
+	paused    event.Kind[event.None]
+	decided   event.Kind[event.Decision]
+}{
+	Approval:       {event.HumanApprovalRequested, event.HumanApprovalPaused, event.HumanApprovalDecided},
+	Question:       {event.UserInteractionRequested, event.UserInteractionPaused, event.UserInteractionAnswered},
+	UnknownOutcome: {event.UnknownOutcomeRequested, event.UnknownOutcomePaused, event.UnknownOutcomeDecided},
+}
+
+func (r *storedRequest) event(data event.Data) trace.Draft {
+	return trace.NewEvent(r.Site, data.In(event.Request{ID: r.ID, Path: r.Path, SubjectDigest: r.Digest, Tool: r.Tool, Authorities: r.Authorities}))
 }

@@ -9,7 +9,7 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/manifest"
-	"touba/trace"
+	"touba/trace/event"
 )
 
 // An invocation is one call of an agent. Its frame has the agent as its
@@ -40,7 +40,7 @@ func (f *frame) callAgent(agent *procedure, args arguments, at site, path string
 	a := &invocation{frame: inner, at: at, provider: f.host.Provider(agent.Ref), hidden: map[string]result{}}
 	a.agent, a.outer = a, a.outer.and(args.marks...)
 	a.request.InvocationID = invocationID(f.RunID, f.Salt+path)
-	a.note("agent_interface_entered", trace.Payload{"capability_refs": agent.Uses})
+	a.note(event.AgentInterfaceEntered.With(event.Capabilities{Refs: agent.Uses}))
 
 	run := a.converse
 	if a.provider == nil {
@@ -51,14 +51,13 @@ func (f *frame) callAgent(agent *procedure, args arguments, at site, path string
 		gave.mark, err = a.markAnswer(gave.mark)
 	}
 	if err == nil {
-		a.note("agent_interface_result_returned", trace.Payload{"steps": a.request.Step})
+		a.note(event.AgentInterfaceResultReturned.With(event.Steps{Count: a.request.Step}))
 	}
 	return gave, err
 }
 
-func (a *invocation) note(kind string, payload trace.Payload) {
-	payload["agent_ref"], payload["invocation_id"], payload["step_index"] = a.proc.Ref, a.request.InvocationID, a.request.Step
-	a.record(a.at, a.path, kind, payload)
+func (a *invocation) note(data event.Data) {
+	a.record(a.at, a.path, data.In(event.Invocation{Agent: a.proc.Ref, ID: a.request.InvocationID, Step: a.request.Step}))
 }
 
 // useOnlyCapability serves an agent that has no provider, and needs none since it has no choice.
@@ -109,7 +108,7 @@ func (a *invocation) converse() (result, error) {
 		case only.Kind == provider.Answer:
 			return a.answer(only.Value)
 		case r.Mode == provider.Finalization:
-			a.note("agent_step_limit_exceeded", trace.Payload{"limit_value": a.Limits.AgentSteps})
+			a.note(event.AgentStepLimitExceeded.With(event.StepLimit{Limit: a.Limits.AgentSteps}))
 			return result{}, diag.Errorf(errcode.AgentStepLimitExceeded, "%s gave no answer within %d steps", a.proc.Ref.Name(), a.Limits.AgentSteps).
 				Hintf("narrow its task, or raise --max-agent-steps")
 		case only.Kind == provider.GiveUp:
@@ -119,7 +118,7 @@ func (a *invocation) converse() (result, error) {
 			return result{}, diag.Errorf(errcode.AgentDecisionProviderNoSelection, "the provider of %s asked for the capabilities that it had just been shown", a.proc.Ref.Name()).
 				Hintf(`in the mode "capabilities", select one or answer`)
 		case showCatalogue:
-			a.note("agent_decision_catalog_requested", trace.Payload{})
+			a.note(event.AgentDecisionCatalogRequested.With(event.None{}))
 		default:
 			if err := a.takeTurn(reply); err != nil {
 				return result{}, err
@@ -165,22 +164,22 @@ func (a *invocation) stepPath() string { return fmt.Sprintf("%s/s%d", a.path, a.
 func (a *invocation) use(action provider.Action) (result, error) {
 	target := air.Ref(action.Target)
 	if !slices.Contains(a.proc.Uses, target) {
-		refusal := trace.Payload{"reason": "capability_not_declared_in_uses"}
+		refusal := event.Selection{Reason: "capability_not_declared_in_uses"}
 		// What a model makes up could be data, which no trace holds.
 		if a.procedures[target] != nil {
-			refusal["target_ref"] = target
+			refusal.Target = target
 		}
-		a.note("agent_capability_refused", refusal)
+		a.note(event.AgentCapabilityRefused.With(refusal))
 		return result{}, diag.Errorf(errcode.AgentCapabilityNotAllowed, "the model of %s selected a capability that is not in its `uses`", a.proc.Ref.Name()).
 			Notef(diag.Place{}, "it selected %.200q", action.Target).Hintf("if the agent should have it, add it to the agent's `uses`")
 	}
 	callee := a.procedures[target]
 	args, err := a.arguments(callee, action.Value)
 	if err != nil {
-		a.note("agent_capability_refused", trace.Payload{"reason": "arguments_invalid", "target_ref": target})
+		a.note(event.AgentCapabilityRefused.With(event.Selection{Reason: "arguments_invalid", Target: target}))
 		return result{}, err
 	}
-	a.note("agent_capability_selected", trace.Payload{"target_ref": target})
+	a.note(event.AgentCapabilitySelected.With(event.Selection{Target: target}))
 	if err := a.admit(callee, a.at, false); err != nil {
 		return result{}, err
 	}
@@ -188,7 +187,7 @@ func (a *invocation) use(action provider.Action) (result, error) {
 	a.outer = a.outer.and(readerMarks(callee, args))
 	gave, err := a.invoke(callee, args, a.at, a.stepPath())
 	if err == nil {
-		a.note("agent_capability_result_returned", trace.Payload{"target_ref": target})
+		a.note(event.AgentCapabilityResultReturned.With(event.Selection{Target: target}))
 	}
 	return gave, err
 }
@@ -202,7 +201,7 @@ func (a *invocation) carryOut(action provider.Action, o *provider.Observation) e
 		// The refusal may depend on a reference, or on anything that a skill saw before it.
 		a.outer = a.outer.and(seen)
 		o.Refusal = a.explainBlock(problem, action.Value)
-		a.note("agent_capability_blocked", trace.Payload{"target_ref": action.Target, "code": problem.Code})
+		a.note(event.AgentCapabilityBlocked.With(event.Selection{Target: air.Ref(action.Target), Code: problem.Code}))
 	} else if err != nil {
 		return err
 	}
@@ -218,7 +217,7 @@ func (a *invocation) carryOut(action provider.Action, o *provider.Observation) e
 
 // review waits for a person. The agent goes on only with an approval.
 func (a *invocation) review(prompt string, o *provider.Observation) error {
-	a.note("agent_human_review_requested", trace.Payload{})
+	a.note(event.AgentHumanReviewRequested.With(event.None{}))
 	approval, err := a.host.Approve(Question{Site: a.at.traced(), Path: a.stepPath(), Subject: air.Text(prompt), Policy: &air.Approval{Review: true}})
 	if err != nil {
 		return err
@@ -234,7 +233,7 @@ func (a *invocation) review(prompt string, o *provider.Observation) error {
 
 // answer checks the model's final answer against the agent's `gives`.
 func (a *invocation) answer(data any) (result, error) {
-	a.note("agent_direct_answer_returned", trace.Payload{})
+	a.note(event.AgentDirectAnswerReturned.With(event.None{}))
 	gives := a.proc.Gives
 	if gives == "" {
 		gave, _ := a.read(air.TypeText, data)
@@ -242,7 +241,7 @@ func (a *invocation) answer(data any) (result, error) {
 	}
 	gave, bad := a.read(gives, data)
 	if bad != nil {
-		a.note("agent_interface_refused", trace.Payload{"schema_path": "$" + bad.Path})
+		a.note(event.AgentInterfaceRefused.With(event.Mismatch{SchemaPath: "$" + bad.Path}))
 		return result{}, diag.Errorf(errcode.AgentInterfaceResultTypeMismatch, "%s gives %s, and in its model's answer %v", a.proc.Ref.Name(), gives, bad).
 			Hintf("say in its `responsibility` what the answer holds, or choose a model that keeps to a schema")
 	}
@@ -250,24 +249,24 @@ func (a *invocation) answer(data any) (result, error) {
 }
 
 func (f *frame) checkCaller(agent *procedure, at site, path string) error {
-	payload := trace.Payload{"agent_ref": agent.Ref}
+	payload := event.Caller{Agent: agent.Ref}
 	caller := "an entry has no caller"
 	switch {
 	case f.proc == nil:
-		payload["reason"] = "missing_caller_ref"
+		payload.Reason = "missing_caller_ref"
 	case f.proc.kind != air.KindStrategy && f.proc.kind != air.KindAgent:
-		payload["reason"], caller = "invalid_caller_kind", f.proc.Ref.Name()+" is neither a strategy nor an agent"
+		payload.Reason, caller = "invalid_caller_kind", f.proc.Ref.Name()+" is neither a strategy nor an agent"
 	case !slices.Contains(agent.CallableBy, f.proc.Ref):
-		payload["reason"], caller = "caller_not_allowed", f.proc.Ref.Name()+" is not among them"
+		payload.Reason, caller = "caller_not_allowed", f.proc.Ref.Name()+" is not among them"
 	}
 	if f.proc != nil {
-		payload["caller_ref"] = f.proc.Ref
+		payload.Caller = f.proc.Ref
 	}
-	if payload["reason"] == nil {
-		f.record(at, path, "agent_invocation_authorized", payload)
+	if payload.Reason == "" {
+		f.record(at, path, event.AgentInvocationAuthorized.With(payload))
 		return nil
 	}
-	f.record(at, path, "agent_invocation_refused", payload)
+	f.record(at, path, event.AgentInvocationRefused.With(payload))
 	return diag.Errorf(errcode.UnauthorizedAgentInvocation, "only the callers in its `callable_by` may call %s, and %s", agent.Ref.Name(), caller).
 		Hintf("call it from a strategy that it names")
 }

@@ -8,7 +8,7 @@ import (
 	"touba/air"
 	"touba/gate"
 	"touba/internal/diag"
-	"touba/trace"
+	"touba/trace/event"
 )
 
 // markAnswer returns the mark of the agent's answer: its own, unless the agent sanitizes trust.
@@ -23,8 +23,8 @@ func (a *invocation) markAnswer(answer *mark) (*mark, error) {
 	}
 	if gaps := contract.Check(nil, answer.value(), nil, a.Directory); len(gaps) > 0 {
 		problem, details := gate.Violation(a.source, "the answer of "+a.proc.Ref.Name(), gaps, answer.sources(), a.Directory)
-		a.note("flow_refused", trace.Payload{"gaps": details["gaps"], "causes": details["causes"]})
-		return nil, a.failedWith(problem, a.at, details)
+		a.note(event.FlowRefused.With(details))
+		return nil, a.failedWith(problem, a.at, event.Details{Violation: &details})
 	}
 	return answer.relabelled(contract.Result(answer.value()), gate.Read{Source: a.proc.Ref, At: a.at.place}), nil
 }

@@ -13,6 +13,7 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/trace"
+	"touba/trace/event"
 )
 
 // A meter counts one budget for the whole run, across callees, parallel branches and resumes.
@@ -23,6 +24,10 @@ type meter struct {
 	count  atomic.Int64
 	// index is the meter's place in a usage.
 	index int
+}
+
+func (m *meter) usage(consumed int64) event.Budget {
+	return event.Budget{Kind: m.budget, Count: &event.Count{Limit: m.limit, Consumed: consumed}}
 }
 
 const unbounded = math.MaxInt64
@@ -133,14 +138,14 @@ func (f *frame) charge(m *meter, at site) error {
 		*used++
 		account.Paid[m.index]++
 		if m != &f.steps && m.limit != unbounded {
-			f.host.Record(trace.Event{Kind: "budget_consumed", Site: at.traced(), Payload: trace.Payload{"budget_kind": m.budget, "limit_value": m.limit, "consumed_value": count + 1}})
+			f.host.Record(trace.NewEvent(at.traced(), event.BudgetConsumed.With(m.usage(count+1))))
 		}
 		return nil
 	}
 }
 
 func (f *frame) exceeded(m *meter, count int64, at site) error {
-	f.record(at, f.pathTo(at.node), "budget_limit_exceeded", trace.Payload{"budget_kind": m.budget, "limit_value": m.limit, "consumed_value": count})
+	f.record(at, f.pathTo(at.node), event.BudgetLimitExceeded.With(m.usage(count)))
 	return diag.Errorf(m.code, "the run has used up its %s of %d", m.budget, m.limit).
 		Hintf("the smallest of the source's `limits run`, the manifest's \"run_limits\" and the command line's limit applies")
 }

@@ -7,7 +7,7 @@ import (
 	"touba/gate"
 	"touba/internal/diag"
 	"touba/internal/errcode"
-	"touba/trace"
+	"touba/trace/event"
 )
 
 // admit makes the checks that come before a call's arguments, in their order.
@@ -18,7 +18,7 @@ func (f *frame) admit(callee *procedure, at site, costsStep bool) error {
 			Hintf(editedHint)
 	}
 	if err := f.stopped(); err != nil {
-		f.record(at, f.pathTo(at.node), "dispatch_refused_cancelled", trace.Payload{"target_ref": callee.Ref})
+		f.record(at, f.pathTo(at.node), event.DispatchRefusedCancelled.With(event.Target{Ref: callee.Ref}))
 		return err
 	}
 	err := f.checkTime(at)
@@ -32,7 +32,7 @@ func (f *frame) admit(callee *procedure, at site, costsStep bool) error {
 		err = f.charge(&f.steps, at)
 	}
 	if err != nil {
-		f.record(at, f.pathTo(at.node), "dispatch_refused_budget_exceeded", trace.Payload{"target_ref": callee.Ref})
+		f.record(at, f.pathTo(at.node), event.DispatchRefusedBudgetExceeded.With(event.Target{Ref: callee.Ref}))
 		return err
 	}
 	if f.depth >= f.Limits.CallDepth {
@@ -47,7 +47,7 @@ func (f *frame) invoke(callee *procedure, args arguments, at site, path string) 
 	if callee.kind == air.KindFunction {
 		return f.runBody(callee, args, path)
 	}
-	f.record(at, path, "call_started", trace.Payload{"target_ref": callee.Ref})
+	f.record(at, path, event.CallStarted.With(event.Target{Ref: callee.Ref}))
 	switch callee.kind {
 	case air.KindTool:
 		gave, err = f.callTool(callee, args, at, path)
@@ -57,7 +57,7 @@ func (f *frame) invoke(callee *procedure, args arguments, at site, path string) 
 		gave, err = f.runBody(callee, args, path)
 	}
 	if err == nil {
-		f.record(at, path, "call_completed", trace.Payload{"target_ref": callee.Ref})
+		f.record(at, path, event.CallCompleted.With(event.Target{Ref: callee.Ref}))
 	}
 	return gave, err
 }

@@ -10,7 +10,7 @@ import (
 	"touba/gate/provider"
 	"touba/internal/diag"
 	"touba/internal/errcode"
-	"touba/trace"
+	"touba/trace/event"
 )
 
 // ErrReplyLost says that a request was sent by a process that died before the reply was journalled.
@@ -23,7 +23,7 @@ func invocationID(runID, path string) string {
 
 // decide gets one reply to the present request. Every attempt is charged, a lost one too.
 func (a *invocation) decide() (*provider.Reply, error) {
-	a.note("agent_decision_requested", trace.Payload{"mode": a.request.Mode})
+	a.note(event.AgentDecisionRequested.With(event.Mode{Mode: string(a.request.Mode)}))
 	var wait time.Duration
 	for failures := 0; ; {
 		reply, err := a.attempt(wait)
@@ -43,7 +43,7 @@ func (a *invocation) decide() (*provider.Reply, error) {
 		}
 		wait = reply.Backoff(failures)
 		failures++
-		a.note("agent_decision_provider_retry_scheduled", trace.Payload{"code": reply.Problem.Code, "wait_ms": wait.Milliseconds()})
+		a.note(event.AgentDecisionProviderRetryScheduled.With(event.Retry{Code: reply.Problem.Code, WaitMS: wait.Milliseconds()}))
 	}
 }
 
@@ -62,7 +62,7 @@ func (a *invocation) attempt(wait time.Duration) (*provider.Reply, error) {
 	number := a.attempts
 	a.attempts++
 	a.saveStrand()
-	a.note("agent_decision_provider_call_attempted", trace.Payload{"attempt_index": number, "provider": a.provider.Kind, "model": a.provider.Model})
+	a.note(event.AgentDecisionProviderCallAttempted.With(event.Attempt{Index: number, Provider: a.provider.Kind, Model: a.provider.Model}))
 	reply, err := a.host.Decide(a.ctx, &gate.Consultation{
 		Provider: a.provider, Request: &a.request, Site: a.at.traced(), Path: fmt.Sprintf("%s/d%d", a.path, number),
 	}, wait)
@@ -70,15 +70,14 @@ func (a *invocation) attempt(wait time.Duration) (*provider.Reply, error) {
 		return nil, err
 	}
 
-	returned := trace.Payload{"attempt_index": number, "input_tokens": reply.InputTokens, "output_tokens": reply.OutputTokens}
-	var actions []provider.Kind
+	returned := event.Reply{Index: number, InputTokens: reply.InputTokens, OutputTokens: reply.OutputTokens}
 	for _, action := range reply.Actions {
-		actions = append(actions, action.Kind)
+		returned.Actions = append(returned.Actions, string(action.Kind))
 	}
-	if returned["actions"] = actions; reply.Problem != nil {
-		returned["code"] = reply.Problem.Code
+	if reply.Problem != nil {
+		returned.Code = reply.Problem.Code
 	}
-	a.note("agent_decision_provider_returned", returned)
+	a.note(event.AgentDecisionProviderReturned.With(returned))
 	return reply, nil
 }
 

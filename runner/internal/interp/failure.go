@@ -9,6 +9,7 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/trace"
+	"touba/trace/event"
 )
 
 // A Family is the kind of failure that an `on failure` clause names.
@@ -95,9 +96,9 @@ type Pause struct {
 func (p *Pause) Error() string { return "the run is paused" }
 
 // failed turns a diagnostic into the failure of a statement, and lets any other error pass.
-func (f *frame) failed(err error, at site) error { return f.failedWith(err, at, nil) }
+func (f *frame) failed(err error, at site) error { return f.failedWith(err, at, event.Details{}) }
 
-func (f *frame) failedWith(err error, at site, details trace.Payload) error {
+func (f *frame) failedWith(err error, at site, details event.Details) error {
 	found, ok := errors.AsType[*diag.Diagnostic](err)
 	if !ok {
 		return err
@@ -115,11 +116,8 @@ func (f *frame) failedWith(err error, at site, details trace.Payload) error {
 		failure.family = familyHost
 	}
 
-	payload := trace.Payload{"runtime_error_code": problem.Code, "failure_family": failure.family, "call_path": f.pathTo(at.node)}
-	for key, value := range details {
-		payload[key] = value
-	}
-	f.host.Record(trace.Event{Kind: "failure_detected", Site: at.traced(), Message: problem.Message, Payload: payload})
+	data := event.FailureDetected.With(event.Failure{Code: problem.Code, Family: string(failure.family), Details: details})
+	f.host.Record(trace.Draft{Data: data.In(event.Call{Path: f.pathTo(at.node)}), Site: at.traced(), Message: problem.Message})
 	return failure
 }
 

@@ -207,6 +207,6 @@ func (h *host) Approve(q interp.Question) (*air.Record, error) {
 
 func (*host) Screen(interp.Message) error { return nil }
 func (*host) Show(interp.Message)         {}
-func (*host) Record(trace.Event)          {}
+func (*host) Record(trace.Draft)          {}
 func (*host) Remember(string, any)        {}
 func (*host) ActiveTime() time.Duration   { return 0 }

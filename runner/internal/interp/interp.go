@@ -25,6 +25,7 @@ import (
 	"touba/internal/diag"
 	"touba/manifest"
 	"touba/trace"
+	"touba/trace/event"
 )
 
 // A Host is the world outside a program. It is safe for concurrent use. On a
@@ -43,7 +44,7 @@ type Host interface {
 	Screen(Message) error
 	// Show takes each message, in order.
 	Show(Message)
-	Record(trace.Event)
+	Record(trace.Draft)
 	// Remember puts an entry in the journal, which a later [Program.Run] is given.
 	Remember(key string, entry any)
 	// ActiveTime returns how long the run has been going, without its pauses.
@@ -198,9 +199,8 @@ func (f *frame) pathTo(node int) string {
 	return b.String()
 }
 
-func (f *frame) record(at site, path, kind string, payload trace.Payload) {
-	payload["call_path"] = path
-	f.host.Record(trace.Event{Kind: kind, Site: at.traced(), Payload: payload})
+func (f *frame) record(at site, path string, data event.Data) {
+	f.host.Record(trace.NewEvent(at.traced(), data.In(event.Call{Path: path})))
 }
 
 // An Execution is what a run produced, whether or not it finished.

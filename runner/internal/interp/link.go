@@ -2,7 +2,7 @@ package interp
 
 import (
 	"touba/air"
-	"touba/trace"
+	"touba/trace/event"
 )
 
 // An action runs one statement, and reports whether it was a `give`.
@@ -155,11 +155,7 @@ func (l *linker) rescue(r air.Rescue) action {
 		fallback = l.call(l.procedures[r.Fallback], nil, true, at)
 	}
 	return func(f *frame) (gave bool, err error) {
-		payload := trace.Payload{"failure_family": r.Family}
-		if fallback != nil {
-			payload["target_ref"] = r.Fallback
-		}
-		f.record(at, f.pathTo(0), "fallback_selected", payload)
+		f.record(at, f.pathTo(0), event.FallbackSelected.With(event.Fallback{Family: string(r.Family), Target: r.Fallback}))
 		if fallback != nil {
 			f.last, err = fallback(f)
 		} else if err = f.step(at); err == nil {

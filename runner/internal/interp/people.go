@@ -6,7 +6,7 @@ import (
 	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
-	"touba/trace"
+	"touba/trace/event"
 )
 
 // longestApprovalMS is 30 days.
@@ -26,7 +26,7 @@ func show(at site) valueAction {
 		if err := f.host.Screen(message); err != nil {
 			return false, err
 		}
-		f.record(at, message.Path, "user_interaction_shown", trace.Payload{"bytes": len(text)})
+		f.record(at, message.Path, event.UserInteractionShown.With(event.Size{Bytes: len(text)}))
 		f.say(message)
 		return false, nil
 	}

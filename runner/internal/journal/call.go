@@ -10,6 +10,7 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/trace"
+	"touba/trace/event"
 )
 
 // Calls holds the tool calls, by call path.
@@ -34,7 +35,7 @@ type Call struct {
 	Finished bool             `json:"finished,omitzero"`
 	Value    any              `json:"value,omitzero"`
 	Problem  *diag.Diagnostic `json:"problem,omitzero"`
-	Details  trace.Payload    `json:"details,omitzero"`
+	Details  event.Details    `json:"details,omitzero"`
 	// Irreversible is set if this attempt or an earlier one had a side effect, or may have had one.
 	Irreversible bool `json:"irreversible,omitzero"`
 }
@@ -129,7 +130,7 @@ func LoadUnknownOutcomes(store *trace.Store, runID string) (map[string]*Call, er
 func ReportUnknownOutcomes(r *trace.Recorder, calls map[string]*Call) (warnings []*diag.Diagnostic) {
 	for _, path := range slices.Sorted(maps.Keys(calls)) {
 		call := calls[path]
-		r.Record(trace.Event{Kind: "unknown_outcome_left", Site: call.Site, Payload: trace.Payload{"tool_ref": call.Tool, "call_path": path}})
+		r.Record(trace.NewEvent(call.Site, event.UnknownOutcomeLeft.With(event.None{}).In(event.Process{Tool: call.Tool}).In(event.Call{Path: path})))
 		warnings = append(warnings, diag.Warningf(errcode.EffectOutcomeUnknown, "the call to %s at %s may have taken effect before it was cut off", call.Tool.Name(), call.Site.Source).
 			Hintf("look at the system that it writes to"))
 	}

@@ -7,6 +7,7 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/trace"
+	"touba/trace/event"
 )
 
 const (
@@ -45,13 +46,13 @@ func Open(store *trace.Store, run trace.Run) (*Journal, *trace.Recorder, error) 
 
 	j := New(run.ID, Origin{}, recorder)
 	j.Earlier, j.toReplay = entries, map[eventKey]int{}
-	var digestAtPause any
+	var digestAtPause string
 	for _, e := range events {
-		if e.Payload["call_path"] != nil {
-			j.toReplay[keyOf(e)]++
+		if path, inCall := event.CallPath(e.Payload); inCall {
+			j.toReplay[eventKey{e.Kind, path}]++
 		}
-		if e.Kind == "run_paused" {
-			digestAtPause, j.PausedAt = e.Payload["journal_digest"], e.ObservedAt
+		if event.RunPaused.Is(e.Kind) {
+			digestAtPause, j.PausedAt = event.Decode[event.RunEnd](e.Payload).JournalDigest, e.ObservedAt
 		}
 	}
 	if run.State == trace.Paused && digestAtPause != entries.Digest() {
@@ -101,16 +102,12 @@ func (j *Journal) SaveActiveTime(total time.Duration) { clock.Put(j, "", total.M
 // An eventKey is the same for a trace event and for its repetition in a replay.
 type eventKey struct{ kind, path string }
 
-func keyOf(e trace.Event) eventKey {
-	path, _ := e.Payload["call_path"].(string)
-	return eventKey{e.Kind, path}
-}
-
 // Replayed reports whether an earlier session has already recorded this event.
 // A replay produces the earlier events again, and the trace must hold each only
 // once. Each stored event matches one call of Replayed.
-func (j *Journal) Replayed(e trace.Event) bool {
-	key := keyOf(e)
+func (j *Journal) Replayed(e trace.Draft) bool {
+	path, _ := event.CallPath(e.Payload())
+	key := eventKey{e.Kind(), path}
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.toReplay[key] == 0 {
