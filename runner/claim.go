@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"touba/gate/admit"
-	"touba/internal/database"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/files"
@@ -80,10 +79,4 @@ func askToStop(l *manifest.Layout, id string, request *stopRequest) error {
 		return admit.StateUnavailable(err)
 	}
 	return nil
-}
-
-func inboxUnavailable(err error) error {
-	const name = ".touba/triggers.sqlite"
-	return diag.Errorf(errcode.ProjectStateUnavailable, "cannot use the triggers' inbox: %v", err).In(name).
-		Hintf("%s", database.Hint(err, name, "the events that wait, today's counts, and the identifiers that were seen, so that an event which is sent again runs again"))
 }

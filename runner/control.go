@@ -21,9 +21,6 @@ import (
 // patience is how long a run in another process gets to close its trace.
 const patience = 10 * time.Second
 
-// The states in which a run has not ended.
-var unended = []trace.State{trace.Running, trace.CancelRequested, trace.Paused, trace.Interrupted}
-
 // OpenTraces opens a project's store for reading, or returns nil if it has
 // none. It first marks the runs whose process has died as interrupted.
 func OpenTraces(l *manifest.Layout) (*trace.Store, error) {
@@ -63,7 +60,7 @@ func settle(l *manifest.Layout, store *trace.Store, id string, request *stopRequ
 		request = &stopRequest{run.Reason, "host", "its process died while it was being cancelled"}
 	}
 	died := run.State == trace.Running && request == nil
-	if !died && (request == nil || !slices.Contains(unended, run.State)) {
+	if !died && (request == nil || !slices.Contains(journal.OpenStates, run.State)) {
 		return nil
 	}
 	r, err := store.Continue(id)
@@ -160,7 +157,7 @@ func SetKillSwitch(l *manifest.Layout, on bool) ([]trace.Run, error) {
 		return nil, errors.Join(append(errs, err)...)
 	}
 	defer store.Close()
-	runs, err := store.Runs(-1, unended...)
+	runs, err := store.Runs(-1, journal.OpenStates...)
 	ids := map[string]bool{}
 	for _, run := range runs {
 		ids[run.ID] = true

@@ -70,7 +70,7 @@ func (s *session) conclude(execution interp.Execution, err error) (trace.State, 
 	case stopped:
 		r.Status, r.Reason, r.Detail = Stopped, stop.Reason, "at "+stop.Site.Source
 		return trace.Stopped, stop.Site
-	case paused && (len(pause.Requests) == 0 || s.draining()):
+	case paused && (len(pause.Requests) == 0 || s.suspension() != nil):
 		r.Status, r.Reason, r.Resumable = Stopped, "suspended", true
 		return trace.Interrupted, trace.Site{}
 	case paused:

@@ -100,7 +100,7 @@ func (s *session) reopen() (trace.Run, error) {
 	if err != nil {
 		return run, err
 	}
-	if !slices.Contains(unended, run.State) || run.State == trace.CancelRequested {
+	if !slices.Contains(journal.OpenStates, run.State) || run.State == trace.CancelRequested {
 		return run, notGoing(errcode.HumanApprovalCheckpointAlreadyConsumed, run)
 	}
 	s.journal, s.recorder, err = journal.Open(s.store, run)

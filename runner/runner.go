@@ -152,7 +152,7 @@ func (o *Options) check() error {
 	o.MaxAgentSteps = cmp.Or(o.MaxAgentSteps, defaultAgentSteps)
 	switch {
 	case o.MaxLoopIterations < 0 || o.MaxAgentSteps < 0 || o.Timeout < 0:
-		return diag.Errorf(errcode.ArgumentsInvalid, "a limit is negative").Hintf("give a positive one, or none")
+		return negativeLimit()
 	case o.MaxCallDepth < 0 || o.MaxCallDepth > greatestCallDepth:
 		return diag.Errorf(errcode.ArgumentsInvalid, "the call depth must be from 1 to %d", greatestCallDepth).
 			Hintf("a loop or a comprehension needs no depth")
@@ -167,6 +167,10 @@ func (o *Options) check() error {
 		}
 	}
 	return nil
+}
+
+func negativeLimit() error {
+	return diag.Errorf(errcode.ArgumentsInvalid, "a limit is negative").Hintf("give a positive one, or none")
 }
 
 var leastLimits = map[air.Budget]int64{

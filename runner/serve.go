@@ -1,230 +1,152 @@
 package runner
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"net"
-	"net/http"
-	"os"
-	"path/filepath"
-	"sync"
-	"syscall"
 	"time"
 
-	"golang.org/x/net/netutil"
-
-	"touba/gate/admit"
 	"touba/internal/diag"
-	"touba/internal/errcode"
-	"touba/internal/files"
 	"touba/manifest"
-	"touba/runner/internal/inbox"
+	"touba/runner/internal/interp"
+	"touba/runner/internal/journal"
+	"touba/runner/internal/serve"
 	"touba/trace"
-)
-
-const (
-	defaultConcurrency = 4
-	mostConnections    = 512
 )
 
 // ServeOptions says which project to serve, and within which limits.
 type ServeOptions struct {
 	Layout manifest.Layout
 	Trust  Trust
-	// Listener takes webhooks, decisions and health checks. [Serve] closes it.
+	// Listener receives webhooks, decisions and health checks. [Serve] closes it.
 	Listener net.Listener
-	// Concurrency bounds the runs that go at once. Zero means 4.
+	// Concurrency is the maximum number of runs that execute at once. Zero means 4.
 	Concurrency int
-	// Grace is how long calls under way may take to finish once ctx has ended.
+	// Grace is how long calls in progress may take to finish after ctx has ended.
 	Grace time.Duration
-	// Log takes a line for each thing that happens, and Problem each error and warning. Either may be nil.
+	// Log receives a line for each thing that happens, and Problem each error and warning. Either may be nil.
 	Log     func(string)
 	Problem func(*Diagnostic)
 }
 
-type server struct {
-	ServeOptions
-	layout *manifest.Layout
-	inbox  *inbox.Inbox
-	store  *trace.Store
-
-	// closing is closed when shutdown begins, and runs ends when its grace is over.
-	closing <-chan struct{}
-	runs    context.Context
-	work    sync.WaitGroup
-	slots   chan struct{}
-	wake    chan struct{}
-
-	loading sync.Mutex
-	setup   *setup
-
-	mu sync.Mutex
-	// busy holds the runs that this server has, or must leave alone for a while.
-	busy map[string]bool
-	// overQuota holds, for each trigger, the day on which its quota was last reported.
-	overQuota map[*trigger]string
-}
-
-// A setup is the project as it was last admitted, or the reason that it was not.
-type setup struct {
-	*admission
-	triggers []*trigger
-	refusal  error
-	// stamp changes with the project's files.
-	stamp string
-	at    time.Time
-}
-
-// Serve starts runs from the project's schedules and webhooks, and takes
-// approvers' decisions, until ctx ends. Each run is admitted anew. A run that is
-// under way at the end is suspended, and the next server resumes it.
+// Serve starts runs from the project's schedules and webhooks, and accepts
+// approvers' decisions over HTTP, until ctx ends. The project is admitted again
+// for each run. A run that is in progress at shutdown is suspended, and the next
+// server resumes it.
 func Serve(ctx context.Context, o ServeOptions) error {
 	defer o.Listener.Close()
 	if o.Concurrency < 0 || o.Grace < 0 {
-		return diag.Errorf(errcode.ArgumentsInvalid, "a limit is negative").Hintf("give a positive one, or none")
+		return negativeLimit()
 	}
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	s := &server{
-		ServeOptions: o, closing: ctx.Done(), busy: map[string]bool{}, overQuota: map[*trigger]string{},
-		slots: make(chan struct{}, cmp.Or(o.Concurrency, defaultConcurrency)), wake: make(chan struct{}, 1),
-	}
-	release, err := s.open()
+	layout, err := o.Layout.Resolve()
 	if err != nil {
 		return err
 	}
-	defer release()
-
-	var endRuns context.CancelFunc
-	s.runs, endRuns = context.WithCancel(context.Background())
-	defer endRuns()
-	web := &http.Server{
-		Handler: s, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second,
-		WriteTimeout: time.Minute, IdleTimeout: 30 * time.Second, MaxHeaderBytes: 32 << 10,
-	}
-	served := make(chan error, 1)
-	go func() {
-		served <- web.Serve(netutil.LimitListener(o.Listener, mostConnections))
-		stop()
-	}()
-	s.announce()
-	s.work.Go(func() { s.dispatch(ctx) })
-	s.work.Go(func() { s.keepSchedules(ctx) })
-
-	<-ctx.Done()
-	s.logf("shutting down")
-	defer time.AfterFunc(o.Grace, endRuns).Stop()
-	if web.Shutdown(s.runs) != nil {
-		web.Close()
-	}
-	s.work.Wait()
-	if err := <-served; !errors.Is(err, http.ErrServerClosed) {
-		return diag.Errorf(errcode.ServeFailed, "cannot take connections: %v", err).Hintf("start the server again; no accepted event is lost")
-	}
-	return nil
+	return serve.Serve(ctx, serve.Config{
+		Layout: layout, Runner: &serverRunner{o, layout},
+		Listener: o.Listener, Concurrency: o.Concurrency, Grace: o.Grace, Log: o.Log, Problem: o.Problem,
+	})
 }
 
-// open admits the project, and makes this its only server.
-func (s *server) open() (release func(), err error) {
-	if s.layout, err = s.Layout.Resolve(); err != nil {
-		return nil, err
+// A serverRunner implements [serve.Runner] with the same admission and sessions that [Run] and [Resume] use.
+type serverRunner struct {
+	options ServeOptions
+	layout  *manifest.Layout
+}
+
+func (r *serverRunner) Admit(checkTriggers func(*serve.Project) error, traceRefusal bool) error {
+	a, err := admitRun(r.layout, &Options{Trust: r.options.Trust, service: new(service)})
+	if err == nil {
+		a.Close()
+		a.Stage = "triggers"
+		err = checkTriggers(&serve.Project{Program: a.Program, Manifest: a.Manifest, Secrets: a.Secrets})
 	}
-	s.setup = s.load()
-	if err := s.setup.refusal; err != nil {
-		return nil, diag.List(refuse(s.layout, s.setup.admission, err).Problems)
+	switch {
+	case err == nil:
+		return nil
+	case traceRefusal:
+		return diag.List(refuse(r.layout, a, err).Problems)
 	}
-	turn, err := files.Lock(filepath.Join(s.layout.State(), "serve.lock"), os.O_RDWR|os.O_CREATE, files.Exclusive|files.NoWait)
-	if errors.Is(err, files.ErrLocked) {
-		return nil, diag.Errorf(errcode.ServeFailed, "another `touba serve` has this project").Hintf("stop that one first")
+	return maskedError(a, err)
+}
+
+func maskedError(a *admission, err error) error {
+	result := new(Result).fail(err)
+	a.mask(result)
+	return diag.List(result.Problems)
+}
+
+func (r *serverRunner) Start(ctx context.Context, start serve.Start) serve.Outcome {
+	return outcomeOf(r.start(ctx, start))
+}
+
+func (r *serverRunner) start(ctx context.Context, start serve.Start) *Result {
+	o := &Options{
+		Entry: string(start.Entry), Inputs: start.Inputs, Timeout: start.Timeout, Trust: r.options.Trust,
+		Observer:  Observer{Started: func(string) { start.Started() }},
+		service:   &service{event: &start.Event, closing: start.Closing},
+		triggered: true,
 	}
+	if err := o.check(); err != nil {
+		return new(Result).fail(err)
+	}
+	a, err := admitRun(r.layout, o)
 	if err != nil {
-		return nil, admit.StateUnavailable(err)
+		err = maskedError(a, err)
+	} else {
+		defer a.Close()
 	}
-	if s.inbox, err = inbox.Open(s.layout.State()); err != nil {
-		turn.Close()
-		return nil, inboxUnavailable(err)
+	if err := start.AfterAdmission(err); err != nil {
+		return new(Result).fail(err)
 	}
-	if s.store, err = trace.Open(s.layout.State()); err != nil {
-		s.inbox.Close()
-		turn.Close()
-		return nil, err
+	s, err := newSession(r.layout, o, start.RunID)
+	if err != nil {
+		return new(Result).fail(err)
 	}
-	return func() {
-		s.store.Close()
-		s.inbox.Close()
-		turn.Close()
-	}, nil
+	defer s.close()
+	return s.begin(ctx, a)
 }
 
-func (s *server) stamp() (stamp string) {
-	for _, path := range []string{s.layout.AIR, s.layout.Manifest, s.layout.Lock} {
-		if info, err := os.Stat(path); err == nil {
-			stamp += fmt.Sprint(info.ModTime().UnixNano(), info.Size(), info.Sys().(*syscall.Stat_t).Ino)
-		}
-		stamp += ";"
-	}
-	return stamp
+func (r *serverRunner) Resume(ctx context.Context, resume serve.Resume) serve.Outcome {
+	return outcomeOf(Resume(ctx, ResumeOptions{
+		Layout: r.options.Layout, Run: resume.RunID, Trust: r.options.Trust, Decision: resume.Decision,
+		signer: resume.Signer, service: &service{closing: resume.Closing, decided: resume.Decided},
+	}))
 }
 
-func (s *server) load() *setup {
-	loaded := &setup{stamp: s.stamp(), at: time.Now()}
-	loaded.admission, loaded.refusal = admitRun(s.layout, &Options{Trust: s.Trust, service: new(service)})
-	if loaded.refusal == nil {
-		loaded.Close()
-		loaded.Stage = "triggers"
-		loaded.triggers, loaded.refusal = loaded.admission.triggers()
-	}
-	return loaded
+func (r *serverRunner) Recover(store *trace.Store, runID string) error {
+	return settle(r.layout, store, runID, nil)
 }
 
-// current follows the project's files, so that disabling a trigger or removing
-// an approver needs no restart. While they are not admitted, nothing is accepted.
-func (s *server) current() *setup {
-	s.loading.Lock()
-	defer s.loading.Unlock()
-	old := s.setup
-	if old.stamp == s.stamp() && (old.refusal == nil || time.Since(old.at) < retryInterval) {
-		return old
-	}
-	s.setup = s.load()
-	if s.setup.refusal == nil {
-		s.logf("loaded the project again")
-	} else if old.stamp != s.setup.stamp {
-		s.report(s.setup.admission, s.setup.refusal)
-	}
-	return s.setup
-}
-
-func (s *server) announce() {
-	setup := s.current()
-	for _, t := range setup.triggers {
-		s.logf("%s: %s runs %s, at most %d times a day", t.Ref.Name(), cmp.Or(t.Schedule, t.Method+" "+t.Path), t.Runs.Name(), t.perDay)
-		if handle := t.settings.Source.Secret; handle != "" {
-			if _, err := setup.Secrets.Resolve(handle); err != nil {
-				s.report(setup.admission, err)
-			}
-		}
-	}
-	if off := len(setup.Program.Triggers) - len(setup.triggers); off > 0 {
-		s.logf(`%d of the program's triggers are off: the manifest's "triggers" enables each`, off)
-	}
-	s.logf("listening on http://%s", s.Listener.Addr())
-}
-
-func (s *server) logf(format string, args ...any) {
-	if s.Log != nil {
-		s.Log(fmt.Sprintf(format, args...))
+func outcomeOf(r *Result) serve.Outcome {
+	failed := r.Status == Failure
+	return serve.Outcome{
+		Status: string(r.Status), Reason: r.Reason, Problems: r.Problems, Requests: r.Requests,
+		NotStarted: failed && r.RunID == "", FailedButResumable: failed && r.Resumable, Interrupted: r.Interrupted,
 	}
 }
 
-func (s *server) report(a *admission, err error) {
-	r := new(Result).fail(err)
-	a.mask(r)
-	for _, problem := range r.Problems {
-		if s.Problem != nil {
-			s.Problem(problem)
-		}
+// A service is what a session knows about the server that runs it.
+type service struct {
+	// event is the trigger event that starts a new run. It is nil for a resume.
+	event *journal.TriggerEvent
+	// closing is closed when the server begins to shut down.
+	closing <-chan struct{}
+	// decided is [serve.Resume.Decided], and may be nil.
+	decided func(verdict string, askedToStop func() bool)
+}
+
+// errSuspended ends a session without ending its run, which the next server resumes.
+var errSuspended = new(interp.Pause)
+
+// suspension returns errSuspended if the session's server is shutting down, so that no new call starts.
+func (s *session) suspension() error {
+	if s.options.service == nil {
+		return nil
+	}
+	select {
+	case <-s.options.service.closing:
+		return errSuspended
+	default:
+		return nil
 	}
 }

@@ -19,6 +19,9 @@ const (
 	clock Table[int64] = "clock"
 )
 
+// OpenStates lists the states of a run that has not ended.
+var OpenStates = []trace.State{trace.Running, trace.CancelRequested, trace.Paused, trace.Interrupted}
+
 // A Reply is one attempt to reach a model. If its field is nil, the request was sent and no reply was stored.
 type Reply struct {
 	Reply *provider.Reply `json:"reply,omitzero"`

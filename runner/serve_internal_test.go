@@ -1,15 +1,18 @@
 package runner
 
 import (
+	"context"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"touba/compiler"
 	"touba/internal/errcode"
 	"touba/manifest"
-	"touba/runner/internal/inbox"
+	"touba/runner/internal/serve"
 )
 
 const greeting = `module greet
@@ -21,7 +24,7 @@ strategy Greet
         give name
 
 trigger Daily
-    on schedule "every 24h"
+    on schedule "every 1s"
     runs strategy Greet
     with name as "NAME"
     limits
@@ -29,8 +32,22 @@ trigger Daily
         timeout_ms as 600000
 `
 
-// No command can hold a server between its look at the triggers and a run's admission, so this takes the two steps itself.
+// A rebuildingRunner changes the project once, after the server has read its triggers and before the run's admission.
+type rebuildingRunner struct {
+	*serverRunner
+	rebuild func()
+	results chan *Result
+}
+
+func (r *rebuildingRunner) Start(ctx context.Context, start serve.Start) serve.Outcome {
+	r.rebuild()
+	result := r.start(ctx, start)
+	r.results <- result
+	return outcomeOf(result)
+}
+
 func TestAnEventStartsUnderNoTriggerOfAnEarlierProgram(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	check := func(err error) {
 		t.Helper()
@@ -50,20 +67,33 @@ func TestAnEventStartsUnderNoTriggerOfAnEarlierProgram(t *testing.T) {
 	build("old")
 	check(os.WriteFile(filepath.Join(dir, "touba.manifest.json"), []byte(`{"manifest_version": "touba-manifest-v1",
 		"triggers": {"trigger:greet/Daily": {"enabled": true, "source": {"kind": "schedule"}}}}`), 0o644))
-	s := &server{ServeOptions: ServeOptions{Layout: manifest.Layout{Dir: dir}}, runs: t.Context()}
-	release, err := s.open()
+	layout, err := manifest.Layout{Dir: dir}.Resolve()
 	check(err)
-	defer release()
-	start := func(from *setup) *Result {
-		return s.runEvent(from, from.triggers[0], inbox.Event{ID: "e1", Run: "run-0123456789ab", Arguments: []byte("{}")})
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	check(err)
+	runner := &rebuildingRunner{&serverRunner{layout: layout}, sync.OnceFunc(func() { build("newer") }), make(chan *Result, 8)}
+	ctx, stop := context.WithCancel(t.Context())
+	served := make(chan error, 1)
+	go func() {
+		served <- serve.Serve(ctx, serve.Config{Layout: layout, Runner: runner, Listener: listener})
+		close(runner.results)
+	}()
+	defer func() {
+		stop()
+		check(<-served)
+	}()
+	next := func() *Result {
+		result, serving := <-runner.results
+		if !serving {
+			t.Fatal("the server has stopped")
+		}
+		return result
 	}
 
-	stale := s.current()
-	build("newer")
-	if r := start(stale); r.RunID != "" || r.Reason != string(errcode.ServeUnavailable) {
+	if r := next(); r.RunID != "" || r.Reason != string(errcode.ServeUnavailable) {
 		t.Errorf("the old trigger ends with %s, and gives %s", r.Reason, r.Value)
 	}
-	if r := start(s.current()); string(r.Value) != `"newer"` {
+	if r := next(); string(r.Value) != `"newer"` {
 		t.Errorf("the new trigger ends with %s, and gives %s", r.Reason, r.Value)
 	}
 }

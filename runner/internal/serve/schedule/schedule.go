@@ -1,4 +1,6 @@
-// Package schedule reads the text of `on schedule`.
+// Package schedule parses the text of `on schedule`, which is an interval or a
+// cron line, into a function that gives the next time. Cron lines are parsed by
+// robfig/cron, with one correction for the hour that repeats when daylight saving time ends.
 package schedule
 
 import (
@@ -11,8 +13,8 @@ import (
 	"github.com/robfig/cron/v3"
 )
 
-// A Schedule gives the first time after the given one at which a trigger fires.
-// Its times do not depend on when a server started, so a restart repeats none.
+// A Schedule returns the first time after the given one at which a trigger fires.
+// Its times do not depend on when the server started, so a restart does not repeat one.
 type Schedule func(after time.Time) time.Time
 
 var (
@@ -20,7 +22,8 @@ var (
 	units    = map[string]int64{"s": 1, "m": 60, "h": 3600}
 )
 
-// Parse reads "every 5m", which counts from the Unix epoch, or a cron line of five fields, which is read in the zone.
+// Parse reads an interval such as "every 5m", which counts from the Unix epoch,
+// or a cron line of five fields, whose times are in the given zone.
 func Parse(text string, zone *time.Location) (Schedule, error) {
 	if m := interval.FindStringSubmatch(text); m != nil {
 		n, _ := strconv.ParseInt(m[1], 10, 64)
@@ -30,6 +33,7 @@ func Parse(text string, zone *time.Location) (Schedule, error) {
 		}
 		return func(after time.Time) time.Time { return time.Unix((after.Unix()/seconds+1)*seconds, 0) }, nil
 	}
+	// The library also accepts "@every", which counts from the server's start, and "TZ=", which would override the manifest.
 	if strings.Contains(strings.ToLower(text), "every") || strings.Contains(text, "TZ=") {
 		return nil, errors.New("it is neither an interval in s, m or h nor a cron line")
 	}
@@ -37,6 +41,7 @@ func Parse(text string, zone *time.Location) (Schedule, error) {
 	if err != nil {
 		return nil, err
 	}
+	// When the clocks go back, a line for certain hours fires only once. A line for every hour fires in both.
 	const allHours = 1<<24 - 1
 	spec, _ := line.(*cron.SpecSchedule)
 	hourly := spec != nil && spec.Hour&allHours == allHours
@@ -53,7 +58,7 @@ func Parse(text string, zone *time.Location) (Schedule, error) {
 	return next, nil
 }
 
-// repeated reports whether the clock has shown this time already, before it was put back.
+// repeated reports whether this local time has already occurred, before the clocks went back.
 func repeated(at time.Time) bool {
 	change, _ := at.ZoneBounds()
 	_, before := change.Add(-time.Second).Zone()

@@ -1,8 +1,9 @@
-// Package inbox keeps the events that triggers have accepted.
+// Package inbox is the durable queue of the events that triggers have accepted.
 //
-// An event gets its run's identifier when it is accepted, in the same commit
-// that counts it against the day's quota. So whatever dies, and whenever, there
-// is one run for it: the one under that identifier.
+// An event is given its run's ID when it is accepted, in the same commit that
+// counts it against the daily quota. The trace store accepts each run ID only
+// once. So each event has exactly one run, no matter when the server crashes.
+// The event's row stays after the run has started, which is how a duplicate is recognised.
 package inbox
 
 import (
@@ -36,25 +37,27 @@ var schema = database.Schema{
 	Progress:   "SELECT count(*) FROM events WHERE number = ?",
 }
 
-// An Inbox is safe for concurrent use. Each use fails once its file has been emptied or replaced.
+// An Inbox is safe for concurrent use. Its methods fail once its file has been emptied
+// or replaced, because an inbox that has forgotten its events would run them again.
 type Inbox struct{ db *database.Checked }
 
 // An Event is one firing of a trigger.
 type Event struct {
 	Trigger, ID string
-	// Digest tells a repeat of an event from another one with its identifier.
+	// Digest is that of the body. It distinguishes a duplicate from a different event with the same ID.
 	Digest string
-	Run    string
-	// Arguments is the JSON of the run's inputs. It is dropped once the run has them.
+	// Run is the ID of the event's run.
+	Run string
+	// Arguments is the JSON of the run's inputs. It is deleted once the run has started.
 	Arguments []byte
 }
 
-// The refusals of [Inbox.Accept].
+// The errors with which [Inbox.Accept] refuses an event.
 var (
-	ErrRepeat   = errors.New("the event was accepted before")
-	ErrConflict = errors.New("another event had this identifier")
-	ErrQuota    = errors.New("the day's quota is used up")
-	ErrFull     = errors.New("too many events wait")
+	ErrDuplicate = errors.New("the event was accepted before")
+	ErrConflict  = errors.New("another event had this identifier")
+	ErrQuota     = errors.New("the day's quota is used up")
+	ErrFull      = errors.New("too many events are waiting")
 )
 
 // Open opens the inbox in a project's state folder.
@@ -66,9 +69,10 @@ func Open(dir string) (*Inbox, error) {
 // Close closes the inbox.
 func (in *Inbox) Close() error { return in.db.Close() }
 
-// Accept queues an event durably, unless its trigger has had perDay events on
-// this UTC day or has mostQueued that wait. With [ErrRepeat], it sets Run to that of the first.
-func (in *Inbox) Accept(e *Event, now time.Time, perDay, mostQueued int64) error {
+// Accept queues an event durably. It refuses if the event's trigger has already
+// had perDay events on this UTC day, or has maxQueued events waiting. When it
+// returns [ErrDuplicate], it sets e.Run to the run of the original event.
+func (in *Inbox) Accept(e *Event, now time.Time, perDay, maxQueued int64) error {
 	day := now.UTC().Format(time.DateOnly)
 	var number int64
 	err := in.db.Transact(func(tx *sql.Tx) error {
@@ -76,7 +80,7 @@ func (in *Inbox) Accept(e *Event, now time.Time, perDay, mostQueued int64) error
 		switch err := tx.QueryRow("SELECT digest, run FROM events WHERE trigger = ? AND id = ?", e.Trigger, e.ID).Scan(&digest, &run); {
 		case err == nil && digest == e.Digest:
 			e.Run = run
-			return ErrRepeat
+			return ErrDuplicate
 		case err == nil:
 			return ErrConflict
 		case !errors.Is(err, sql.ErrNoRows):
@@ -90,7 +94,7 @@ func (in *Inbox) Accept(e *Event, now time.Time, perDay, mostQueued int64) error
 			return err
 		case today >= perDay:
 			return ErrQuota
-		case queued >= mostQueued:
+		case queued >= maxQueued:
 			return ErrFull
 		}
 		return tx.QueryRow("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?) RETURNING number", e.Trigger, e.ID, e.Digest, day, e.Run, e.Arguments).Scan(&number)

@@ -1,9 +1,9 @@
-package runner
+package serve
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -15,31 +15,32 @@ import (
 	"touba/internal/errcode"
 	"touba/manifest"
 	"touba/runner/internal/journal"
-	"touba/runner/internal/schedule"
+	"touba/runner/internal/serve/schedule"
 )
 
-// A trigger is one of the program's triggers, as the manifest enables and narrows it.
+// A trigger is one of the program's triggers, with the settings and the lower limits that the manifest gives it.
 type trigger struct {
 	*air.Trigger
 	settings *manifest.Trigger
 	target   *air.Callable
 	perDay   int64
 	timeout  time.Duration
-	// next is nil for a webhook.
+	// next gives the times of a schedule. It is nil for a webhook.
 	next schedule.Schedule
 }
 
-// triggers returns the triggers that are enabled, or all that is wrong with them.
-func (a *admission) triggers() (enabled []*trigger, err error) {
+// enabledTriggers returns the triggers that the manifest enables, or every problem with them.
+// A trigger is off by default, so that a program cannot open a route without the operator's consent.
+func (p *Project) enabledTriggers() (enabled []*trigger, err error) {
 	var problems diag.List
 	var declared []string
-	for _, t := range a.Program.Triggers {
+	for _, t := range p.Program.Triggers {
 		declared = append(declared, string(t.Ref))
-		settings := a.Manifest.Triggers[t.Ref]
+		settings := p.Manifest.Triggers[t.Ref]
 		if settings == nil || !settings.Enabled {
 			continue
 		}
-		bound, problem := a.bindTrigger(t, settings)
+		bound, problem := p.bindTrigger(t, settings)
 		if problem == nil && t.Path != "" && slices.ContainsFunc(enabled, func(other *trigger) bool { return other.Method == t.Method && other.Path == t.Path }) {
 			problem = diag.Errorf(errcode.TriggerSourceMismatch, "%s has the route of another trigger", t.Ref.Name()).Hintf("give each its own, or enable only one")
 		}
@@ -49,9 +50,9 @@ func (a *admission) triggers() (enabled []*trigger, err error) {
 			enabled = append(enabled, bound)
 		}
 	}
-	for _, ref := range slices.Sorted(maps.Keys(a.Manifest.Triggers)) {
+	for _, ref := range slices.Sorted(maps.Keys(p.Manifest.Triggers)) {
 		if !slices.Contains(declared, string(ref)) {
-			problems = append(problems, diag.Errorf(errcode.TriggerUnknown, "the program has no trigger %q", ref).At(a.Manifest.Place("triggers", string(ref))).
+			problems = append(problems, diag.Errorf(errcode.TriggerUnknown, "the program has no trigger %q", ref).At(p.Manifest.Place("triggers", string(ref))).
 				Hintf("correct the reference, or remove the entry").Suggest(string(ref), declared))
 		}
 	}
@@ -61,13 +62,14 @@ func (a *admission) triggers() (enabled []*trigger, err error) {
 	return enabled, nil
 }
 
-func (a *admission) bindTrigger(declared *air.Trigger, settings *manifest.Trigger) (*trigger, *diag.Diagnostic) {
-	t := &trigger{Trigger: declared, settings: settings, target: a.Program.Callable(declared.Runs)}
+// bindTrigger checks a trigger's settings against its declaration. The manifest may restrict a trigger, but never extend it.
+func (p *Project) bindTrigger(declared *air.Trigger, settings *manifest.Trigger) (*trigger, *diag.Diagnostic) {
+	t := &trigger{Trigger: declared, settings: settings, target: p.Program.Callable(declared.Runs)}
 	name := t.Ref.Name()
 	place := func(keys ...string) diag.Place {
-		return a.Manifest.Place(append([]string{"triggers", string(t.Ref)}, keys...)...)
+		return p.Manifest.Place(append([]string{"triggers", string(t.Ref)}, keys...)...)
 	}
-	inSource := diag.Place{File: a.Program.Module(t.Ref.Module()).File, Line: t.At[0], Column: t.At[1]}
+	inSource := diag.Place{File: p.Program.Module(t.Ref.Module()).File, Line: t.At[0], Column: t.At[1]}
 	kind := "request"
 	if t.Schedule != "" {
 		kind = "schedule"
@@ -82,7 +84,7 @@ func (a *admission) bindTrigger(declared *air.Trigger, settings *manifest.Trigge
 	case kind == "request" && settings.Source.Secret == "":
 		return nil, diag.Errorf(errcode.TriggerSourceMismatch, "the webhook %s has no key, so anyone could start it", name).
 			At(place("source")).Hintf(`add "secret": "WEBHOOK_KEY" to its "source", and run ` + "`touba secret set WEBHOOK_KEY`")
-	case kind == "request" && isOwnRoute(t.Method, t.Path):
+	case kind == "request" && isReservedRoute(t.Method, t.Path):
 		return nil, diag.Errorf(errcode.TriggerSourceMismatch, "%s has a route that the server needs for itself", name).At(inSource).Hintf("choose another path")
 	}
 	for _, input := range slices.Sorted(maps.Keys(settings.Payload.Map)) {
@@ -91,8 +93,9 @@ func (a *admission) bindTrigger(declared *air.Trigger, settings *manifest.Trigge
 				At(place("payload", "map", input)).Hintf("the map can move an input that the source reads from `payload`, and cannot add one")
 		}
 	}
-	t.perDay = lowest(t.MaxRunsPerDay, settings.Limits.MaxRunsPerDay)
-	t.timeout = time.Duration(min(lowest(t.TimeoutMS, settings.Limits.TimeoutMS), 1<<42)) * time.Millisecond
+	t.perDay = lowerLimit(t.MaxRunsPerDay, settings.Limits.MaxRunsPerDay)
+	// The cap keeps the conversion to a Duration from overflowing.
+	t.timeout = time.Duration(min(lowerLimit(t.TimeoutMS, settings.Limits.TimeoutMS), 1<<42)) * time.Millisecond
 	if kind == "schedule" {
 		zone, _ := time.LoadLocation(settings.Source.Timezone) // The manifest has checked it.
 		var err error
@@ -104,65 +107,65 @@ func (a *admission) bindTrigger(declared *air.Trigger, settings *manifest.Trigge
 	return t, nil
 }
 
-// lowest returns the smaller of a limit and one that may be unset.
-func lowest(limit, other int64) int64 {
+// lowerLimit returns the smaller of two limits. The second is unset if it is zero.
+func lowerLimit(limit, other int64) int64 {
 	if other == 0 {
 		return limit
 	}
 	return min(limit, other)
 }
 
-func isOwnRoute(method, path string) bool {
-	return method == http.MethodGet && (path == healthPath || path == approvalsPath) || method == http.MethodPost && strings.HasPrefix(path, approvalsPath+"/")
-}
-
-// arguments returns the JSON of the inputs that an event's payload gives. Its errors never quote the payload.
-func (t *trigger) arguments(a *admission, payload any) ([]byte, *diag.Diagnostic) {
-	types, inputs := a.Program.TypeIndex(), map[string]any{}
+// inputs returns the JSON of a run's inputs, taken from an event's payload and the
+// trigger's literals. Its errors go into the trace, so they never quote the payload.
+func (t *trigger) inputs(p *Project, payload any) ([]byte, *diag.Diagnostic) {
+	types, inputs := p.Program.TypeIndex(), map[string]any{}
 	for i, param := range t.target.Takes {
 		expr := t.Args[i].Value
 		data, path := expr.Value, "its literal"
 		if expr.Op == air.OpPayload {
-			if path = t.settings.Payload.Map[param.Name]; path == "" {
-				path = "$." + expr.Name
-			}
+			path = cmp.Or(t.settings.Payload.Map[param.Name], "$."+expr.Name)
 			var problem string
-			if data, problem = follow(payload, path); problem != "" {
+			data, problem = lookUp(payload, path)
+			if problem != "" {
 				return nil, diag.Errorf(errcode.TriggerPayloadInvalid, "%s takes `%s` from %s, and %s", t.target.Ref.Name(), param.Name, path, problem).
 					Hintf("send it as the trigger names it")
 			}
 		}
-		_, bad := types.Decode(param.Type, data)
-		// A sender writes an optional as it pleases: by its value, as null, or not at all.
-		if _, optional := param.Type.OptionalElem(); optional && bad != nil {
+		_, mismatch := types.Decode(param.Type, data)
+		// Other services do not know touba's form of an optional. They send the value, null, or nothing.
+		if _, optional := param.Type.OptionalElem(); optional && mismatch != nil {
 			wrapped := map[string]any{"present": data != nil}
 			if data != nil {
 				wrapped["value"] = data
 			}
 			data = wrapped
-			_, bad = types.Decode(param.Type, data)
+			_, mismatch = types.Decode(param.Type, data)
 		}
-		if bad != nil {
-			return nil, diag.Errorf(errcode.TriggerPayloadInvalid, "%s takes `%s` from %s, and %[3]s%s %s", t.target.Ref.Name(), param.Name, path, bad.Path, bad.Problem).
+		if mismatch != nil {
+			return nil, diag.Errorf(errcode.TriggerPayloadInvalid, "%s takes `%s` from %s, and %[3]s%s %s", t.target.Ref.Name(), param.Name, path, mismatch.Path, mismatch.Problem).
 				Hintf("send it as the strategy declares it")
 		}
 		inputs[param.Name] = data
 	}
-	if handle := a.Secrets.Find(inputs); handle != "" {
+	// The inputs are stored in the inbox, which must never hold a secret.
+	if handle := p.Secrets.Find(inputs); handle != "" {
 		return nil, diag.Errorf(errcode.SecretValueInTriggerArgument, "the event holds the value of the secret %s", handle).Hintf("send it without the value, and replace the secret")
 	}
 	return journal.Encode(inputs), nil
 }
 
-// follow returns the part of a payload at a path such as "$.order.code", or nil if it is absent.
-// A part that the sender misplaced or spelt in another case is a problem. It would otherwise pass
-// for an absent optional, or a proxy that ignores case would check another value than the run gets.
-func follow(payload any, path string) (data any, problem string) {
+// lookUp returns the part of a payload at a path such as "$.order.code", or nil if it is absent.
+//
+// It reports a problem if the path leads through something that is not an object,
+// or if a key differs from the path only in case. Either mistake would otherwise
+// look like an absent optional. Also, a proxy that ignores case could check a
+// different value from the one that the run receives.
+func lookUp(payload any, path string) (data any, problem string) {
 	data = payload
 	for _, key := range strings.Split(path, ".")[1:] {
 		object, isObject := data.(map[string]any)
 		if data != nil && !isObject {
-			return nil, fmt.Sprintf("what should hold %q is no object", key)
+			return nil, fmt.Sprintf("what should hold %q is not an object", key)
 		}
 		for other := range object {
 			if other != key && strings.EqualFold(other, key) {
@@ -174,12 +177,13 @@ func follow(payload any, path string) (data any, problem string) {
 	return data, ""
 }
 
-// withLiterals gives a queued event the literals that its trigger has now. The program may have changed
-// since the event was accepted, and an input that no payload fills any more is labelled as trusted.
-func (t *trigger) withLiterals(arguments []byte) []byte {
+// withCurrentLiterals overwrites a queued event's inputs with the literals that its
+// trigger has now. The program may have changed since the event was accepted. An
+// input that is now a literal is labelled as trusted, so it must not keep a value from the payload.
+func (t *trigger) withCurrentLiterals(arguments []byte) []byte {
 	var inputs map[string]any
 	if json.Unmarshal(arguments, &inputs) != nil || inputs == nil {
-		return arguments // Admission says what is wrong.
+		return arguments // The run's admission reports the error.
 	}
 	for _, arg := range t.Args {
 		if arg.Value.Op != air.OpPayload {

@@ -1,0 +1,147 @@
+package serve
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"touba/internal/access"
+	"touba/internal/diag"
+	"touba/internal/errcode"
+	"touba/runner/internal/approval"
+	"touba/secrets"
+)
+
+const maxDecisionBytes = 1 << 20
+
+// stopPollInterval is how often a run that waits for a slot checks whether it has been cancelled.
+const stopPollInterval = 150 * time.Millisecond
+
+// authenticate returns the approver whose bearer token a request carries. A token
+// that two handles share is refused, because one person could then sign twice.
+func (p *Project) authenticate(r *http.Request) (who approval.Signer, ok bool) {
+	list, _ := p.Secrets.List()
+	var holders []approval.Signer
+	for _, secret := range list {
+		candidate := approval.TokenHolder(secret.Handle)
+		isApprover := secret.Status == secrets.Active && len(candidate.Roles(p.Manifest)) > 0
+		if isApprover && access.HasBearer(r, secret.Value.Reveal()) {
+			holders = append(holders, candidate)
+		}
+	}
+	if len(holders) != 1 {
+		return approval.Signer{}, false
+	}
+	return holders[0], true
+}
+
+// approvals serves GET /approvals and POST /approvals/ID.
+func (s *server) approvals(p *loadedProject, r *http.Request) response {
+	who, ok := p.authenticate(r)
+	if !ok {
+		return refusal(http.StatusUnauthorized, diag.Errorf(errcode.HumanApprovalAuthorityRequired, "the request does not carry an approver's token").Hintf("send it as `Authorization: Bearer TOKEN`"))
+	}
+	pending, err := approval.Pending(s.store)
+	if err != nil {
+		s.report(p, err)
+		return unavailable("the store cannot be read")
+	}
+	if r.Method == http.MethodGet {
+		// A request contains a call's arguments, so only an approver with all of its roles may see it.
+		held := who.Roles(p.Manifest)
+		pending = slices.DeleteFunc(pending, func(request approval.Request) bool {
+			_, missing := request.MissingRole(held)
+			return missing
+		})
+		return response{http.StatusOK, map[string]any{"requests": pending}}
+	}
+
+	id := strings.TrimPrefix(r.URL.Path, approvalsPath+"/")
+	i := slices.IndexFunc(pending, func(request approval.Request) bool { return request.ID == id })
+	if i < 0 {
+		return refusal(http.StatusNotFound, diag.Errorf(errcode.UnknownApprovalReference, "no such request is waiting: it may have been decided, or its run may be busy with another").
+			Hintf("GET %s lists the requests that are waiting", approvalsPath))
+	}
+	decision, refused := readDecision(r, id)
+	if refused != nil {
+		return *refused
+	}
+	return s.decide(pending[i].RunID, decision, who)
+}
+
+func readDecision(r *http.Request, requestID string) (*approval.Decision, *response) {
+	body, refused := readBody(r, maxDecisionBytes, errcode.InvalidHumanApprovalDecision)
+	if refused != nil {
+		return nil, refused
+	}
+	var sent struct {
+		Decision string  `json:"decision"`
+		Answer   *string `json:"answer"`
+		Comment  string  `json:"comment"`
+	}
+	err := json.Unmarshal(body, &sent, json.RejectUnknownMembers(true))
+	if err != nil || !slices.Contains([]string{"", approval.Approved, approval.Rejected}, sent.Decision) {
+		return nil, new(refusal(http.StatusBadRequest, diag.Errorf(errcode.InvalidHumanApprovalDecision, "the body is not a decision").
+			Hintf(`send {"decision": "approved"}, {"decision": "rejected"} or {"answer": "…"}, with a "comment" if you like`)))
+	}
+	return &approval.Decision{
+		Request: requestID, Approve: sent.Decision == approval.Approved, Reject: sent.Decision == approval.Rejected,
+		Answer: sent.Answer, Comment: sent.Comment,
+	}, nil
+}
+
+// decide resumes a run with a decision, and responds as soon as the decision is on
+// disk. Only then does the run wait for a slot, so a full server still accepts decisions.
+func (s *server) decide(runID string, decision *approval.Decision, who approval.Signer) response {
+	answer := make(chan response, 1)
+	var accepted, hasSlot bool
+	decided := func(verdict string, askedToStop func() bool) {
+		accepted = true
+		s.logf("%s: %s is %s (%s)", runID, decision.Request, verdict, who)
+		answer <- response{http.StatusAccepted, map[string]any{"status": "accepted", "run_id": runID, "decision": verdict}}
+		hasSlot = s.waitForSlot(askedToStop)
+	}
+	s.work.Go(func() {
+		outcome := s.Runner.Resume(s.runCtx, Resume{RunID: runID, Closing: s.closing, Decision: decision, Signer: who, Decided: decided})
+		if hasSlot {
+			<-s.slots
+			s.wakeDispatcher()
+		}
+		s.logOutcome(runID, outcome)
+		if !accepted {
+			problem := outcome.Problems[0]
+			answer <- refusal(decisionStatus(problem.Code), problem)
+		}
+	})
+	return <-answer
+}
+
+// waitForSlot takes a slot. It gives up and returns false if the run is cancelled or the server shuts down.
+func (s *server) waitForSlot(askedToStop func() bool) bool {
+	for !askedToStop() {
+		select {
+		case s.slots <- struct{}{}:
+			return true
+		case <-s.closing:
+			return false
+		case <-time.After(stopPollInterval):
+		}
+	}
+	return false
+}
+
+// decisionStatus returns the HTTP status for the error that refused a decision.
+func decisionStatus(code diag.Code) int {
+	switch code {
+	case errcode.InvalidHumanApprovalDecision, errcode.SecretValueInUserInteraction:
+		return http.StatusBadRequest
+	case errcode.HumanApprovalAuthorityRequired, errcode.HumanApprovalRoleMissing, errcode.HumanApprovalSignerConflict:
+		return http.StatusForbidden
+	case errcode.TraceWriteFailed:
+		return http.StatusServiceUnavailable
+	}
+	return http.StatusConflict
+}

@@ -1,0 +1,77 @@
+package serve
+
+import (
+	"context"
+	"time"
+
+	"touba/air"
+	"touba/internal/diag"
+	"touba/manifest"
+	"touba/runner/internal/approval"
+	"touba/runner/internal/journal"
+	"touba/secrets"
+	"touba/trace"
+)
+
+// A Runner admits the project and executes its runs. Package runner implements
+// it. The errors and problems that it returns contain no secrets.
+type Runner interface {
+	// Admit checks the project as it is now, and then calls checkTriggers, which
+	// may also refuse it. With traceRefusal, a refusal is recorded in the store.
+	Admit(checkTriggers func(*Project) error, traceRefusal bool) error
+	// Start and Resume execute a run until it ends or pauses. If ctx ends first, they suspend it.
+	Start(context.Context, Start) Outcome
+	Resume(context.Context, Resume) Outcome
+	// Recover marks a run whose process has died as interrupted. It fails if a live process has the run.
+	Recover(store *trace.Store, runID string) error
+}
+
+// A Project is what the server needs of an admitted project.
+type Project struct {
+	Program  *air.Program
+	Manifest *manifest.Manifest
+	Secrets  *secrets.Vault
+}
+
+// A Start describes a new run for a trigger event.
+type Start struct {
+	RunID   string
+	Entry   air.Ref
+	Inputs  []byte
+	Timeout time.Duration
+	Event   journal.TriggerEvent
+	// Closing is closed when the server begins to shut down. The run then starts no new call.
+	Closing <-chan struct{}
+	// AfterAdmission is called with the error of the run's own admission, or nil.
+	// The run starts only if it returns nil, which it never does for an error.
+	AfterAdmission func(refusal error) error
+	// Started is called once the run is in the store.
+	Started func()
+}
+
+// A Resume describes a run to continue.
+type Resume struct {
+	RunID string
+	// Closing is as in [Start].
+	Closing <-chan struct{}
+
+	// The other fields are set only if an approver has sent a decision.
+	Decision *approval.Decision
+	Signer   approval.Signer
+	// Decided is called when the decision is durable, before the run continues.
+	// It may block, but must return soon after askedToStop returns true.
+	Decided func(verdict string, askedToStop func() bool)
+}
+
+// An Outcome is what the server needs to know of a run's result.
+type Outcome struct {
+	Status, Reason string
+	Problems       []*diag.Diagnostic
+	Requests       []approval.Request
+	// NotStarted means that the attempt failed before it wrote anything to the run's trace.
+	NotStarted bool
+	// FailedButResumable means that the attempt failed and the run has not ended, as when a resume is refused.
+	FailedButResumable bool
+	// Interrupted means that a write to the store failed after the run had begun.
+	Interrupted bool
+}

@@ -1,0 +1,196 @@
+// Package serve is the server behind `touba serve`. It starts runs from
+// schedules and webhooks, and accepts approvers' decisions over HTTP.
+//
+// Accepting an event and running it are separate steps. A signed webhook
+// (webhook.go) or a schedule's tick (events.go) is checked, turned into the
+// inputs of a run (trigger.go), and committed to the inbox, a durable queue.
+// The dispatcher (dispatch.go) takes events from the inbox whenever one of a
+// fixed number of slots is free, and passes them to the [Runner]. It also resumes
+// the runs that need no person: those that were interrupted, and those whose
+// request has expired. So a server can be killed at any moment without losing
+// an accepted event or running one twice.
+//
+// The server follows changes to the project's files (project.go). While the
+// project fails admission or its kill switch is on, it accepts and starts nothing.
+package serve
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"golang.org/x/net/netutil"
+
+	"touba/gate/admit"
+	"touba/internal/database"
+	"touba/internal/diag"
+	"touba/internal/errcode"
+	"touba/internal/files"
+	"touba/manifest"
+	"touba/runner/internal/serve/inbox"
+	"touba/trace"
+)
+
+const (
+	defaultConcurrency = 4
+	maxConnections     = 512
+)
+
+// A Config configures a server. runner.ServeOptions documents the fields that it shares.
+type Config struct {
+	Layout      *manifest.Layout
+	Runner      Runner
+	Listener    net.Listener
+	Concurrency int
+	Grace       time.Duration
+	Log         func(string)
+	Problem     func(*diag.Diagnostic)
+}
+
+type server struct {
+	Config
+	inbox *inbox.Inbox
+	store *trace.Store
+
+	// closing is closed when shutdown begins. runCtx ends when the grace period is over.
+	closing <-chan struct{}
+	runCtx  context.Context
+	work    sync.WaitGroup
+	// slots holds one token for each run that is executing.
+	slots chan struct{}
+	// wake tells the dispatcher that there may be something to start.
+	wake chan struct{}
+
+	loadMu sync.Mutex
+	loaded *loadedProject
+
+	mu sync.Mutex
+	// busy holds the IDs of the runs that this server is executing, or is waiting to retry.
+	busy map[string]bool
+	// quotaReported holds, for each trigger, the last day on which a refusal over its quota was traced.
+	quotaReported map[*trigger]string
+}
+
+// Serve runs a server until ctx ends, and returns when its runs have ended or are suspended.
+func Serve(ctx context.Context, c Config) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	runCtx, endRuns := context.WithCancel(context.Background())
+	defer endRuns()
+	s := &server{
+		Config: c, closing: ctx.Done(), runCtx: runCtx, busy: map[string]bool{}, quotaReported: map[*trigger]string{},
+		slots: make(chan struct{}, cmp.Or(c.Concurrency, defaultConcurrency)), wake: make(chan struct{}, 1),
+	}
+	s.loaded = s.load(true)
+	if s.loaded.refusal != nil {
+		return s.loaded.refusal
+	}
+	lock, err := s.lockProject()
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if s.inbox, err = inbox.Open(s.Layout.State()); err != nil {
+		return inboxUnavailable(err)
+	}
+	defer s.inbox.Close()
+	if s.store, err = trace.Open(s.Layout.State()); err != nil {
+		return err
+	}
+	defer s.store.Close()
+
+	// The limits keep slow or idle clients, who need no credentials to connect, from using up the server.
+	web := &http.Server{
+		Handler: s, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second,
+		WriteTimeout: time.Minute, IdleTimeout: 30 * time.Second, MaxHeaderBytes: 32 << 10,
+	}
+	served := make(chan error, 1)
+	go func() {
+		served <- web.Serve(netutil.LimitListener(c.Listener, maxConnections))
+		stop()
+	}()
+	s.announce()
+	s.work.Go(func() { s.dispatch(ctx) })
+	s.work.Go(func() { s.runSchedules(ctx) })
+
+	<-ctx.Done()
+	s.logf("shutting down")
+	grace := time.AfterFunc(c.Grace, endRuns)
+	defer grace.Stop()
+	if web.Shutdown(runCtx) != nil {
+		web.Close()
+	}
+	s.work.Wait()
+	if err := <-served; !errors.Is(err, http.ErrServerClosed) {
+		return diag.Errorf(errcode.ServeFailed, "cannot accept connections: %v", err).Hintf("start the server again; no accepted event is lost")
+	}
+	return nil
+}
+
+// lockProject makes this the project's only server. Two would compete for the same queued events.
+func (s *server) lockProject() (*os.File, error) {
+	lock, err := files.Lock(filepath.Join(s.Layout.State(), "serve.lock"), os.O_RDWR|os.O_CREATE, files.Exclusive|files.NoWait)
+	switch {
+	case errors.Is(err, files.ErrLocked):
+		return nil, diag.Errorf(errcode.ServeFailed, "another `touba serve` has this project").Hintf("stop that one first")
+	case err != nil:
+		return nil, admit.StateUnavailable(err)
+	}
+	return lock, nil
+}
+
+func inboxUnavailable(err error) error {
+	const name = ".touba/triggers.sqlite"
+	return diag.Errorf(errcode.ProjectStateUnavailable, "cannot use the triggers' inbox: %v", err).In(name).
+		Hintf("%s", database.Hint(err, name, "the events that wait, today's counts, and the identifiers that were seen, so that an event which is sent again runs again"))
+}
+
+// announce logs the enabled triggers, and reports each webhook whose key cannot be used.
+func (s *server) announce() {
+	p := s.current()
+	if p.refusal == nil {
+		for _, t := range p.triggers {
+			s.logf("%s: %s runs %s, at most %d times a day", t.Ref.Name(), cmp.Or(t.Schedule, t.Method+" "+t.Path), t.Runs.Name(), t.perDay)
+			if handle := t.settings.Source.Secret; handle != "" {
+				if _, err := p.Secrets.Resolve(handle); err != nil {
+					s.report(p, err)
+				}
+			}
+		}
+		if off := len(p.Program.Triggers) - len(p.triggers); off > 0 {
+			s.logf(`%d of the program's triggers are off: the manifest's "triggers" enables each`, off)
+		}
+	}
+	s.logf("listening on http://%s", s.Listener.Addr())
+}
+
+func (s *server) logf(format string, args ...any) {
+	if s.Log != nil {
+		s.Log(fmt.Sprintf(format, args...))
+	}
+}
+
+// report passes an error to the operator, with the project's secrets masked.
+func (s *server) report(p *loadedProject, err error) {
+	problems := diag.All(err, errcode.InternalError)
+	for _, problem := range problems {
+		problem.Redact(p.Secrets)
+	}
+	s.reportProblems(problems)
+}
+
+func (s *server) reportProblems(problems []*diag.Diagnostic) {
+	if s.Problem == nil {
+		return
+	}
+	for _, problem := range problems {
+		s.Problem(problem)
+	}
+}
