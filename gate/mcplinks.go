@@ -28,7 +28,7 @@ const maxNamedFolders = 32
 var (
 	uriScheme = regexp.MustCompile(`^(?:[A-Za-z][A-Za-z0-9+.-]*://|(?i:file):)`)
 	// These lead elsewhere for the server than for the gateway.
-	processPaths = []string{"/proc", "/dev/fd"}
+	processPaths = []string{"/proc", "/dev/fd", "/.home"}
 )
 
 // A pathFinder follows the texts of one request. All its folders are real paths.
@@ -209,7 +209,7 @@ func (p *pathFinder) visitTargets(text string, visit func(target, start string, 
 		throughProcess := func(l files.Link) bool { return withinAny(l.Path, processPaths) }
 		granted := func(l files.Link) bool { return p.isGranted(l.Path) }
 		switch {
-		case withinAny(target, processPaths) || slices.ContainsFunc(links, throughProcess):
+		case withinAny(target, processPaths) || slices.ContainsFunc(links, throughProcess) || throughSharedMemory(path, links):
 			visit("", start, false)
 		case !p.isGranted(target) && !slices.ContainsFunc(links, granted):
 		case !exists(target) && !isASCII(target) && hasTwin(target):
@@ -217,6 +217,10 @@ func (p *pathFinder) visitTargets(text string, visit func(target, start string, 
 		default:
 			visit(target, start, slices.ContainsFunc(links, granted))
 		}
+	}
+	if trimmed := strings.TrimSpace(text); trimmed != text {
+		// Some servers drop the blanks around an argument.
+		p.visitTargets(trimmed, visit)
 	}
 	for _, form := range sortedSet(forms) {
 		if filepath.IsAbs(form) {
@@ -231,6 +235,15 @@ func (p *pathFinder) visitTargets(text string, visit func(target, start string, 
 			}
 		}
 	}
+}
+
+// throughSharedMemory reports whether a path may pass through /dev/shm, which is a link to /tmp for the server alone.
+func throughSharedMemory(path string, links []files.Link) bool {
+	for _, link := range links {
+		path += "/" + link.Target
+	}
+	names := strings.Split(path, "/")
+	return slices.Contains(names, "dev") && slices.Contains(names, "shm")
 }
 
 func (p *pathFinder) isGranted(path string) bool { return withinAny(path, p.granted) }

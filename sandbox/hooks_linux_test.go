@@ -33,12 +33,13 @@ ln -s ../../scripts/linked .git/hooks/pre-push
 git submodule -q add ../group/two sub; git worktree add -q ../tree
 git config include.path ../shared.conf; git config includeIf.onbranch:x.path absent.conf; git config extensions.worktreeConfig true
 git config -f shared.conf core.hooksPath tools/hooks
+touch .git/watch scripts/strip; git config filter.x.clean "python3 scripts/strip %f"; echo '[core] fsmonitor = .git/watch' >> .git/config
 rm -r ../group/two/.git/hooks`)
 		before := p.listing("all")
 		var cases []string
 		for _, path := range []string{
 			"one/.git/config", "one/.git/hooks/pre-commit", "one/.git/commondir", "one/.git/config.worktree", "one/.git/absent.conf",
-			"one/shared.conf", "one/tools/hooks/pre-commit", "one/scripts/linked", "one/.claude/settings.json", "one/.mcp.json",
+			"one/.git/watch", "one/scripts/strip", "one/shared.conf", "one/tools/hooks/pre-commit", "one/scripts/linked", "one/.claude/settings.json", "one/.mcp.json",
 			"one/sub/.git", "one/.git/modules/sub/config", "one/.git/modules/sub/hooks/pre-commit",
 			"tree/.git", "tree/tools/hooks/pre-commit", "one/.git/worktrees/tree/commondir", "one/.git/worktrees/tree/config.worktree",
 			"group/two/.git/hooks/pre-commit", "bare.git/config", "bare.git/hooks/update",

@@ -7,10 +7,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/go-git/gcfg/v2"
+	"mvdan.cc/sh/v3/shell"
 
 	"touba/internal/files"
 )
@@ -23,10 +26,23 @@ const (
 	ownCommonDir = "./\n"
 )
 
+// commandSettings are the settings whose value is a command line, without the name of their subsection.
+var commandSettings = []string{
+	"core.fsmonitor", "core.sshcommand", "core.editor", "core.pager", "core.askpass", "credential.helper", "gpg.program", "sequence.editor",
+	"filter.clean", "filter.smudge", "filter.process", "diff.external", "diff.command", "diff.textconv", "merge.driver", "hook.command",
+}
+
+// sectionHeader matches the start of a section. Git allows a setting on the same line, and the parser does not.
+var sectionHeader = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?m)^[ \t]*\[[\w.-]+(?:[ \t]+"(?:[^"\\\n]|\\.)*")?\]`)
+})
+
 // A gitConfig holds the settings that say where else git finds hooks and configuration.
 type gitConfig struct {
 	hooksPaths, workTrees []string
-	perWorkTree           bool
+	// commands holds the command lines that git runs as part of its ordinary work.
+	commands    []string
+	perWorkTree bool
 }
 
 // isGitDir reports whether a folder is a repository's own, such as ".git" or a bare repository.
@@ -54,6 +70,7 @@ func (f *finder) accountConfig() []string {
 			f.hooks(path)
 		}
 	}
+	f.scripts("", config.commands)
 	return config.hooksPaths
 }
 
@@ -106,6 +123,7 @@ func (f *finder) gitDir(dir, workDir string, accountHooks []string) {
 		for _, path := range config.hooksPaths {
 			f.hooks(gitPath(workDir, path))
 		}
+		f.scripts(workDir, config.commands)
 	}
 
 	for _, path := range config.workTrees {
@@ -124,6 +142,20 @@ func (f *finder) gitDir(dir, workDir string, accountHooks []string) {
 			}
 			return !found
 		})...)
+	}
+}
+
+// scripts adds each existing file that a word of a command line names, such as the script of "python3 tools/strip.py".
+func (f *finder) scripts(workDir string, commands []string) {
+	for _, command := range commands {
+		// Git hands the line to a shell. A line that is more than a list of words is split at its blanks.
+		words, _ := shell.Fields(command, func(string) string { return "" })
+		for _, word := range append(words, strings.Fields(command)...) {
+			path := gitPath(workDir, strings.TrimPrefix(word, "!"))
+			if info, err := os.Stat(path); err == nil && filepath.IsAbs(path) && info.Mode().IsRegular() {
+				f.add(File{Path: path})
+			}
+		}
 	}
 }
 
@@ -152,12 +184,16 @@ func (f *finder) config(path string, into *gitConfig, including map[string]bool)
 	including[real] = true
 	data, err := files.Read(path, maxConfigBytes)
 	lower := bytes.ToLower(data)
-	mentions := func(word string) bool { return bytes.Contains(lower, []byte(word)) }
+	mentions := func(setting string) bool {
+		_, key, _ := strings.Cut(setting, ".")
+		return bytes.Contains(lower, []byte(key))
+	}
 	// What the account cannot read, its git cannot. Most files have none of the settings, and need no parsing.
-	if err != nil || !slices.ContainsFunc([]string{"hookspath", "include", "worktree"}, mentions) {
+	if err != nil || !slices.ContainsFunc(append([]string{"core.hookspath", "include.path", "core.worktree"}, commandSettings...), mentions) {
 		return
 	}
 	data, _ = files.Text(data) // Git accepts any encoding.
+	data = sectionHeader().ReplaceAll(data, []byte("$0\n"))
 	err = gcfg.ReadWithCallback(bytes.NewReader(data), func(section, _, key, value string, _ bool) error {
 		switch name := strings.ToLower(section + "." + key); {
 		case name == "extensions.worktreeconfig":
@@ -165,6 +201,8 @@ func (f *finder) config(path string, into *gitConfig, including map[string]bool)
 		case value == "":
 		case name == "core.hookspath":
 			into.hooksPaths = append(into.hooksPaths, value)
+		case slices.Contains(commandSettings, name):
+			into.commands = append(into.commands, value)
 		case name == "core.worktree":
 			into.workTrees = append(into.workTrees, value)
 		case name == "include.path" || name == "includeif.path":

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"touba/internal/files"
 
@@ -58,7 +59,7 @@ func createMarker(database, identity string) error {
 
 // readMarker returns nil if the database has no marker.
 func readMarker(database string) (*marker, error) {
-	f, err := files.Lock(markerPath(database), os.O_RDONLY, files.Shared)
+	f, err := files.Lock(markerPath(database), os.O_RDONLY|syscall.O_NONBLOCK, files.Shared)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
