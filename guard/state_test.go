@@ -13,7 +13,6 @@ import (
 
 	"touba/flow"
 	"touba/flow/trajectory"
-	"touba/gate/admit"
 	"touba/guard"
 	"touba/internal/database"
 	"touba/manifest"
@@ -173,7 +172,7 @@ func TestTheTraceHoldsNoData(t *testing.T) {
 	const secret = "sk-live-0123456789abcdef"
 	t.Setenv("TOUBA_SECRET_KEY_FILE", filepath.Join(t.TempDir(), "key"))
 	p := load(t, policy)
-	paths := admit.SecretPaths(must(manifest.Layout{Dir: filepath.Dir(p.Config.Files[0].Path)}.Resolve()))
+	paths := must(manifest.Layout{Dir: filepath.Dir(p.Config.Files[0].Path)}.Resolve()).SecretPaths()
 	if err := secrets.Set(paths, "API", secrets.NewValue(secret), time.Time{}); err != nil {
 		t.Fatal(err)
 	}

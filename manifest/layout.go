@@ -2,8 +2,7 @@ package manifest
 
 import (
 	"cmp"
-	"errors"
-	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,7 +12,7 @@ import (
 	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/internal/projects"
-	"touba/internal/strictjson"
+	"touba/secrets"
 )
 
 const (
@@ -100,9 +99,6 @@ func (l *Layout) protected() []string {
 // NamesSecrets reports whether the secrets file was named, and so has to exist.
 func (l *Layout) NamesSecrets() bool { return l.Secrets != l.path(secretsName) }
 
-// SecretStore returns the encrypted file that holds a local secret whose entry names no other.
-func (l *Layout) SecretStore() string { return filepath.Join(l.State(), "secrets.age") }
-
 // SecretKey returns the file of the key to the account's secret stores, or "" if
 // the account has no place for one. It lies outside the project, so that a copy
 // of the project opens nothing.
@@ -139,35 +135,24 @@ func (l *Layout) Hidden() ([]string, error) {
 	return slices.Compact(paths), nil
 }
 
-// secretSources returns the files that a secrets file names.
-func (l *Layout) secretSources(path string) (paths []string, err error) {
-	data, err := files.Read(path, maxFileSize)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	const hint = "mend or remove it: until then touba cannot know which files to keep from handlers"
-	if err != nil {
-		return nil, diag.Errorf(errcode.SecretsInvalid, "cannot read it: %v", files.Cause(err)).In(l.Name(path)).Hintf(hint)
-	}
-	var file struct {
-		Secrets map[string]struct {
-			Path string `json:"path"`
-		} `json:"secrets"`
-	}
-	doc, err := strictjson.Parse(l.Name(path), data, errcode.SecretsInvalid)
-	if err == nil {
-		err = doc.Decode(&file)
-	}
-	if err != nil {
-		problem := diag.From(err, errcode.SecretsInvalid)
-		problem.Source = "" // Someone may have put a value there.
-		problem.Hint = cmp.Or(problem.Hint, hint)
-		return nil, problem
-	}
-	for _, secret := range file.Secrets {
-		if secret.Path != "" {
-			paths = append(paths, join(filepath.Dir(path), secret.Path))
+// secretSources returns the files that a secrets file names. A secrets file that is absent names none.
+func (l *Layout) secretSources(file string) ([]string, error) {
+	return secrets.SourceFiles(secrets.Paths{File: file, Name: l.Name(file)})
+}
+
+// SecretPaths returns what [secrets.Open] needs for this project.
+func (l *Layout) SecretPaths() secrets.Paths {
+	return secrets.Paths{File: l.Secrets, Name: l.Name(l.Secrets), Required: l.NamesSecrets(), Store: filepath.Join(l.State(), "secrets.age"), Key: l.SecretKey()}
+}
+
+// OtherSecretOrigins returns the origins in the project's other secrets files: the default
+// one, and those that this account has used with the project. It skips a file that does not load.
+func (l *Layout) OtherSecretOrigins() (origins []secrets.Origin) {
+	known, _ := projects.Known()
+	for _, file := range append(known[l.Dir].SecretsFiles, l.path(secretsName)) {
+		if found, err := secrets.Origins(secrets.Paths{File: file}); err == nil && file != l.Secrets {
+			origins = slices.AppendSeq(origins, maps.Values(found))
 		}
 	}
-	return paths, nil
+	return origins
 }

@@ -141,7 +141,7 @@ func (s *session) readmit(r *ResumeOptions, run trace.Run) error {
 	}
 	switch {
 	case s.Program != nil && s.airDigest() != run.AIRDigest:
-		return incompatible("the AIR has changed", "put the old one back")
+		return incompatible("the AIR has changed", "restore the AIR that the run began with, together with its sources and any lock")
 	case s.Manifest != nil && fixedManifestDigest(s.ManifestData) != start.ManifestDigest:
 		return incompatible("the manifest has changed", `only "approvers" and "audiences" may change: put the rest back`)
 	case err != nil:

@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -37,25 +36,34 @@ func Set(p Paths, handle string, value Value, expiry time.Time) error {
 	p.Required = false
 	return edit(p, func(f *file) error {
 		e := f.Secrets[handle]
-		fresh := e == nil || e.Source != sourceStore
-		if fresh {
-			e = &entry{Source: sourceStore, Name: handle}
-			if pinned := p.Pinned[handle]; pinned.Source == sourceStore && pinned.Path == "" && plainName.MatchString(pinned.Name) {
-				e.Name = pinned.Name
-			}
+		isNew := e == nil || e.Source != sourceStore
+		if isNew {
+			e = &entry{Source: sourceStore}
 		}
-		f.Secrets[handle], e.Status, e.ExpiresAt = e, "", ""
+		e.Status, e.ExpiresAt = "", ""
 		if !expiry.IsZero() {
 			e.ExpiresAt = expiry.UTC().Format(time.RFC3339)
 		}
 		return editStore(p, e, func(values map[string]string) {
-			// A value under that name is another handle's, maybe of another secrets file.
-			for n := 2; fresh && values[e.Name] != ""; n++ {
-				e.Name = handle + "." + strconv.Itoa(n)
+			if isNew {
+				e.Name = f.newName(p, handle, values)
 			}
-			values[e.Name] = text
+			f.Secrets[handle], values[e.Name] = e, text
 		})
 	})
+}
+
+// newName chooses where a new entry's value goes in the store: under the name that the lock pins if
+// that is free, and otherwise under the first name that has no value and that no other entry uses.
+func (f *file) newName(p Paths, handle string, values map[string]string) string {
+	if pinned := p.Pinned[handle]; pinned.InDefaultStore() && values[pinned.Name] == "" {
+		return pinned.Name
+	}
+	taken := slices.Clone(p.Reserved)
+	for _, other := range f.Secrets {
+		taken = append(taken, other.origin())
+	}
+	return FreeOrigin(handle, append(taken, originsOf(values)...)).Name
 }
 
 // Revoke refuses every later use of a handle. Its value stays where it is, so that [Vault.Find] still knows it.
@@ -94,7 +102,7 @@ func (f *file) find(p Paths, handle string) (*entry, error) {
 		return e, nil
 	}
 	return nil, diag.Errorf(errcode.SecretHandleUnknown, "%s has no such handle", p.Name).
-		Hintf("`touba secret list` shows them").Suggest(handle, slices.Sorted(maps.Keys(f.Secrets)))
+		Hintf("%s shows them", p.command("list")).Suggest(handle, slices.Sorted(maps.Keys(f.Secrets)))
 }
 
 // edit changes the secrets file, one process at a time.

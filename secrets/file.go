@@ -72,29 +72,57 @@ type entry struct {
 	expiry time.Time
 }
 
-func readFile(p Paths) (*file, error) {
-	f := &file{Version: fileVersion, Secrets: map[string]*entry{}}
+// parseFile reads a secrets file as JSON. It returns nil for a file that is absent and not required.
+func parseFile(p Paths) (*strictjson.Document, error) {
 	data, err := files.Read(p.File, maxFileSize)
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && !p.Required:
-		return f, nil
+		return nil, nil
 	case err != nil:
 		return nil, diag.Errorf(errcode.SecretsInvalid, "cannot read it: %v", files.Cause(err)).In(p.Name).Hintf("check its path and its permissions")
 	}
 	doc, err := strictjson.Parse(p.Name, data, errcode.SecretsInvalid)
-	if err == nil {
-		err = doc.Validate(schema, func(strictjson.Path, bool) diag.Code { return errcode.SecretsInvalid })
+	return doc, withoutSourceLines(err)
+}
+
+// readFile reads and validates a secrets file. A file that is absent and not required has no entries.
+func readFile(p Paths) (*file, error) {
+	f := &file{Version: fileVersion, Secrets: map[string]*entry{}}
+	doc, err := parseFile(p)
+	if err != nil || doc == nil {
+		return f, err
 	}
+	err = doc.Validate(schema, func(strictjson.Path, bool) diag.Code { return errcode.SecretsInvalid })
 	if err == nil {
 		err = doc.Decode(f)
 	}
 	if err == nil {
 		err = f.check(doc)
 	}
-	if err != nil {
-		return nil, withoutQuotes(diag.All(err, errcode.SecretsInvalid))
+	return f, withoutSourceLines(err)
+}
+
+// SourceFiles returns the dotenv files and stores that a secrets file names, so that a sandbox can hide
+// them. It looks only at each "path": a mistake elsewhere in the file must not reveal a file of values.
+func SourceFiles(p Paths) (paths []string, err error) {
+	doc, err := parseFile(p)
+	if err != nil || doc == nil {
+		return nil, err
 	}
-	return f, nil
+	var f struct {
+		Secrets map[string]struct {
+			Path string `json:"path"`
+		} `json:"secrets"`
+	}
+	if err := doc.Decode(&f); err != nil {
+		return nil, withoutSourceLines(err)
+	}
+	for _, e := range f.Secrets {
+		if e.Path != "" {
+			paths = append(paths, p.pathOf(&entry{Path: e.Path}))
+		}
+	}
+	return paths, nil
 }
 
 func (f *file) check(doc *strictjson.Document) (err error) {
@@ -115,10 +143,14 @@ func (f *file) check(doc *strictjson.Document) (err error) {
 	return nil
 }
 
-// withoutQuotes keeps the file's lines out of its errors, since someone may have put a value there.
-func withoutQuotes(problems diag.List) diag.List {
+// withoutSourceLines keeps the file's lines out of an error, which may be nil, since someone may have pasted a value there.
+func withoutSourceLines(err error) error {
+	if err == nil {
+		return nil
+	}
+	problems := diag.All(err, errcode.SecretsInvalid)
 	for _, d := range problems {
-		d.Source, d.Hint = "", cmp.Or(d.Hint, "mend it: it says where values live, and holds none")
+		d.Source, d.Hint = "", cmp.Or(d.Hint, "correct it: it says where values live, and holds none")
 	}
 	return problems
 }

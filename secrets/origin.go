@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"slices"
 )
 
 // An Origin says where a handle's value comes from. A lock pins it, because
@@ -33,8 +34,33 @@ func (e *entry) origin() Origin {
 	return o
 }
 
-// DefaultOrigin returns the origin that [Set] first tries for a handle that has no entry.
-func DefaultOrigin(handle string) Origin { return Origin{Source: sourceStore, Name: handle} }
+// InDefaultStore reports whether the origin is one that [Set] can use for a new entry.
+func (o Origin) InDefaultStore() bool {
+	return o.Source == sourceStore && o.Path == "" && plainName.MatchString(o.Name)
+}
+
+// FreeOrigin returns the first origin in the project's store, of HANDLE, HANDLE.2 and so on, that is not taken.
+func FreeOrigin(handle string, taken []Origin) Origin {
+	origin := Origin{Source: sourceStore, Name: handle}
+	for n := 2; slices.Contains(taken, origin); n++ {
+		origin.Name = fmt.Sprintf("%s.%d", handle, n)
+	}
+	return origin
+}
+
+// Stored returns the origins that have a value in the project's store.
+// It returns none if this account cannot open the store.
+func Stored(p Paths) []Origin {
+	values, _ := newSources(p).file(sourceStore, p.Store)
+	return originsOf(values)
+}
+
+func originsOf(values map[string]string) (origins []Origin) {
+	for name := range values {
+		origins = append(origins, Origin{Source: sourceStore, Name: name})
+	}
+	return origins
+}
 
 // String describes the origin for a person.
 func (o Origin) String() string {

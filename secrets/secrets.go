@@ -24,6 +24,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"mvdan.cc/sh/v3/syntax"
+
 	"touba/internal/diag"
 	"touba/internal/errcode"
 )
@@ -60,6 +62,19 @@ type Paths struct {
 	Store, Key string
 	// Pinned holds the origins that a lock pins. [Set] keeps to one in a store if it can.
 	Pinned map[string]Origin
+	// Reserved holds the origins of the project's other secrets files. [Set] gives a new entry none
+	// of them, even if the store has no value there yet, so that two environments never share a value by accident.
+	Reserved []Origin
+}
+
+// command returns a `touba secret` command for a hint. It names the secrets file unless that is
+// the default one, since the command would otherwise change another environment's secret.
+func (p Paths) command(arguments string) string {
+	if p.Required {
+		name, _ := syntax.Quote(p.Name, syntax.LangBash) // Only a NUL byte fails, and no path has one.
+		arguments += " --secrets " + name
+	}
+	return "`touba secret " + arguments + "`"
 }
 
 // A Vault serves one project's secrets. It is safe for concurrent use.
@@ -177,7 +192,7 @@ func (v *Vault) Resolve(handle string) (Value, error) {
 	i := slices.IndexFunc(list, func(s Secret) bool { return s.Handle == handle })
 	if i < 0 {
 		return Value{}, diag.Errorf(errcode.SecretNotResolved, "the secret %s has no entry in %s", handle, v.paths.Name).
-			Hintf("give it a value with `touba secret set %s`", handle)
+			Hintf("give it a value with %s", v.paths.command("set "+handle))
 	}
 	if !v.isPinned(list[i]) {
 		return Value{}, diag.Errorf(errcode.SecretOriginUnpinned, "the secret %s does not come from where the lock says", handle).In(v.paths.Name).
@@ -186,13 +201,13 @@ func (v *Vault) Resolve(handle string) (Value, error) {
 	switch s := list[i]; s.Status {
 	case Revoked:
 		return Value{}, diag.Errorf(errcode.SecretHandleRevoked, "the secret %s is revoked", handle).In(v.paths.Name).
-			Hintf("give it a new value with `touba secret set %s`", handle)
+			Hintf("give it a new value with %s", v.paths.command("set "+handle))
 	case Expired:
 		return Value{}, diag.Errorf(errcode.SecretHandleExpired, "the secret %s expired at %s", handle, s.ExpiresAt.Format(time.RFC3339)).In(v.paths.Name).
-			Hintf("give it a new value with `touba secret set %s`, or move its \"expires_at\"", handle)
+			Hintf("give it a new value with %s, or move its \"expires_at\"", v.paths.command("set "+handle))
 	case Unresolved:
 		return Value{}, diag.Errorf(errcode.SecretNotResolved, "the secret %s has no value: %v", handle, s.lack).In(v.paths.Name).
-			Hintf("mend that, or give it a value with `touba secret set %s`", handle)
+			Hintf("mend that, or give it a value with %s", v.paths.command("set "+handle))
 	default:
 		return s.Value, nil
 	}

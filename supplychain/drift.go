@@ -24,6 +24,8 @@ type comparison struct {
 	// named holds the files already reported, since handlers may share them.
 	named  map[string]bool
 	drifts diag.List
+	// notInstalled holds the folders of dependencies that are absent altogether, as in a fresh clone.
+	notInstalled []string
 }
 
 // compare checks all that is the same on any machine, and this platform's executables.

@@ -142,21 +142,46 @@ func (s *survey) keepMissingVenvs(into, old pins) (warnings diag.List) {
 	return warnings
 }
 
+// outermostAbsent returns the first part of a path that does not exist, or "" if the whole path exists.
+// A venv that is missing is thereby reported once, and not once for each folder in it.
+func (s *survey) outermostAbsent(name string) (absent string) {
+	for ; name != "." && name != "/"; name = path.Dir(name) {
+		if _, err := os.Lstat(inProject(s.layout, name)); !isAbsent(err) {
+			break
+		}
+		absent = name
+	}
+	return absent
+}
+
+// outside returns the pins that lie in none of the roots.
+func (p pins) outside(roots []string) pins {
+	if len(roots) == 0 {
+		return p
+	}
+	kept := maps.Clone(p)
+	maps.DeleteFunc(kept, func(name string, _ pin) bool { return inAny(roots, name) })
+	return kept
+}
+
 // installed compares the installed dependencies with their pins. If nothing has been installed in a
 // folder, as in a fresh clone, that is one problem, which is only a warning unless they are needed.
 func (c *comparison) installed(needed bool) {
 	before := len(c.drifts)
-	locked := maps.Clone(c.lock.installed())
+	locked := c.lock.installed()
 	roots := locked.installedRoots()
 	for _, root := range roots {
-		if _, err := os.Lstat(inProject(c.layout, root)); !isAbsent(err) {
+		absent := c.outermostAbsent(root)
+		if absent == "" || slices.Contains(c.notInstalled, absent) {
 			continue
 		}
-		maps.DeleteFunc(locked, func(name string, _ pin) bool { return inAny([]string{root}, name) })
-		if problem := c.report(errcode.HandlerDependenciesNotInstalled, root, "it is locked, and is not installed here").Hintf(reinstallHint); !needed {
+		c.notInstalled = append(c.notInstalled, absent)
+		problem := c.report(errcode.HandlerDependenciesNotInstalled, absent, "it is locked, and is not installed here").Hintf(reinstallHint)
+		if !needed {
 			problem.Severity = diag.Warning
 		}
 	}
+	locked = locked.outside(c.notInstalled)
 	found, problems := c.pinInstalled(roots)
 	if len(problems) > 0 {
 		c.add(problems)

@@ -142,6 +142,9 @@ func (c *comparison) runtime(locked *runtimePins, host Host) {
 	known := map[string]pins{}
 	for _, tool := range c.m.ProcessRefs() {
 		code, err := c.m.Code(tool)
+		if code.Venv != "" && inAny(c.notInstalled, code.Venv) {
+			continue // The venv is already reported, and without it the interpreter is unknown.
+		}
 		c.add(code.NotInstalled)
 		// A handler that has lost its script or its venv no longer says where to look, so the lock does.
 		lost := err != nil || code.NotInstalled != nil
@@ -172,7 +175,7 @@ func (c *comparison) runtime(locked *runtimePins, host Host) {
 			c.reportFile(errcode.HandlerInterpreterChanged, path, "it is not the interpreter that is pinned for %s (%s)", tool.Name(), strings.Join(want.paths(), ", "))
 		}
 	}
-	c.files(locked.Installed, found, func(string) driftCodes {
+	c.files(locked.Installed.outside(c.notInstalled), found, func(string) driftCodes {
 		return driftCodes{errcode.HandlerInstalledFileChanged, errcode.HandlerInstalledFileMissing, errcode.HandlerInstalledFileAdded, errcode.HandlerPackageFileInvalid}
 	})
 	c.rehint(before, repinHint)

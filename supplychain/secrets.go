@@ -64,19 +64,47 @@ func (c *content) pinSecrets(p Project, old *content, o CreateOptions) error {
 	if len(c.Secrets) == 0 {
 		c.Secrets[usual] = origins{}
 	}
-	for name, found := range c.Secrets {
-		// A handle with no entry yet is pinned to where `touba secret set` will put it.
-		all := origins{}
-		for _, handle := range p.Manifest.Handles() {
-			all[handle] = secrets.DefaultOrigin(handle)
-		}
-		maps.Copy(all, found)
-		c.Secrets[name] = all
-	}
+	c.pinMissingEntries(p, old)
 	if len(c.Secrets[usual]) == 0 {
 		delete(c.Secrets, usual)
 	}
 	return nil
+}
+
+// pinMissingEntries pins each handle that the project uses and a secrets file has no entry for. The pin is a name in
+// the project's store, which `touba secret set` will then use, so setting the value needs no new lock. The handle keeps
+// its name from the old lock if it can. It never gets a name that another entry uses, since the secrets
+// files share the store, and one environment would then be allowed another's value.
+func (c *content) pinMissingEntries(p Project, old *content) {
+	var taken []secrets.Origin
+	for name, found := range c.Secrets {
+		c.Secrets[name] = maps.Clone(found) // The old lock may share the map.
+		taken = slices.AppendSeq(taken, maps.Values(found))
+	}
+	// The default file goes first, so that it gets the plain names.
+	names := sortedKeys(c.Secrets)
+	if i := slices.Index(names, p.Layout.Name(p.Layout.UsualSecrets())); i > 0 {
+		names = slices.Concat(names[i:i+1], names[:i], names[i+1:])
+	}
+	pinEach := func(choose func(name, handle string) (secrets.Origin, bool)) {
+		for _, name := range names {
+			for _, handle := range p.Manifest.Handles() {
+				if _, pinned := c.Secrets[name][handle]; pinned {
+					continue
+				}
+				if origin, ok := choose(name, handle); ok {
+					c.Secrets[name][handle], taken = origin, append(taken, origin)
+				}
+			}
+		}
+	}
+	pinEach(func(name, handle string) (secrets.Origin, bool) {
+		origin := old.Secrets[name][handle]
+		return origin, origin.InDefaultStore() && !slices.Contains(taken, origin)
+	})
+	// A value that is already in the store belongs to a secrets file that this lock does not pin.
+	taken = append(taken, secrets.Stored(p.Layout.SecretPaths())...)
+	pinEach(func(_, handle string) (secrets.Origin, bool) { return secrets.FreeOrigin(handle, taken), true })
 }
 
 // secrets compares the secrets file that is in use with its pins. With others set, it
@@ -117,6 +145,16 @@ func (c *comparison) secrets(others bool) {
 // SecretOrigins returns what the lock pins of the layout's secrets file, and false for a lock that is too old to pin any.
 func (k *Lock) SecretOrigins(l *manifest.Layout) (map[string]secrets.Origin, bool) {
 	return k.doc.Content.Secrets[l.Name(l.Secrets)], !k.IsVersion1()
+}
+
+// OtherSecretOrigins returns the origins that the lock pins for every secrets file but the layout's.
+func (k *Lock) OtherSecretOrigins(l *manifest.Layout) (all []secrets.Origin) {
+	for name, pinned := range k.doc.Content.Secrets {
+		if name != l.Name(l.Secrets) {
+			all = slices.AppendSeq(all, maps.Values(pinned))
+		}
+	}
+	return all
 }
 
 // GuardSecrets holds a vault to the origins that the lock pins, for as long as it is used. It also hides

@@ -80,7 +80,7 @@ func (k *Lock) check(p Project, d Demands, host Host, toRun bool) *Report {
 	if k.IsVersion1() {
 		report.Unpinned = append(report.Unpinned, c.outdated(d.Production)...)
 	} else if c.bound {
-		c.installed(toRun || d.Production || k.runtime() != nil)
+		c.installed(toRun || d.Production)
 		c.secrets(!toRun)
 	}
 	if pinned := k.runtime(); pinned != nil && c.bound {

@@ -124,9 +124,7 @@ func (r *auditRequest) auditRun(layout *manifest.Layout, id string) (report *aud
 	if err != nil {
 		return nil, err
 	}
-	vault, err := secrets.Open(secrets.Paths{
-		File: layout.Secrets, Name: layout.Name(layout.Secrets), Required: layout.NamesSecrets(), Store: layout.SecretStore(), Key: layout.SecretKey(),
-	})
+	vault, err := secrets.Open(layout.SecretPaths())
 	if err != nil {
 		return nil, err
 	}

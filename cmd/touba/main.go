@@ -43,6 +43,7 @@ func execute(args []string) int {
 	root := rootCommand(app)
 	root.SetArgs(args)
 	addCompletion(root)
+	invoked, _, _ = root.Find(args) // ExecuteC reports the same error.
 	cmd, err := root.ExecuteC()
 	if err == nil {
 		return 0

@@ -48,7 +48,9 @@ func (a *app) report(problems ...*diag.Diagnostic) {
 		a.attachSource(d)
 	}
 	for _, d := range a.redacted(shown) {
-		fmt.Fprint(os.Stderr, d.Render(colour)) // Render escapes all but its own colours.
+		shown := *d
+		shown.Hint = withFileFlags(d.Hint)
+		fmt.Fprint(os.Stderr, shown.Render(colour)) // Render escapes all but its own colours.
 	}
 	if more := len(problems) - mostShown; more > 0 {
 		fmt.Fprintf(stderr, "and %d more are not shown\n", more)
@@ -115,7 +117,7 @@ type diagnosticJSON struct {
 func diagnosticsJSON(problems []*diag.Diagnostic) []diagnosticJSON {
 	list := make([]diagnosticJSON, len(problems))
 	for i, d := range problems {
-		list[i] = diagnosticJSON{d.Code, d.Severity, d.Message, d.File, d.Line, d.Column, d.Hint, nil}
+		list[i] = diagnosticJSON{d.Code, d.Severity, d.Message, d.File, d.Line, d.Column, withFileFlags(d.Hint), nil}
 		for _, n := range d.Notes {
 			list[i].Notes = append(list[i].Notes, strings.TrimPrefix(n.Place.String()+": "+n.Message, ": "))
 		}

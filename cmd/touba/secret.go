@@ -33,6 +33,7 @@ func secretCommand(app *app) *cobra.Command {
 		Example: "  touba secret set ORDERS_KEY\n  touba secret check",
 	}
 	cmd.PersistentFlags().StringVar(&app.paths.Secrets, "secrets", "", "the `file` that says where secrets live (default touba.secrets.json)")
+	cmd.PersistentFlags().StringVar(&app.paths.Lock, "lock", "", "the lock `file` (default touba.lock.json)")
 	return group(cmd, secretSetCommand(app), secretListCommand(app), secretCheckCommand(app),
 		secretEditCommand(app, "revoke", "revoked", "Refuse every later use of a handle, in runs under way too", secrets.Revoke),
 		secretEditCommand(app, "remove", "removed", "Delete a handle, and its value if that is in the local store", secrets.Remove),
@@ -77,10 +78,12 @@ last line end. It is never an argument, which other accounts could see.`,
 
 // setSecret puts a value where the lock expects it if it can, and otherwise says that a new lock is needed.
 func (a *app) setSecret(layout *manifest.Layout, handle string, value secrets.Value, expiry time.Time) error {
-	paths, pinsOrigins := admit.SecretPaths(layout), false
+	paths, pinsOrigins := layout.SecretPaths(), false
+	paths.Reserved = layout.OtherSecretOrigins()
 	// A lock that does not load refuses every run by itself.
 	if lock, err := supplychain.Load(layout); err == nil {
 		paths.Pinned, pinsOrigins = lock.SecretOrigins(layout)
+		paths.Reserved = append(paths.Reserved, lock.OtherSecretOrigins(layout)...)
 	}
 	if err := secrets.Set(paths, handle, value, expiry); err != nil {
 		return err
@@ -89,7 +92,7 @@ func (a *app) setSecret(layout *manifest.Layout, handle string, value secrets.Va
 	now, err := secrets.Origins(paths)
 	if err == nil && pinsOrigins && now[handle] != paths.Pinned[handle] {
 		a.report(diag.Warningf(errcode.SecretNeedsNewLock, "%s now comes from %s, which the lock does not pin, so no locked run can use it", handle, now[handle]).
-			In(paths.Name).Hintf("run `touba lock create --secrets %s`, then review and sign the lock", paths.Name))
+			In(paths.Name).Hintf("run `touba lock create`, then review and sign the lock"))
 	}
 	return err
 }
@@ -115,7 +118,7 @@ func secretEditCommand(app *app, name, done, short string, edit func(secrets.Pat
 		RunE: func(_ *cobra.Command, args []string) error {
 			layout, err := app.layout()
 			if err == nil {
-				err = edit(admit.SecretPaths(layout), args[0])
+				err = edit(layout.SecretPaths(), args[0])
 			}
 			if err == nil {
 				fmt.Fprintln(stdout, done, args[0])
@@ -174,12 +177,20 @@ func secretCheckCommand(app *app) *cobra.Command {
 		Use:   "check [HANDLE...]",
 		Short: "Check that handles can be used",
 		Long: `Check that handles can be used: those that are named, or else all that the
-manifest, the flow policy and the secrets file name. Exits 1 if one cannot.`,
+manifest, the flow policy and the secrets file name. In a locked project, each
+must also come from where the lock says. Exits 1 if one cannot be used.`,
 		Example: "  touba secret check\n  touba secret check ORDERS_KEY --json",
 		RunE: func(_ *cobra.Command, handles []string) error {
 			layout, vault, err := app.openSecrets()
 			if err != nil {
 				return err
+			}
+			if layout.Locked() {
+				lock, err := supplychain.Load(layout)
+				if err != nil {
+					return err
+				}
+				lock.GuardSecrets(layout, vault, nil)
 			}
 			list, err := vault.List()
 			if err == nil && len(handles) == 0 {
@@ -209,6 +220,7 @@ manifest, the flow policy and the secrets file name. Exits 1 if one cannot.`,
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	cmd.Flags().StringVar(&app.paths.Manifest, "manifest", "", "the manifest `file` (default touba.manifest.json)")
 	return cmd
 }
 

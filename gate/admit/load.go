@@ -84,12 +84,7 @@ func (p *Project) openSecrets(context.Context) (err error) {
 }
 
 // OpenSecrets returns a project's vault. Beside an error it returns a vault with the values that could be read, for masking.
-func OpenSecrets(l *manifest.Layout) (*secrets.Vault, error) { return secrets.Open(SecretPaths(l)) }
-
-// SecretPaths says where a project keeps its secrets.
-func SecretPaths(l *manifest.Layout) secrets.Paths {
-	return secrets.Paths{File: l.Secrets, Name: l.Name(l.Secrets), Required: l.NamesSecrets(), Store: l.SecretStore(), Key: l.SecretKey()}
-}
+func OpenSecrets(l *manifest.Layout) (*secrets.Vault, error) { return secrets.Open(l.SecretPaths()) }
 
 // prepareSandboxes finds the files that every sandbox must hide.
 func (p *Project) prepareSandboxes(context.Context) (err error) {

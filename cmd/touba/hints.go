@@ -1,0 +1,42 @@
+package main
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"mvdan.cc/sh/v3/syntax"
+)
+
+// invoked is the command that the user typed. It is nil until the command line is read.
+var invoked *cobra.Command
+
+// suggestedCommand matches a `touba secret` or `touba lock` command in a hint.
+var suggestedCommand = regexp.MustCompile("`touba (secret|lock) [^`]+`")
+
+// withFileFlags adds the user's own file flags, such as --secrets, to each command that a hint suggests.
+// Without them the suggested command would act on the default files, and could overwrite another
+// environment's secret or lock.
+func withFileFlags(hint string) string {
+	if invoked == nil {
+		return hint
+	}
+	return suggestedCommand.ReplaceAllStringFunc(hint, func(quoted string) string {
+		line := strings.Trim(quoted, "`")
+		words := strings.Fields(line)
+		suggested, _, err := invoked.Root().Find(words[1:3])
+		if err != nil {
+			return quoted
+		}
+		for _, name := range []string{"directory", "air", "manifest", "config", "lock", "secrets"} {
+			given := invoked.Flag(name)
+			if given == nil || !given.Changed || suggested.Flag(name) == nil || slices.Contains(words, "--"+name) {
+				continue
+			}
+			path, _ := syntax.Quote(given.Value.String(), syntax.LangBash) // Only a NUL byte fails, and no argument has one.
+			line += " --" + name + " " + path
+		}
+		return "`" + line + "`"
+	})
+}
