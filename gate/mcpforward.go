@@ -3,9 +3,6 @@ package gate
 import (
 	"cmp"
 	"context"
-
-	"touba/internal/errcode"
-
 	stdjson "encoding/json"
 	"errors"
 	"fmt"
@@ -15,6 +12,8 @@ import (
 
 	"touba/flow"
 	"touba/internal/diag"
+	"touba/internal/errcode"
+	"touba/internal/jsonenc"
 	"touba/internal/mcpdef"
 	"touba/sandbox"
 )
@@ -133,7 +132,7 @@ func (f *forwarding) encode(context.Context) (err error) {
 	f.rewritePaths(func(_, path string) string { return moved(path, "/tmp", sandbox.HostTmp) })
 	defer f.rewritePaths(func(_, path string) string { return moved(path, sandbox.HostTmp, "/tmp") })
 	if f.request, _ = stdjson.Marshal(f.arguments); f.Name != "" {
-		f.request = fmt.Appendf(nil, `{"name":%s,"arguments":%s}`, mcpdef.Spell(f.Name), f.request)
+		f.request = fmt.Appendf(nil, `{"name":%s,"arguments":%s}`, jsonenc.Text(f.Name), f.request)
 	}
 	if len(f.request) > f.binding.MaxPayloadBytes {
 		return diag.Errorf(errcode.ToolHandlerPayloadTooLarge, "the request to %s has %d bytes, and the server allows %d", f.Server, len(f.request), f.binding.MaxPayloadBytes).
@@ -149,7 +148,7 @@ func (f *forwarding) send(ctx context.Context) error {
 	if f.Method == ListResources {
 		items, err := f.server.list(ctx, ListResources, "resources")
 		f.response.Result = map[string]any{"resources": items}
-		f.response.JSON = []byte(mcpdef.Spell(f.response.Result))
+		f.response.JSON = jsonenc.Must(f.response.Result)
 		return err
 	}
 	a, err := f.server.request(ctx, f.Method, f.request, time.Duration(f.binding.TimeoutMS)*time.Millisecond)

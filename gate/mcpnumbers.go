@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"touba/internal/jsonenc"
 	"touba/internal/strictjson"
 )
 
@@ -25,8 +26,7 @@ var numbersAsSpelled = json.WithMarshalers(json.MarshalFunc(func(n stdjson.Numbe
 
 // spellExactly is the way back.
 func spellExactly(value any) string {
-	data, _ := json.Marshal(value, json.Deterministic(true), numbersAsSpelled) // It is decoded JSON.
-	return string(data)
+	return jsonenc.Text(value, numbersAsSpelled)
 }
 
 // withFloats turns the numbers in a value into the floats that a type's check takes.

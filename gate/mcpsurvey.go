@@ -7,6 +7,7 @@ import (
 
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/jsonenc"
 	"touba/internal/mcpdef"
 )
 
@@ -64,7 +65,7 @@ func (s *server) survey(ctx context.Context) (*mcpdef.Server, error) {
 func (s *server) list(ctx context.Context, method, key string) (items []any, err error) {
 	params := map[string]any{}
 	for range mostPages {
-		a, err := s.request(ctx, method, []byte(mcpdef.Spell(params)), s.patience())
+		a, err := s.request(ctx, method, jsonenc.Must(params), s.patience())
 		switch {
 		case err != nil:
 			return nil, err

@@ -8,6 +8,7 @@ import (
 	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/jsonenc"
 	"touba/supplychain"
 )
 
@@ -93,6 +94,6 @@ func (p *passage) buildRequest(context.Context) error {
 
 // digestOf returns the digest of its arguments, as canonical JSON.
 func digestOf(parts ...any) string {
-	data, _ := json.Marshal(parts, json.Deterministic(true)) // They are decoded JSON, or text.
+	data := jsonenc.Must(parts)
 	return supplychain.Digest(data)
 }

@@ -15,6 +15,7 @@ import (
 	"touba/flow/trajectory"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/jsonenc"
 	"touba/trace"
 )
 
@@ -172,7 +173,7 @@ var replayName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.:-]*$`)
 
 func (x *exporter) write(g granted) string {
 	var arguments map[string]jsontext.Value
-	_ = json.Unmarshal(encode(g.call.Arguments), &arguments) // They are an object.
+	_ = json.Unmarshal(jsonenc.Must(g.call.Arguments), &arguments) // They are an object.
 	lines := ""
 	for _, key := range slices.Sorted(maps.Keys(arguments)) {
 		if !replayName.MatchString(key) {

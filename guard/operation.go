@@ -4,9 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-
 	"touba/flow"
 	"touba/flow/trajectory"
 	"touba/gate"
@@ -14,6 +11,7 @@ import (
 	"touba/guard/internal/message"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/jsonenc"
 	"touba/trace"
 	"touba/trace/event"
 )
@@ -65,7 +63,7 @@ func (o *operation) record(data event.Data) {
 // keep puts a value in the journal, beside the last event.
 func (o *operation) keep(shelf string, value any) {
 	last := &o.log[len(o.log)-1]
-	last.shelf, last.entry = shelf, encode(value)
+	last.shelf, last.entry = shelf, jsonenc.Must(value)
 	// Each entry is masked where it is made. One in which a secret still shows is not kept.
 	if shelf != stepShelf && o.rules.holdsSecret(last.entry) {
 		last.entry = []byte(`{"secret":true}`)
@@ -99,14 +97,6 @@ func (o *operation) acting() string {
 func (o *operation) shared() bool { return !o.policy.ContextControl || o.options.Observe }
 
 func (o *operation) describe(label flow.Label) string { return label.Describe(o.policy.Chain) }
-
-func encode(value any) []byte {
-	data, err := json.Marshal(value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
-	if err != nil {
-		panic(err) // Only this program's own types get here.
-	}
-	return data
-}
 
 // perform runs a step until the engine has no question left. The step either
 // takes effect as a whole and is durable, or changes nothing and is logged as

@@ -8,6 +8,7 @@ import (
 	"touba/guard/internal/message"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/jsonenc"
 	"touba/trace/event"
 )
 
@@ -74,7 +75,7 @@ func tell(taken trajectory.Taken) string {
 	case trajectory.Authorized:
 		return fmt.Sprintf("[appa] Authorized. Call %s again, with exactly the same arguments.", taken.Call.Tool)
 	case trajectory.Substituted:
-		return fmt.Sprintf("[appa] The arguments were rewritten. Call %s again, with exactly these: %s", taken.Call.Tool, encode(taken.Call.Arguments))
+		return fmt.Sprintf("[appa] The arguments were rewritten. Call %s again, with exactly these: %s", taken.Call.Tool, jsonenc.Must(taken.Call.Arguments))
 	case trajectory.Returned:
 		return taken.Value
 	case trajectory.StillBlocked:
@@ -82,7 +83,7 @@ func tell(taken trajectory.Taken) string {
 			return taken.Block.Feedback()
 		}
 		return fmt.Sprintf("%s\nThe arguments were rewritten, and this block is on the new call. When you call %s again, give it exactly these: %s",
-			taken.Block.Feedback(), taken.Call.Tool, encode(taken.Call.Arguments))
+			taken.Block.Feedback(), taken.Call.Tool, jsonenc.Must(taken.Call.Arguments))
 	}
 	if taken.Reason == "" {
 		return fmt.Sprintf("[appa] Declined by %s.", taken.Authority)

@@ -3,6 +3,7 @@ package guard
 import (
 	"errors"
 
+	"touba/internal/jsonenc"
 	"touba/trace"
 	"touba/trace/event"
 )
@@ -19,8 +20,8 @@ func Reset(store *trace.Store, id string) (run string, found bool, err error) {
 		if err := f.load(store, ""); err != nil || f.saved == nil {
 			return f.runID, false, err
 		}
-		reset := logged{Draft: trace.Draft{Data: event.TrajectoryReset.With(event.None{})}, shelf: stepShelf, entry: encode(step{Reset: true})}
-		err := f.write([]logged{reset}, encode(storedState{Version: stateVersion, Reset: true}))
+		reset := logged{Draft: trace.Draft{Data: event.TrajectoryReset.With(event.None{})}, shelf: stepShelf, entry: jsonenc.Must(step{Reset: true})}
+		err := f.write([]logged{reset}, jsonenc.Must(storedState{Version: stateVersion, Reset: true}))
 		if !errors.Is(err, errOvertaken) {
 			return f.runID, true, err
 		}

@@ -9,6 +9,7 @@ import (
 	"touba/flow/trajectory"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/jsonenc"
 	"touba/trace"
 	"touba/trace/event"
 )
@@ -92,9 +93,9 @@ func (o *operation) running(call flow.Call) *trajectory.Release {
 	if call.ID == "" && call.Tool == "" {
 		return nil
 	}
-	arguments := string(encode(call.Arguments))
+	arguments := jsonenc.Text(call.Arguments)
 	for _, r := range o.agent.Running() {
-		if (call.ID == "" || call.ID == r.Call.ID) && (call.Tool == "" || call.Tool == r.Call.Tool && arguments == string(encode(r.Call.Arguments))) {
+		if (call.ID == "" || call.ID == r.Call.ID) && (call.Tool == "" || call.Tool == r.Call.Tool && arguments == jsonenc.Text(r.Call.Arguments)) {
 			return r
 		}
 	}
@@ -121,5 +122,5 @@ func (o *operation) spawnDelivery(spawnID string, result Result) *trajectory.Del
 	case len(answers) == 1:
 		return &trajectory.Delivery{Kind: flow.Replaced, Value: answers[0]}
 	}
-	return &trajectory.Delivery{Kind: flow.Replaced, Value: string(encode(answers))}
+	return &trajectory.Delivery{Kind: flow.Replaced, Value: jsonenc.Text(answers)}
 }

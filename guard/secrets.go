@@ -5,6 +5,7 @@ import (
 
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/jsonenc"
 	"touba/manifest"
 	"touba/secrets"
 )
@@ -42,7 +43,7 @@ func (r *rules) sealSecrets(state []byte) ([]byte, error) {
 		return nil, diag.Errorf(errcode.GuardKeyUnavailable, "this step holds a known secret, and the guard's state cannot be encrypted: %v", err).
 			Hintf("keep the secret from the agent, or set TOUBA_SECRET_KEY_FILE to a file that the guard may create")
 	}
-	return encode(storedState{Version: stateVersion, Sealed: sealed}), nil
+	return jsonenc.Must(storedState{Version: stateVersion, Sealed: sealed}), nil
 }
 
 func (r *rules) unseal(sealed []byte) ([]byte, error) {

@@ -7,6 +7,7 @@ import (
 
 	"touba/air"
 	"touba/internal/errcode"
+	"touba/internal/jsonenc"
 	"touba/internal/strictjson"
 	"touba/runner/internal/approval"
 	"touba/runner/internal/input"
@@ -30,7 +31,7 @@ func (s *session) newOrigin(args []air.Value) journal.Origin {
 		origin.Event, origin.Initiator = o.service.event, string(o.service.event.Trigger)
 	}
 	if inputs := input.ByName(s.entry, args); s.Secrets.Find(inputs) == "" {
-		origin.Inputs = journal.Encode(inputs)
+		origin.Inputs = jsonenc.Must(inputs)
 	}
 	return origin
 }
@@ -44,5 +45,5 @@ func fixedManifestDigest(manifestData []byte) string {
 		fixed, _ = doc.Root.(map[string]any)
 	}
 	maps.DeleteFunc(fixed, func(key string, _ any) bool { return key == "approvers" || key == "audiences" })
-	return supplychain.Digest(journal.Encode(fixed))
+	return supplychain.Digest(jsonenc.Must(fixed))
 }

@@ -20,6 +20,7 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/files"
+	"touba/internal/jsonenc"
 	"touba/internal/mcpdef"
 	"touba/manifest"
 	"touba/supplychain/internal/authority"
@@ -146,11 +147,7 @@ func (f *lockFile) covered() (string, error) {
 	if f.Version != 1 {
 		parts["lock_version"] = f.Version
 	}
-	data, err := json.Marshal(parts)
-	value := jsontext.Value(data)
-	if err == nil {
-		err = value.Canonicalize()
-	}
+	value, err := jsonenc.Canonical(parts, jsontext.AllowInvalidUTF8(false))
 	return Digest(value), err
 }
 

@@ -6,6 +6,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"touba/internal/jsonenc"
 )
 
 // A Chain is a run's trace as it is stored. With H the SHA-256 digest, spelt
@@ -43,23 +45,13 @@ func digest(parts ...[]byte) string {
 	return "sha256:" + hex.EncodeToString(h.Sum(nil))
 }
 
-func canonical(value any) (jsontext.Value, error) {
-	data, err := json.Marshal(value, jsontext.AllowInvalidUTF8(true))
-	if err != nil {
-		return nil, err
-	}
-	text := jsontext.Value(data)
-	err = text.Canonicalize()
-	return text, err
-}
-
 func origin(runID string) string { return digest([]byte("touba-trace-v1" + runID)) }
 
 // extend links events to a chain whose last hash is tip, and returns the new last hash.
 func extend(tip string, events []Event) ([]Link, string, error) {
 	links := make([]Link, len(events))
 	for i, e := range events {
-		text, err := canonical(e)
+		text, err := jsonenc.Canonical(e)
 		if err != nil {
 			return nil, "", err
 		}
@@ -72,6 +64,6 @@ func extend(tip string, events []Event) ([]Link, string, error) {
 // seal returns the head of a run whose last hash is tip.
 func seal(run Run, tip string) string {
 	run.Head = ""
-	text, _ := canonical(run) // It holds only texts, a count, and times that were read or made as RFC 3339.
+	text, _ := jsonenc.Canonical(run) // It holds only texts, a count, and times that were read or made as RFC 3339.
 	return digest([]byte(tip), text)
 }

@@ -11,8 +11,6 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
 	"touba/flow/trajectory"
@@ -23,6 +21,7 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/files"
+	"touba/internal/jsonenc"
 )
 
 func init() { register(replayCommand) }
@@ -139,10 +138,7 @@ func (a *app) inProject(path string) string {
 }
 
 func jsonLine(value any) []byte {
-	data, err := json.Marshal(value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
-	if err != nil {
-		panic(err) // Only this program's own types get here.
-	}
+	data := jsonenc.Must(value)
 	return append(data, '\n')
 }
 

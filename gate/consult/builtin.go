@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"touba/flow/trajectory"
+	"touba/internal/jsonenc"
 )
 
 func (c *Client) builtin(ctx context.Context, name string, q trajectory.Question) ([]byte, error) {
@@ -35,12 +36,12 @@ func Ruling(approved bool, reason string) []byte {
 	if reason != "" {
 		answer["reason"] = reason
 	}
-	return encode(answer)
+	return jsonenc.Must(answer)
 }
 
 // Rewrite returns the answer of a sanitizer that applies a function to the body.
 func Rewrite(q trajectory.Question, change func(body string) string) []byte {
-	return encode(object{"body": change(bodyOf(q))})
+	return jsonenc.Must(object{"body": change(bodyOf(q))})
 }
 
 func bodyOf(q trajectory.Question) string {

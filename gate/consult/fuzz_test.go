@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"strings"
 	"testing"
+
+	"touba/internal/jsonenc"
 )
 
 func FuzzEnvelope(f *testing.F) {
@@ -30,7 +32,7 @@ func FuzzRedact(f *testing.F) {
 		if masked := redact(body, maskEmail); json.Valid([]byte(body)) && !json.Valid([]byte(masked)) {
 			t.Errorf("it is no longer JSON: %s", masked)
 		}
-		for _, text := range []string{body + " " + address, string(encode([]string{body, address}))} {
+		for _, text := range []string{body + " " + address, jsonenc.Text([]string{body, address})} {
 			if masked := redact(text, maskEmail); strings.Contains(masked, address) {
 				t.Errorf("the address stays in %s", masked)
 			}

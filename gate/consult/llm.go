@@ -11,6 +11,7 @@ import (
 
 	"touba/flow/trajectory"
 	"touba/gate/provider"
+	"touba/internal/jsonenc"
 	"touba/secrets"
 )
 
@@ -79,7 +80,7 @@ func (c *Client) askModel(ctx context.Context, q trajectory.Question) ([]byte, e
 	case len(reply.Actions) != 1 || reply.Actions[0].Kind != provider.Answer:
 		return nil, errors.New("the model did not give one answer")
 	}
-	answer := encode(reply.Actions[0].Value)
+	answer := jsonenc.Must(reply.Actions[0].Value)
 	if len(answer) > c.externals.MaxBodyBytes {
 		return nil, c.tooLarge()
 	}

@@ -16,6 +16,7 @@ import (
 	"touba/flow/appa"
 	"touba/flow/trajectory"
 	"touba/internal/diag"
+	"touba/internal/jsonenc"
 	"touba/sandbox"
 )
 
@@ -42,7 +43,7 @@ func (c *Client) post(ctx context.Context, b *appa.Binding, q trajectory.Questio
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.externals.Timeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, b.URL, bytes.NewReader(encode(q)))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, b.URL, bytes.NewReader(jsonenc.Must(q)))
 	if err != nil {
 		return nil, failf(err, "its URL is invalid")
 	}
@@ -82,7 +83,7 @@ func (c *Client) run(ctx context.Context, b *appa.Binding, q trajectory.Question
 		return nil, err
 	}
 	defer release()
-	call := sandbox.Call{Stdin: append(encode(q), '\n')}
+	call := sandbox.Call{Stdin: append(jsonenc.Must(q), '\n')}
 	if value != "" {
 		call.Env = []string{b.TokenEnv + "=" + value}
 	}
@@ -145,12 +146,3 @@ func openEnvelope(reply []byte) ([]byte, error) {
 }
 
 type object = map[string]any
-
-// encode writes this package's own values, and JSON that is known to be valid.
-func encode(value any) []byte {
-	data, err := json.Marshal(value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
-	if err != nil {
-		panic(err)
-	}
-	return data
-}

@@ -9,6 +9,7 @@ import (
 	"github.com/anthropics/anthropic-sdk-go/v2/packages/param"
 
 	"touba/internal/diag"
+	"touba/internal/jsonenc"
 )
 
 // askAnthropic uses the Messages API. The instructions are its system prompt,
@@ -21,7 +22,7 @@ func (a *API) askAnthropic(ctx context.Context, r *Request, l *link) (*Reply, er
 	params := anthropic.MessageNewParams{
 		Model: a.Model, MaxTokens: a.MaxTokens,
 		System:   []anthropic.TextBlockParam{{Text: r.instructions()}},
-		Messages: []anthropic.MessageParam{anthropic.NewUserMessage(anthropic.NewTextBlock(string(encode(r.Inputs))))},
+		Messages: []anthropic.MessageParam{anthropic.NewUserMessage(anthropic.NewTextBlock(jsonenc.Text(r.Inputs)))},
 	}
 	tools := r.tools()
 	for _, t := range tools {

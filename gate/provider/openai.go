@@ -11,6 +11,7 @@ import (
 	"github.com/openai/openai-go/v3/packages/param"
 
 	"touba/internal/diag"
+	"touba/internal/jsonenc"
 )
 
 // askOpenAI uses Chat Completions, which Ollama, llama.cpp and vLLM serve too.
@@ -22,7 +23,7 @@ func (a *API) askOpenAI(ctx context.Context, r *Request, l *link) (*Reply, error
 	}
 	params := openai.ChatCompletionNewParams{
 		Model: a.Model, MaxCompletionTokens: openai.Int(a.MaxTokens),
-		Messages: []openai.ChatCompletionMessageParamUnion{openai.SystemMessage(r.instructions()), openai.UserMessage(string(encode(r.Inputs)))},
+		Messages: []openai.ChatCompletionMessageParamUnion{openai.SystemMessage(r.instructions()), openai.UserMessage(jsonenc.Text(r.Inputs))},
 	}
 	tools := r.tools()
 	for _, t := range tools {
@@ -73,7 +74,7 @@ func (a *API) readOpenAI(r *Request, tools []tool, choice openai.ChatCompletionC
 		reply.addCall(tools, call.ID, call.Function.Name, call.Function.Arguments)
 	}
 	if reply.addText(r, message.Content); reply.Problem == nil {
-		reply.Native = encode(object{"role": "assistant", "content": message.Content, "tool_calls": calls})
+		reply.Native = jsonenc.Must(object{"role": "assistant", "content": message.Content, "tool_calls": calls})
 	}
 	return reply
 }

@@ -6,6 +6,7 @@ import (
 
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/jsonenc"
 	"touba/internal/strictjson"
 )
 
@@ -57,7 +58,7 @@ func (r *Request) Line() []byte {
 	mode := modes[r.Mode]
 	instruction := object{"source": "agent.responsibility", "text": r.Agent.Responsibility}
 	input := object{"category": "domain_data", "keys": keys, "value": r.Inputs, "value_mode": contentMode}
-	return append(encode(object{
+	return append(jsonenc.Must(object{
 		"protocol": "touba-agent-decision-v1", "mode": r.Mode, "run_id": r.RunID, "invocation_id": r.InvocationID, "step_index": r.Step,
 		"agent_ref": r.Agent.Ref, "agent_name": r.Agent.Name, "agent_signature": r.Agent.Signature, "responsibility": r.Agent.Responsibility,
 		"inputs": r.Inputs, "input_keys": keys, "observations": observations,

@@ -12,7 +12,6 @@ package provider
 import (
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"touba/internal/diag"
@@ -172,12 +171,4 @@ func (r *Reply) fail(problem *diag.Diagnostic) *Reply {
 
 func violation(format string, args ...any) *diag.Diagnostic {
 	return diag.Errorf(errcode.AgentDecisionProviderSchemaViolation, "the provider's reply "+format, args...)
-}
-
-func encode(data any) []byte {
-	text, err := json.Marshal(data, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
-	if err != nil {
-		panic(err) // Only decoded JSON and this package's types get here.
-	}
-	return text
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"touba/internal/errcode"
+	"touba/internal/jsonenc"
 	"touba/internal/strictjson"
 )
 
@@ -146,5 +147,5 @@ func (o Observation) content() string {
 	if o.Refusal != "" {
 		return o.Refusal
 	}
-	return string(encode(o.Value))
+	return jsonenc.Text(o.Value)
 }

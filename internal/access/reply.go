@@ -4,11 +4,9 @@ import (
 	"net/http"
 	"strconv"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/jsonenc"
 )
 
 // Deny refuses a request to a guard, with the cause and the next step.
@@ -35,10 +33,7 @@ func ErrorBody(d *diag.Diagnostic) map[string]any {
 
 // Reply sends one line of JSON. It states the length, so that a client notices a reply that was cut short.
 func Reply(w http.ResponseWriter, status int, body any) {
-	data, err := json.Marshal(body, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
-	if err != nil {
-		panic(err) // Only this program's own types get here.
-	}
+	data := jsonenc.Must(body)
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")

@@ -28,6 +28,9 @@ func Must(value any, options ...json.Options) []byte {
 	return data
 }
 
+// Text is [Must] as a string.
+func Text(value any, options ...json.Options) string { return string(Must(value, options...)) }
+
 // Canonical returns a value in the canonical form of RFC 8785, which a program
 // in another language can reproduce to check a digest.
 func Canonical(value any, options ...json.Options) (jsontext.Value, error) {

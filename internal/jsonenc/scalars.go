@@ -37,6 +37,6 @@ func ReplaceScalars(document string, replace func(key, text string) string) stri
 		if replaced == text {
 			return token
 		}
-		return string(Must(replaced)) + token[len(literal):]
+		return Text(replaced) + token[len(literal):]
 	})
 }

@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/go-json-experiment/json"
+	"touba/internal/jsonenc"
 )
 
 // A Definition is one tool, prompt or resource template, with every key that the server gave it.
@@ -100,7 +100,7 @@ func (s *Server) header() Definition {
 	if s == nil {
 		return nil
 	}
-	return Definition{"client_capabilities": Spell(s.Client), "instructions": s.Instructions, "has_resources": s.HasResources}
+	return Definition{"client_capabilities": jsonenc.Text(s.Client), "instructions": s.Instructions, "has_resources": s.HasResources}
 }
 
 // lines descends into objects, so that a change stands beside its own key and never hides in a long value.
@@ -120,20 +120,14 @@ func lines(path string, was, now map[string]any) (found []string) {
 			found = append(found, lines(at+".", objectA, objectB)...)
 		default:
 			if had {
-				found = append(found, "- "+at+": "+Spell(a))
+				found = append(found, "- "+at+": "+jsonenc.Text(a))
 			}
 			if has {
-				found = append(found, "+ "+at+": "+Spell(b))
+				found = append(found, "+ "+at+": "+jsonenc.Text(b))
 			}
 		}
 	}
 	return found
-}
-
-// Spell writes decoded JSON on one line, with its keys sorted.
-func Spell(value any) string {
-	data, _ := json.Marshal(value, json.Deterministic(true))
-	return string(data)
 }
 
 func keysOf[V any](a, b map[string]V) []string {

@@ -14,6 +14,8 @@ import (
 	"strings"
 
 	"github.com/santhosh-tekuri/jsonschema/v5"
+
+	"touba/internal/jsonenc"
 )
 
 // An Input is the compiled input schema of a tool. It is safe for concurrent use.
@@ -34,7 +36,7 @@ func NewInput(tool Definition) (*Input, error) {
 	c.LoadURL = func(address string) (io.ReadCloser, error) {
 		return nil, fmt.Errorf("it refers to %.200q, outside itself", address)
 	}
-	err := c.AddResource(name, strings.NewReader(Spell(withoutForeignPatterns(root))))
+	err := c.AddResource(name, strings.NewReader(jsonenc.Text(withoutForeignPatterns(root))))
 	in := &Input{root: root}
 	if err == nil {
 		in.compiled, err = c.Compile(name)
@@ -138,7 +140,7 @@ func (in *Input) complete(schema, value any, depth int) (_ any, err error) {
 }
 
 func clone(value any) (copied any) {
-	_ = stdjson.Unmarshal([]byte(Spell(value)), &copied) // It was decoded from JSON.
+	_ = stdjson.Unmarshal(jsonenc.Must(value), &copied) // It was decoded from JSON.
 	return copied
 }
 

@@ -11,6 +11,7 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/files"
+	"touba/internal/jsonenc"
 	"touba/internal/strictjson"
 	"touba/trace"
 )
@@ -39,12 +40,7 @@ type bundle struct {
 
 func (b bundle) digest() (string, error) {
 	b.Digest = ""
-	data, err := json.Marshal(b)
-	if err != nil {
-		return "", err
-	}
-	text := jsontext.Value(data)
-	err = text.Canonicalize()
+	text, err := jsonenc.Canonical(b, jsontext.AllowInvalidUTF8(false))
 	return digest(text), err
 }
 

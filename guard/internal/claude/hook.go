@@ -18,6 +18,7 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/files"
+	"touba/internal/jsonenc"
 )
 
 const (
@@ -100,7 +101,7 @@ func Shell(ctx context.Context, linkFile, script string, output io.Writer) (int,
 	if err != nil {
 		return refusedStatus, diag.Errorf(errcode.ClaudeShellRefused, "the working folder is gone: %v", err).Hintf("run the command again")
 	}
-	body, _ := json.Marshal(shellRequest{os.Getenv("CLAUDE_CODE_SESSION_ID"), command, dir}, jsontext.AllowInvalidUTF8(true)) // It holds only texts.
+	body := jsonenc.Must(shellRequest{os.Getenv("CLAUDE_CODE_SESSION_ID"), command, dir})
 	response, err := post(ctx, linkFile, "/shell", bytes.NewReader(body))
 	if err != nil {
 		return refusedStatus, err

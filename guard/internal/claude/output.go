@@ -6,7 +6,8 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
+
+	"touba/internal/jsonenc"
 )
 
 // field returns a text at the top of the response, or "".
@@ -46,8 +47,7 @@ func (u *use) text() string {
 	if blocks != nil && len(texts) == len(blocks) {
 		return strings.Join(texts, "\n")
 	}
-	data, _ := json.Marshal(u.Response, json.Deterministic(true), jsontext.AllowInvalidUTF8(true)) // It came from JSON.
-	return string(data)
+	return jsonenc.Text(u.Response)
 }
 
 // replaced returns a response that holds only the text. The client takes none but of the tool's own shape.

@@ -18,6 +18,7 @@ import (
 	"touba/guard/internal/remedy"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/jsonenc"
 	"touba/internal/mcpdef"
 	"touba/trace/event"
 )
@@ -137,7 +138,7 @@ func wordsOf(result map[string]any) string {
 		}
 	}
 	if visit(result); words == nil && result["structuredContent"] != nil {
-		return mcpdef.Spell(result["structuredContent"])
+		return jsonenc.Text(result["structuredContent"])
 	}
 	return strings.Join(words, "\n")
 }
@@ -187,7 +188,7 @@ func (s *session) getPrompt(ctx context.Context, params *mcp.GetPromptParams) (m
 	if err != nil {
 		return nil, err
 	}
-	arguments, err := flow.ParseArguments([]byte(mcpdef.Spell(params.Arguments)))
+	arguments, err := flow.ParseArguments(jsonenc.Must(params.Arguments))
 	if err != nil {
 		return nil, invalid(err)
 	}

@@ -51,7 +51,8 @@ func (g *Gateway) report(ctx context.Context, err error) {
 		}
 		// A message can quote the name that a client asked for.
 		masked := *problem
-		masked.Message, masked.Hint = g.Gate.Secrets.Mask(problem.Message), g.Gate.Secrets.Mask(problem.Hint)
+		masked.Notes = slices.Clone(problem.Notes)
+		masked.Redact(g.Gate.Secrets)
 		g.Report(&masked)
 	}
 }

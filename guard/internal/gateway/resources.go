@@ -13,7 +13,7 @@ import (
 	"touba/gate"
 	"touba/internal/diag"
 	"touba/internal/errcode"
-	"touba/internal/mcpdef"
+	"touba/internal/jsonenc"
 )
 
 // listResources is a call of each server, since the names of its resources are
@@ -50,7 +50,7 @@ func (s *session) listResources(ctx context.Context) mcp.Result {
 }
 
 func (s *session) readResource(ctx context.Context, params *mcp.ReadResourceParams) (mcp.Result, error) {
-	arguments, err := flow.ParseArguments([]byte(mcpdef.Spell(map[string]string{"uri": params.URI})))
+	arguments, err := flow.ParseArguments(jsonenc.Must(map[string]string{"uri": params.URI}))
 	if err != nil {
 		return nil, invalid(err)
 	}

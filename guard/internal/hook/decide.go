@@ -5,15 +5,13 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-
 	"touba/flow"
 	"touba/flow/appa"
 	"touba/flow/trajectory"
 	"touba/guard"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/jsonenc"
 	"touba/trace/event"
 )
 
@@ -130,7 +128,7 @@ func (s *server) toolCall(ctx context.Context, t *guard.Trajectory, e *hookEvent
 
 // reviewText describes everything that a person would approve with a plan. It is empty if the plan asks no person.
 func reviewText(config *appa.Config, call flow.Call, plan trajectory.Plan) string {
-	arguments, _ := json.Marshal(call.Arguments, json.Deterministic(true), jsontext.AllowInvalidUTF8(true)) // They came from JSON.
+	arguments := jsonenc.Must(call.Arguments)
 	var text strings.Builder
 	for _, ruling := range plan.Rulings {
 		if config == nil {

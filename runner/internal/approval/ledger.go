@@ -10,6 +10,7 @@ import (
 	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/jsonenc"
 	"touba/manifest"
 	"touba/runner/internal/interp"
 	"touba/runner/internal/journal"
@@ -43,12 +44,12 @@ type Ledger struct {
 
 // requestID is the same in every replay, and differs for each loop iteration, branch and attempt.
 func (l *Ledger) requestID(kind Kind, path string, attempt int) string {
-	return fmt.Sprintf("req-%.6x", sha256.Sum256(journal.Encode([]any{l.Journal.RunID, kind, path, attempt})))
+	return fmt.Sprintf("req-%.6x", sha256.Sum256(jsonenc.Must([]any{l.Journal.RunID, kind, path, attempt})))
 }
 
 func (l *Ledger) newRequest(kind Kind, site trace.Site, path string, subject any) *storedRequest {
 	return &storedRequest{
-		Request: Request{ID: l.requestID(kind, path, 0), RunID: l.Journal.RunID, Kind: kind, Source: site.Source, Subject: journal.Encode(subject)},
+		Request: Request{ID: l.requestID(kind, path, 0), RunID: l.Journal.RunID, Kind: kind, Source: site.Source, Subject: jsonenc.Must(subject)},
 		Site:    site, Path: path, Digest: l.Journal.Digest(subject),
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"touba/air"
 	"touba/gate"
 	"touba/internal/diag"
+	"touba/internal/jsonenc"
 	"touba/trace/event"
 )
 
@@ -66,7 +67,7 @@ func (a *invocation) explainBlock(problem *diag.Diagnostic, arguments any) strin
 	for _, c := range a.source.Callables {
 		known = append(known, c.Flow)
 	}
-	quotable := canonical(known)
+	quotable := jsonenc.Text(known)
 	reasons := []string{problem.Message}
 	for _, note := range problem.Notes {
 		reasons = append(reasons, quotedText.ReplaceAllStringFunc(note.Message, func(name string) string {

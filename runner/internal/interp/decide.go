@@ -10,6 +10,7 @@ import (
 	"touba/gate/provider"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/jsonenc"
 	"touba/trace/event"
 )
 
@@ -86,13 +87,13 @@ func (a *invocation) observe(turn int, o provider.Observation) error {
 	r := &a.request
 	for _, t := range r.Turns {
 		for _, earlier := range t.Observations {
-			if o.RepeatedFrom == nil && o.Target != "" && earlier.Target == o.Target && canonical(earlier.Arguments) == canonical(o.Arguments) {
+			if o.RepeatedFrom == nil && o.Target != "" && earlier.Target == o.Target && jsonenc.Text(earlier.Arguments) == jsonenc.Text(o.Arguments) {
 				o.RepeatedFrom = &earlier.Step
 			}
 		}
 	}
 	r.Turns[turn].Observations = append(r.Turns[turn].Observations, o)
-	if a.observed += len(canonical(o)); a.observed > a.provider.MaxObservationBytes {
+	if a.observed += len(jsonenc.Text(o)); a.observed > a.provider.MaxObservationBytes {
 		return diag.Errorf(errcode.AgentProviderObservationsBudgetExceeded, "the results that %s would be shown are larger than %d bytes", a.proc.Ref.Name(), a.provider.MaxObservationBytes).
 			Hintf(`have its tools give less, or raise the provider's "max_observation_bytes"`)
 	}

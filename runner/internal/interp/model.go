@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-
 	"touba/air"
 	"touba/gate/provider"
 	"touba/internal/diag"
@@ -187,9 +185,4 @@ func constrain(schema map[string]any, f *air.Field) map[string]any {
 		schema["maximum"] = *f.Max
 	}
 	return schema
-}
-
-func canonical(data any) string {
-	text, _ := json.Marshal(data, json.Deterministic(true)) // It is decoded JSON.
-	return string(text)
 }

@@ -27,11 +27,11 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/jsonenc"
 	"touba/internal/strictjson"
 	"touba/supplychain"
 	"touba/trace"
@@ -67,21 +67,12 @@ func New(runID string, origin Origin, recorder *trace.Recorder) *Journal {
 }
 
 // Put writes an entry, which becomes durable with the recorder's next Sync.
-func (j *Journal) Put(key string, entry any) { j.recorder.Put(key, Encode(entry)) }
+func (j *Journal) Put(key string, entry any) { j.recorder.Put(key, jsonenc.Must(entry)) }
 
 // Digest returns a digest that represents values in the trace. It includes the
 // run's salt, so that a reader of the trace cannot test a guess at the values.
 func (j *Journal) Digest(values ...any) string {
-	return supplychain.Digest(Encode(append([]any{j.Origin.Salt}, values...)))
-}
-
-// Encode returns the JSON of an entry. Equal entries give equal bytes.
-func Encode(entry any) []byte {
-	data, err := json.Marshal(entry, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
-	if err != nil {
-		panic(err) // Only decoded JSON and the journal's own types get here.
-	}
-	return data
+	return supplychain.Digest(jsonenc.Must(append([]any{j.Origin.Salt}, values...)))
 }
 
 // Corrupt returns the error for a journal that was changed outside touba. The arguments describe the evidence.
@@ -134,6 +125,6 @@ func (t Table[T]) Put(j *Journal, name string, entry T) { j.Put(string(t)+name, 
 // PutBeforeReplay writes an entry and also adds it to [Journal.Earlier], so that
 // this session's replay finds it. It must be called before the program starts.
 func (t Table[T]) PutBeforeReplay(j *Journal, name string, entry T) {
-	j.Earlier[string(t)+name] = Encode(entry)
+	j.Earlier[string(t)+name] = jsonenc.Must(entry)
 	t.Put(j, name, entry)
 }

@@ -13,8 +13,8 @@ import (
 	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/jsonenc"
 	"touba/manifest"
-	"touba/runner/internal/journal"
 	"touba/runner/internal/serve/schedule"
 )
 
@@ -151,7 +151,7 @@ func (t *trigger) inputs(p *Project, payload any) ([]byte, *diag.Diagnostic) {
 	if handle := p.Secrets.Find(inputs); handle != "" {
 		return nil, diag.Errorf(errcode.SecretValueInTriggerArgument, "the event holds the value of the secret %s", handle).Hintf("send it without the value, and replace the secret")
 	}
-	return journal.Encode(inputs), nil
+	return jsonenc.Must(inputs), nil
 }
 
 // lookUp returns the part of a payload at a path such as "$.order.code", or nil if it is absent.
@@ -190,5 +190,5 @@ func (t *trigger) withCurrentLiterals(arguments []byte) []byte {
 			inputs[arg.Name] = arg.Value.Value
 		}
 	}
-	return journal.Encode(inputs)
+	return jsonenc.Must(inputs)
 }

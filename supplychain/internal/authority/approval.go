@@ -7,9 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-
 	"touba/air"
+	"touba/internal/jsonenc"
 )
 
 // requiredApproval is the approval of a tool that has only `requires human_approval`.
@@ -60,7 +59,7 @@ func (b *builder) approvals(f Facts, c *air.Callable) {
 	for _, ref := range slices.Sorted(maps.Keys(reached)) {
 		if callee := reached[ref]; len(callee.Body) > 0 {
 			if b.bodies[ref] == "" {
-				b.bodies[ref] = spell(compiled(air.Callable{Ref: ref, Takes: callee.Takes, Body: callee.Body, Rescues: callee.Rescues}))
+				b.bodies[ref] = jsonenc.Text(compiled(air.Callable{Ref: ref, Takes: callee.Takes, Body: callee.Body, Rescues: callee.Rescues}))
 			}
 			fmt.Fprintln(hash, b.bodies[ref])
 		}
@@ -122,7 +121,7 @@ func describeApproval(a *air.Approval) string {
 func describeKeys(keys map[string]any) string {
 	var parts []string
 	for _, key := range slices.Sorted(maps.Keys(keys)) {
-		parts = append(parts, key+" "+spell(keys[key]))
+		parts = append(parts, key+" "+jsonenc.Text(keys[key]))
 	}
 	if len(parts) == 0 {
 		return "no role"
@@ -140,16 +139,10 @@ func describeExpr(e *air.Expr) any {
 	return compiled(e)
 }
 
-// spell returns a value as JSON, so that no text can pass for another value.
-func spell(value any) string {
-	data, _ := json.Marshal(value, json.Deterministic(true)) // It was read from JSON.
-	return string(data)
-}
-
 func spellEach(values []any) []string {
 	texts := make([]string, len(values))
 	for i, value := range values {
-		texts[i] = spell(value)
+		texts[i] = jsonenc.Text(value)
 	}
 	return texts
 }

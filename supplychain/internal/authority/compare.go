@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"touba/air"
+	"touba/internal/jsonenc"
 )
 
 // A Change is one difference between two records.
@@ -188,7 +189,7 @@ func Spell(value any) string {
 	case isText && text != "":
 		return text
 	}
-	return spell(value)
+	return jsonenc.Text(value)
 }
 
 // namesOf returns what a sentence calls each subject: a declaration by its name alone, if no other has that name.

@@ -8,10 +8,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/jsonenc"
 )
 
 // refused labels the row of a refusal that a call would meet.
@@ -271,6 +270,5 @@ func memories(list []air.MemoryAccess) string {
 }
 
 func compact[V any](object map[string]V) string {
-	data, _ := json.Marshal(object, json.Deterministic(true)) // It was read from JSON.
-	return either(len(object) == 0, "", string(data))
+	return either(len(object) == 0, "", jsonenc.Text(object))
 }

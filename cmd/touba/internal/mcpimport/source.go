@@ -14,6 +14,7 @@ import (
 	"unicode/utf16"
 
 	"touba/air"
+	"touba/internal/jsonenc"
 	"touba/internal/mcpdef"
 	"touba/manifest"
 )
@@ -125,10 +126,10 @@ func explain(s *mcpdef.Shape) string {
 		parts = append(parts, "(written as JSON)")
 	}
 	if members := s.Schema["enum"]; members != nil && s.Kind != mcpdef.Enum {
-		parts = append(parts, "(one of "+mcpdef.Spell(members)+")")
+		parts = append(parts, "(one of "+jsonenc.Text(members)+")")
 	}
 	if value := s.Schema["default"]; value != nil {
-		parts = append(parts, "(by default "+mcpdef.Spell(value)+")")
+		parts = append(parts, "(by default "+jsonenc.Text(value)+")")
 	}
 	return strings.TrimSpace(strings.Join(parts, " "))
 }

@@ -9,11 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"touba/air"
 	"touba/cmd/touba/internal/webpage"
 	"touba/internal/diag"
+	"touba/internal/jsonenc"
 	"touba/trace"
 )
 
@@ -108,8 +107,7 @@ func Facts(e trace.Event) (facts []Fact) {
 	for _, key := range slices.Sorted(maps.Keys(e.Payload)) {
 		value, isText := e.Payload[key].(string)
 		if !isText {
-			data, _ := json.Marshal(e.Payload[key], json.Deterministic(true)) // It was read from JSON.
-			value = strings.ReplaceAll(string(data), `"`, "")
+			value = strings.ReplaceAll(jsonenc.Text(e.Payload[key]), `"`, "")
 		}
 		if key != "call_path" && key != "call_id" && !strings.HasSuffix(key, "_digest") && value != "{}" {
 			facts = append(facts, Fact{key, value})
