@@ -8,15 +8,16 @@ import (
 	"github.com/go-json-experiment/json"
 )
 
-// An Audience is the set of those who may read: the readers that are in every
-// one of its clauses. The zero value has no clause and is public. It is immutable.
+// An Audience is the set of people who may read some data. It is stored as a list of clauses, and a
+// reader must be in every clause. This form lets two audiences be intersected without knowing the
+// members of any group. The zero value has no clause and is public. An Audience is immutable.
 type Audience struct {
-	// clauses is in normal form: sorted, with at most one that is plain, and
-	// none that another fits inside. Nobody is one empty clause.
+	// clauses is in the form that normalise returns. The audience with no readers has one empty
+	// clause.
 	clauses []Readers
 }
 
-// Only returns the audience of one list. That of the empty list is nobody.
+// Only returns the audience that consists of these readers. An empty list allows nobody.
 func Only(r Readers) Audience {
 	if r.IsPublic() {
 		return Audience{}
@@ -35,7 +36,8 @@ func (a Audience) Intersect(b Audience) Audience {
 	return Audience{normalise(slices.Concat(a.clauses, b.clauses))}
 }
 
-// implies reports whether b adds nothing to a.
+// implies reports whether each clause of b includes some clause of a, so that intersecting a with b
+// would change nothing.
 func (a Audience) implies(b Audience) bool {
 	for _, wide := range b.clauses {
 		if !slices.ContainsFunc(a.clauses, func(c Readers) bool { return c.subsetOf(wide) }) {
@@ -45,6 +47,9 @@ func (a Audience) implies(b Audience) bool {
 	return true
 }
 
+// normalise returns the normal form of a list of clauses. It intersects all clauses that list only
+// plain readers into one, drops each clause that includes another, and sorts the rest. This keeps a
+// label from growing when the same data is combined into it again.
 func normalise(clauses []Readers) []Readers {
 	var merged []Readers
 	plain := -1
@@ -53,7 +58,8 @@ func normalise(clauses []Readers) []Readers {
 		case !c.isPlain():
 			merged = append(merged, c)
 		case plain < 0:
-			plain, merged = len(merged), append(merged, c)
+			plain = len(merged)
+			merged = append(merged, c)
 		default:
 			merged[plain].people = slices.DeleteFunc(slices.Clone(merged[plain].people), func(p string) bool { return !has(c.people, p) })
 		}
@@ -68,7 +74,7 @@ func normalise(clauses []Readers) []Readers {
 	return kept
 }
 
-// Equal reports whether two audiences have one normal form.
+// Equal reports whether two audiences have the same normal form.
 func (a Audience) Equal(b Audience) bool {
 	return slices.EqualFunc(a.clauses, b.clauses, func(x, y Readers) bool { return compareReaders(x, y) == 0 })
 }
@@ -76,10 +82,10 @@ func (a Audience) Equal(b Audience) bool {
 // IsPublic reports whether everybody may read.
 func (a Audience) IsPublic() bool { return len(a.clauses) == 0 }
 
-// Clauses returns the lists that a reader must be in, all of them.
+// Clauses returns the audience's lists of readers. A reader must be in all of them.
 func (a Audience) Clauses() []Readers { return slices.Clone(a.clauses) }
 
-// String spells the audience for a person.
+// String formats the audience for a message.
 func (a Audience) String() string {
 	switch len(a.clauses) {
 	case 0:
@@ -99,7 +105,7 @@ func (a Audience) MarshalJSON() ([]byte, error) {
 	return json.Marshal(append([]Readers{}, a.clauses...))
 }
 
-// UnmarshalJSON reads a list of clauses.
+// UnmarshalJSON reads a list of clauses. It refuses null, which would otherwise be read as public.
 func (a *Audience) UnmarshalJSON(data []byte) error {
 	var clauses []Readers
 	if err := json.Unmarshal(data, &clauses); err != nil {

@@ -20,26 +20,28 @@ const (
 	maxArgumentBytes = 256 << 10
 )
 
-// A Call is what an agent proposes.
+// A Call is a tool call that an agent proposes.
 type Call struct {
-	// ID ties a result to its call. If it is empty, the release makes one up.
+	// ID links a result to its call. If it is empty, the call gets one when it is released.
 	ID string `json:"id,omitempty"`
 	// Tool is the canonical id, such as "mcp/wiki/get_page".
 	Tool      string    `json:"tool"`
 	Arguments Arguments `json:"arguments"`
 	// Dir is the agent's working folder, for context providers.
 	Dir string `json:"dir,omitempty"`
-	// Client tells apart the connections that share one trajectory, so that an offer and an approval serve only one.
+	// Client identifies the connection if several share one trajectory, so that one client cannot use
+	// another's offers and approvals.
 	Client string `json:"client,omitempty"`
-	// Paths says where the texts in Arguments lead, for those that may be paths.
+	// Paths says which files the strings in Arguments refer to. It is keyed by the string.
 	Paths map[string]Path `json:"-"`
-	// Spawn says that the tool starts a child, and FanOut that it may start many.
+	// Spawn is true if the tool starts a child agent, and FanOut if it may start several.
 	Spawn  bool `json:"spawn,omitzero"`
 	FanOut bool `json:"fan_out,omitzero"`
 }
 
-// Digest is the same for two calls if they have one tool, one folder, one client and the same
-// arguments, in any order. Numbers count as they are spelled.
+// Digest identifies the call, so that an approval applies to exactly the call that was approved. It
+// covers every field except ID and Paths. The order of the arguments does not matter, and numbers are
+// compared as they are written.
 func (c Call) Digest() string {
 	parts := []any{c.Tool, c.Arguments, c.Spawn, c.FanOut}
 	if c.Dir != "" {
@@ -52,12 +54,13 @@ func (c Call) Digest() string {
 	return hex.EncodeToString(sum[:])
 }
 
-// Arguments is a JSON object that two readers cannot take differently. The
-// zero value is the empty object. It is immutable.
+// Arguments is a JSON object that has been checked for ambiguity, so that the policy and the tool see
+// the same values. The zero value is the empty object. It is immutable.
 type Arguments struct{ fields map[string]any }
 
-// ParseArguments reads an object of at most 256 KiB. It refuses a repeated
-// key, and two top-level keys that differ only in case.
+// ParseArguments parses an object of at most 256 KiB. It refuses a repeated key, and two top-level
+// keys that differ only in case. The tool's parser might choose a different one of the two values than
+// the policy checked.
 func ParseArguments(data []byte) (Arguments, error) {
 	refuse := func(format string, args ...any) (Arguments, error) {
 		return Arguments{}, diag.Errorf(errcode.CallArgumentsInvalid, format, args...).Hintf("send one JSON object of at most 256 KiB, with each key once")
@@ -94,13 +97,13 @@ func (a Arguments) MarshalJSON() ([]byte, error) {
 	return jsonvalue.Encode(a.fields), nil
 }
 
-// UnmarshalJSON is [ParseArguments].
+// UnmarshalJSON calls [ParseArguments].
 func (a *Arguments) UnmarshalJSON(data []byte) (err error) {
 	*a, err = ParseArguments(data)
 	return err
 }
 
-// fold gives all that strings.EqualFold equates one spelling.
+// fold maps all strings that strings.EqualFold treats as equal to the same string.
 func fold(s string) string {
 	return strings.Map(func(r rune) rune {
 		for unicode.SimpleFold(r) > r {
@@ -110,15 +113,15 @@ func fold(s string) string {
 	}, s)
 }
 
-// A DeliveryKind says what the agent may see of a result, or a parent of a child's answer.
+// A DeliveryKind says what an agent may see of a tool's result, or a parent of its child's answer.
 type DeliveryKind string
 
 // The kinds of delivery.
 const (
-	// AsIs passes it on unchanged.
+	// AsIs passes the result on unchanged.
 	AsIs DeliveryKind = "as_is"
-	// Replaced passes on [Delivery.Value] in its place, byte for byte.
+	// Replaced passes on exactly the delivery's Value instead of the result.
 	Replaced DeliveryKind = "replaced"
-	// Withheld passes on none of it.
+	// Withheld passes on nothing of the result.
 	Withheld DeliveryKind = "withheld"
 )

@@ -5,39 +5,41 @@ import (
 	"strings"
 )
 
-// A Contract says what one call demands and what it leaves behind.
+// A Contract says what a call requires, what label its result has and which effects it causes.
 type Contract struct {
-	// Delta is the label of what the tool adds to its result.
+	// Delta is the label of the data that the tool itself adds to its result.
 	Delta    Label        `json:"delta,omitzero"`
 	Requires Requirements `json:"requires,omitzero"`
 	// Effects are recorded when the call succeeds.
 	Effects []string `json:"effects,omitempty"`
 }
 
-// Requirements are what must hold before a call. The zero value demands nothing.
+// Requirements are the conditions that must hold before a call. The zero value requires nothing.
 type Requirements struct {
 	// Trust is the lowest acceptable rank.
 	Trust *Trust `json:"trust,omitzero"`
-	// Contains is those who will see what the call sends.
+	// Contains lists those who will see what the call sends. The data's audience must include them
+	// all.
 	Contains Readers `json:"contains,omitzero"`
 	// Within is the widest acceptable audience.
 	Within *Readers `json:"within,omitzero"`
-	// Recorded effects must have happened, and Excluded ones must neither have
-	// happened nor be under way.
+	// Each effect in Recorded must have happened. No effect in Excluded may have happened or be in
+	// progress.
 	Recorded []string `json:"recorded,omitempty"`
 	Excluded []string `json:"excluded,omitempty"`
-	// Attention is the marks that an authority approves for each call anew.
+	// Attention lists marks that an authority must approve separately for each call.
 	Attention []string `json:"attention,omitempty"`
 }
 
 // Blocked is the attention mark that no authority can approve.
 const Blocked = "blocked"
 
-// Check returns every requirement that is not known to hold for data of this
-// label. The history and the directory may be nil.
+// Check returns a gap for every requirement that is not known to hold for data with this label. A test
+// that depends on unknown group members is a gap too, so the check fails closed. The history and the
+// directory may be nil.
 //
-// The two halves of the label are tested apart. So a trust rule that sees only
-// some arguments is checked with their trust and the audience of all.
+// Trust and audience are tested independently. A caller whose trust rule covers only some arguments
+// can therefore pass the trust of those arguments with the audience of all.
 func (r *Requirements) Check(label Label, history *History, d *Directory) []Gap {
 	var gaps []Gap
 	if r.Trust != nil && !label.Trust.Meets(*r.Trust) {
@@ -88,23 +90,24 @@ type Gap struct {
 	// Label is what was tested, for a gap in trust or audience.
 	Label Label `json:"label,omitzero"`
 
-	// What was required: a rank, readers, or the name of an effect or a mark.
+	// Depending on Kind, one of these holds what was required: a rank, readers, or the name of an
+	// effect or a mark.
 	Trust   Trust   `json:"trust,omitzero"`
 	Readers Readers `json:"readers,omitzero"`
 	Name    string  `json:"name,omitempty"`
 
-	// Needs is as in [Truth], for an audience test that is undecided.
+	// Needs lists what is unknown if an audience test is undecided. See [Truth].
 	Needs []string `json:"needs,omitempty"`
 
-	// Sanitizer says that the requirement is the `from` of a [Transition].
+	// Sanitizer is true if the requirement is the From of a [Transition].
 	Sanitizer bool `json:"-"`
 }
 
-// Certain reports whether the gap stands whoever the members and the unknown readers are.
+// Certain reports whether the gap remains whatever the unknown members and readers turn out to be.
 func (g Gap) Certain() bool { return len(g.Needs) == 0 }
 
-// CausedBy reports whether data of the given label would leave this gap by
-// itself. It finds the read to blame among those that a label was made from.
+// CausedBy reports whether data with the given label would be enough to cause this gap. Messages use
+// it to name the read that is responsible.
 func (g Gap) CausedBy(source Label, d *Directory) bool {
 	switch g.Kind {
 	case TrustGap:
@@ -132,7 +135,7 @@ func (g Gap) Describe(c Chain) string {
 	case RecordedGap:
 		text = fmt.Sprintf("it needs the effect %q, which has not happened", g.Name)
 	case ExcludedGap:
-		text = fmt.Sprintf("it excludes the effect %q, which has happened or is under way", g.Name)
+		text = fmt.Sprintf("it excludes the effect %q, which has happened or is in progress", g.Name)
 	case AttentionGap:
 		text = fmt.Sprintf("it needs an approval of the mark %q", g.Name)
 		if g.Name == Blocked {

@@ -6,18 +6,18 @@ import (
 	"touba/flow/internal/reader"
 )
 
-// A Directory is what is known of who is in which audience. A nil one knows nothing.
+// A Directory holds what is known about the members of audiences. A nil Directory knows nothing.
 type Directory struct {
-	// Members lists readers under "self", "internal" and "@group". An absent
-	// key is unknown, which is not the same as empty.
+	// Members lists the readers of "self", "internal" and each "@group". A missing key means that the
+	// members are unknown, which differs from an empty list.
 	Members map[string][]string
 
-	// Within holds the level that a group, such as "@payroll", is declared to
-	// lie inside. It is believed.
+	// Within holds the level that a group, such as "@payroll", is declared to be a subset of. The
+	// declaration is trusted and not compared with the members.
 	Within map[string]Level
 
-	// Providers are those whose readers, written `provider:id`, may have another
-	// name. Members lists that one name under the reader.
+	// Providers lists the providers whose readers, written `provider:id`, may also have another name,
+	// such as an e-mail address. Members holds that name under the reader's key.
 	Providers []string
 }
 
@@ -25,12 +25,12 @@ type Directory struct {
 type Truth struct {
 	Holds bool
 
-	// Needs names the missing keys of [Directory.Members], and each [Unknown]
-	// as "$name", on which an undecided test depends.
+	// Needs lists what an undecided test depends on: the missing keys of [Directory.Members], and each
+	// [Unknown] placeholder as "$name".
 	Needs []string
 }
 
-// Fails reports whether the test fails whoever the members are.
+// Fails reports whether the test fails whatever the unknown members turn out to be.
 func (t Truth) Fails() bool { return !t.Holds && len(t.Needs) == 0 }
 
 var (
@@ -38,7 +38,7 @@ var (
 	fails = Truth{}
 )
 
-// undecidedIfAny holds if nothing is needed.
+// undecidedIfAny returns a result that is undecided if needs has any names, and holds otherwise.
 func undecidedIfAny(needs []string) Truth {
 	if len(needs) == 0 {
 		return holds
@@ -47,6 +47,11 @@ func undecidedIfAny(needs []string) Truth {
 }
 
 // Contains tests whether each of the readers is in the audience.
+//
+// The readers must be in every clause. For each clause, the test first removes the readers that the
+// clause names or is declared to include, which needs no members. It then expands what is left, and
+// the clause, into their known members. The test fails if a reader is missing from a clause whose
+// members are all known. It is undecided if the answer depends on unknown members.
 func (a Audience) Contains(r Readers, d *Directory) Truth {
 	if a.IsPublic() {
 		return holds
@@ -82,7 +87,11 @@ func (a Audience) Contains(r Readers, d *Directory) Truth {
 	return undecidedIfAny(needs)
 }
 
-// Within tests whether the whole audience is among the readers.
+// Within tests whether everyone in the audience is among the readers r.
+//
+// It holds at once if declarations place one clause inside r. Otherwise it intersects the clauses
+// whose members are known, and holds if r includes everyone in that intersection. Ignoring a clause
+// with unknown members is safe, because a further clause can only make the audience smaller.
 func (a Audience) Within(r Readers, d *Directory) Truth {
 	if r.IsPublic() {
 		return holds
@@ -94,7 +103,7 @@ func (a Audience) Within(r Readers, d *Directory) Truth {
 		return holds
 	}
 	allowed, needs := d.expand(r)
-	// outside is the readers that r is not known to have, and that are in every known clause.
+	// outside holds the readers that are in every known clause and are not known to be in r.
 	var outside []string
 	bounded := false
 	for _, clause := range a.clauses {
@@ -103,7 +112,8 @@ func (a Audience) Within(r Readers, d *Directory) Truth {
 		case len(unknown) > 0:
 			needs = append(needs, unknown...)
 		case !bounded:
-			bounded, outside = true, slices.DeleteFunc(slices.Clone(members), func(m string) bool { return has(allowed, m) })
+			bounded = true
+			outside = slices.DeleteFunc(slices.Clone(members), func(m string) bool { return has(allowed, m) })
 		default:
 			outside = slices.DeleteFunc(outside, func(m string) bool { return !has(members, m) })
 		}
@@ -114,7 +124,8 @@ func (a Audience) Within(r Readers, d *Directory) Truth {
 	return Truth{Needs: sortedSet(needs)}
 }
 
-// notDeclaredWithin returns the part of x that declarations alone do not put inside y.
+// notDeclaredWithin returns the entries of x that are not known to be in y from names and declarations
+// alone.
 func (d *Directory) notDeclaredWithin(x, y Readers) Readers {
 	var rest Readers
 	if x.level > y.level {
@@ -140,8 +151,8 @@ func (d *Directory) within(group string) Level {
 	return d.Within[group]
 }
 
-// expand returns the sorted members of a list that is not public, as far as
-// they are known, and the names whose members are not. The members are read-only.
+// expand returns the known members of a list that is not public, sorted, and the names whose members
+// are unknown. The caller must not change the members.
 func (d *Directory) expand(r Readers) (members, unknown []string) {
 	if r.isPlain() {
 		return r.people, nil

@@ -1,30 +1,21 @@
-// Package flow decides whether data may go where a call would take it. It does
-// no I/O and reads no clock: what it cannot know, it returns as a question.
+// Package flow decides whether data may go where a call would send it. It holds what compiled .tb
+// programs and the guard share: labels, contracts, the check that compares them, and the form of a
+// call. It does no I/O and reads no clock.
 //
-// A [Label] says how far data is trusted and who may read it. A [Contract] says
-// what a tool demands of the label and what label its result has.
-// [Requirements.Check] compares the two, and is the only check there is:
+// A [Label] says how far data is trusted and who may read it. A [Contract] says what a tool requires
+// of the label, and what label the tool's result has. [Requirements.Check] compares the two and
+// returns a [Gap] for each requirement that is not met. Every flow decision goes through it:
 //
 //	record := flow.Label{Audience: flow.Only(hr)}
 //	send := flow.Requirements{Contains: recipient}
 //	gaps := send.Check(record.Combine(context), history, directory)
 //
-// A compiler calls it with no directory and with [Unknown] for the readers that
-// arguments supply. No gap for the worst label proves the call. A gap for the
-// best label that is [Gap.Certain] refutes it. A runner calls it with the real
-// label, readers and members, and stops at any gap.
+// The compiler calls it without a directory, and uses [Unknown] for readers that come from arguments.
+// If the strictest label that the data can have leaves no gap, the call is proved safe. If even the
+// least strict label leaves a gap that is [Gap.Certain], the call is a compile error. The runner calls
+// it with the real label, readers and group members, and stops at any gap. The guard calls it through
+// package [touba/flow/trajectory], which keeps one label for everything that an agent has seen.
 //
-// An agent that is guarded from outside has one label for all that it has seen.
-// A [Policy] starts a [Family] of such trajectories:
-//
-//	agent := policy.NewFamily(seed, "").Root()
-//	decision, err := agent.Propose(call, answers)
-//
-// A [Release] lets the call run, and [Trajectory.Finish] says what the agent may
-// see of the result. A [Block] has offers for [Trajectory.Take]. An error of the
-// type [Questions] asks for answers, with which the operation is repeated. The
-// same operations with the same answers always give the same decisions.
-//
-// The package does not look at content. It cannot tell that a contract is
-// wrong, or that a sanitizer leaves in what it claims to remove.
+// The package does not inspect content. It cannot tell that a contract is wrong, or that a sanitizer
+// fails to remove what it claims to remove.
 package flow

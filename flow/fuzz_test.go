@@ -9,7 +9,7 @@ import (
 	"touba/flow/internal/jsonvalue"
 )
 
-// FuzzArguments demands that a tool with an ordinary decoder sees what the policy saw.
+// FuzzArguments checks that a tool with an ordinary JSON decoder sees the same values as the policy.
 func FuzzArguments(f *testing.F) {
 	for _, seed := range []string{`{"to": ["a", {"b": null}], "n": 1.50e3}`, `{"to": 1, "To": 2}`, `{"a": "\ud83d"} {}`} {
 		f.Add([]byte(seed))

@@ -1,8 +1,10 @@
 package flow
 
-// A History holds the effects that have happened or are under way. The zero
-// value is empty, and so is nil for reading. It is not safe for concurrent
-// use: a check and the reservation that follows it belong under one lock.
+// A History holds the effects that have happened or are in progress. The zero value is empty, and a
+// nil History can be read as an empty one.
+//
+// It is not safe for concurrent use. Hold one lock across a check and the reservation that follows it,
+// or two calls could both pass a rule that allows only one.
 type History struct {
 	// Recorded is true for each effect of a call that has succeeded.
 	Recorded map[string]bool
@@ -23,10 +25,11 @@ const (
 // isRecorded reports whether a call with this effect has succeeded.
 func (h *History) isRecorded(effect string) bool { return h != nil && h.Recorded[effect] }
 
-// isReserved reports whether a call with this effect is under way, or ended indeterminate.
+// isReserved reports whether a call with this effect is running or ended indeterminate.
 func (h *History) isReserved(effect string) bool { return h != nil && h.Reserved[effect] > 0 }
 
-// Reserve notes that a call with these effects is released. One Settle follows.
+// Reserve records that a call with these effects is about to run. The caller must call Settle once
+// when it ends.
 func (h *History) Reserve(effects []string) {
 	for _, effect := range effects {
 		if h.Reserved == nil {
@@ -36,8 +39,9 @@ func (h *History) Reserve(effects []string) {
 	}
 }
 
-// Settle ends a reservation. Success records the effects and failure drops
-// them. After any other outcome they stay reserved for good.
+// Settle ends a reservation. Success records the effects, and failure drops them. After any other
+// outcome they stay reserved permanently: they may have happened, so a rule that excludes them must
+// still refuse.
 func (h *History) Settle(effects []string, outcome Outcome) {
 	if outcome != Succeeded && outcome != Failed {
 		return

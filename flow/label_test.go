@@ -70,9 +70,9 @@ var (
 	})
 )
 
-// meaning works out the readers of some lists the slow way, as a set of bits.
-// The highest stands for all those whom no list can name.
-func meaning(d *flow.Directory, lists ...flow.Readers) uint {
+// memberBits computes the readers of some lists directly, as a set of bits. The highest bit stands for
+// everyone whom no list can name.
+func memberBits(d *flow.Directory, lists ...flow.Readers) uint {
 	const everybody = 1<<5 - 1
 	all := uint(everybody)
 	for _, list := range lists {
@@ -119,7 +119,7 @@ func TestCombineIsIntersection(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		a, b, d := anyLabel.Draw(t, "a"), anyLabel.Draw(t, "b"), anyDirectory.Draw(t, "directory")
 		both := a.Combine(b)
-		if got, want := meaning(d, both.Audience.Clauses()...), meaning(d, a.Audience.Clauses()...)&meaning(d, b.Audience.Clauses()...); got != want {
+		if got, want := memberBits(d, both.Audience.Clauses()...), memberBits(d, a.Audience.Clauses()...)&memberBits(d, b.Audience.Clauses()...); got != want {
 			t.Fatalf("%v has the readers %b, want %b", both, got, want)
 		}
 		if !a.Trust.Meets(both.Trust) || !b.Trust.Meets(both.Trust) || both.Trust != a.Trust && both.Trust != b.Trust {
@@ -128,8 +128,8 @@ func TestCombineIsIntersection(t *testing.T) {
 	})
 }
 
-// With all members known, a test is that on sets. With some unknown, it may be
-// undecided, and is never wrong.
+// When all members are known, a comparison gives the same result as on sets. When some are unknown, it
+// may be undecided but is never wrong.
 func TestComparisonsAgreeWithSets(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		a, r, d := anyLabel.Draw(t, "label").Audience, anyReaders.Draw(t, "readers"), anyDirectory.Draw(t, "directory")
@@ -140,7 +140,7 @@ func TestComparisonsAgreeWithSets(t *testing.T) {
 				delete(partial.Members, "internal")
 			}
 		}
-		audience, listed := meaning(d, a.Clauses()...), meaning(d, r)
+		audience, listed := memberBits(d, a.Clauses()...), memberBits(d, r)
 		for name, test := range map[string]struct {
 			run  func(flow.Readers, *flow.Directory) flow.Truth
 			want bool

@@ -1,25 +1,26 @@
 package flow
 
-// A Path says where a text among a call's arguments leads, if the tool takes it
-// for a path. A host that knows the tool's files works it out, since this package opens none.
+// A Path says which files a string argument refers to, if the tool treats it as a path. This package
+// opens no files, so a host that can see the tool's files fills it in.
 type Path struct {
-	// Targets has one entry for each way in which the tool could resolve the text.
+	// Targets has one entry for each way in which the tool could resolve the string.
 	Targets []Target
-	// Certain says that the text is a path, so that only its targets are judged.
-	// Otherwise the text is also judged as it is written.
+	// Certain is true if the string is known to be a path. Selectors then test only its targets.
+	// Otherwise they also test the string itself.
 	Certain bool
-	// Unknown says that the text could lead anywhere.
+	// Unknown is true if the string could refer to any file.
 	Unknown bool
-	// Indirect says that the text does not show its target, because of a symbolic link, a ".." or an escape.
+	// Indirect is true if a symbolic link, a ".." or an escape sequence hides the real target.
 	Indirect bool
-	// Argument is the top-level argument that holds the text.
+	// Argument is the name of the top-level argument that holds the string.
 	Argument string
 }
 
-// A Target is one file or folder, named with no links. A selector matches it under any of its names.
+// A Target is one file or folder, with all links resolved. A selector matches it under any of its
+// names.
 type Target struct {
-	// Names name it in the form of the text, be that absolute, relative or a URI.
+	// Names holds its names in the same form as the argument: absolute, relative or a URI.
 	Names []string
-	// Absolute has its absolute path, where the text has another form.
+	// Absolute holds its absolute path if the argument has another form.
 	Absolute []string
 }

@@ -2,7 +2,7 @@ package flow
 
 import "slices"
 
-// Permits bound the gaps that an authority may approve. The zero value covers none.
+// Permits limit the gaps that an authority may approve. The zero value covers no gap.
 type Permits struct {
 	// TrustBelow covers a requirement of this rank or a lower one.
 	TrustBelow *Trust
@@ -14,9 +14,11 @@ type Permits struct {
 	Attention []string
 }
 
-// Covers tests whether an authority with these permits may approve the gap.
-// None covers a `within`, an effect that has yet to happen, or [Blocked]. None covers a
-// sanitizer's `from` either: its product would have `to` for good, whatever the permits.
+// Covers tests whether an authority with these permits may approve the gap. No permit covers a
+// `within` requirement, a required effect that has not happened, or [Blocked].
+//
+// No permit covers a sanitizer's From either. The sanitizer's output keeps its less strict label for
+// all later calls, so one approval would reach beyond the permits.
 func (p *Permits) Covers(g Gap, d *Directory) Truth {
 	if g.Sanitizer {
 		return fails

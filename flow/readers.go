@@ -14,7 +14,8 @@ import (
 	"touba/flow/internal/jsonvalue"
 )
 
-// A Level is a place on the fixed chain: self lies within internal, and internal within public.
+// A Level is one of the three built-in audiences. Self is a subset of Internal, which is a subset of
+// Public.
 type Level uint8
 
 // The levels, narrowest first. The zero level is none of them.
@@ -26,10 +27,10 @@ const (
 
 var levelNames = []string{"", "self", "internal", "public"}
 
-// String returns the word that a list of readers has for the level.
+// String returns the level's name as it is written in a list of readers.
 func (l Level) String() string { return levelNames[min(l, Public)] }
 
-// Readers is one written list: the union of a level, groups and single
+// Readers is a list of readers as a policy writes it: the union of a level, groups and individual
 // readers. The zero value is nobody. It is immutable.
 type Readers struct {
 	level  Level
@@ -37,11 +38,11 @@ type Readers struct {
 	people []string // sorted
 }
 
-// Everybody is the list that holds only `public`.
+// Everybody returns the list that holds only `public`.
 func Everybody() Readers { return Readers{level: Public} }
 
-// ParseReaders reads a written list. An entry is `public`, `internal`, `self`,
-// a group that starts with `@`, or one reader.
+// ParseReaders parses a list of readers. An entry is `public`, `internal`, `self`, a group that starts
+// with `@`, or one reader.
 func ParseReaders(entries ...string) (Readers, error) {
 	var r Readers
 	for _, entry := range entries {
@@ -66,8 +67,9 @@ func ParseReaders(entries ...string) (Readers, error) {
 	return r, nil
 }
 
-// PlainReaders reads readers that come from data. Data names at least one
-// reader, and never a level or a group.
+// PlainReaders parses readers that come from data, such as a recipient argument. It refuses levels and
+// groups, because the tool would treat such a text as an address and not as the audience that was
+// checked. It refuses the empty list, which would pass every check.
 func PlainReaders(names ...string) (Readers, error) {
 	if len(names) == 0 {
 		return Readers{}, errors.New("the list names no reader")
@@ -80,9 +82,9 @@ func PlainReaders(names ...string) (Readers, error) {
 	return ParseReaders(names...)
 }
 
-// Unknown stands for the one or more plain readers that an argument will hold.
-// A test that depends on who they are is undecided. Two lists of one name are
-// taken to be the same readers, so a worst label has nobody in their place.
+// Unknown returns a placeholder for the plain readers that an argument will hold at run time. A test
+// that depends on who they are is undecided. Two placeholders with the same name count as the same
+// readers, so a caller that needs the strictest possible label must use the empty list instead.
 func Unknown(name string) Readers { return Readers{groups: []string{"$" + name}} }
 
 // Union returns the readers of either list.
@@ -103,7 +105,8 @@ func (r Readers) IsPublic() bool { return r.level == Public }
 // IsZero reports whether the list is empty.
 func (r Readers) IsZero() bool { return r.level == 0 && len(r.groups) == 0 && len(r.people) == 0 }
 
-// Entries returns the list as it is written, in a fixed order.
+// Entries returns the list's entries in a fixed order: the level, the groups, and then individual
+// readers.
 func (r Readers) Entries() []string {
 	entries := make([]string, 0, 1+len(r.groups)+len(r.people))
 	if r.level != 0 {
@@ -112,7 +115,7 @@ func (r Readers) Entries() []string {
 	return append(append(entries, r.groups...), r.people...)
 }
 
-// String spells the list for a person, with single readers in quotes.
+// String formats the list for a message, with individual readers in quotes.
 func (r Readers) String() string {
 	if r.IsZero() {
 		return "nobody"
@@ -141,16 +144,18 @@ func (r *Readers) UnmarshalJSON(data []byte) (err error) {
 	return err
 }
 
-// hasUnknown relies on "$" sorting before "@".
+// hasUnknown reports whether the list holds an [Unknown] placeholder. It relies on "$" sorting before
+// "@".
 func (r Readers) hasUnknown() bool { return len(r.groups) > 0 && r.groups[0][0] == '$' }
 
-// isPlain reports whether the list holds only readers that no directory could equate with others.
+// isPlain reports whether the list holds only individual readers that have no provider prefix. Such
+// lists can be compared without a directory.
 func (r Readers) isPlain() bool {
 	return r.level == 0 && len(r.groups) == 0 &&
 		!slices.ContainsFunc(r.people, func(p string) bool { return reader.Provider(p) != "" })
 }
 
-// subsetOf reports whether r lies inside other by its spelling alone.
+// subsetOf reports whether other includes every entry of r. It does not look up the members of groups.
 func (r Readers) subsetOf(other Readers) bool {
 	return r.level <= other.level && subset(r.groups, other.groups) && subset(r.people, other.people)
 }
@@ -165,7 +170,7 @@ func compareReaders(a, b Readers) int {
 	return slices.Compare(a.people, b.people)
 }
 
-// sortedSet sorts names in place and drops repeats.
+// sortedSet sorts names in place and removes duplicates.
 func sortedSet(names []string) []string {
 	if len(names) < 2 {
 		return names
@@ -175,7 +180,7 @@ func sortedSet(names []string) []string {
 }
 
 func has(sorted []string, name string) bool {
-	// Most lists are short, and a test for equality is cheaper than one for order.
+	// Most lists are short, and for those a linear search is faster.
 	if len(sorted) <= 8 {
 		return slices.Contains(sorted, name)
 	}

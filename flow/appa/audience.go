@@ -16,7 +16,7 @@ var (
 	templateForm = regexp.MustCompile(`^(<[^<>/]+>|[^<>/$][^<>/]*)(/(<[^<>/]+>|[^<>/$][^<>/]*))*$`)
 )
 
-// rank returns nil for an absent key.
+// rank reads the name of a rank. It returns nil if the key is missing.
 func (l *loader) rank(n node) *flow.Trust {
 	name := n.str()
 	if name == "" {
@@ -30,10 +30,11 @@ func (l *loader) rank(n node) *flow.Trust {
 	return &rank
 }
 
-// readers reads a list that takes nothing from arguments.
+// readers reads a list of readers that must not refer to arguments.
 func (l *loader) readers(n node) flow.Readers { return l.template(n, false, false).Fixed }
 
-// template reads a list of readers, in which segments or whole entries may come from arguments.
+// template reads a list of readers. The flags say whether arguments may supply segments of a
+// collection, and whole entries.
 func (l *loader) template(n node, segments, whole bool) trajectory.Template {
 	if n.value == flow.Public.String() {
 		return trajectory.Template{Fixed: flow.Everybody()}
@@ -94,7 +95,8 @@ func (l *loader) readAudiences() {
 	}
 }
 
-// collections reads a list of `provider:selector` that makes up a level, or with the zero level a group.
+// collections reads the list of `provider:selector` entries that make up a level, or a group if feeds
+// is zero.
 func (l *loader) collections(n node, feeds flow.Level) []string {
 	mentions := []string{}
 	if list, ok := n.value.([]any); ok && len(list) == 0 {
@@ -115,7 +117,7 @@ func (l *loader) collections(n node, feeds flow.Level) []string {
 	return mentions
 }
 
-// readSource reads the keys that a membership source has beside its binding.
+// readSource reads the keys that a membership source has in addition to its binding.
 func (l *loader) readSource(n node, name string) {
 	source := &trajectory.Source{Templates: map[string]flow.Level{}, Lookup: n.get("lookup").str()}
 	if strings.Contains(name, ":") {
@@ -155,7 +157,7 @@ func (l *loader) checkLookups() {
 		case other == nil:
 			n.errorf(errcode.PolicyNameUndeclared, "the source %q is not declared", source.Lookup).Hintf("declare it as [externals.audience.%s]", source.Lookup)
 		case other.Lookup != "":
-			n.errorf(errcode.PolicyBindingInvalid, "%s sends its own look-ups on", source.Lookup).Hintf("name the source that answers them")
+			n.errorf(errcode.PolicyBindingInvalid, "%s passes its own look-ups to another source", source.Lookup).Hintf("name the source that answers them")
 		}
 	}
 }

@@ -10,18 +10,18 @@ import (
 	"touba/internal/errcode"
 )
 
-// Check returns warnings of contracts that can never match or never pass, and
-// of parts that no call can reach. It asks no outside part.
+// Check returns warnings about contracts that can never match or never pass, and about services that
+// no call can reach. It does not contact any service.
 func (c *Config) Check() []*diag.Diagnostic {
 	var warnings diag.List
-	at := func(part any) node {
-		n := c.nodes[part].get("name")
+	at := func(declared any) node {
+		n := c.nodes[declared].get("name")
 		n.problems = &warnings
 		return n
 	}
 	for _, tool := range c.Policy.Tools {
 		if earlier := c.shadowedBy(tool); earlier != nil {
-			at(tool).warningf(errcode.ContractShadowed, "this contract never matches: an earlier one takes every call that it would").
+			at(tool).warningf(errcode.ContractShadowed, "this contract never matches: an earlier one matches every call that it would").
 				Notef(earlier.Place, "%s comes first", earlier.Written).Hintf("move the narrower contract up, or remove this one")
 		} else if argument := unselectableArgument(tool); argument != "" {
 			at(tool).warningf(errcode.ContractNeverPasses, "every call that this contract matches breaks its `parameters`").
@@ -49,7 +49,8 @@ func (c *Config) Check() []*diag.Diagnostic {
 	return warnings
 }
 
-// shadowedBy returns an earlier contract that takes all of a tool's calls, if each of its ids has one.
+// shadowedBy returns an earlier contract that matches every call that tool matches. It returns nil
+// unless each of the tool's ids has such a contract.
 func (c *Config) shadowedBy(tool *trajectory.Tool) (earlier *trajectory.Tool) {
 	for _, id := range tool.IDs {
 		contracts := c.Policy.Contracts(id)
@@ -61,7 +62,8 @@ func (c *Config) shadowedBy(tool *trajectory.Tool) (earlier *trajectory.Tool) {
 	return earlier
 }
 
-// unselectableArgument returns an argument that the selector needs as text and the schema does not allow to be.
+// unselectableArgument returns an argument that the selector tests but that the schema does not allow
+// to be a string or a list, or "".
 func unselectableArgument(tool *trajectory.Tool) string {
 	for _, name := range tool.Selector.Arguments() {
 		if schema := tool.Parameters; schema != nil {
@@ -74,11 +76,12 @@ func unselectableArgument(tool *trajectory.Tool) string {
 	return ""
 }
 
-// checkSatisfiable checks a contract against the best label and the best history that a call can have.
+// checkSatisfiable warns if a contract has a gap without a remedy even under the least strict label
+// and the most favourable history.
 func (c *Config) checkSatisfiable(n node, tool *trajectory.Tool) {
 	requires := tool.Contract.Requires
 	if slices.Contains(requires.Attention, flow.Blocked) {
-		return // That is what the mark is for.
+		return // The author intends this contract to block every call.
 	}
 	delta := tool.Contract.Delta
 	if tool.DeltaAudience != nil {
@@ -91,7 +94,7 @@ func (c *Config) checkSatisfiable(n node, tool *trajectory.Tool) {
 			history.Settle([]string{effect}, flow.Succeeded)
 		}
 	}
-	// A stricter label may meet a `within`, so that one is never hopeless.
+	// A `within` requirement is left out, because a stricter label can always meet it.
 	requires.Contains, requires.Within = tool.Contains.Open(), nil
 	directory := c.Policy.Directory()
 	for _, gap := range requires.Check(c.Policy.Start.Combine(delta), &history, directory) {
@@ -113,21 +116,24 @@ func (c *Config) checkSatisfiable(n node, tool *trajectory.Tool) {
 	}
 }
 
-// recordedElsewhere reports whether some contract but one may record an effect.
-func (c *Config) recordedElsewhere(effect string, but *trajectory.Tool) bool {
+// recordedElsewhere reports whether an annotator, or a contract other than the given one, may record
+// an effect.
+func (c *Config) recordedElsewhere(effect string, except *trajectory.Tool) bool {
 	return slices.ContainsFunc(c.tools(), func(t *trajectory.Tool) bool {
-		return t != but && slices.Contains(t.Contract.Effects, effect) || t.Annotator != nil && slices.Contains(t.Annotator.Effects, effect)
+		return t != except && slices.Contains(t.Contract.Effects, effect) || t.Annotator != nil && slices.Contains(t.Annotator.Effects, effect)
 	})
 }
 
-// eligibleAuthorities returns the authorities that may cover a gap, for some members.
+// eligibleAuthorities returns the authorities that could cover a gap, depending on the members of
+// groups.
 func (c *Config) eligibleAuthorities(tool *trajectory.Tool, gap flow.Gap) []*trajectory.Authority {
 	return slices.DeleteFunc(slices.Clone(c.Policy.Authorities), func(a *trajectory.Authority) bool {
 		return !a.Serves(tool, gap) || a.Permits.Covers(gap, c.Policy.Directory()).Fails()
 	})
 }
 
-// countInputSanitizers counts those that may close a gap, for some members.
+// countInputSanitizers counts the sanitizers that could close a gap, depending on the members of
+// groups.
 func (c *Config) countInputSanitizers(tool *trajectory.Tool, gap flow.Gap) (count int) {
 	for _, s := range c.Policy.Sanitizers {
 		if gap.Kind == flow.ContainsGap && c.sanitizesInput(s, tool) && !s.Transition.Apply(gap.Label).Audience.Contains(gap.Readers, nil).Fails() {
@@ -156,7 +162,8 @@ func (c *Config) reachable(s *trajectory.Sanitizer) bool {
 		slices.ContainsFunc(c.tools(), func(t *trajectory.Tool) bool { return c.sanitizesInput(s, t) || c.sanitizesOutput(s, t) })
 }
 
-// checkPlans refuses a written contract whose worst block has more plans than the cap.
+// checkPlans refuses a contract for which one block could have more plans than the limit. The engine
+// would otherwise drop remedies without telling the policy's author.
 func (l *loader) checkPlans() {
 	worst := flow.Label{Trust: l.Policy.Chain.Lowest(), Audience: flow.Only(flow.Readers{})}
 	for _, tool := range l.Policy.Tools {

@@ -18,7 +18,7 @@ import (
 	"touba/internal/files"
 )
 
-// A document is one parsed file that can still point at its own lines.
+// A document is one parsed file, with the position of each key for use in messages.
 type document struct {
 	name string
 	// dir is the absolute path of the file's folder.
@@ -26,11 +26,11 @@ type document struct {
 	included   bool
 	text       []byte
 	lineStarts []int
-	// spans holds where each key and each element is written, by its path.
+	// spans holds the position of each key and each element, by its path.
 	spans map[string]unstable.Range
 }
 
-// separator joins the steps of a path. A quoted key could hold a dot.
+// separator joins the steps of a path. It is not a dot, because a quoted key can contain one.
 const separator = "\x00"
 
 // parse returns the root table of a file.
@@ -48,11 +48,11 @@ func (d *document) parse(data []byte) (map[string]any, *diag.Diagnostic) {
 	var root map[string]any
 	if err := toml.Unmarshal(d.text, &root); err != nil {
 		problem := diag.Errorf(errcode.PolicySyntaxError, "%s", strings.TrimPrefix(err.Error(), "toml: ")).In(d.name).
-			Hintf("mend the TOML here: texts stand in straight quotes, and a key is set once")
+			Hintf("fix the TOML here: put strings in straight quotes, and set each key only once")
 		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
 			line, column := syntax.Position()
 			at := min(d.lineStarts[min(max(line, 1), len(d.lineStarts))-1]+max(column, 1)-1, len(d.text))
-			// The parser names only the first byte of a character.
+			// The parser's message names only the first byte of a multi-byte character.
 			if char, size := utf8.DecodeRune(d.text[at:]); size > 1 && strings.Contains(problem.Message, fmt.Sprintf("%#U", d.text[at])) {
 				problem.Message = strings.Replace(problem.Message, fmt.Sprintf("%#U", d.text[at]), fmt.Sprintf("%#U", char), 1)
 			}
@@ -64,7 +64,7 @@ func (d *document) parse(data []byte) (map[string]any, *diag.Diagnostic) {
 	return root, nil
 }
 
-// index records the spans of a file that is known to be valid.
+// index records the positions in a file that is known to be valid TOML.
 func (d *document) index() {
 	d.spans = map[string]unstable.Range{}
 	var parser unstable.Parser
@@ -118,7 +118,8 @@ func (d *document) recordSpan(path string, span unstable.Range) {
 	}
 }
 
-// locate points a diagnostic at a path, or at as much of it as is written.
+// locate sets a diagnostic's position to a path. If the file does not have that path, it uses the
+// nearest parent that it has.
 func (d *document) locate(problem *diag.Diagnostic, path string) *diag.Diagnostic {
 	for ; path != ""; path = path[:strings.LastIndex(path, separator)] {
 		if span, ok := d.spans[path]; ok {

@@ -16,9 +16,9 @@ import (
 	"touba/internal/errcode"
 )
 
-// Externals says how the outside parts of a policy are reached.
+// Externals says how a policy's external services are reached.
 type Externals struct {
-	// Timeout bounds one answer, and ReviewTimeout one that a person gives.
+	// Timeout limits the wait for a service's answer, and ReviewTimeout the wait for a person's.
 	Timeout, ReviewTimeout time.Duration
 	MaxBodyBytes           int
 	// Bindings has no entry for an authority that is unbound.
@@ -27,7 +27,7 @@ type Externals struct {
 	LLM *LLM
 }
 
-// A Service is one annotator, authority, sanitizer, membership source or context provider.
+// A Service identifies one annotator, authority, sanitizer, membership source or context provider.
 type Service struct {
 	Kind trajectory.QuestionKind
 	Name string
@@ -35,12 +35,12 @@ type Service struct {
 
 func (p Service) String() string { return fmt.Sprintf("%s %q", p.Kind.ServiceType(), p.Name) }
 
-// Key returns the part's heading below `externals`, such as "annotators.doc-rater".
+// Key returns the service's heading below `externals`, such as "annotators.doc-rater".
 func (p Service) Key() string {
 	return kinds[slices.IndexFunc(kinds, func(k serviceKind) bool { return k.question == p.Kind })].key + "." + p.Name
 }
 
-// A Binding has exactly one of URL, Command and Builtin.
+// A Binding says how one service is reached. Exactly one of URL, Command and Builtin is set.
 type Binding struct {
 	Service Service
 	Place   diag.Place
@@ -49,7 +49,8 @@ type Binding struct {
 	Builtin string
 	// Dir is the absolute path of the folder that Command runs in.
 	Dir string
-	// TokenEnv names the variable that holds the bearer token of URL, or that Command gets.
+	// TokenEnv names the environment variable that holds the bearer token for URL, or that is passed
+	// to Command.
 	TokenEnv string
 }
 
@@ -101,7 +102,7 @@ func (l *loader) readExternals() {
 	l.Policy.Sources = map[string]*trajectory.Source{}
 	for _, root := range l.roots {
 		externals := root.get("externals").table(append([]string{"authorities", "sanitizers", "annotators", "audience", "context"}, shared...)...)
-		// A battery may set up jev, which it brings along.
+		// An included file may set the last key, "jev", to configure the annotator that it declares.
 		rootOnly(externals, shared[:len(shared)-1]...)
 		for _, k := range kinds {
 			for _, name := range externals.get(k.key).keys() {
@@ -116,7 +117,9 @@ func (l *loader) readBinding(n node, k serviceKind, name string) {
 	keys, ways := []string{"url", "command", "token_env"}, "`url` and `command`"
 	b := &Binding{Service: Service{k.question, name}, Place: n.place(), URL: readURL(n.get("url")), Dir: n.doc.dir}
 	if k.builtins != nil {
-		keys, ways, b.Builtin = append(keys, "builtin"), "`url`, `command` and `builtin`", builtin(n.get("builtin"), k.builtins)
+		keys = append(keys, "builtin")
+		ways = "`url`, `command` and `builtin`"
+		b.Builtin = builtin(n.get("builtin"), k.builtins)
 	}
 	if k.question == trajectory.AskAudience {
 		keys = append(keys, "selectors", "lookup", "readers")
@@ -129,7 +132,8 @@ func (l *loader) readBinding(n node, k serviceKind, name string) {
 	switch k.question {
 	case trajectory.AskAudience:
 		l.declare(n, b.Service)
-		if l.readSource(n, name); n.get("readers").present() {
+		l.readSource(n, name)
+		if n.get("readers").present() {
 			return
 		}
 	case trajectory.AskContext:
@@ -147,21 +151,25 @@ func (l *loader) readBinding(n node, k serviceKind, name string) {
 	if _, isTable := n.value.(map[string]any); isTable && len(given) != 1 {
 		n.errorf(errcode.PolicyBindingInvalid, "the binding of the %s needs exactly one of %s", b.Service, ways).Hintf("say how it is reached")
 	}
-	if b.TokenEnv = readToken(n.get("token_env"), b.Command != nil); b.TokenEnv != "" && b.Builtin != "" {
+	b.TokenEnv = readToken(n.get("token_env"), b.Command != nil)
+	if b.TokenEnv != "" && b.Builtin != "" {
 		n.get("token_env").errorf(errcode.PolicyBindingInvalid, "a built-in takes no token").Hintf("remove it; that of `llm` goes under [externals.llm]")
 	}
-	l.Externals.Bindings[b.Service], l.nodes[b] = b, n
+	l.Externals.Bindings[b.Service] = b
+	l.nodes[b] = n
 }
 
 func builtin(n node, known []string) string {
 	name := n.str()
 	if name != "" && !slices.Contains(known, name) {
-		n.errorf(errcode.PolicyBindingInvalid, "there is no built-in %q for this kind of part", name).
+		n.errorf(errcode.PolicyBindingInvalid, "there is no built-in %q for this kind of service", name).
 			Hintf("use one of %s, or bind a `url` or a `command`", strings.Join(known, ", ")).Suggest(name, known)
 	}
 	return name
 }
 
+// readURL reads a service's URL. It must use HTTPS unless it is on loopback, because questions contain
+// the agent's data. An error about a URL that may contain a password omits the source line.
 func readURL(n node) string {
 	written := n.str()
 	if written == "" {
@@ -182,7 +190,10 @@ func readURL(n node) string {
 	return written
 }
 
-// readToken keeps the two kinds of variable apart, so that a command's credentials are never sent to a URL, nor the reverse.
+// readToken reads the name of a token's variable. The prefix APPA_ keeps a policy from naming an
+// unrelated secret. Commands and URLs have separate prefixes, so that a command's credentials are
+// never sent to a URL, or the reverse. An error omits the source line, in case the author wrote the
+// token itself.
 func readToken(n node, forCommand bool) string {
 	name := n.str()
 	switch {
@@ -216,7 +227,8 @@ func readLLM(n node) *LLM {
 	return llm
 }
 
-// checkBindings matches the declared parts with their bindings.
+// checkBindings checks that each binding has a declared service, and each service that needs one has a
+// binding.
 func (l *loader) checkBindings() {
 	bindings := l.Externals.Bindings
 	for _, b := range l.Externals.Sorted() {
@@ -224,23 +236,24 @@ func (l *loader) checkBindings() {
 			l.nodes[b].errorf(errcode.PolicyNameUndeclared, "the %s is bound, and not declared", b.Service).Hintf("add a [[policy.%s]] of that name, or remove the binding", b.Service.Kind.ServiceType())
 		}
 	}
-	for part, n := range l.declared {
-		b, name, heading := bindings[part], n.get("name"), strings.Replace(part.Key(), ".", `."`, 1)+`"`
+	for service, n := range l.declared {
+		b, name, heading := bindings[service], n.get("name"), strings.Replace(service.Key(), ".", `."`, 1)+`"`
 		switch own := n.get("builtin"); {
-		case part.Kind == trajectory.AskAnnotator && own.present() && b != nil:
-			own.errorf(errcode.PolicyBindingInvalid, "the %s has a `builtin` and a binding", part).Notef(b.Place, "the binding is here").Hintf("remove one")
-		case part.Kind == trajectory.AskAnnotator && own.present():
-			b = &Binding{Service: part, Place: own.place(), Builtin: builtin(own, annotatorBuiltins)}
-			bindings[part], l.nodes[b] = b, n
-		case part == Service{trajectory.AskSanitizer, trajectory.AttestSchema}:
+		case service.Kind == trajectory.AskAnnotator && own.present() && b != nil:
+			own.errorf(errcode.PolicyBindingInvalid, "the %s has a `builtin` and a binding", service).Notef(b.Place, "the binding is here").Hintf("remove one")
+		case service.Kind == trajectory.AskAnnotator && own.present():
+			b = &Binding{Service: service, Place: own.place(), Builtin: builtin(own, annotatorBuiltins)}
+			bindings[service] = b
+			l.nodes[b] = n
+		case service == Service{trajectory.AskSanitizer, trajectory.AttestSchema}:
 			if b != nil {
-				l.nodes[b].errorf(errcode.PolicyBindingInvalid, "%s is part of the engine, and takes no binding", part.Name).Hintf("remove the binding")
+				l.nodes[b].errorf(errcode.PolicyBindingInvalid, "%s is part of the engine, and takes no binding", service.Name).Hintf("remove the binding")
 			}
-		case b != nil || part.Kind == trajectory.AskAudience:
-		case part.Kind == trajectory.AskAuthority:
-			name.warningf(errcode.PolicyPartSilent, "the %s has no binding, so it is offered and never answers", part).Hintf(`add [externals.%s] with builtin = "hitl"`, heading)
+		case b != nil || service.Kind == trajectory.AskAudience:
+		case service.Kind == trajectory.AskAuthority:
+			name.warningf(errcode.PolicyPartSilent, "the %s has no binding, so it is offered and never answers", service).Hintf(`add [externals.%s] with builtin = "hitl"`, heading)
 		default:
-			name.errorf(errcode.PolicyBindingInvalid, "the %s has no binding", part).Hintf("add [externals.%s] with a `url` or a `command`", heading)
+			name.errorf(errcode.PolicyBindingInvalid, "the %s has no binding", service).Hintf("add [externals.%s] with a `url` or a `command`", heading)
 		}
 	}
 	for _, b := range l.Externals.Sorted() {

@@ -3,8 +3,13 @@
 //	config, err := appa.Load("appa.toml", nil)
 //	agent := config.Policy.NewFamily(seed, "").Root()
 //
-// It reads the root file and its includes, and nothing else: it starts no
-// command, calls no URL and reads no variable. An unknown key fails the load.
+// The loader parses the root file and its includes, and then reads their sections in an order in which
+// each name is declared before it is used. It continues after a problem, so that one load reports them
+// all. An unknown key is an error, because a misdisplayPathed requirement would otherwise be silently
+// ignored.
+//
+// Loading only reads these files. It starts no command, calls no URL and reads no environment
+// variable.
 package appa
 
 import (
@@ -34,22 +39,22 @@ type Config struct {
 	Externals Externals
 	// Files holds the root file, and then its includes in order.
 	Files []File
-	// Warnings concern what loads, and will not do what it seems to.
+	// Warnings describe settings that are valid but probably do not do what the author intends.
 	Warnings []*diag.Diagnostic
 
-	// annotators holds all that are declared, in order.
+	// annotators holds all declared annotators, in order.
 	annotators []*trajectory.Annotator
-	// nodes is where each tool, part and binding is declared.
+	// nodes holds the declaration of each tool, service and binding.
 	nodes map[any]node
 }
 
-// A File is one that was read.
+// A File is a policy file that was read.
 type File struct {
 	// Path is absolute. Digest is "sha256:" and the hash of the bytes that were parsed.
 	Path, Digest string
 }
 
-// A loader reads the sections of all files in the order in which they refer to one another.
+// A loader holds the state of one call of [Load].
 type loader struct {
 	*Config
 	displayPath func(path string) string
@@ -60,21 +65,23 @@ type loader struct {
 	annotatorNamed map[string]*trajectory.Annotator
 	// replaced holds the included annotators that the root file has replaced.
 	replaced map[string]bool
-	// declared is where each outside part is.
+	// declared holds the declaration of each external service.
 	declared map[Service]node
-	// What the policy names anywhere, which an annotator with no list of its own may use.
+	// These collect the names that appear anywhere in the policy. An annotator without a list of its
+	// own may use them.
 	audiences, marks, effects []string
 }
 
-// Load reads a policy. Its error lists every problem, each with a file, a line
-// and a next step. spell, unless nil, says how messages write a path.
-func Load(path string, spell func(path string) string) (*Config, error) {
+// Load reads a policy. Its error lists every problem, each with a file, a line and a hint. If
+// displayPath is not nil, it formats the paths in messages.
+func Load(path string, displayPath func(path string) string) (*Config, error) {
 	l := &loader{
 		Config:      &Config{Policy: &trajectory.Policy{}, nodes: map[any]node{}},
-		displayPath: spell, aliases: map[string][]string{}, annotatorNamed: map[string]*trajectory.Annotator{},
+		displayPath: displayPath, aliases: map[string][]string{}, annotatorNamed: map[string]*trajectory.Annotator{},
 		replaced: map[string]bool{}, declared: map[Service]node{},
 	}
-	if l.readFiles(path); l.problems.Failed() {
+	l.readFiles(path)
+	if l.problems.Failed() {
 		return nil, l.problems
 	}
 	l.readChain()
@@ -99,6 +106,7 @@ func Load(path string, spell func(path string) string) (*Config, error) {
 	return l.Config, nil
 }
 
+// readFiles reads the root file and its includes, and computes the policy's digest from all of them.
 func (l *loader) readFiles(path string) {
 	l.readFile(path, nil)
 	if len(l.roots) == 0 {
@@ -163,7 +171,7 @@ func (l *loader) readFile(path string, entry *node) {
 	}
 }
 
-// each reads one array of [policy] in every file.
+// each calls read for every entry of one array under [policy], in every file.
 func (l *loader) each(key string, read func(node)) {
 	for _, root := range l.roots {
 		for _, entry := range root.get("policy").get(key).tables() {
@@ -172,7 +180,8 @@ func (l *loader) each(key string, read func(node)) {
 	}
 }
 
-// rootOnly refuses the keys of a table that an included file may not set.
+// rootOnly reports an error if an included file sets one of these keys. They affect the whole policy,
+// so an included file must not be able to change them.
 func rootOnly(table node, keys ...string) {
 	for _, key := range keys {
 		if value := table.get(key); value.present() && table.doc.included {

@@ -15,12 +15,13 @@ import (
 // ControlTool is the canonical id of the tool by which an agent takes an offer.
 const ControlTool = "appa/execute_remedy_plan"
 
-// spaceAtPatternEdge finds a blank after an argument's colon, beside a bare bar, or before a bare comma.
+// spaceAtPatternEdge finds a space after an argument's colon, next to an unescaped `|`, or before an
+// unescaped comma.
 var spaceAtPatternEdge = regexp.MustCompile(`(^|[^\\],)[^:,]+: |[^\\]\| | [|,]`)
 
 var idSegment = regexp.MustCompile(`^[A-Za-z0-9_.-]+$`)
 
-// CheckID returns why a text is not a canonical id, `<family>/<namespace>/<tool>`, or nil.
+// CheckID returns an error if id is not a canonical id of the form `<family>/<namespace>/<tool>`.
 func CheckID(id string) error {
 	parts := strings.Split(id, "/")
 	switch {
@@ -38,8 +39,8 @@ func CheckID(id string) error {
 	return nil
 }
 
-// ClaudeCodeID returns the canonical id of a tool as Claude Code spells it:
-// `Grep`, or `mcp__wiki__get_page`. It is valid only if [CheckID] says so.
+// ClaudeCodeID returns the canonical id for one of Claude Code's tool names, such as `Grep` or
+// `mcp__wiki__get_page`. Use [CheckID] to find out whether the result is valid.
 func ClaudeCodeID(name string) string {
 	if rest, ok := strings.CutPrefix(name, "mcp__"); ok {
 		server, tool, _ := strings.Cut(rest, "__")
@@ -65,7 +66,8 @@ func (l *loader) readAliases() {
 	}
 }
 
-// readName reads `name(selector)`, and returns the canonical ids that it stands for.
+// readName parses `name(selector)`. It returns the name's canonical id, one more for each alias of its
+// server, and the selector.
 func (l *loader) readName(n node, written, server string) (ids []string, parsed selector.Selector) {
 	name, rest, selects := strings.Cut(written, "(")
 	id := name
@@ -91,8 +93,8 @@ func (l *loader) readName(n node, written, server string) (ids []string, parsed 
 		if err != nil {
 			n.errorf(errcode.PolicyValueInvalid, "the selector of %s is invalid: %v", name, err).Hintf(`write it like "%s(path:/hr/*,mode:read|list)"`, name)
 		} else if spaceAtPatternEdge.MatchString(inner) {
-			n.warningf(errcode.PolicyValueMisleading, "a pattern in the selector of %s starts or ends with a blank, which the argument must then have too", name).
-				Hintf("remove the blanks after `:`, around `|` and before `,`; a `|` or `,` that belongs to the pattern takes a backslash")
+			n.warningf(errcode.PolicyValueMisleading, "a pattern in the selector of %s starts or ends with a space, which the argument must then have too", name).
+				Hintf("remove the spaces after `:`, around `|` and before `,`; a `|` or `,` that belongs to the pattern takes a backslash")
 		}
 	}
 	ids = []string{id}
@@ -106,15 +108,16 @@ func (l *loader) readName(n node, written, server string) (ids []string, parsed 
 	return ids, parsed
 }
 
-// contractsOf returns the contracts that an entry of a deployment's list names,
-// and the ids that it stands for if it names a whole tool.
+// contractsOf returns the contracts that an entry of a list under [policy.deployment] names. If the
+// entry names a whole tool, without a selector, it also returns the tool's ids.
 func (l *loader) contractsOf(entry node) (tools []*trajectory.Tool, ids []string) {
 	written := entry.str()
 	if written == "" {
 		return nil, nil
 	}
 	if written != "*" {
-		if ids, _ = l.readName(entry, written, ""); ids == nil {
+		ids, _ = l.readName(entry, written, "")
+		if ids == nil {
 			return nil, nil
 		}
 	}
@@ -140,13 +143,15 @@ func (l *loader) contractsOf(entry node) (tools []*trajectory.Tool, ids []string
 			ids = append(ids, tool.IDs...)
 		}
 	}
-	// A bare name that is declared with `server` stands for that tool alone.
+	// A bare name that is declared with `server` refers only to that server's tool, and not to Claude
+	// Code's tool of the same name.
 	if len(tools) > 0 && tools[0].IDs != nil && !slices.Contains(tools[0].IDs, ids[0]) {
 		ids = ids[1:]
 	}
 	return tools, ids
 }
 
+// confine reads one entry of `confined_results`.
 func (l *loader) confine(entry node) {
 	tools, ids := l.contractsOf(entry)
 	if entry.doc.included && tools != nil && !slices.ContainsFunc(tools, func(t *trajectory.Tool) bool { return l.nodes[t].doc == entry.doc }) {
@@ -163,7 +168,8 @@ func (l *loader) confine(entry node) {
 	}
 }
 
-// checkProviderRun checks a tool that the model's provider runs, where no call can be stopped and no result held.
+// checkProviderRun checks the contract of a tool that the model's provider runs. The guard can neither
+// stop such a call nor hold its result, so the contract must not depend on either.
 func (l *loader) checkProviderRun(entry node) {
 	tools, ids := l.contractsOf(entry)
 	for _, tool := range tools {

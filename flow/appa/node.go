@@ -10,8 +10,8 @@ import (
 	"touba/internal/errcode"
 )
 
-// A node is a value of a document, or the absence of one. Its readers report a
-// value of the wrong type and return the zero value, so one load finds every problem.
+// A node is a value in a document, which may be missing. Its methods record a problem if the value has
+// the wrong type, and return the zero value. One load therefore finds every problem.
 type node struct {
 	value    any
 	path     string
@@ -19,7 +19,8 @@ type node struct {
 	problems *diag.List
 }
 
-// unsupportedKeys are those of newer revisions of the format, each with what to write in its place.
+// unsupportedKeys holds the keys of later revisions of the format, each with a hint on what to write
+// instead.
 var unsupportedKeys = map[string]string{
 	"forwards":    "remove it, and put the label in `delta`, which counts in the call's own check",
 	"except_tags": "list the tags that the authority does serve in `tags`",
@@ -29,7 +30,7 @@ var unsupportedKeys = map[string]string{
 
 func (n node) present() bool { return n.value != nil }
 
-// name spells the node's key for a message, without the indexes of arrays.
+// name formats the node's path for a message, without array indexes.
 func (n node) name() string {
 	steps := slices.DeleteFunc(strings.Split(n.path, separator), func(step string) bool { return strings.Trim(step, "0123456789") == "" })
 	return "`" + strings.Join(steps, ".") + "`"
@@ -58,7 +59,8 @@ func (n node) get(key string) node {
 	return n.child(key, fields[key])
 }
 
-// as reads a value of one type, which example shows.
+// as returns the value if it has the type T. Otherwise it reports that the value must be of this kind,
+// with the example as a hint.
 func as[T any](n node, kind, example string) T {
 	value, ok := n.value.(T)
 	if !ok && n.present() {
@@ -67,14 +69,14 @@ func as[T any](n node, kind, example string) T {
 	return value
 }
 
-// keys returns a table's keys, as they are written.
+// keys returns a table's keys in the order of the file.
 func (n node) keys() []string {
 	keys := slices.Sorted(maps.Keys(as[map[string]any](n, "a table", "{ key = value }, or under a [heading]")))
 	n.doc.sortKeys(n.path, keys)
 	return keys
 }
 
-// table checks that a table has no key but these, and returns it.
+// table checks that a table has only known keys, and returns it.
 func (n node) table(known ...string) node {
 	for _, key := range n.keys() {
 		switch hint, later := unsupportedKeys[key]; {
@@ -91,7 +93,7 @@ func (n node) table(known ...string) node {
 	return n
 }
 
-// require returns the value of a key that must be there.
+// require returns the value of a key, and reports an error if it is missing.
 func (n node) require(key, example string) node {
 	value := n.get(key)
 	if _, isTable := n.value.(map[string]any); isTable && !value.present() {
@@ -113,18 +115,19 @@ func (n node) tables() []node {
 	return n.items("[[" + strings.Trim(n.name(), "`") + "]], with two brackets")
 }
 
+// str returns a string, and reports an error if it is present but empty.
 func (n node) str() string {
-	text := as[string](n, "a text", `"this", in quotes`)
+	text := as[string](n, "a string", `"this", in quotes`)
 	if n.value == "" {
 		n.errorf(errcode.PolicyValueInvalid, "%s is empty", n.name()).Hintf("give it a value, or remove it")
 	}
 	return text
 }
 
-// strOrEmpty is a text that may be empty.
-func (n node) strOrEmpty() string { return as[string](n, "a text", `"this", in quotes`) }
+// strOrEmpty returns a string that may be empty.
+func (n node) strOrEmpty() string { return as[string](n, "a string", `"this", in quotes`) }
 
-// stringList returns a list of names, without repeats. It is nil only if the key is absent.
+// stringList returns a list of strings without duplicates. It returns nil only if the key is missing.
 func (n node) stringList() []string {
 	if !n.present() {
 		return nil
@@ -140,15 +143,15 @@ func (n node) stringList() []string {
 
 func (n node) boolean() bool { return as[bool](n, "true or false", "true, with no quotes") }
 
-// positiveInt reads a positive number.
+// positiveInt returns a positive number, or otherwise if the key is missing.
 func (n node) positiveInt(otherwise int) int {
-	const most = 1<<31 - 1
+	const limit = 1<<31 - 1
 	value := as[int64](n, "a whole number", strconv.Itoa(otherwise)+", with no quotes")
 	if _, isNumber := n.value.(int64); !isNumber {
 		return otherwise
 	}
-	if value < 1 || value > most {
-		n.errorf(errcode.PolicyValueInvalid, "%s must be from 1 to %d", n.name(), most).Hintf("remove it to get %d", otherwise)
+	if value < 1 || value > limit {
+		n.errorf(errcode.PolicyValueInvalid, "%s must be from 1 to %d", n.name(), limit).Hintf("remove it to get %d", otherwise)
 	}
 	return int(value)
 }

@@ -55,7 +55,7 @@ func (l *loader) readContract(n node, tool *trajectory.Tool) {
 	contains := audience.get("contains")
 	tool.Contains = l.template(contains, true, true)
 	if list, ok := contains.value.([]any); ok && len(list) == 0 {
-		contains.errorf(errcode.PolicyValueInvalid, "an empty `contains` demands nothing").Hintf(`list those who see what the call sends, like ["public"] or ["$to"]`)
+		contains.errorf(errcode.PolicyValueInvalid, "an empty `contains` requires nothing").Hintf(`list those who see what the call sends, like ["public"] or ["$to"]`)
 	}
 	if within := audience.get("within"); within.present() {
 		c.Requires.Within = new(l.readers(within))
@@ -70,7 +70,7 @@ func (l *loader) readContract(n node, tool *trajectory.Tool) {
 	l.marks = append(l.marks, c.Requires.Attention...)
 }
 
-// placeholders returns the arguments that a contract's audiences take.
+// placeholders returns the names of the arguments that a contract's audiences refer to.
 func placeholders(tool *trajectory.Tool) []string {
 	names := tool.Contains.Arguments()
 	if tool.DeltaAudience != nil {
@@ -79,7 +79,8 @@ func placeholders(tool *trajectory.Tool) []string {
 	return names
 }
 
-// readParameters reads the schema, and adds to it the arguments that placeholders make mandatory.
+// readParameters reads the schema of a tool's arguments. It adds the arguments that placeholders refer
+// to as properties, since a closed schema would otherwise refuse them.
 func (l *loader) readParameters(n node, tool *trajectory.Tool) {
 	if as[map[string]any](n, "a table", `{ type = "object" }, or under a [heading]`) == nil {
 		return
@@ -110,8 +111,9 @@ func (l *loader) readParameters(n node, tool *trajectory.Tool) {
 	}
 }
 
-// closeSchema keeps a schema from admitting more than it seems to. One that names no type and
-// no property takes any keys, which is wrong for the arguments and beside `additionalProperties`.
+// closeSchema keeps a schema from accepting more than it appears to. A schema with no type and no
+// properties accepts any keys. That is not what the author means for the top-level arguments, or next
+// to `additionalProperties`, so those get an empty list of properties.
 func closeSchema(n node, s *schema.Schema, arguments bool) {
 	if s.Properties == nil && (arguments || n.get("additionalProperties").present()) {
 		s.Properties = map[string]*schema.Schema{}
@@ -119,7 +121,7 @@ func closeSchema(n node, s *schema.Schema, arguments bool) {
 	for _, key := range []string{"enum", "const"} {
 		if hasInexactInteger(n.get(key).value) {
 			n.get(key).errorf(errcode.PolicyValueInvalid, "`%s` has a whole number of 2^53 or more, which its neighbours would match too", key).
-				Hintf("have the tool take it as a text, or leave the check to an annotator")
+				Hintf("have the tool take it as a string, or leave the check to an annotator")
 		}
 	}
 	for name, property := range s.Properties {
@@ -130,7 +132,8 @@ func closeSchema(n node, s *schema.Schema, arguments bool) {
 	}
 }
 
-// hasInexactInteger finds a whole number that a float, which is what a schema compares, may round.
+// hasInexactInteger reports whether a value contains an integer that a float64 may round. Schemas
+// compare numbers as float64, so nearby integers would match it too.
 func hasInexactInteger(value any) bool {
 	switch value := value.(type) {
 	case int64:
@@ -150,7 +153,8 @@ func (l *loader) setAnnotator(n, name node, tool *trajectory.Tool) {
 		}
 	}
 	written := name.str()
-	if tool.Annotator = l.annotatorNamed[written]; tool.Annotator == nil {
+	tool.Annotator = l.annotatorNamed[written]
+	if tool.Annotator == nil {
 		name.errorf(errcode.PolicyNameUndeclared, "the annotator %q is not declared", written).
 			Hintf("add a [[policy.annotator]] of that name").Suggest(written, slices.Collect(maps.Keys(l.annotatorNamed)))
 		return

@@ -35,10 +35,11 @@ func call(tool, arguments string) flow.Call {
 	return flow.Call{Tool: "mcp/a/" + tool, Arguments: parsed}
 }
 
-// A world answers questions. An empty answer is a failure.
-type world func(trajectory.Question) string
+// A responder plays the external services. An empty answer stands for a failure.
+type responder func(trajectory.Question) string
 
-func settle[T any](w world, operation func(trajectory.Answers) (T, error)) (T, error) {
+// withAnswers repeats an operation, and answers its questions, until it completes.
+func withAnswers[T any](w responder, operation func(trajectory.Answers) (T, error)) (T, error) {
 	answers := trajectory.Answers{}
 	for {
 		result, err := operation(answers)
@@ -56,12 +57,13 @@ func settle[T any](w world, operation func(trajectory.Answers) (T, error)) (T, e
 	}
 }
 
-// An agent drives one trajectory, and fails the test at any surprise.
+// An agent drives one trajectory. Its methods fail the test on an unexpected outcome.
 type agent struct {
 	*trajectory.Trajectory
 	t      *testing.T
 	family *trajectory.Family
-	// replies holds the answer of each part, by its name or by its name and the artifact.
+	// replies holds each service's answer. The key is the service's name, optionally followed by a
+	// space and the artifact.
 	replies map[string]string
 	asked   []trajectory.Question
 }
@@ -81,11 +83,11 @@ func (a *agent) answer(q trajectory.Question) string {
 }
 
 func (a *agent) propose(c flow.Call) (trajectory.Decision, error) {
-	return settle(a.answer, func(answers trajectory.Answers) (trajectory.Decision, error) { return a.Propose(c, answers) })
+	return withAnswers(a.answer, func(answers trajectory.Answers) (trajectory.Decision, error) { return a.Propose(c, answers) })
 }
 
 func (a *agent) take(offer trajectory.Offer, d *trajectory.Declaration) (trajectory.Taken, error) {
-	return settle(a.answer, func(answers trajectory.Answers) (trajectory.Taken, error) { return a.Take(offer.ID, d, answers) })
+	return withAnswers(a.answer, func(answers trajectory.Answers) (trajectory.Taken, error) { return a.Take(offer.ID, d, answers) })
 }
 
 func (a *agent) released(c flow.Call) string {
@@ -106,7 +108,7 @@ func (a *agent) blocked(c flow.Call, offers int) *trajectory.Block {
 	return d.Block
 }
 
-func (a *agent) took(offer trajectory.Offer, want trajectory.TakenKind) trajectory.Taken {
+func (a *agent) mustTake(offer trajectory.Offer, want trajectory.TakenKind) trajectory.Taken {
 	a.t.Helper()
 	taken, err := a.take(offer, nil)
 	if taken.Kind != want {
@@ -117,7 +119,7 @@ func (a *agent) took(offer trajectory.Offer, want trajectory.TakenKind) trajecto
 
 func (a *agent) finished(id string, outcome flow.Outcome, body string, want flow.DeliveryKind) trajectory.Delivery {
 	a.t.Helper()
-	d, err := settle(a.answer, func(answers trajectory.Answers) (trajectory.Delivery, error) {
+	d, err := withAnswers(a.answer, func(answers trajectory.Answers) (trajectory.Delivery, error) {
 		return a.Finish(id, outcome, &body, answers)
 	})
 	if d.Kind != want {
@@ -133,18 +135,19 @@ func (a *agent) read(tool string) {
 	if d.Block == nil || d.Block.Acceptance() == "" {
 		a.t.Fatalf("%s has no acceptance: %+v, %v", tool, d.Block, err)
 	}
-	a.took(trajectory.Offer{ID: d.Block.Acceptance()}, trajectory.Authorized)
+	a.mustTake(trajectory.Offer{ID: d.Block.Acceptance()}, trajectory.Authorized)
 	a.finished(a.released(call(tool, "{}")), flow.Succeeded, "", flow.AsIs)
 }
 
-func (a *agent) has(label string) {
+func (a *agent) hasLabel(label string) {
 	a.t.Helper()
 	if got := a.Label().Describe(nil); got != label {
 		a.t.Fatalf("the label is (%s), want (%s)", got, label)
 	}
 }
 
-// refused checks the error of an operation, which it takes whole: refused(t, code)(operation()).
+// refused returns a function that checks an operation's error code. Use it as refused(t,
+// code)(operation()).
 func refused(t *testing.T, code diag.Code) func(any, error) {
 	return func(result any, err error) {
 		t.Helper()

@@ -11,57 +11,61 @@ import (
 	"touba/flow/internal/reader"
 )
 
-// An Annotator writes the whole contract of one call, from the names that it is permitted.
+// An Annotator is an external service that writes the whole contract of each call. It may use only the
+// names that the policy permits it.
 type Annotator struct {
 	Name, Hint string
-	// The permits. Each of Audiences is one entry; `public` is always permitted.
+	// These four fields list the permitted names. Each element of Audiences is one entry, and `public`
+	// is always permitted.
 	Ranks     []string
 	Audiences []Template
 	Marks     []string
 	Effects   []string
-	// Inputs maps an alias to `$tool_call` or a part of it. With none, the annotator sees the whole call.
+	// Inputs maps an alias to `$tool_call` or to a part of it. If it is empty, the annotator sees the
+	// whole call.
 	Inputs map[string]string
 }
 
-// annotate returns the contract that an annotator writes for a call, and its
-// answer. An earlier answer for this very call is used again, so that proposing
-// a call twice cannot draw a milder contract.
-func (q *operation) annotate(tool *Tool, call flow.Call, earlier []byte) (c flow.Contract, answer []byte, err error) {
+// annotate returns the contract that an annotator writes for a call, and the annotator's answer. It
+// reuses an earlier answer for the same call, so that an agent cannot repeat a call until it gets a
+// less strict contract.
+func (op *operation) annotate(tool *Tool, call flow.Call, earlier []byte) (c flow.Contract, answer []byte, err error) {
 	a := tool.Annotator
 	audiences := []string{}
 	for _, template := range a.Audiences {
-		readers, err := template.fill(q.policy, call.Arguments)
+		readers, err := template.fill(op.policy, call.Arguments)
 		if err != nil {
 			return c, nil, invalidAudience(err)
 		}
 		audiences = append(audiences, readers.Entries()...)
 	}
 	read := func(data []byte) (err error) {
-		c, err = (&annotationReader{a, q.policy.Chain, audiences, nil}).contract(data)
+		c, err = (&annotationReader{a, op.policy.Chain, audiences, nil}).contract(data)
 		answer = data
 		return err
 	}
 	if earlier != nil && read(earlier) == nil {
 		return c, earlier, nil
 	}
-	if context := q.context(call); q.unanswered == nil {
+	if context := op.context(call); op.unanswered == nil {
 		list := func(names []string) []string { return append([]string{}, names...) }
-		q.ask(newQuestion(AskAnnotator, a.Name, withHint(a.Hint, object{
+		op.ask(newQuestion(AskAnnotator, a.Name, withHint(a.Hint, object{
 			"inputs": list(sortedKeys(a.Inputs)), "trust_ranks": list(a.Ranks), "audiences": audiences,
 			"attention_marks": list(a.Marks), "effects": list(a.Effects),
 		}), object{"args": a.visibleCall(tool, call), "context": context}), read)
 	}
-	return c, answer, q.pending()
+	return c, answer, op.pending()
 }
 
-// context gathers what the context providers say of a call. Their failure stops nothing.
-func (q *operation) context(call flow.Call) object {
+// context collects the context providers' answers about a call. A provider's failure is passed on to
+// the annotator and does not fail the operation.
+func (op *operation) context(call flow.Call) object {
 	context, artifact := object{}, object{"tool": call.Tool, "arguments": call.Arguments}
 	if call.Dir != "" {
 		artifact["cwd"] = call.Dir
 	}
-	for _, name := range q.policy.ContextProviders {
-		a, _ := q.lookUp(newQuestion(AskContext, name, object{}, artifact))
+	for _, name := range op.policy.ContextProviders {
+		a, _ := op.lookUp(newQuestion(AskContext, name, object{}, artifact))
 		switch value, err := jsonvalue.Decode(a.value); {
 		case a.err != nil:
 			context[name] = object{"error": a.err.Error()}
@@ -74,7 +78,7 @@ func (q *operation) context(call flow.Call) object {
 	return context
 }
 
-// visibleCall returns what the annotator sees of a call.
+// visibleCall returns the parts of a call that the annotator is shown.
 func (a *Annotator) visibleCall(tool *Tool, call flow.Call) object {
 	whole := object{"name": call.Tool, "arguments": call.Arguments}
 	if tool.Description != "" {
@@ -114,7 +118,8 @@ type annotation struct {
 	Emits []string `json:"emits"`
 }
 
-// An annotationReader keeps the first way in which an answer oversteps the permits.
+// An annotationReader turns an annotator's answer into a contract. It keeps the first error that it
+// finds.
 type annotationReader struct {
 	*Annotator
 	chain     flow.Chain
@@ -170,7 +175,8 @@ func (r *annotationReader) reject(format string, args ...any) {
 	}
 }
 
-// checkPermitted never quotes a name that is not permitted: it is text of the annotator's choice, and the agent reads the error.
+// checkPermitted rejects the answer if a name is repeated or not permitted. It never quotes a name
+// that is not permitted, because the annotator chose that text and the agent reads the error.
 func (r *annotationReader) checkPermitted(noun string, permitted []string, names ...string) {
 	for i, name := range names {
 		if !slices.Contains(permitted, name) {

@@ -8,44 +8,45 @@ import (
 	"touba/flow"
 )
 
-// A Block is all that stands in a call's way, with the ways to lift it.
+// A Block holds the reasons why a call may not run, and the remedies for them.
 type Block struct {
 	Tool string     `json:"tool"`
 	Gaps []flow.Gap `json:"gaps,omitempty"`
-	// Causes holds the reads that are to blame for the gaps.
+	// Causes holds the reads that caused the gaps.
 	Causes    []Read     `json:"causes,omitempty"`
 	Narrowing *Narrowing `json:"narrowing,omitzero"`
-	// Spawn says that the call starts a child, whose return is not yet declared.
+	// Spawn is true if the call starts a child and the agent has not yet declared how the child's
+	// answer returns.
 	Spawn bool `json:"spawn,omitzero"`
 
-	// Offers is empty if the block cannot be lifted. Advice then names the tools
-	// that would close a gap if they ran first.
+	// Offers is empty if there is no remedy. Advice then names the tools that would close a gap if
+	// they ran first.
 	Offers []Offer  `json:"offers,omitempty"`
 	Advice []string `json:"advice,omitempty"`
 
 	policy *Policy
-	// held says that the block is on a result, and not on a call.
+	// held is true if a result is blocked, and false if a call is.
 	held bool
 }
 
-// A Narrowing is what a result would do to a trajectory's label.
+// A Narrowing is the change by which a result would make a trajectory's label stricter.
 type Narrowing struct {
 	From flow.Label `json:"from"`
 	To   flow.Label `json:"to"`
 }
 
-// A blockedCall is a blocked call whose offers stand.
+// A blockedCall is a blocked call whose offers can still be taken.
 type blockedCall struct {
 	Call   flow.Call `json:"call"`
 	Offers []Offer   `json:"offers"`
-	// Epoch is the family's, when the offers were made.
+	// Epoch is the family's epoch at the time when the offers were made.
 	Epoch uint64 `json:"epoch"`
 	// Age counts the trajectory's later decisions.
 	Age int `json:"age,omitzero"`
 }
 
-// expireBlocks counts a decision, and forgets the blocks whose offers are stale. A host
-// that stores the state at each step then does not pay for old blocks.
+// expireBlocks counts one decision and forgets the blocked calls whose offers are stale. This keeps
+// the state small for a host that stores it after each step.
 func (t *Trajectory) expireBlocks() {
 	t.state.Blocks = slices.DeleteFunc(t.state.Blocks, func(w *blockedCall) bool {
 		w.Age++
@@ -53,26 +54,28 @@ func (t *Trajectory) expireBlocks() {
 	})
 }
 
-// block plans the remedies of a verdict and, unless the inquiry stops, offers them.
-func (t *Trajectory) block(q *operation, v *verdict) (*Block, error) {
-	b := &Block{Tool: v.call.Tool, Gaps: v.gaps, Spawn: v.spawns, policy: q.policy}
+// block plans the remedies for a verdict and stores them as offers. It changes nothing if the
+// operation has failed or has unanswered questions.
+func (t *Trajectory) block(op *operation, v *verdict) (*Block, error) {
+	b := &Block{Tool: v.call.Tool, Gaps: v.gaps, Spawn: v.spawns, policy: op.policy}
 	if v.narrows {
 		b.Narrowing = &Narrowing{t.state.Label, v.after}
 	}
-	plans, complete := t.plans(q, v)
+	plans, complete := t.plans(op, v)
 	if !complete {
-		b.Advice = t.prerequisites(q, v)
+		b.Advice = t.prerequisites(op, v)
 	}
-	if err := q.pending(); err != nil {
+	if err := op.pending(); err != nil {
 		return nil, err
 	}
 	for _, read := range t.state.Reads {
-		if slices.ContainsFunc(v.gaps, func(g flow.Gap) bool { return g.CausedBy(read.Label, q.directory()) }) {
+		if slices.ContainsFunc(v.gaps, func(g flow.Gap) bool { return g.CausedBy(read.Label, op.directory()) }) {
 			b.Causes = append(b.Causes, read)
 		}
 	}
 	t.expireBlocks()
-	if b.Offers = t.family.newOffers(plans); b.Offers != nil {
+	b.Offers = t.family.newOffers(plans)
+	if b.Offers != nil {
 		t.state.Blocks = append(t.state.Blocks, &blockedCall{Call: v.call, Offers: b.Offers, Epoch: t.family.state.Epoch})
 	}
 	v.record.Granted, v.record.Spawn = nil, nil
@@ -87,7 +90,8 @@ func (f *Family) newOffers(plans []Plan) (offers []Offer) {
 	return offers
 }
 
-// Acceptance returns the id of the offer that needs nothing but the agent's word, or "".
+// Acceptance returns the id of the offer that only needs the agent to accept the narrowing, or "" if
+// there is none.
 func (b *Block) Acceptance() string {
 	for _, offer := range b.Offers {
 		if offer.Plan.IsAcceptance() {
@@ -127,7 +131,7 @@ func (b *Block) Feedback() string {
 	case b.held && len(b.Offers) > 0:
 		line("To receive it, take one of these:")
 	case len(b.Offers) > 0:
-		line("To go on, take one of these, then make the call again:")
+		line("To continue, take one of these, then make the call again:")
 	case len(b.Advice) == 0:
 		line("Nothing can lift this block.")
 	}
@@ -146,6 +150,8 @@ func (b *Block) Feedback() string {
 	return strings.TrimSuffix(text.String(), "\n")
 }
 
+// describe lists a plan's steps for the agent. Hosts and scripted agents choose an offer by these
+// words, so changing them breaks those programs.
 func (p *Plan) describe() string {
 	var steps []string
 	if p.InputSanitizer != "" {

@@ -14,17 +14,18 @@ import (
 	"touba/internal/diag"
 )
 
-// A Declaration is what a parent says, when it takes a spawn's offer, of the answer that it will take back.
+// A Declaration is what a parent states about a child's answer when it takes an offer to start the
+// child. It is fixed before the child runs, so nothing that the child reads can influence it.
 type Declaration struct {
-	// Trust and Audience are the floor: the most restricted label that may cross.
-	// Each that is empty is as in the parent's own label.
+	// Trust and Audience form the floor, which is the strictest label that the answer may have. An
+	// empty field means the same as in the parent's own label.
 	Trust    string
 	Audience []string
 	// Schema is the JSON Schema for [AttestSchema].
 	Schema []byte
 }
 
-// A spawnTerms is the terms on which children run.
+// spawnTerms are the terms under which the children of one call run.
 type spawnTerms struct {
 	Parent    string         `json:"parent"`
 	Floor     flow.Label     `json:"floor"`
@@ -33,7 +34,8 @@ type spawnTerms struct {
 	FanOut    bool           `json:"fan_out,omitzero"`
 }
 
-func (t *Trajectory) declare(q *operation, d *Declaration, sanitizer string, fanOut bool) (*spawnTerms, error) {
+// declare checks a parent's declaration and returns the terms for its children.
+func (t *Trajectory) declare(op *operation, d *Declaration, sanitizer string, fanOut bool) (*spawnTerms, error) {
 	refuse := func(format string, args ...any) (*spawnTerms, error) {
 		return nil, diag.Errorf(errcode.ReturnDeclarationInvalid, format, args...).Hintf(`take the offer again with a "label", which may be {}, and what else it asks for`)
 	}
@@ -43,15 +45,16 @@ func (t *Trajectory) declare(q *operation, d *Declaration, sanitizer string, fan
 	s := &spawnTerms{Parent: t.id, Sanitizer: sanitizer, FanOut: fanOut}
 	var ok bool
 	if d.Trust != "" {
-		if s.Floor.Trust, ok = q.policy.Chain.Rank(d.Trust); !ok {
-			return refuse("%q is not one of the ranks %q", d.Trust, q.policy.Chain.Names())
+		s.Floor.Trust, ok = op.policy.Chain.Rank(d.Trust)
+		if !ok {
+			return refuse("%q is not one of the ranks %q", d.Trust, op.policy.Chain.Names())
 		}
 	}
 	if len(d.Audience) > 0 {
 		readers, err := flow.ParseReaders(d.Audience...)
 		for _, group := range readers.Entries() {
 			if strings.HasPrefix(group, "@") {
-				err = errors.Join(err, q.policy.CheckGroup(group))
+				err = errors.Join(err, op.policy.CheckGroup(group))
 			}
 		}
 		if err != nil {
@@ -59,7 +62,7 @@ func (t *Trajectory) declare(q *operation, d *Declaration, sanitizer string, fan
 		}
 		s.Floor.Audience = flow.Only(readers)
 	}
-	if !t.mayAccept(q, s.Floor) && q.pending() == nil {
+	if !t.mayAccept(op, s.Floor) && op.pending() == nil {
 		return refuse("that label is below the floor of your own answer")
 	}
 	if sanitizer == AttestSchema {
@@ -67,22 +70,25 @@ func (t *Trajectory) declare(q *operation, d *Declaration, sanitizer string, fan
 			return refuse(`this offer needs a "return_schema"`)
 		}
 		var err error
-		if s.Schema, err = schema.Parse(d.Schema); err == nil {
+		s.Schema, err = schema.Parse(d.Schema)
+		if err == nil {
 			err = s.Schema.CheckClosed()
 		}
 		if err != nil {
 			return refuse(`the "return_schema" cannot be attested: %v`, err)
 		}
-		// What an untrusted parent puts in a schema's enums is not trusted either.
-		if !t.state.Label.Trust.Meets(q.policy.sanitizer(AttestSchema).Transition.Apply(flow.Label{}).Trust) {
+		// An untrusted parent could put untrusted text in the schema's enums, and get it back as a
+		// trusted answer.
+		if !t.state.Label.Trust.Meets(op.policy.sanitizer(AttestSchema).Transition.Apply(flow.Label{}).Trust) {
 			return refuse("this session is not trusted enough to declare a schema")
 		}
 	}
-	return s, q.pending()
+	return s, op.pending()
 }
 
-// StartChild starts a child of the released spawn with this call id. It has its
-// parent's label of now. A single spawn starts one child, and a fan-out any number.
+// StartChild starts a child for the released call with this id. The child begins with its parent's
+// current label, because its prompt may contain anything that the parent has seen. A single spawn
+// starts one child, and a fan-out any number.
 func (f *Family) StartChild(spawnID, childID string) (*Trajectory, error) {
 	s := f.state.Spawns[spawnID]
 	switch {
@@ -101,19 +107,23 @@ func (f *Family) StartChild(spawnID, childID string) (*Trajectory, error) {
 // Spawns returns the call ids of the released spawns that may still start a child, sorted.
 func (f *Family) Spawns() []string { return sortedKeys(f.state.Spawns) }
 
-// floor returns the most restricted label that may cross from a child. What the parent holds anyway is harmless.
+// floor returns the strictest label that a child's answer may have. It includes the parent's current
+// label, because such data would not restrict the parent any further.
 func (t *Trajectory) floor() flow.Label {
 	return t.state.Origin.Floor.Combine(t.family.state.Trajectories[t.state.Origin.Parent].Label)
 }
 
-// mayAccept reports whether a trajectory may accept a label: a child must still be able to answer.
-func (t *Trajectory) mayAccept(q *operation, label flow.Label) bool {
+// mayAccept reports whether a trajectory may take on a label. The root always may. A child may only if
+// it could still return an answer afterwards.
+func (t *Trajectory) mayAccept(op *operation, label flow.Label) bool {
 	origin := t.state.Origin
 	if origin == nil {
 		return true
 	}
 	if origin.Sanitizer != "" {
-		transition := q.policy.sanitizer(origin.Sanitizer).Transition
+		// The sanitizer replaces one part of the label, so only the other part is compared with the
+		// floor.
+		transition := op.policy.sanitizer(origin.Sanitizer).Transition
 		if transition.ToTrust != nil {
 			label.Trust = 0
 		}
@@ -121,13 +131,13 @@ func (t *Trajectory) mayAccept(q *operation, label flow.Label) bool {
 			label.Audience = flow.Audience{}
 		}
 	}
-	return q.withinFloor(label, t.floor())
+	return op.withinFloor(label, t.floor())
 }
 
-// withinFloor reports whether a label is no more restricted than a floor.
-func (q *operation) withinFloor(label, floor flow.Label) bool {
+// withinFloor reports whether a label is no stricter than a floor.
+func (op *operation) withinFloor(label, floor flow.Label) bool {
 	for _, clause := range label.Audience.Clauses() {
-		if !q.holds(func(d *flow.Directory) flow.Truth { return floor.Audience.Within(clause, d) }) {
+		if !op.holds(func(d *flow.Directory) flow.Truth { return floor.Audience.Within(clause, d) }) {
 			return false
 		}
 	}
@@ -150,30 +160,31 @@ func (t *Trajectory) Terms() string {
 	return terms
 }
 
-// Return offers a child's answer to its parent. One that crosses is combined
-// into the parent's label. If it is Withheld, the reason is for the child, which may answer again.
+// Return passes a child's answer to its parent, and combines the answer's label into the parent's. If
+// the answer is withheld, the reason is meant for the child, which may answer again.
 func (t *Trajectory) Return(answer string, answers Answers) (Delivery, error) {
-	origin, q := t.state.Origin, t.family.newOperation(answers)
+	origin, op := t.state.Origin, t.family.newOperation(answers)
 	if origin == nil {
 		return Delivery{}, diag.Errorf(errcode.ChildInvalid, "the root has no parent to return to").Hintf("name the child that has ended")
 	}
 	withhold := func(format string, args ...any) (Delivery, error) {
-		return Delivery{Kind: flow.Withheld, Reason: "[appa] Blocked: your answer did not reach your parent: " + fmt.Sprintf(format, args...)}, q.pending()
+		return Delivery{Kind: flow.Withheld, Reason: "[appa] Blocked: your answer did not reach your parent: " + fmt.Sprintf(format, args...)}, op.pending()
 	}
 	label, delivery := t.state.Label, Delivery{Kind: flow.AsIs, Value: answer}
 	var sanitizer *Sanitizer
 	if origin.Sanitizer != "" {
 		// The policy may have changed since the sanitizer was chosen.
-		if sanitizer = q.policy.sanitizer(origin.Sanitizer); !sanitizer.acceptsChildAnswers() {
+		sanitizer = op.policy.sanitizer(origin.Sanitizer)
+		if !sanitizer.acceptsChildAnswers() {
 			return withhold("%s may no longer take a child's answer. End with no answer.", sanitizer.Name)
 		}
-		if !q.sanitizerAccepts(sanitizer, label) {
-			return withhold("%s may not take data that is (%s). End with no answer.", sanitizer.Name, label.Describe(q.policy.Chain))
+		if !op.sanitizerAccepts(sanitizer, label) {
+			return withhold("%s may not take data that is (%s). End with no answer.", sanitizer.Name, label.Describe(op.policy.Chain))
 		}
 		label = sanitizer.Transition.Apply(label)
 	}
-	if floor := t.floor(); !q.withinFloor(label, floor) {
-		return withhold("it is (%s), and the floor is (%s). End with no answer.", label.Describe(q.policy.Chain), floor.Describe(q.policy.Chain))
+	if floor := t.floor(); !op.withinFloor(label, floor) {
+		return withhold("it is (%s), and the floor is (%s). End with no answer.", label.Describe(op.policy.Chain), floor.Describe(op.policy.Chain))
 	}
 	if origin.Schema != nil {
 		value, err := jsonvalue.Decode([]byte(answer))
@@ -184,9 +195,9 @@ func (t *Trajectory) Return(answer string, answers Answers) (Delivery, error) {
 			return withhold("%v. %s", m, t.Terms())
 		}
 	} else if sanitizer != nil {
-		delivery = Delivery{Kind: flow.Replaced, Value: q.sanitize(sanitizer, "", answer, nil)}
+		delivery = Delivery{Kind: flow.Replaced, Value: op.sanitize(sanitizer, "", answer, nil)}
 	}
-	if err := q.pending(); err != nil {
+	if err := op.pending(); err != nil {
 		return Delivery{}, err
 	}
 	t.state.Answer = new(delivery.Value)
@@ -194,7 +205,7 @@ func (t *Trajectory) Return(answer string, answers Answers) (Delivery, error) {
 	return delivery, nil
 }
 
-// Answer returns the last answer of this child that crossed to its parent, if any did.
+// Answer returns the last answer of this child that reached its parent, and whether there is one.
 func (t *Trajectory) Answer() (string, bool) {
 	if t.state.Answer == nil {
 		return "", false

@@ -31,7 +31,7 @@ func (a *agent) delegate(id, sanitizer string, d trajectory.Declaration) *agent 
 
 func (a *agent) returns(answer string, want flow.DeliveryKind) trajectory.Delivery {
 	a.t.Helper()
-	d, err := settle(a.answer, func(answers trajectory.Answers) (trajectory.Delivery, error) { return a.Return(answer, answers) })
+	d, err := withAnswers(a.answer, func(answers trajectory.Answers) (trajectory.Delivery, error) { return a.Return(answer, answers) })
 	if d.Kind != want {
 		a.t.Fatalf("the answer %s gives %+v, %v; want %s", answer, d, err, want)
 	}
@@ -50,19 +50,19 @@ func TestAChildKeepsToItsFloor(t *testing.T) {
 
 	child.read("web")
 	child.finished(child.released(call("migrate", "{}")), flow.Succeeded, "", flow.AsIs)
-	parent.has(clean)
+	parent.hasLabel(clean)
 	parent.blocked(call("migrate", "{}"), 0)
 	refused(t, "OfferStale")(child.take(parent.blocked(call("hr", "{}"), 1).Offers[0], nil))
 	child.returns("summary", flow.AsIs)
-	parent.has("suspicious, for public")
+	parent.hasLabel("suspicious, for public")
 
 	child.Narrow("a file in the prompt", flow.Label{Audience: only("hr@x.example")})
 	child.returns("the record", flow.Withheld)
 	if answer, _ := child.Answer(); answer != "summary" {
 		t.Errorf("the answer that crossed is %q", answer)
 	}
-	parent.has("suspicious, for public")
-	parent.delegate("late", "", trajectory.Declaration{}).has("suspicious, for public")
+	parent.hasLabel("suspicious, for public")
+	parent.delegate("late", "", trajectory.Declaration{}).hasLabel("suspicious, for public")
 }
 
 func TestAChildReturnsThroughASanitizer(t *testing.T) {
@@ -70,12 +70,12 @@ func TestAChildReturnsThroughASanitizer(t *testing.T) {
 	child := parent.delegate("c", "anonymise", trajectory.Declaration{})
 	child.blocked(call("web", "{}"), 0)
 	child.read("hr")
-	refused(t, "ConsultNoAnswer")(settle(child.answer, func(a trajectory.Answers) (trajectory.Delivery, error) { return child.Return("Ann", a) }))
+	refused(t, "ConsultNoAnswer")(withAnswers(child.answer, func(a trajectory.Answers) (trajectory.Delivery, error) { return child.Return("Ann", a) }))
 	child.replies["anonymise"] = `{"body":"somebody"}`
 	if d := child.returns("Ann", flow.Replaced); d.Value != "somebody" {
 		t.Errorf("%+v", d)
 	}
-	parent.has(clean)
+	parent.hasLabel(clean)
 
 	child.Narrow("a secret", flow.Label{Audience: only("legal@x.example")})
 	child.returns("the case", flow.Withheld)
@@ -99,7 +99,7 @@ func TestAttestSchema(t *testing.T) {
 		child.returns(bad, flow.Withheld)
 	}
 	child.returns(`{"ok":true,"days":["2026-01-31"]}`, flow.AsIs)
-	parent.has(clean)
+	parent.hasLabel(clean)
 
 	parent.read("web")
 	refused(t, "ReturnDeclarationInvalid")(parent.take(parent.route(spawn, trajectory.AttestSchema), &closed))

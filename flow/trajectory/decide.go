@@ -9,55 +9,57 @@ import (
 	"touba/internal/errcode"
 )
 
-// A Decision has exactly one of its fields.
+// A Decision is the outcome of [Trajectory.Propose]. Exactly one of its fields is set.
 type Decision struct {
 	Release *Release
 	Block   *Block
 }
 
-// A Release lets one call run, once. [Trajectory.Finish] ends it.
+// A Release allows one call to run once. [Trajectory.Finish] ends it.
 type Release struct {
-	// Call has an ID.
+	// Call always has an ID.
 	Call flow.Call `json:"call"`
-	// Delta and Effects are those of its contract.
+	// Delta and Effects come from the call's contract.
 	Delta   flow.Label `json:"delta,omitzero"`
 	Effects []string   `json:"effects,omitempty"`
-	// With Sanitizer or Withhold, the agent must not see the result as it comes.
+	// If Sanitizer or Withhold is set, the agent must not see the raw result.
 	Sanitizer string `json:"sanitizer,omitempty"`
 	Withhold  bool   `json:"withhold,omitzero"`
-	// Spawn says that [Family.StartChild] takes the call's id.
+	// Spawn is true if the call's id can be passed to [Family.StartChild].
 	Spawn bool `json:"spawn,omitzero"`
-	// Tags are those of the contract.
+	// Tags come from the call's contract.
 	Tags []string `json:"tags,omitempty"`
 }
 
-// A verdict is the check of one call, before anything is done about it.
+// A verdict is the result of checking one call, before any state is changed.
 type verdict struct {
 	call     flow.Call
 	tool     *Tool
 	record   callRecord
 	contract flow.Contract
-	// after is the label once the result is in.
+	// after is the label that the trajectory would have once the agent has seen the result.
 	after   flow.Label
 	gaps    []flow.Gap
 	narrows bool
 	spawns  bool
 }
 
-// evaluate is the decision. It completes a verdict that has its call and its memo, and changes nothing else.
-func (t *Trajectory) evaluate(q *operation, v *verdict) (err error) {
-	policy, history, call, m := q.policy, &t.family.state.History, v.call, &v.record
+// evaluate checks a call against the policy. The caller sets the verdict's call and record, and
+// evaluate fills in the rest. It does not change the trajectory.
+func (t *Trajectory) evaluate(op *operation, v *verdict) (err error) {
+	policy, history, call, m := op.policy, &t.family.state.History, v.call, &v.record
 	v.spawns = (call.Spawn || call.FanOut) && policy.ContextControl
 
-	// The contract: the first that matches, completed by the arguments or written by an annotator.
-	if v.tool, err = policy.Match(call); err != nil {
+	// Find the contract. Either the arguments complete it, or an annotator writes it.
+	v.tool, err = policy.Match(call)
+	if err != nil {
 		return err
 	}
 	if v.tool.Annotator != nil {
 		if err := checkDirectPaths(&call, "the annotator"); err != nil {
 			return err
 		}
-		v.contract, m.Annotation, err = q.annotate(v.tool, call, m.Annotation)
+		v.contract, m.Annotation, err = op.annotate(v.tool, call, m.Annotation)
 	} else {
 		err = policy.fillContract(&v.contract, v.tool, call.Arguments)
 	}
@@ -65,36 +67,39 @@ func (t *Trajectory) evaluate(q *operation, v *verdict) (err error) {
 		return err
 	}
 
-	// What was settled earlier: the label, or a group's members, may have moved since.
-	if m.Sanitized != "" && !q.sanitizerAccepts(policy.sanitizer(m.Sanitized), t.state.Label) {
+	// Check earlier remedies again, because the label or a group's members may have changed since they
+	// were taken.
+	if m.Sanitized != "" && !op.sanitizerAccepts(policy.sanitizer(m.Sanitized), t.state.Label) {
 		m.Sanitized = ""
 	}
-	if m.Granted != nil && !q.withinPermits(m.Granted) {
+	if m.Granted != nil && !op.withinPermits(m.Granted) {
 		m.Granted = nil
 	}
 
-	// The narrowing: what the result would do to the label.
+	// Work out what the result would do to the label.
 	v.after = t.state.Label.Combine(v.contract.Delta)
 	v.narrows = !v.after.Equal(t.state.Label)
 
-	// The gaps: the call's own delta counts. Arguments that a sanitizer wrote have its audience.
+	// Find the gaps. The check includes the call's own delta, because one call can both read data and
+	// send it. Arguments that a sanitizer wrote are checked with the sanitizer's output audience.
 	if m.Sanitized == "" {
-		v.gaps = q.check(&v.contract.Requires, v.after, history)
+		v.gaps = op.check(&v.contract.Requires, v.after, history)
 	} else {
 		sent, rest := flow.Requirements{Contains: v.contract.Requires.Contains}, v.contract.Requires
 		rest.Contains = flow.Readers{}
-		v.gaps = append(q.check(&rest, v.after, history), q.check(&sent, policy.sanitizer(m.Sanitized).Transition.Apply(v.after), nil)...)
+		v.gaps = append(op.check(&rest, v.after, history), op.check(&sent, policy.sanitizer(m.Sanitized).Transition.Apply(v.after), nil)...)
 	}
-	// A plan needs an authority for every gap, so the first gap shows whether one could be asked.
+	// A plan needs an authority for every gap, so if none serves the first gap, none will be asked.
 	if len(v.gaps) > 0 && !v.tool.isBlocked() && slices.ContainsFunc(policy.Authorities, func(a *Authority) bool { return a.Serves(v.tool, v.gaps[0]) }) {
 		if err := checkDirectPaths(&call, "an authority"); err != nil {
 			return err
 		}
 	}
-	return q.pending()
+	return op.pending()
 }
 
-// allowed reports whether nothing stands in the call's way, or a plan that was taken has settled all that does.
+// allowed reports whether the call needs no remedy, or whether the plan that the agent took covers its
+// narrowing and all of its gaps.
 func (v *verdict) allowed() bool {
 	plan := v.record.Granted
 	if plan == nil {
@@ -104,26 +109,28 @@ func (v *verdict) allowed() bool {
 		!slices.ContainsFunc(v.gaps, func(g flow.Gap) bool { return !plan.approves(g) })
 }
 
-// Propose decides a call. A release reserves the call's effects and narrows the
-// label at once, since a host may show a result, or an error's text, before it
-// reports it. A block changes neither. An error is no decision, and changes nothing.
+// Propose decides whether a call may run.
+//
+// A release reserves the call's effects and narrows the label immediately, because a host may show the
+// result or an error message to the agent before it calls Finish. A block changes neither. If Propose
+// returns an error, it has made no decision and changed nothing.
 func (t *Trajectory) Propose(call flow.Call, answers Answers) (Decision, error) {
 	if err := t.checkID(call.ID); err != nil {
 		return Decision{}, err
 	}
-	q, v := t.family.newOperation(answers), verdict{call: call, record: t.state.recordOf(call)}
-	if err := t.evaluate(q, &v); err != nil {
+	op, v := t.family.newOperation(answers), verdict{call: call, record: t.state.recordOf(call)}
+	if err := t.evaluate(op, &v); err != nil {
 		return Decision{}, err
 	}
 	if v.allowed() {
 		return Decision{Release: t.release(&v)}, nil
 	}
-	block, err := t.block(q, &v)
+	block, err := t.block(op, &v)
 	return Decision{Block: block}, err
 }
 
-// Force releases a call whatever its gaps, for a host that only observes. The
-// label and the effects then follow what the agent really did.
+// Force releases a call regardless of its gaps. It is for a host that only observes, so that the label
+// and the effects follow what the agent really did.
 func (t *Trajectory) Force(call flow.Call, answers Answers) (*Release, error) {
 	if err := t.checkID(call.ID); err != nil {
 		return nil, err
@@ -132,7 +139,8 @@ func (t *Trajectory) Force(call flow.Call, answers Answers) (*Release, error) {
 	if err := t.evaluate(t.family.newOperation(answers), &v); err != nil {
 		return nil, err
 	}
-	v.record.Granted, v.spawns = nil, false
+	v.record.Granted = nil
+	v.spawns = false
 	return t.release(&v), nil
 }
 
@@ -143,10 +151,12 @@ func (t *Trajectory) checkID(id string) error {
 	return nil
 }
 
+// release records that a call is running, and uses up its approval.
 func (t *Trajectory) release(v *verdict) *Release {
 	family := &t.family.state
 	r := &Release{Call: v.call, Delta: v.contract.Delta, Effects: v.contract.Effects, Spawn: v.spawns, Tags: v.tool.Tags}
-	for taken := r.Call.ID == ""; taken; taken = t.checkID(r.Call.ID) != nil {
+	// The caller has checked the call's own id, so only a generated one can be in use.
+	for r.Call.ID == "" || t.checkID(r.Call.ID) != nil {
 		family.IDCount++
 		r.Call.ID = "call-" + strconv.FormatUint(family.IDCount, 10)
 	}
@@ -169,12 +179,12 @@ func (t *Trajectory) release(v *verdict) *Release {
 	return r
 }
 
-// checkDirectPaths refuses to show an annotator or an authority an indirect
-// path. They see only the text, and would judge another file than the tool opens.
-func checkDirectPaths(c *flow.Call, judge string) error {
+// checkDirectPaths refuses to show an indirect path to an annotator or an authority. They see only the
+// string, so they would decide about a different file than the tool opens.
+func checkDirectPaths(c *flow.Call, service string) error {
 	for _, text := range sortedKeys(c.Paths) {
 		if path := c.Paths[text]; path.Indirect {
-			return diag.Errorf(errcode.CallAmbiguous, "the argument %q holds a path that leads through a symbolic link, a `..` or an escape, which %s cannot follow", path.Argument, judge).
+			return diag.Errorf(errcode.CallAmbiguous, "the argument %q holds a path that leads through a symbolic link, a `..` or an escape, which %s cannot follow", path.Argument, service).
 				Hintf("name the file by its real path")
 		}
 	}

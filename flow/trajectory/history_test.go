@@ -13,7 +13,8 @@ import (
 	"touba/flow/trajectory"
 )
 
-// A move is one random thing for an agent of the office to do. Its numbers pick among what is there at the time.
+// A move is one random action of an agent. Its numbers choose among the agents, calls and offers that
+// exist at the time.
 type move struct{ Kind, Who, Which int }
 
 var (
@@ -27,7 +28,7 @@ var (
 	}
 )
 
-// A simulation plays moves, and tracks by itself what each agent has been shown.
+// A simulation plays moves. It tracks what each agent has been shown, independently of the engine.
 type simulation struct {
 	t       *rapid.T
 	family  *trajectory.Family
@@ -61,8 +62,9 @@ func (s *simulation) note(result any, err error) {
 	fmt.Fprintln(&s.log, string(data), err)
 }
 
-// parts answers as sanitizers that work: data is a text that names what it holds.
-func parts(q trajectory.Question) string {
+// officeServices answers for the authorities and sanitizers. Data in these tests is a string that
+// names what it contains, so a sanitizer removes that word.
+func officeServices(q trajectory.Question) string {
 	if q.Kind == trajectory.AskAuthority {
 		return map[string]string{"boss": approve, "clerk": `{"ruling":"deny"}`}[q.Name]
 	}
@@ -88,22 +90,24 @@ func (s *simulation) play(m move) {
 	agent := s.family.Trajectory(who)
 	switch running := agent.Running(); {
 	case m.Kind < 6 || m.Kind == 6 && who == "":
-		if s.propose(who, officeCalls[m.Which%len(officeCalls)]); m.Kind > 0 && s.offers != nil {
+		s.propose(who, officeCalls[m.Which%len(officeCalls)])
+		if m.Kind > 0 && s.offers != nil {
 			s.take(who, m.Which/len(officeCalls))
 		}
 	case m.Kind == 6:
-		d, err := settle(parts, func(a trajectory.Answers) (trajectory.Delivery, error) { return agent.Return(s.knowledge(who), a) })
+		d, err := withAnswers(officeServices, func(a trajectory.Answers) (trajectory.Delivery, error) { return agent.Return(s.knowledge(who), a) })
 		s.note(d, err)
 		s.show(s.parents[who], d.Value)
 	case len(running) > 0:
 		r := running[m.Which%len(running)]
 		body := map[string]string{"mcp/a/hr": "private", "mcp/a/web": "hostile", "mcp/a/inbox": "private hostile"}[r.Call.Tool]
 		outcome := []flow.Outcome{flow.Succeeded, flow.Failed, flow.Indeterminate}[m.Kind-7]
-		d, err := settle(parts, func(a trajectory.Answers) (trajectory.Delivery, error) {
+		d, err := withAnswers(officeServices, func(a trajectory.Answers) (trajectory.Delivery, error) {
 			return agent.Finish(r.Call.ID, outcome, &body, a)
 		})
 		s.note(d, err)
-		if s.show(who, d.Value); d.Kind == flow.AsIs {
+		s.show(who, d.Value)
+		if d.Kind == flow.AsIs {
 			s.show(who, body)
 		} else if d.Block != nil && d.Block.Offers != nil {
 			s.offers = d.Block.Offers
@@ -115,8 +119,9 @@ func (s *simulation) play(m move) {
 }
 
 func (s *simulation) propose(who string, c flow.Call) {
-	d, err := settle(parts, func(a trajectory.Answers) (trajectory.Decision, error) { return s.family.Trajectory(who).Propose(c, a) })
-	if s.note(d, err); d.Block != nil {
+	d, err := withAnswers(officeServices, func(a trajectory.Answers) (trajectory.Decision, error) { return s.family.Trajectory(who).Propose(c, a) })
+	s.note(d, err)
+	if d.Block != nil {
 		s.offers = d.Block.Offers
 		return
 	}
@@ -136,18 +141,19 @@ func (s *simulation) propose(who string, c flow.Call) {
 
 func (s *simulation) take(who string, which int) {
 	declared := []*trajectory.Declaration{{}, {Trust: "suspicious"}, {Audience: []string{"hr@x.example"}}}[which%3]
-	taken, err := settle(parts, func(a trajectory.Answers) (trajectory.Taken, error) {
+	taken, err := withAnswers(officeServices, func(a trajectory.Answers) (trajectory.Taken, error) {
 		return s.family.Trajectory(who).Take(s.offers[which%len(s.offers)].ID, declared, a)
 	})
 	s.note(taken, err)
-	if s.show(who, taken.Value); taken.Kind == trajectory.Authorized || taken.Kind == trajectory.Substituted {
+	s.show(who, taken.Value)
+	if taken.Kind == trajectory.Authorized || taken.Kind == trajectory.Substituted {
 		s.propose(who, taken.Call)
 	}
 }
 
-// Whatever agents and their children do, none that was shown the record can send
-// outside, and none that was shown the web can run a command. A second family
-// that is stored and restored after every move decides all the same.
+// Whatever agents and their children do, an agent that has seen the record cannot send it outside, and
+// one that has seen the web cannot run a command. A second family, which is stored and restored after
+// every move, makes the same decisions.
 func TestRandomHistoriesAreSafeAndRepeat(t *testing.T) {
 	policy := load(t, office)
 	rapid.Check(t, func(t *rapid.T) {
@@ -179,7 +185,7 @@ func TestRestoreUnderAnotherPolicy(t *testing.T) {
 	a, pay := start(t, office), call("pay", "{}")
 	a.read("hr")
 	a.replies["clerk"] = approve
-	a.took(a.blocked(pay, 2).Offers[0], trajectory.Authorized)
+	a.mustTake(a.blocked(pay, 2).Offers[0], trajectory.Authorized)
 	data, _ := a.family.Snapshot()
 
 	family, err := load(t, "# changed"+office).Restore(data)
@@ -187,7 +193,7 @@ func TestRestoreUnderAnotherPolicy(t *testing.T) {
 		t.Fatal(err)
 	}
 	a.Trajectory = family.Root()
-	a.has(`trusted, for "hr@x.example"`)
+	a.hasLabel(`trusted, for "hr@x.example"`)
 	a.blocked(pay, 2)
 
 	refused(t, "FlowStateInvalid")(load(t, `trust_chain = ["suspicious", "trusted", "signed"]`+office).Restore(data))

@@ -13,8 +13,12 @@ import (
 	"touba/internal/errcode"
 )
 
-// Match returns the contract of a call, whose arguments fit it. It refuses a
-// call that the tool could read as one of another contract.
+// Match returns the contract for a call, and checks the arguments against its schema.
+//
+// It refuses a call that the tool could interpret differently from the policy, because an agent could
+// use the difference to get a less strict contract. That is the case if an argument's name differs
+// only in case from one that a selector tests, or if a path selects one contract as written and
+// another once it is cleaned.
 func (p *Policy) Match(call flow.Call) (*Tool, error) {
 	candidates := p.Contracts(call.Tool)
 	tool, whole, err := p.choose(&call, false)
@@ -36,7 +40,7 @@ func (p *Policy) Match(call flow.Call) (*Tool, error) {
 				unclean = unclean || !isText || selector.MayBeUnclean(text)
 			} else if variant := caseVariant(call.Arguments, argument); variant != "" {
 				return nil, diag.Errorf(errcode.CallAmbiguous, "the argument %q may be read as %q, which selects the contract", variant, argument).
-					Hintf("spell it %q", argument)
+					Hintf("write it as %q", argument)
 			}
 		}
 	}
@@ -61,12 +65,16 @@ func (p *Policy) Match(call flow.Call) (*Tool, error) {
 	return tool, nil
 }
 
-// choose returns a call's contract, or nil, and the first that fits the whole call.
-// An earlier contract that fits a part of the call applies to that part, so the
-// strictest is chosen: adding a harmless element to a list must not buy a milder one.
+// choose returns the contract for a call, or nil, and also the first contract that matches the whole
+// call.
+//
+// An earlier contract may match only a part of the call, such as one element of a list. choose then
+// returns the strictest of all that apply, so that adding a harmless element cannot select a less
+// strict contract. It refuses the call if no contract is the strictest, or if a selector cannot
+// compare an argument.
 func (p *Policy) choose(call *flow.Call, cleaned bool) (chosen, whole *Tool, err error) {
 	var partial []*Tool
-	var unjudged error
+	var incomparable error
 	whole = p.Wildcard
 	for _, tool := range p.Contracts(call.Tool) {
 		f, argument := tool.Selector.Fit(call, cleaned)
@@ -77,16 +85,16 @@ func (p *Policy) choose(call *flow.Call, cleaned bool) (chosen, whole *Tool, err
 		if f == selector.Some {
 			partial = append(partial, tool)
 		}
-		if f == selector.Incomparable && unjudged == nil {
-			unjudged = diag.Errorf(errcode.CallAmbiguous, "the selector of %s cannot judge the argument %q, which is neither a text nor a list of texts", tool.title(), argument).
-				Hintf("pass texts, or leave the argument out; a policy judges other values with an annotator")
+		if f == selector.Incomparable && incomparable == nil {
+			incomparable = diag.Errorf(errcode.CallAmbiguous, "the selector of %s cannot test the argument %q, which is neither a string nor a list of strings", tool.title(), argument).
+				Hintf("pass strings, or leave the argument out; a policy needs an annotator to test other values")
 		}
 	}
 	switch {
 	case whole != nil && whole.isBlocked():
 		return whole, whole, nil
-	case unjudged != nil:
-		return nil, nil, unjudged
+	case incomparable != nil:
+		return nil, nil, incomparable
 	case whole == nil || partial == nil:
 		return whole, whole, nil
 	}
@@ -103,7 +111,9 @@ func (p *Policy) choose(call *flow.Call, cleaned bool) (chosen, whole *Tool, err
 
 func (t *Tool) isBlocked() bool { return slices.Contains(t.Contract.Requires.Attention, flow.Blocked) }
 
-// asStrictAs reports whether t is sure to demand, label and record all that other would for these arguments.
+// asStrictAs reports whether t is certain to be at least as strict as other for these arguments. It
+// must have all of other's requirements and effects, a result label that is at least as strict, and no
+// additional remedies. In case of doubt it returns false.
 func (t *Tool) asStrictAs(other *Tool, a flow.Arguments) bool {
 	if t == other || t.isBlocked() {
 		return true
@@ -111,7 +121,7 @@ func (t *Tool) asStrictAs(other *Tool, a flow.Arguments) bool {
 	mine, theirs := &t.Contract.Requires, &other.Contract.Requires
 	namesNoReader := other.Contains.Open().IsZero()
 	contains := namesNoReader || t.Contains.Fixed.IsPublic() || reflect.DeepEqual(t.Contains, other.Contains)
-	// Tags and confinement bring remedies, which matter only if the other contract can stop a call.
+	// Tags and confinement add remedies. They matter only if the other contract can block a call.
 	neverStops := namesNoReader && other.Annotator == nil && other.DeltaAudience == nil && other.Contract.Delta.IsZero() &&
 		theirs.Trust == nil && theirs.Within == nil && len(theirs.Recorded)+len(theirs.Excluded)+len(theirs.Attention) == 0
 	return contains && other.checkArguments(a) == nil &&
@@ -138,10 +148,12 @@ func (p *Policy) DependsOnArguments(id string) bool {
 	return len(contracts[0].Selector.Arguments()) > 0 || contracts[0].Annotator != nil
 }
 
+// checkArguments checks that the arguments fit the contract's schema, and that each one that names a
+// reader is a string.
 func (t *Tool) checkArguments(a flow.Arguments) error {
 	for _, name := range t.Contains.Whole {
 		if _, ok := a.Fields()[name].(string); !ok {
-			return fmt.Errorf("%q names the reader, so it must be a text", name)
+			return fmt.Errorf("%q names the reader, so it must be a string", name)
 		}
 	}
 	if t.Parameters == nil {
@@ -157,7 +169,7 @@ func (t *Tool) title() string {
 	return "`" + t.Written + "`"
 }
 
-// caseVariant returns the key that is name in some case, or "".
+// caseVariant returns the argument's key that equals name when case is ignored, or "".
 func caseVariant(a flow.Arguments, name string) string {
 	for key := range a.Fields() {
 		if strings.EqualFold(key, name) {

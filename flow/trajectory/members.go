@@ -11,72 +11,79 @@ import (
 	"touba/flow/internal/reader"
 )
 
-// directory returns what this attempt has learnt of members.
-func (q *operation) directory() *flow.Directory {
-	if q.known == nil {
-		return q.policy.Directory()
+// directory returns the policy's declarations, with the members that this operation has fetched.
+func (op *operation) directory() *flow.Directory {
+	if op.known == nil {
+		return op.policy.Directory()
 	}
-	return q.known
+	return op.known
 }
 
-// check is [Requirements.Check], with the members that it turns out to need.
-func (q *operation) check(r *flow.Requirements, label flow.Label, history *flow.History) []flow.Gap {
+// check runs [flow.Requirements.Check]. It fetches the members that an undecided test needs and checks
+// again, until there is nothing more to fetch. Sources are therefore asked only when a decision
+// depends on them.
+func (op *operation) check(r *flow.Requirements, label flow.Label, history *flow.History) []flow.Gap {
 	for {
-		gaps, learnt := r.Check(label, history, q.directory()), false
+		gaps := r.Check(label, history, op.directory())
+		fetched := false
 		for i := range gaps {
-			learnt = q.fetchMembers(gaps[i].Needs) || learnt
+			fetched = op.fetchMembers(gaps[i].Needs) || fetched
 		}
-		if !learnt {
+		if !fetched {
 			return gaps
 		}
 	}
 }
 
-// holds runs a test with the members that it turns out to need. One that stays undecided does not hold.
-func (q *operation) holds(test func(*flow.Directory) flow.Truth) bool {
+// holds runs a test, and fetches the members that it needs. A test that remains undecided does not
+// hold.
+func (op *operation) holds(test func(*flow.Directory) flow.Truth) bool {
 	for {
-		if t := test(q.directory()); !q.fetchMembers(t.Needs) {
+		if t := test(op.directory()); !op.fetchMembers(t.Needs) {
 			return t.Holds
 		}
 	}
 }
 
-// fetchMembers adds the members of some names to the directory, and reports whether it could add any.
-func (q *operation) fetchMembers(names []string) (learnt bool) {
+// fetchMembers adds the members of the named audiences to the directory, and reports whether it added
+// any.
+func (op *operation) fetchMembers(names []string) (fetched bool) {
 	for _, name := range names {
-		if _, known := q.directory().Members[name]; known {
+		if _, known := op.directory().Members[name]; known {
 			continue
 		}
-		if members, ok := q.members(name); ok {
-			if q.known == nil {
-				q.known = new(*q.policy.Directory())
+		if members, ok := op.members(name); ok {
+			if op.known == nil {
+				op.known = new(*op.policy.Directory())
 			}
-			put(&q.known.Members, name, members)
-			learnt = true
+			put(&op.known.Members, name, members)
+			fetched = true
 		}
 	}
-	return learnt
+	return fetched
 }
 
-// members returns the readers of a key of [Directory.Members], if the policy has a source for it and that has answered.
-func (q *operation) members(name string) (members []string, ok bool) {
+// members returns the readers for a key of [flow.Directory.Members]. It returns false if the policy
+// has no source for the key, or if a source has not answered.
+func (op *operation) members(name string) (members []string, ok bool) {
 	switch _, segments := splitCollection(name); {
 	case segments != nil:
-		return q.collection(name)
+		return op.collection(name)
 	case reader.Provider(name) != "":
-		principal, ok := q.resolve(name)
+		principal, ok := op.resolve(name)
 		return []string{principal}, ok
-	case name == flow.Self.String() && q.principal != "":
-		return []string{q.principal}, true
+	case name == flow.Self.String() && op.principal != "":
+		return []string{op.principal}, true
 	}
-	parts := q.policy.Audiences[name]
+	parts := op.policy.Audiences[name]
 	ok = parts != nil
-	if ok && name == flow.Internal.String() && (q.principal != "" || q.policy.Audiences[flow.Self.String()] != nil) {
-		members, ok = q.members(flow.Self.String())
+	if ok && name == flow.Internal.String() && (op.principal != "" || op.policy.Audiences[flow.Self.String()] != nil) {
+		members, ok = op.members(flow.Self.String())
 	}
 	for _, part := range parts {
-		more, answered := q.collection(part)
-		members, ok = append(members, more...), ok && answered
+		more, answered := op.collection(part)
+		members = append(members, more...)
+		ok = ok && answered
 	}
 	return members, ok
 }
@@ -86,16 +93,16 @@ func (p *Policy) audienceQuestion(source string, artifact object) Question {
 }
 
 // collection returns the members of `@provider:selector`.
-func (q *operation) collection(mention string) ([]string, bool) {
-	name, selector, _ := strings.Cut(mention[1:], ":")
-	source := q.policy.Sources[name]
+func (op *operation) collection(collection string) ([]string, bool) {
+	name, selector, _ := strings.Cut(collection[1:], ":")
+	source := op.policy.Sources[name]
 	if source == nil {
 		return nil, false
 	}
 	var reply struct {
 		Members []string `json:"members"`
 	}
-	ok := q.ask(q.policy.audienceQuestion(name, object{"selector": selector}), func(data []byte) error {
+	ok := op.ask(op.policy.audienceQuestion(name, object{"selector": selector}), func(data []byte) error {
 		if err := readAnswer(data, &reply); err != nil {
 			return err
 		}
@@ -110,24 +117,27 @@ func (q *operation) collection(mention string) ([]string, bool) {
 	if !ok {
 		return nil, false
 	}
-	// A source gives the address of each member that it can. Another that does its look-ups may know more.
+	// A source returns e-mail addresses where it knows them. If the policy names another source for
+	// look-ups, that one may resolve the remaining ids.
 	for i, member := range reply.Members {
 		if source.Lookup != "" && reader.Provider(member) != "" {
-			principal, resolved := q.resolve(member)
-			reply.Members[i], ok = principal, ok && resolved
+			principal, resolved := op.resolve(member)
+			reply.Members[i] = principal
+			ok = ok && resolved
 		}
 	}
 	return reply.Members, ok
 }
 
-// resolve returns the principal of `provider:id`, which is the reader itself if it has no other name.
-func (q *operation) resolve(name string) (principal string, ok bool) {
+// resolve returns the principal of a reader written `provider:id`, such as their e-mail address. It
+// returns the reader itself if they have no other name.
+func (op *operation) resolve(name string) (principal string, ok bool) {
 	own := reader.Provider(name)
 	asked := own
-	if source := q.policy.Sources[own]; source != nil && source.Lookup != "" {
+	if source := op.policy.Sources[own]; source != nil && source.Lookup != "" {
 		asked = source.Lookup
 	}
-	switch source := q.policy.Sources[asked]; {
+	switch source := op.policy.Sources[asked]; {
 	case source == nil:
 		return "", false
 	case source.Readers != nil && source.Readers[name] != "":
@@ -135,7 +145,7 @@ func (q *operation) resolve(name string) (principal string, ok bool) {
 	case source.Readers != nil:
 		return name, true
 	}
-	ok = q.ask(q.policy.audienceQuestion(asked, object{"member": name}), func(data []byte) error {
+	ok = op.ask(op.policy.audienceQuestion(asked, object{"member": name}), func(data []byte) error {
 		value, err := jsonvalue.Decode(data)
 		fields, _ := value.(map[string]any)
 		named, present := fields["principal"]
@@ -155,7 +165,8 @@ func (q *operation) resolve(name string) (principal string, ok bool) {
 	return principal, ok
 }
 
-// isMember reports whether a source may name this reader.
+// isMember reports whether a source may return this name: an e-mail address, or an id with the
+// source's own prefix. One source therefore cannot speak for the users of another.
 func isMember(name, source string) bool {
 	if prefix := reader.Provider(name); prefix != "" {
 		return prefix == source && len(name) > len(prefix)+1

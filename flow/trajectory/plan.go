@@ -7,25 +7,26 @@ import (
 	"touba/flow"
 )
 
-// A Plan is one way to lift a block. Its steps run in the order of the fields.
+// A Plan is one remedy for a block. Its steps run in the order of the fields.
 type Plan struct {
-	// InputSanitizer rewrites the arguments. It is a whole plan: a fresh check follows.
+	// InputSanitizer rewrites the arguments. Such a plan has no other step, because the new call is
+	// checked again.
 	InputSanitizer string `json:"input_sanitizer,omitempty"`
 
-	// Accept takes the narrowing for good.
+	// Accept makes the trajectory's label permanently stricter, so that the agent may see the result.
 	Accept  bool     `json:"accept,omitzero"`
 	Rulings []Ruling `json:"rulings,omitempty"`
-	// OutputSanitizer and Withhold each keep the result, as it comes, from the agent.
+	// OutputSanitizer and Withhold each keep the raw result from the agent.
 	OutputSanitizer string `json:"output_sanitizer,omitempty"`
 	Withhold        bool   `json:"withhold,omitzero"`
 
-	// Spawn says that taking the plan declares how a child returns: through
-	// ReturnSanitizer, or as spoken.
+	// Spawn is true if taking the plan declares how a child's answer returns. It returns through
+	// ReturnSanitizer, or unchanged if that is empty.
 	Spawn           bool   `json:"spawn,omitzero"`
 	ReturnSanitizer string `json:"return_sanitizer,omitempty"`
 }
 
-// A Ruling is the gaps that one authority is asked to approve.
+// A Ruling lists the gaps that one authority is asked to approve.
 type Ruling struct {
 	Authority string     `json:"authority"`
 	Gaps      []flow.Gap `json:"gaps"`
@@ -37,10 +38,10 @@ type Offer struct {
 	Plan Plan   `json:"plan"`
 }
 
-// IsAcceptance reports whether the plan needs nothing but the agent's word.
+// IsAcceptance reports whether the plan only needs the agent to accept the narrowing.
 func (p *Plan) IsAcceptance() bool { return p.Accept && len(p.Rulings) == 0 && !p.Spawn }
 
-// approves reports whether one of the plan's rulings is on this very requirement.
+// approves reports whether one of the plan's rulings covers exactly this requirement.
 func (p *Plan) approves(g flow.Gap) bool {
 	return slices.ContainsFunc(p.Rulings, func(r Ruling) bool {
 		return slices.ContainsFunc(r.Gaps, func(ruled flow.Gap) bool {
@@ -50,11 +51,11 @@ func (p *Plan) approves(g flow.Gap) bool {
 }
 
 // withinPermits reports whether each ruling of a plan still lies within its authority's permits.
-func (q *operation) withinPermits(p *Plan) bool {
+func (op *operation) withinPermits(p *Plan) bool {
 	for _, r := range p.Rulings {
-		permits := &q.policy.authority(r.Authority).Permits
+		permits := &op.policy.authority(r.Authority).Permits
 		for _, gap := range r.Gaps {
-			if !q.holds(func(d *flow.Directory) flow.Truth { return permits.Covers(gap, d) }) {
+			if !op.holds(func(d *flow.Directory) flow.Truth { return permits.Covers(gap, d) }) {
 				return false
 			}
 		}
@@ -62,66 +63,73 @@ func (q *operation) withinPermits(p *Plan) bool {
 	return true
 }
 
-// plans lists the sound ways to lift a block, the least powerful first, and says whether any settles it in full.
-func (t *Trajectory) plans(q *operation, v *verdict) (plans []Plan, complete bool) {
-	// A gap that is still undecided needs a level that has no source. Nobody can judge it.
+// plans lists the remedies for a block, and reports whether any of them resolves it completely.
+//
+// Plans that rewrite the arguments come first. Every other plan combines three choices: an authority
+// for each gap, a way to handle the narrowing, and, for a call that starts a child, the route by which
+// the answer returns. Authorities with narrower permits come first, and the policy limits the number
+// of plans.
+func (t *Trajectory) plans(op *operation, v *verdict) (plans []Plan, complete bool) {
+	// A gap that is still undecided depends on a level with no membership source. An authority could
+	// not know what it approves.
 	for i := range v.gaps {
 		if len(v.gaps[i].Needs) > 0 {
 			return nil, false
 		}
 	}
-	for _, s := range q.policy.Sanitizers {
-		if t.inputSanitizerHelps(q, v, s) {
+	for _, s := range op.policy.Sanitizers {
+		if t.inputSanitizerHelps(op, v, s) {
 			plans = append(plans, Plan{InputSanitizer: s.Name})
 		}
 	}
-	limit := cmp.Or(q.policy.MaxPlans, DefaultMaxPlans)
-	assignments := q.assignments(v, limit)
+	limit := cmp.Or(op.policy.MaxPlans, DefaultMaxPlans)
+	assignments := op.assignments(v, limit)
 	if assignments == nil {
 		return plans, false
 	}
-	ways, returns := t.narrowingRemedies(q, v), returnRoutes(q.policy, v)
+	remedies, returns := t.narrowingRemedies(op, v), returnRoutes(op.policy, v)
 	for _, rulings := range assignments {
-		for _, plan := range ways {
+		for _, plan := range remedies {
 			for _, route := range returns {
 				plan.Rulings, plan.Spawn, plan.ReturnSanitizer = rulings, v.spawns, route
 				plans = append(plans, plan)
 			}
 		}
 	}
-	return plans[:min(len(plans), limit)], len(ways) > 0
+	return plans[:min(len(plans), limit)], len(remedies) > 0
 }
 
-func (t *Trajectory) inputSanitizerHelps(q *operation, v *verdict, s *Sanitizer) bool {
+// inputSanitizerHelps reports whether rewriting the arguments with s would close an audience gap.
+func (t *Trajectory) inputSanitizerHelps(op *operation, v *verdict, s *Sanitizer) bool {
 	if !s.OnInput || s.Transition.ToReaders == nil || !s.Serves(v.tool) || v.call.Spawn || v.call.FanOut || v.record.Sanitized != "" {
 		return false
 	}
 	return slices.ContainsFunc(v.gaps, func(g flow.Gap) bool {
-		return g.Kind == flow.ContainsGap && q.holds(func(d *flow.Directory) flow.Truth { return flow.Only(*s.Transition.ToReaders).Contains(g.Readers, d) })
-	}) && q.sanitizerAccepts(s, t.state.Label)
+		return g.Kind == flow.ContainsGap && op.holds(func(d *flow.Directory) flow.Truth { return flow.Only(*s.Transition.ToReaders).Contains(g.Readers, d) })
+	}) && op.sanitizerAccepts(s, t.state.Label)
 }
 
-// sanitizerAccepts reports whether a sanitizer may take data of this label.
-func (q *operation) sanitizerAccepts(s *Sanitizer, data flow.Label) bool {
-	return len(q.check(&s.Transition.From, data, nil)) == 0
+// sanitizerAccepts reports whether data with this label meets the sanitizer's requirement.
+func (op *operation) sanitizerAccepts(s *Sanitizer, data flow.Label) bool {
+	return len(op.check(&s.Transition.From, data, nil)) == 0
 }
 
-// assignments returns each way to give every gap to an authority that covers
-// it. It returns nil if some gap has none, and one empty way if there is no gap.
-func (q *operation) assignments(v *verdict, limit int) [][]Ruling {
-	var competent [][]*Authority
+// assignments returns the ways to assign every gap to an authority that covers it. It returns nil if
+// some gap has no such authority, and one empty assignment if there are no gaps.
+func (op *operation) assignments(v *verdict, limit int) [][]Ruling {
+	var eligible [][]*Authority
 	for _, gap := range v.gaps {
-		found := q.eligibleAuthorities(v, gap)
+		found := op.eligibleAuthorities(v, gap)
 		if found == nil {
 			return nil
 		}
-		competent = append(competent, found)
+		eligible = append(eligible, found)
 	}
 	all := [][]Ruling{nil}
 	for i, gap := range v.gaps {
 		var longer [][]Ruling
 		for _, rulings := range all {
-			for _, authority := range competent[i] {
+			for _, authority := range eligible[i] {
 				longer = append(longer, assign(rulings, authority.Name, gap))
 			}
 		}
@@ -140,13 +148,14 @@ func assign(rulings []Ruling, authority string, gap flow.Gap) []Ruling {
 	return rulings
 }
 
-// eligibleAuthorities returns the authorities that may rule on a gap. One whose permits
-// for it include another's comes after that one, and otherwise the policy's order holds.
-func (q *operation) eligibleAuthorities(v *verdict, gap flow.Gap) []*Authority {
+// eligibleAuthorities returns the authorities that may approve a gap and have not denied this call. An
+// authority whose permits include another's comes after it, so that the least privileged is offered
+// first. Otherwise they keep the policy's order.
+func (op *operation) eligibleAuthorities(v *verdict, gap flow.Gap) []*Authority {
 	var found []*Authority
-	for _, a := range q.policy.Authorities {
+	for _, a := range op.policy.Authorities {
 		if a.Serves(v.tool, gap) && !slices.Contains(v.record.Denied, a.Name) &&
-			q.holds(func(d *flow.Directory) flow.Truth { return a.Permits.Covers(gap, d) }) {
+			op.holds(func(d *flow.Directory) flow.Truth { return a.Permits.Covers(gap, d) }) {
 			found = append(found, a)
 		}
 	}
@@ -154,7 +163,7 @@ func (q *operation) eligibleAuthorities(v *verdict, gap flow.Gap) []*Authority {
 		power := map[*Authority]int{}
 		for _, a := range found {
 			for _, other := range found {
-				if permitsInclude(&a.Permits, &other.Permits, gap.Kind, q.directory()) {
+				if permitsInclude(&a.Permits, &other.Permits, gap.Kind, op.directory()) {
 					power[a]++
 				}
 			}
@@ -164,7 +173,8 @@ func (q *operation) eligibleAuthorities(v *verdict, gap flow.Gap) []*Authority {
 	return found
 }
 
-// permitsInclude reports whether p covers every gap of one kind that other does. Both cover some.
+// permitsInclude reports whether p covers every gap of this kind that other covers. Both must cover at
+// least one such gap.
 func permitsInclude(p, other *flow.Permits, kind flow.GapKind, d *flow.Directory) bool {
 	switch kind {
 	case flow.TrustGap:
@@ -177,41 +187,45 @@ func permitsInclude(p, other *flow.Permits, kind flow.GapKind, d *flow.Directory
 	return true
 }
 
-// narrowingRemedies returns the ways to settle a call's narrowing, or one empty plan if it has none.
-func (t *Trajectory) narrowingRemedies(q *operation, v *verdict) []Plan {
+// narrowingRemedies returns the ways to handle a call's narrowing, or one empty plan if the call does
+// not narrow the label. A result can be sanitized or withheld only if the host is able to keep it from
+// the agent.
+func (t *Trajectory) narrowingRemedies(op *operation, v *verdict) []Plan {
 	if !v.narrows {
 		return []Plan{{}}
 	}
-	var ways []Plan
-	if t.mayAccept(q, v.after) {
-		ways = append(ways, Plan{Accept: true})
+	var remedies []Plan
+	if t.mayAccept(op, v.after) {
+		remedies = append(remedies, Plan{Accept: true})
 	}
-	if v.tool.Confined || q.policy.Confined[v.call.Tool] {
-		for _, s := range t.outputSanitizers(q, v.tool.Tags, v.contract.Delta, nil) {
-			ways = append(ways, Plan{OutputSanitizer: s})
+	if v.tool.Confined || op.policy.Confined[v.call.Tool] {
+		for _, s := range t.outputSanitizers(op, v.tool.Tags, v.contract.Delta, nil) {
+			remedies = append(remedies, Plan{OutputSanitizer: s})
 		}
 		if len(v.contract.Effects) > 0 {
-			ways = append(ways, Plan{Withhold: true})
+			remedies = append(remedies, Plan{Withhold: true})
 		}
 	}
-	return ways
+	return remedies
 }
 
-// outputSanitizers returns the unused ones whose product would spare the trajectory some of a result's label.
-func (t *Trajectory) outputSanitizers(q *operation, tags []string, result flow.Label, used []string) (names []string) {
+// outputSanitizers returns the sanitizers, other than those in used, whose output would narrow the
+// trajectory's label less than the raw result.
+func (t *Trajectory) outputSanitizers(op *operation, tags []string, result flow.Label, used []string) (names []string) {
 	raw := t.state.Label.Combine(result)
-	for _, s := range q.policy.Sanitizers {
+	for _, s := range op.policy.Sanitizers {
 		if !s.OnOutput || s.Name == AttestSchema || !s.Serves(&Tool{Tags: tags}) || slices.Contains(used, s.Name) {
 			continue
 		}
-		if left := t.state.Label.Combine(s.Transition.Apply(result)); !left.Combine(raw).Equal(left) && q.sanitizerAccepts(s, result) {
+		if left := t.state.Label.Combine(s.Transition.Apply(result)); !left.Combine(raw).Equal(left) && op.sanitizerAccepts(s, result) {
 			names = append(names, s.Name)
 		}
 	}
 	return names
 }
 
-// returnRoutes returns "" for an answer as spoken, and for a spawn each sanitizer that a child may return through.
+// returnRoutes returns the routes by which a child's answer can return: "" for an unchanged answer,
+// followed by the names of sanitizers.
 func returnRoutes(p *Policy, v *verdict) []string {
 	routes := []string{""}
 	for _, s := range p.Sanitizers {
@@ -223,16 +237,16 @@ func returnRoutes(p *Policy, v *verdict) []string {
 }
 
 // prerequisites returns the tools that would close a gap if they ran first.
-func (t *Trajectory) prerequisites(q *operation, v *verdict) (tools []string) {
+func (t *Trajectory) prerequisites(op *operation, v *verdict) (tools []string) {
 	for _, gap := range v.gaps {
 		if gap.Kind != flow.RecordedGap && gap.Kind != flow.WithinGap {
 			continue
 		}
-		for _, tool := range q.policy.Tools {
+		for _, tool := range op.policy.Tools {
 			helps := slices.Contains(tool.Contract.Effects, gap.Name)
 			if gap.Kind == flow.WithinGap {
 				delta := tool.Contract.Delta.Audience
-				helps = !delta.IsPublic() && gap.Label.Audience.Intersect(delta).Within(gap.Readers, q.directory()).Holds
+				helps = !delta.IsPublic() && gap.Label.Audience.Intersect(delta).Within(gap.Readers, op.directory()).Holds
 			}
 			if helps && !slices.Contains(tools, tool.Written) {
 				tools = append(tools, tool.Written)

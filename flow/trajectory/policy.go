@@ -13,21 +13,21 @@ import (
 	"touba/internal/errcode"
 )
 
-// A Policy is the rules that trajectories run under. It must not change once
-// it is in use, and is then safe to share.
+// A Policy holds the rules that trajectories run under. It must not change once it is in use, and is
+// then safe for concurrent use.
 type Policy struct {
-	// Digest names this version of the rules. See [Policy.Restore].
+	// Digest identifies this version of the rules. See [Policy.Restore].
 	Digest string
 	Chain  flow.Chain
 	Start  flow.Label
 
-	// Tools is in order: the first that matches a call is its contract.
-	// Wildcard, unless nil, takes the calls that none matches.
+	// Tools is ordered: the first one that matches a call supplies its contract. Wildcard, if set,
+	// applies to the calls that no tool matches.
 	Tools    []*Tool
 	Wildcard *Tool
 	// Confined holds the tools whose results the host can keep from the agent.
 	Confined map[string]bool
-	// ContextControl says that the host can keep a child's context apart from its parent's.
+	// ContextControl is true if the host can keep a child's context separate from its parent's.
 	ContextControl bool
 
 	Authorities []*Authority
@@ -38,11 +38,11 @@ type Policy struct {
 	// Audiences maps "self", "internal" and each "@group" to the
 	// `@provider:selector` collections that make it up.
 	Audiences map[string][]string
-	// Within is as in [Directory].
+	// Within is described at [flow.Directory].
 	Within  map[string]flow.Level
 	Sources map[string]*Source
 
-	// MaxPlans bounds the plans of one block. Zero means [DefaultMaxPlans].
+	// MaxPlans limits the number of plans for one block. Zero means [DefaultMaxPlans].
 	MaxPlans int
 
 	indexOnce sync.Once
@@ -50,12 +50,12 @@ type Policy struct {
 	declared  flow.Directory
 }
 
-// DefaultMaxPlans is the bound on the plans of one block.
+// DefaultMaxPlans is the default limit on the number of plans for one block.
 const DefaultMaxPlans = 64
 
-// A Tool is one written contract, with the calls that it applies to.
+// A Tool is one contract of the policy, together with the calls that it applies to.
 type Tool struct {
-	// Written is the name as the policy spells it, and Place where.
+	// Written is the name as it is written in the policy, and Place is its position there.
 	Written string
 	Place   diag.Place
 	// IDs holds the canonical id, and one for each alias of its server.
@@ -64,12 +64,12 @@ type Tool struct {
 	Description string
 	Tags        []string
 	Parameters  *schema.Schema
-	// Confined is [Policy.Confined] for this contract alone.
+	// Confined is like [Policy.Confined], but applies only to this contract.
 	Confined bool
 
-	// Annotator, unless nil, writes the contract of each call. Otherwise it is
-	// Contract, with Contains for its field of that name and, unless it is nil,
-	// DeltaAudience for the audience of its delta.
+	// If Annotator is set, it writes the contract of each call. Otherwise the contract is Contract,
+	// completed from the call's arguments: Contains supplies its Requires.Contains, and DeltaAudience,
+	// if set, the audience of its Delta.
 	Annotator     *Annotator
 	Contract      flow.Contract
 	DeltaAudience *Template
@@ -79,16 +79,17 @@ type Tool struct {
 // An Authority may approve one call in spite of some gaps.
 type Authority struct {
 	Name, Hint string
-	// Tags limit it to the tools that share one, except for attention marks.
+	// Tags limit the authority to tools that have one of them. They do not limit its approval of
+	// attention marks.
 	Tags    []string
 	Permits flow.Permits
 }
 
-// AttestSchema is the name of the sanitizer that the engine itself applies to
-// a child's answer: it passes one that fits a schema with no free text.
+// AttestSchema is the name of the sanitizer that is built into the engine. It passes a child's answer
+// if that fits a schema with no free text.
 const AttestSchema = "attest-schema"
 
-// A Sanitizer makes data with a less strict label out of a call's arguments or its result.
+// A Sanitizer rewrites a call's arguments or its result into data with a less strict label.
 type Sanitizer struct {
 	Name, Hint        string
 	Tags              []string
@@ -96,20 +97,20 @@ type Sanitizer struct {
 	Transition        flow.Transition
 }
 
-// A Source serves the members of collections.
+// A Source is an external service that lists the members of collections.
 type Source struct {
-	// Templates maps each form of selector, such as "team/<id>", to the level
-	// that it feeds, if any.
+	// Templates maps each form of selector, such as "team/<id>", to the level whose members it
+	// supplies, if any.
 	Templates map[string]flow.Level
-	// Lookup, unless empty, names the source that resolves this one's readers.
+	// Lookup, if set, names the source that resolves this source's readers.
 	Lookup string
-	// Readers, unless nil, is a fixed table from readers to principals.
+	// Readers, if set, is a fixed table from readers to principals.
 	Readers map[string]string
 }
 
-// Feeds reports whether a selector fits a template that feeds the level. With
-// the zero level, any template will do but one that feeds self. A `$` segment
-// fits only a variable.
+// Feeds reports whether a selector matches a template that supplies the level's members. The zero
+// level stands for a group, which may use any template except one that supplies `self`. A `$` segment
+// matches only a variable.
 func (s *Source) Feeds(selector string, level flow.Level) bool {
 	for template, feeds := range s.Templates {
 		fits := slices.EqualFunc(strings.Split(template, "/"), strings.Split(selector, "/"), func(form, segment string) bool {
@@ -140,12 +141,14 @@ func (p *Policy) CheckGroup(entry string) error {
 	return nil
 }
 
-// matchesTags reports whether a part with these tags applies to the tool.
+// matchesTags reports whether a service with these tags applies to the tool. A service without tags
+// applies to every tool.
 func (t *Tool) matchesTags(tags []string) bool {
 	return len(tags) == 0 || slices.ContainsFunc(tags, func(tag string) bool { return slices.Contains(t.Tags, tag) })
 }
 
-// Serves reports whether the authority may be asked about this gap of this tool, if its permits cover it.
+// Serves reports whether the authority applies to this gap of this tool. It does not check the
+// authority's permits.
 func (a *Authority) Serves(t *Tool, g flow.Gap) bool {
 	return g.Kind == flow.AttentionGap || t.matchesTags(a.Tags)
 }
@@ -153,7 +156,7 @@ func (a *Authority) Serves(t *Tool, g flow.Gap) bool {
 // Serves reports whether the sanitizer's tags fit the tool.
 func (s *Sanitizer) Serves(t *Tool) bool { return t.matchesTags(s.Tags) }
 
-// acceptsChildAnswers reports whether a child may return through the sanitizer.
+// acceptsChildAnswers reports whether a child's answer may return through the sanitizer.
 func (s *Sanitizer) acceptsChildAnswers() bool { return s.OnOutput && len(s.Tags) == 0 }
 
 func (p *Policy) sanitizer(name string) *Sanitizer {
@@ -164,13 +167,15 @@ func (p *Policy) authority(name string) *Authority {
 	return p.Authorities[slices.IndexFunc(p.Authorities, func(a *Authority) bool { return a.Name == name })]
 }
 
-// Contracts returns the contracts of a canonical id in order, without the wildcard. The list is read-only.
+// Contracts returns the contracts of a canonical id in order, without the wildcard. The caller must
+// not change the list.
 func (p *Policy) Contracts(id string) []*Tool {
 	p.indexOnce.Do(p.index)
 	return p.byName[id]
 }
 
-// Directory returns what the policy declares of audiences, with no members. It is read-only.
+// Directory returns the policy's declarations about audiences, without any members. The caller must
+// not change it.
 func (p *Policy) Directory() *flow.Directory {
 	p.indexOnce.Do(p.index)
 	return &p.declared
@@ -185,10 +190,11 @@ func (p *Policy) index() {
 	}
 }
 
-// fillContract sets c to a written contract, completed from a call's arguments.
+// fillContract sets c to the tool's contract, completed from a call's arguments.
 func (p *Policy) fillContract(c *flow.Contract, t *Tool, a flow.Arguments) (err error) {
 	*c = t.Contract
-	if c.Requires.Contains, err = t.Contains.fill(p, a); err == nil && t.DeltaAudience != nil {
+	c.Requires.Contains, err = t.Contains.fill(p, a)
+	if err == nil && t.DeltaAudience != nil {
 		var readers flow.Readers
 		readers, err = t.DeltaAudience.fill(p, a)
 		c.Delta.Audience = flow.Only(readers)

@@ -15,10 +15,10 @@ import (
 	"touba/internal/diag"
 )
 
-// A QuestionKind says which kind of outside part a question is for.
+// A QuestionKind says which kind of external service a question is for.
 type QuestionKind string
 
-// The kinds, as the consult protocol spells them.
+// The kinds of question, with their names in the consult protocol.
 const (
 	AskAnnotator QuestionKind = "annotation"
 	AskAuthority QuestionKind = "authority"
@@ -27,8 +27,9 @@ const (
 	AskContext   QuestionKind = "context"
 )
 
-// A Question is what the engine needs from one outside part. Its JSON is the
-// request of the consult protocol. It never holds a label or the history.
+// A Question is a request to one external service. Its JSON is the request of the consult protocol. It
+// never contains the trajectory's label or history, so a service does not learn what the agent has
+// read.
 type Question struct {
 	Version     int            `json:"version"`
 	Kind        QuestionKind   `json:"kind"`
@@ -41,19 +42,20 @@ func newQuestion(kind QuestionKind, name string, declaration, artifact object) Q
 	return Question{1, kind, name, jsonvalue.Encode(declaration), jsonvalue.Encode(artifact)}
 }
 
-// An object is a JSON object on its way out.
+// An object is a JSON object that is about to be encoded.
 type object = map[string]any
 
 func (q Question) key() string { return string(jsonvalue.Encode(q)) }
 
-// Questions is the error of an operation that cannot go on without answers. The
-// operation changed nothing. Add an answer or a failure for each, and repeat it.
+// Questions is the error of an operation that needs answers from external services. The operation has
+// changed nothing. Add an answer or a failure for each question to [Answers], and repeat the
+// operation.
 type Questions []Question
 
 func (qs Questions) Error() string { return fmt.Sprintf("%d questions are unanswered", len(qs)) }
 
-// Answers holds the answers to one operation's questions. The engine trusts
-// none of them: it checks each against the policy. Nil holds none.
+// Answers holds the answers to one operation's questions. The engine does not trust them, and checks
+// each one against the policy. A nil map holds no answers.
 type Answers map[string]answer
 
 type answer struct {
@@ -61,60 +63,63 @@ type answer struct {
 	err   error
 }
 
-// Add records the JSON that a part answered, or with err why it gave no answer.
+// Add records a service's JSON answer. If err is not nil, it records why the service gave none.
 func (a Answers) Add(q Question, value []byte, err error) { a[q.key()] = answer{value, err} }
 
-// An operation is one attempt at an operation. It gathers the questions that the
-// attempt meets, so that all can be asked at once.
+// An operation is one attempt at a method such as [Trajectory.Propose]. It collects every unanswered
+// question that comes up, so that the host can ask them all at once.
 type operation struct {
 	policy    *Policy
 	principal string
 	answers   Answers
-	// known is nil until the attempt learns of any members.
+	// known holds the members that this operation has fetched. It is nil until there are any.
 	known *flow.Directory
 
 	unanswered Questions
 	err        error
 }
 
-// pending returns why the attempt must end with no change, or nil.
-func (q *operation) pending() error {
-	if q.err == nil && q.unanswered != nil {
-		return q.unanswered
+// pending returns the failure or the unanswered questions that keep the operation from completing, or
+// nil. Callers check it before they change any state.
+func (op *operation) pending() error {
+	if op.err == nil && op.unanswered != nil {
+		return op.unanswered
 	}
-	return q.err
+	return op.err
 }
 
-// lookUp returns a question's answer, or notes that the question is open.
-func (q *operation) lookUp(question Question) (answer, bool) {
+// lookUp returns the answer to a question, or records that the question is unanswered.
+func (op *operation) lookUp(question Question) (answer, bool) {
 	key := question.key()
-	a, ok := q.answers[key]
-	if !ok && !slices.ContainsFunc(q.unanswered, func(other Question) bool { return other.key() == key }) {
-		q.unanswered = append(q.unanswered, question)
+	a, ok := op.answers[key]
+	if !ok && !slices.ContainsFunc(op.unanswered, func(other Question) bool { return other.key() == key }) {
+		op.unanswered = append(op.unanswered, question)
 	}
 	return a, ok
 }
 
-// ask reads a question's answer, and reports whether there is a valid one.
-func (q *operation) ask(question Question, read func([]byte) error) bool {
-	a, ok := q.lookUp(question)
+// ask passes the answer to a question to read, and reports whether there is a valid answer. A missing
+// or invalid answer fails the operation, so a broken service never allows a call.
+func (op *operation) ask(question Question, read func([]byte) error) bool {
+	a, ok := op.lookUp(question)
 	if !ok {
 		return false
 	}
 	err := a.err
 	if err == nil {
-		if err = read(a.value); err != nil {
-			err = fmt.Errorf("its answer is void: %w", err)
+		err = read(a.value)
+		if err != nil {
+			err = fmt.Errorf("its answer is invalid: %w", err)
 		}
 	}
-	if err != nil && q.err == nil {
-		q.err = diag.Errorf(errcode.ConsultNoAnswer, "the %s %q gave no answer: %v", question.Kind.ServiceType(), question.Name, err).
-			Hintf("this is no denial; repair it and propose the call again")
+	if err != nil && op.err == nil {
+		op.err = diag.Errorf(errcode.ConsultNoAnswer, "the %s %q gave no answer: %v", question.Kind.ServiceType(), question.Name, err).
+			Hintf("the call was not denied; fix the service and propose the call again")
 	}
 	return err == nil
 }
 
-// ServiceType names the kind of part that answers.
+// ServiceType returns the name that messages use for the service that answers this kind of question.
 func (k QuestionKind) ServiceType() string {
 	switch k {
 	case AskAnnotator:
@@ -127,7 +132,8 @@ func (k QuestionKind) ServiceType() string {
 	return string(k)
 }
 
-// readAnswer decodes an object that has no null and no unknown key.
+// readAnswer decodes an answer. It refuses nulls and unknown keys, so that a service's mistake is not
+// read as a missing restriction.
 func readAnswer(data []byte, into any) error {
 	value, err := jsonvalue.Decode(data)
 	if err != nil {
@@ -136,7 +142,8 @@ func readAnswer(data []byte, into any) error {
 	if containsNull(value) {
 		return errors.New("it holds a null")
 	}
-	// The decoder's error quotes keys, which may be the very data that is held back from the agent.
+	// The decoder's error is not passed on. It quotes keys, which may be the data that is being kept
+	// from the agent.
 	if json.Unmarshal(data, into, json.RejectUnknownMembers(true)) != nil {
 		return errors.New("it has a key that is not known, or a value of the wrong type")
 	}
@@ -157,7 +164,7 @@ func containsNull(value any) bool {
 	return value == nil
 }
 
-// withHint adds the hint, if there is one, to what a part is told of itself.
+// withHint adds the policy's hint for a service, if there is one, to the declaration in a question.
 func withHint(hint string, fields object) object {
 	if hint != "" {
 		fields["hint"] = hint
@@ -165,9 +172,9 @@ func withHint(hint string, fields object) object {
 	return fields
 }
 
-// askAuthority asks an authority about the gaps that a plan gives it.
-func (q *operation) askAuthority(r Ruling, call flow.Call) (approved bool, reason string) {
-	authority, chain := q.policy.authority(r.Authority), q.policy.Chain
+// askAuthority asks an authority to approve the gaps of one ruling.
+func (op *operation) askAuthority(r Ruling, call flow.Call) (approved bool, reason string) {
+	authority, chain := op.policy.authority(r.Authority), op.policy.Chain
 	var requirements []object
 	for _, g := range r.Gaps {
 		switch {
@@ -189,7 +196,7 @@ func (q *operation) askAuthority(r Ruling, call flow.Call) (approved bool, reaso
 		Ruling string `json:"ruling"`
 		Reason string `json:"reason"`
 	}
-	valid := q.ask(question, func(data []byte) error {
+	valid := op.ask(question, func(data []byte) error {
 		err := readAnswer(data, &reply)
 		if err == nil && reply.Ruling != "approve" && reply.Ruling != "deny" {
 			err = errors.New(`"ruling" is neither "approve" nor "deny"`)
@@ -199,10 +206,10 @@ func (q *operation) askAuthority(r Ruling, call flow.Call) (approved bool, reaso
 	return valid && reply.Ruling == "approve", reply.Reason
 }
 
-// sanitize asks a sanitizer for its product. With input, the body is a call's
-// arguments, and the tool's schema goes along.
-func (q *operation) sanitize(s *Sanitizer, tool, body string, input *Tool) (product string) {
-	declared := withHint(s.Hint, object{"on": "tool_output", "permits": transitionJSON(s.Transition, q.policy.Chain)})
+// sanitize asks a sanitizer to process the body, and returns its output. If input is not nil, the body
+// is the arguments of a call to that tool, and the question includes the tool's schema.
+func (op *operation) sanitize(s *Sanitizer, tool, body string, input *Tool) (output string) {
+	declared := withHint(s.Hint, object{"on": "tool_output", "permits": transitionJSON(s.Transition, op.policy.Chain)})
 	if input != nil {
 		declared["on"] = "tool_input"
 		if input.Parameters != nil {
@@ -213,7 +220,7 @@ func (q *operation) sanitize(s *Sanitizer, tool, body string, input *Tool) (prod
 	if tool != "" {
 		artifact["tool"] = tool
 	}
-	q.ask(newQuestion(AskSanitizer, s.Name, declared, artifact), func(data []byte) error {
+	op.ask(newQuestion(AskSanitizer, s.Name, declared, artifact), func(data []byte) error {
 		var reply struct {
 			Body *string `json:"body"`
 		}
@@ -223,13 +230,13 @@ func (q *operation) sanitize(s *Sanitizer, tool, body string, input *Tool) (prod
 		if reply.Body == nil {
 			return errors.New(`it has no "body"`)
 		}
-		product = *reply.Body
+		output = *reply.Body
 		return nil
 	})
-	return product
+	return output
 }
 
-// permitsJSON returns the permits as a policy spells them.
+// permitsJSON returns the permits as a policy writes them.
 func permitsJSON(p *flow.Permits, c flow.Chain) object {
 	fields := object{}
 	if p.TrustBelow != nil {

@@ -10,17 +10,19 @@ import (
 	"touba/internal/errcode"
 )
 
-// A Delivery is what becomes of a result.
+// A Delivery says what the agent may see of a result.
 type Delivery struct {
 	Kind  flow.DeliveryKind
 	Value string
-	// Reason says why it is Withheld, in words that hold nothing of it.
+	// Reason says why the result is withheld. It contains nothing of the result, so the agent may see
+	// it.
 	Reason string
-	// Block, unless nil, has the offers by which a Withheld result can still be had.
+	// Block, if set, holds the offers through which the agent can still get a withheld result.
 	Block *Block
 }
 
-// A heldResult is a sanitizer's product that would still narrow the label.
+// A heldResult is a sanitizer's output that is kept from the agent because it would still narrow the
+// label.
 type heldResult struct {
 	Read   Read     `json:"read"`
 	Value  string   `json:"value"`
@@ -38,8 +40,8 @@ func (t *Trajectory) Running() []*Release {
 	return running
 }
 
-// Finish ends a released call. The body is what the tool gave, be it a result
-// or an error's text, and nil if it gave nothing.
+// Finish ends a released call. The body is the tool's result or error message, and is nil if the tool
+// returned nothing. If a sanitizer fails, the result is withheld.
 func (t *Trajectory) Finish(callID string, outcome flow.Outcome, body *string, answers Answers) (Delivery, error) {
 	r := t.state.Running[callID]
 	if r == nil {
@@ -78,9 +80,9 @@ func (t *Trajectory) endCall(r *Release, outcome flow.Outcome) {
 	}
 }
 
-// EndTurn closes the calls that are still running as indeterminate, and
-// withdraws the single spawns that started no child. It also forgets what was
-// settled for single clients, since a trajectory that clients share ends its turn only when all are gone.
+// EndTurn ends the calls that are still running as indeterminate, and cancels the single spawns that
+// started no child. It also deletes the records that belong to one client, because a shared
+// trajectory's turn ends only when all of its clients have gone.
 func (t *Trajectory) EndTurn() {
 	maps.DeleteFunc(t.state.Records, func(_ string, m *callRecord) bool { return m.OfClient })
 	for _, r := range t.Running() {
@@ -93,46 +95,51 @@ func (t *Trajectory) EndTurn() {
 	}
 }
 
-// sanitizeResult passes a result through a sanitizer. The product is delivered if it
-// leaves the label alone, and is otherwise held until the agent takes an offer.
-func (t *Trajectory) sanitizeResult(q *operation, result heldResult, s *Sanitizer) (Delivery, error) {
+// sanitizeResult passes a result through a sanitizer. It delivers the output if that would not change
+// the label. Otherwise it holds the output until the agent takes an offer.
+func (t *Trajectory) sanitizeResult(op *operation, result heldResult, s *Sanitizer) (Delivery, error) {
 	// The policy may have changed since the sanitizer was chosen.
-	if !s.OnOutput || !s.Serves(&Tool{Tags: result.Tags}) || !q.sanitizerAccepts(s, result.Read.Label) {
-		return Delivery{Kind: flow.Withheld, Reason: "[appa] The result is withheld: " + s.Name + " may no longer take it."}, q.pending()
+	if !s.OnOutput || !s.Serves(&Tool{Tags: result.Tags}) || !op.sanitizerAccepts(s, result.Read.Label) {
+		return Delivery{Kind: flow.Withheld, Reason: "[appa] The result is withheld: " + s.Name + " may no longer take it."}, op.pending()
 	}
-	result.Value = q.sanitize(s, result.Read.Source, result.Value, nil)
-	result.Read.Label, result.Used = s.Transition.Apply(result.Read.Label), append(slices.Clip(result.Used), s.Name)
+	result.Value = op.sanitize(s, result.Read.Source, result.Value, nil)
+	result.Read.Label = s.Transition.Apply(result.Read.Label)
+	result.Used = append(slices.Clip(result.Used), s.Name)
 	after := t.state.Label.Combine(result.Read.Label)
 	if after.Equal(t.state.Label) {
-		return Delivery{Kind: flow.Replaced, Value: result.Value}, q.pending()
+		return Delivery{Kind: flow.Replaced, Value: result.Value}, op.pending()
 	}
 	var plans []Plan
-	if t.mayAccept(q, after) {
+	if t.mayAccept(op, after) {
 		plans = append(plans, Plan{Accept: true})
 	}
-	for _, next := range t.outputSanitizers(q, result.Tags, result.Read.Label, result.Used) {
+	for _, next := range t.outputSanitizers(op, result.Tags, result.Read.Label, result.Used) {
 		plans = append(plans, Plan{OutputSanitizer: next})
 	}
-	if err := q.pending(); err != nil {
+	if err := op.pending(); err != nil {
 		return Delivery{}, err
 	}
-	if result.Offers = t.family.newOffers(plans); result.Offers != nil {
+	result.Offers = t.family.newOffers(plans)
+	if result.Offers != nil {
 		t.state.Held = enqueue(t.state.Held, &result)
 	}
-	block := &Block{Tool: result.Read.Source, Narrowing: &Narrowing{t.state.Label, after}, Offers: result.Offers, policy: q.policy, held: true}
+	block := &Block{Tool: result.Read.Source, Narrowing: &Narrowing{t.state.Label, after}, Offers: result.Offers, policy: op.policy, held: true}
 	return Delivery{Kind: flow.Withheld, Reason: block.Feedback(), Block: block}, nil
 }
 
-func (t *Trajectory) takeHeld(q *operation, held *heldResult, plan Plan) (Taken, error) {
+// takeHeld carries out an offer for a held result: it accepts the narrowing, or runs a further
+// sanitizer.
+func (t *Trajectory) takeHeld(op *operation, held *heldResult, plan Plan) (Taken, error) {
 	taken := Taken{Kind: Returned, Value: held.Value}
 	if plan.Accept {
 		t.state.narrow(held.Read)
 	} else {
-		delivery, err := t.sanitizeResult(q, *held, q.policy.sanitizer(plan.OutputSanitizer))
+		delivery, err := t.sanitizeResult(op, *held, op.policy.sanitizer(plan.OutputSanitizer))
 		if err != nil {
 			return Taken{}, err
 		}
-		if taken.Value = delivery.Value; delivery.Block != nil {
+		taken.Value = delivery.Value
+		if delivery.Block != nil {
 			taken = Taken{Kind: StillBlocked, Block: delivery.Block}
 		}
 	}

@@ -88,7 +88,7 @@ func TestAnApprovalHoldsWhileItsPermitsCoverIt(t *testing.T) {
 	a.replies["lead"] = approve
 	a.read("payroll")
 	for _, guest := range []string{"ann@x.example", "eve@evil.test"} {
-		a.took(a.blocked(to(guest), 1).Offers[0], trajectory.Authorized)
+		a.mustTake(a.blocked(to(guest), 1).Offers[0], trajectory.Authorized)
 	}
 	a.replies[`dir {"selector":"team/guests"}`] = `{"members":["ann@x.example"]}`
 	a.released(to("ann@x.example"))
@@ -169,9 +169,9 @@ func TestAnAnnotatorIsBoundedByItsPermits(t *testing.T) {
 	// The first annotation of a call stands until it is released.
 	strict := a.replies["rater"]
 	a.replies["rater"] = annotation("", nothing, "")
-	a.took(a.blocked(page, 1).Offers[0], trajectory.Authorized)
+	a.mustTake(a.blocked(page, 1).Offers[0], trajectory.Authorized)
 	a.released(page)
-	a.has("suspicious, for self")
+	a.hasLabel("suspicious, for self")
 	a.replies["rater"] = strict
 	a.blocked(page, 0)
 }

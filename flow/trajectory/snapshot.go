@@ -24,18 +24,20 @@ type snapshot struct {
 	Family   *familyState    `json:"family"`
 }
 
-// Snapshot returns the family's whole state, which does not grow with the
-// number of finished calls. It holds arguments and results, so keep it private.
+// Snapshot returns the family's whole state. Its size does not grow with the number of finished calls.
+// It contains arguments and results, so keep it private.
 func (f *Family) Snapshot() ([]byte, error) {
 	history := f.state.History
 	return json.Marshal(snapshot{snapshotVersion, f.policy.Digest, f.policy.Chain.Names(), history.Recorded, history.Reserved, &f.state},
 		json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
 }
 
-// Restore returns the family of a snapshot. Under a policy with another digest
-// it keeps the labels, the effects and the denials, and drops every offer and
-// approval. It refuses one that has other ranks, or lacks a sanitizer still in use,
-// or the context control under which children were started.
+// Restore rebuilds a family from a snapshot.
+//
+// If the policy has changed since the snapshot, Restore keeps the labels, effects and denials. It
+// drops every offer and approval, because the new rules might not grant them. It refuses a policy
+// under which the state would mean something else: one with other ranks, without a sanitizer that is
+// still in use, or without the context control under which children were started.
 func (p *Policy) Restore(data []byte) (*Family, error) {
 	var s snapshot
 	err := json.Unmarshal(data, &s, json.RejectUnknownMembers(true))
@@ -48,7 +50,8 @@ func (p *Policy) Restore(data []byte) (*Family, error) {
 	case !slices.Equal(s.Chain, p.Chain.Names()):
 		err = fmt.Errorf("its labels have the ranks %q", s.Chain)
 	case !p.ContextControl && (len(s.Family.Trajectories) > 1 || len(s.Family.Spawns) > 0):
-		// A child's own children would have the root's label, and not the child's.
+		// Without context control, a child's own children would get the root's label instead of the
+		// child's.
 		err = errors.New("its children have labels of their own, which needs `context_control`")
 	default:
 		err = p.checkReferences(s.Family, s.Policy != p.Digest)
@@ -61,10 +64,15 @@ func (p *Policy) Restore(data []byte) (*Family, error) {
 	return &Family{p, *s.Family}, nil
 }
 
-// checkReferences checks that all that a stored state refers to exists.
+// checkReferences checks that every sanitizer, authority and parent that a stored state refers to
+// exists, so that later look-ups cannot fail. If the policy has changed, it also drops the offers and
+// approvals.
 func (p *Policy) checkReferences(f *familyState, changed bool) error {
 	var missing bool
-	need := func(present bool) bool { missing = missing || !present; return present }
+	need := func(present bool) bool {
+		missing = missing || !present
+		return present
+	}
 	sanitizers := func(names ...string) {
 		for _, name := range names {
 			need(name == "" || slices.ContainsFunc(p.Sanitizers, func(s *Sanitizer) bool { return s.Name == name }))

@@ -9,40 +9,46 @@ import (
 	"touba/internal/errcode"
 )
 
-// A TakenKind says what came of taking an offer.
+// A TakenKind is the kind of outcome of taking an offer.
 type TakenKind string
 
-// After the first two, the agent proposes [Taken.Call], which is released once.
+// The outcomes of taking an offer.
 const (
-	Authorized  TakenKind = "authorized"
+	// Authorized means that the agent can propose [Taken.Call] again, and that it will be released
+	// once.
+	Authorized TakenKind = "authorized"
+	// Substituted is like Authorized, for a call whose arguments a sanitizer has rewritten.
 	Substituted TakenKind = "substituted"
-	Returned    TakenKind = "returned"
-	Declined    TakenKind = "declined"
-	// StillBlocked follows a sanitizer that settled only a part.
+	// Returned means that a held result is delivered in [Taken.Value].
+	Returned TakenKind = "returned"
+	// Declined means that an authority denied the call.
+	Declined TakenKind = "declined"
+	// StillBlocked means that a sanitizer ran, but a further remedy is needed.
 	StillBlocked TakenKind = "blocked"
 )
 
-// Taken is what came of an offer.
+// Taken is the outcome of [Trajectory.Take].
 type Taken struct {
 	Kind TakenKind
 	// Call is the call, with the sanitizer's arguments if one has rewritten them.
 	Call flow.Call
-	// Value is a result that was held back, once it is Returned.
+	// Value is the result that was held, if Kind is Returned.
 	Value string
-	// Authority is the one that Declined, and Reason what it said, if anything.
+	// If Kind is Declined, Authority names the authority and Reason holds its explanation, if it gave
+	// one.
 	Authority, Reason string
-	// Block is what remains, when StillBlocked.
+	// Block is the remaining block, if Kind is StillBlocked.
 	Block *Block
 }
 
-// Take carries out an offer of this trajectory. The offer of a spawn needs a
-// declaration, and others ignore it. After an error the offer stands, unless it is stale.
+// Take carries out one of this trajectory's offers. An offer to start a child needs a declaration, and
+// other offers ignore it. After an error, the offer can be taken again unless it is stale.
 func (t *Trajectory) Take(offerID string, declared *Declaration, answers Answers) (Taken, error) {
-	q := t.family.newOperation(answers)
+	op := t.family.newOperation(answers)
 	named := func(o Offer) bool { return o.ID == offerID }
 	for _, held := range t.state.Held {
 		if i := slices.IndexFunc(held.Offers, named); i >= 0 {
-			return t.takeHeld(q, held, held.Offers[i].Plan)
+			return t.takeHeld(op, held, held.Offers[i].Plan)
 		}
 	}
 	for _, waiting := range t.state.Blocks {
@@ -53,35 +59,37 @@ func (t *Trajectory) Take(offerID string, declared *Declaration, answers Answers
 		var taken Taken
 		var err error
 		if plan := waiting.Offers[i].Plan; plan.InputSanitizer != "" {
-			taken, err = t.substitute(q, waiting.Call, q.policy.sanitizer(plan.InputSanitizer))
+			taken, err = t.substitute(op, waiting.Call, op.policy.sanitizer(plan.InputSanitizer))
 		} else {
-			taken, err = t.authorize(q, waiting.Call, plan, declared)
+			taken, err = t.authorize(op, waiting.Call, plan, declared)
 		}
 		if err == nil {
 			t.state.Blocks = slices.DeleteFunc(t.state.Blocks, func(other *blockedCall) bool { return other == waiting })
 		}
 		return taken, err
 	}
-	return Taken{}, diag.Errorf(errcode.OfferStale, "the offer %q is unknown, already taken, too old, or from before the label or the effects moved", offerID).
+	return Taken{}, diag.Errorf(errcode.OfferStale, "the offer %q is unknown, already taken, too old, or from before the label or the effects changed", offerID).
 		Hintf("make the call again, and take one of its new offers")
 }
 
-// authorize asks the plan's authorities one after another, so that a denial spares the rest.
-func (t *Trajectory) authorize(q *operation, call flow.Call, plan Plan, declared *Declaration) (Taken, error) {
+// authorize asks the plan's authorities one at a time, so that nobody is asked after a denial. If all
+// approve, it records the plan for the call.
+func (t *Trajectory) authorize(op *operation, call flow.Call, plan Plan, declared *Declaration) (Taken, error) {
 	m := t.state.recordOf(call)
 	if plan.Spawn {
 		var err error
-		if m.Spawn, err = t.declare(q, declared, plan.ReturnSanitizer, call.FanOut); err != nil {
+		if m.Spawn, err = t.declare(op, declared, plan.ReturnSanitizer, call.FanOut); err != nil {
 			return Taken{}, err
 		}
 	}
 	for _, ruling := range plan.Rulings {
-		approved, reason := q.askAuthority(ruling, call)
-		if err := q.pending(); err != nil {
+		approved, reason := op.askAuthority(ruling, call)
+		if err := op.pending(); err != nil {
 			return Taken{}, err
 		}
 		if !approved {
-			m.Denied, m.Granted, m.Spawn = append(slices.Clip(m.Denied), ruling.Authority), nil, nil
+			m.Denied = append(slices.Clip(m.Denied), ruling.Authority)
+			m.Granted, m.Spawn = nil, nil
 			t.state.storeRecord(call, m)
 			t.state.Blocks = nil
 			return Taken{Kind: Declined, Call: call, Authority: ruling.Authority, Reason: reason}, nil
@@ -92,23 +100,26 @@ func (t *Trajectory) authorize(q *operation, call flow.Call, plan Plan, declared
 	return Taken{Kind: Authorized, Call: call}, nil
 }
 
-// substitute has a sanitizer rewrite a call's arguments, and checks the new call from the start.
-func (t *Trajectory) substitute(q *operation, call flow.Call, s *Sanitizer) (Taken, error) {
-	tool, err := q.policy.Match(call)
+// substitute has a sanitizer rewrite a call's arguments. It then checks the new call in full, because
+// the new arguments may select another contract.
+func (t *Trajectory) substitute(op *operation, call flow.Call, s *Sanitizer) (Taken, error) {
+	tool, err := op.policy.Match(call)
 	if err != nil {
 		return Taken{}, err
 	}
-	product := q.sanitize(s, call.Tool, string(jsonvalue.Encode(call.Arguments)), tool)
-	if err := q.pending(); err != nil {
+	output := op.sanitize(s, call.Tool, string(jsonvalue.Encode(call.Arguments)), tool)
+	if err := op.pending(); err != nil {
 		return Taken{}, err
 	}
-	if call.Arguments, err = flow.ParseArguments([]byte(product)); err != nil {
+	call.Arguments, err = flow.ParseArguments([]byte(output))
+if err != nil {
 		return Taken{}, err
 	}
 	call.Paths = nil // The host resolves the new arguments when they are proposed.
 	v := verdict{call: call, record: t.state.recordOf(call)}
-	v.record.Sanitized, v.record.Granted = s.Name, nil
-	switch err := t.evaluate(q, &v); {
+	v.record.Sanitized = s.Name
+	v.record.Granted = nil
+	switch err := t.evaluate(op, &v); {
 	case err != nil:
 		return Taken{}, err
 	case !s.Serves(v.tool):
@@ -118,6 +129,6 @@ func (t *Trajectory) substitute(q *operation, call flow.Call, s *Sanitizer) (Tak
 		t.state.storeRecord(call, v.record)
 		return Taken{Kind: Substituted, Call: call}, nil
 	}
-	block, err := t.block(q, &v)
+	block, err := t.block(op, &v)
 	return Taken{Kind: StillBlocked, Call: call, Block: block}, err
 }

@@ -11,19 +11,19 @@ import (
 
 const maxSegmentValues = 100
 
-// A Template is a list of readers that a call's arguments may complete. An
-// entry `$name` is the argument's value, and a segment `$name` in
-// `@provider:team/$name` is filled from it. The zero value is the empty list.
+// A Template is a list of readers that a call's arguments may complete. An entry `$name` is replaced
+// by the value of that argument, and so is the segment `$name` in `@provider:team/$name`. The zero
+// value is the empty list.
 type Template struct {
-	// Fixed is the entries that need no argument.
+	// Fixed holds the entries that need no argument.
 	Fixed flow.Readers
-	// Whole is the arguments that are each one entry.
+	// Whole names the arguments that each supply one whole entry.
 	Whole []string
-	// Collection is the entry with `$` segments, if there is one. It then stands alone.
+	// Collection is the entry with `$` segments, if there is one. The list then has no other entry.
 	Collection string
 }
 
-// ParseTemplate reads a written list.
+// ParseTemplate parses a list of readers that may refer to arguments.
 func ParseTemplate(entries ...string) (Template, error) {
 	var t Template
 	var fixed []string
@@ -49,7 +49,8 @@ func ParseTemplate(entries ...string) (Template, error) {
 	return t, err
 }
 
-// splitCollection splits `@provider:a/b`. Any other entry has no segments.
+// splitCollection splits `@provider:a/b` into its provider and segments. It returns no segments for
+// any other entry.
 func splitCollection(entry string) (provider string, segments []string) {
 	provider, selector, found := strings.Cut(entry, ":")
 	if !found || !strings.HasPrefix(entry, "@") {
@@ -70,7 +71,7 @@ func (t Template) Arguments() []string {
 	return names
 }
 
-// Open returns the list with [Unknown] readers in the place of what arguments supply.
+// Open returns the list with a [flow.Unknown] placeholder for each entry that depends on arguments.
 func (t Template) Open() flow.Readers {
 	r := t.Fixed
 	for _, name := range t.Whole {
@@ -82,7 +83,8 @@ func (t Template) Open() flow.Readers {
 	return r
 }
 
-// fill completes the list. Each group that an argument names must be one of the policy's.
+// fill completes the list from a call's arguments. A group that an argument names must be declared in
+// the policy.
 func (t Template) fill(p *Policy, a flow.Arguments) (flow.Readers, error) {
 	if t.Collection != "" {
 		return t.fillCollection(a)
@@ -92,7 +94,8 @@ func (t Template) fill(p *Policy, a flow.Arguments) (flow.Readers, error) {
 		value, _ := a.Fields()[name].(string)
 		entry, err := flow.ParseReaders(value)
 		if err == nil && value[0] == '@' {
-			if err = p.CheckGroup(value); strings.Contains(value, "/$") || strings.Contains(value, ":$") {
+			err = p.CheckGroup(value)
+			if strings.Contains(value, "/$") || strings.Contains(value, ":$") {
 				err = errors.New("a segment cannot start with `$`")
 			}
 		}
@@ -108,18 +111,22 @@ func (t Template) fill(p *Policy, a flow.Arguments) (flow.Readers, error) {
 	return r, nil
 }
 
+// fillCollection fills in the `$` segments of the collection. One argument may be a list, which gives
+// one collection for each element. Allowing only one short list limits the number of look-ups that a
+// call can cause.
 func (t Template) fillCollection(a flow.Arguments) (flow.Readers, error) {
 	provider, segments := splitCollection(t.Collection)
-	mentions, spread := []string{"@" + provider + ":"}, false
+	collections, spread := []string{"@" + provider + ":"}, false
 	for i, segment := range segments {
 		values := []any{segment}
 		if name, ok := strings.CutPrefix(segment, "$"); ok {
 			values = []any{a.Fields()[name]}
 			if list, ok := values[0].([]any); ok {
 				if spread || len(list) == 0 || len(list) > maxSegmentValues {
-					return flow.Readers{}, fmt.Errorf("in %s, only one argument may be a list, of 1 to %d texts", t.Collection, maxSegmentValues)
+					return flow.Readers{}, fmt.Errorf("in %s, only one argument may be a list, of 1 to %d strings", t.Collection, maxSegmentValues)
 				}
-				values, spread = list, true
+				values = list
+				spread = true
 			}
 		}
 		var longer []string
@@ -128,16 +135,17 @@ func (t Template) fillCollection(a flow.Arguments) (flow.Readers, error) {
 			if !isSegment(text) {
 				return flow.Readers{}, fmt.Errorf("the value of %s in %s is not one segment", segment, t.Collection)
 			}
-			for _, start := range mentions {
+			for _, start := range collections {
 				longer = append(longer, start+strings.Repeat("/", min(i, 1))+text)
 			}
 		}
-		mentions = longer
+		collections = longer
 	}
-	return flow.ParseReaders(mentions...)
+	return flow.ParseReaders(collections...)
 }
 
-// isSegment excludes the dots, which a source that builds a URL would follow to another collection.
+// isSegment reports whether a string is one path segment. It refuses "." and "..", because a source
+// that builds a URL from them would reach another collection.
 func isSegment(text string) bool {
 	return text != "" && text != "." && text != ".." && text[0] != '$' && !strings.Contains(text, "/")
 }

@@ -50,8 +50,8 @@ const (
 func TestTheLabelMovesAtRelease(t *testing.T) {
 	a := start(t, office)
 	read, leak := call("hr", "{}"), call("send", `{"to":"eve@evil.test"}`)
-	a.took(a.blocked(read, 1).Offers[0], trajectory.Authorized)
-	a.has(clean)
+	a.mustTake(a.blocked(read, 1).Offers[0], trajectory.Authorized)
+	a.hasLabel(clean)
 	id := a.released(read)
 	block := a.blocked(leak, 0)
 	if len(block.Causes) != 1 || block.Causes[0].CallID != id {
@@ -73,11 +73,11 @@ Nothing can lift this block.`
 func TestParallelAcceptancesBothHold(t *testing.T) {
 	a := start(t, office)
 	first, second := a.blocked(call("hr", "{}"), 1), a.blocked(call("web", "{}"), 1)
-	a.took(first.Offers[0], trajectory.Authorized)
-	a.took(second.Offers[0], trajectory.Authorized)
+	a.mustTake(first.Offers[0], trajectory.Authorized)
+	a.mustTake(second.Offers[0], trajectory.Authorized)
 	a.released(call("hr", "{}"))
 	a.released(call("web", "{}"))
-	a.has(`suspicious, for "hr@x.example"`)
+	a.hasLabel(`suspicious, for "hr@x.example"`)
 }
 
 func TestReservations(t *testing.T) {
@@ -116,7 +116,7 @@ func TestAnApprovalIsForOneExactCallOnce(t *testing.T) {
 		refused(t, "ConsultNoAnswer")(a.take(offers[1], nil))
 	}
 	a.replies["boss"] = approve
-	a.took(offers[1], trajectory.Authorized)
+	a.mustTake(offers[1], trajectory.Authorized)
 	q := a.asked[0]
 	if got := string(q.Declaration) + string(q.Artifact); got != `{"hint":"Be brief.","permits":{"attention":["*"]}}`+
 		`{"arguments":{"account":9007199254740993,"sum":1},"requirements":[{"kind":"attention","mark":"signature"}],"tool":"mcp/a/pay"}` {
@@ -133,11 +133,11 @@ func TestADenialSticksToItsCall(t *testing.T) {
 	a.replies["clerk"], a.replies["boss"] = `{"ruling":"deny","reason":"too much"}`, `{"ruling":"deny"}`
 	pay := call("pay", `{"sum":2}`)
 	spare := a.blocked(pay, 2).Offers[0]
-	if taken := a.took(a.blocked(pay, 2).Offers[0], trajectory.Declined); taken.Reason != "too much" {
+	if taken := a.mustTake(a.blocked(pay, 2).Offers[0], trajectory.Declined); taken.Reason != "too much" {
 		t.Errorf("%+v", taken)
 	}
 	refused(t, "OfferStale")(a.take(spare, nil))
-	a.took(a.blocked(pay, 1).Offers[0], trajectory.Declined)
+	a.mustTake(a.blocked(pay, 1).Offers[0], trajectory.Declined)
 	a.blocked(pay, 0)
 	a.blocked(call("pay", `{"sum":1}`), 2)
 }
@@ -165,33 +165,33 @@ func TestOutputSanitizersInARow(t *testing.T) {
 	inbox := call("inbox", "{}")
 	begin := func() (*agent, string) {
 		a := start(t, office)
-		a.took(offerOf(a.blocked(inbox, 4), func(p trajectory.Plan) bool { return p.OutputSanitizer == "anonymise" }), trajectory.Authorized)
+		a.mustTake(offerOf(a.blocked(inbox, 4), func(p trajectory.Plan) bool { return p.OutputSanitizer == "anonymise" }), trajectory.Authorized)
 		return a, a.released(inbox)
 	}
 	a, id := begin()
 	if d := a.finished(id, flow.Succeeded, "RAW", flow.Withheld); d.Block != nil || strings.Contains(d.Reason, "RAW") {
 		t.Errorf("with no answer: %+v", d)
 	}
-	a.has(clean)
+	a.hasLabel(clean)
 
 	for second, want := range [][2]string{{"ONCE", "suspicious, for public"}, {"TWICE", clean}} {
 		a, id := begin()
 		a.replies["anonymise"], a.replies[`endorse {"body":"ONCE","tool":"mcp/a/inbox"}`] = `{"body":"ONCE"}`, `{"body":"TWICE"}`
 		held := a.finished(id, flow.Failed, "RAW", flow.Withheld)
-		a.has(clean)
-		if strings.Contains(held.Reason, "ONCE") || a.took(held.Block.Offers[second], trajectory.Returned).Value != want[0] {
+		a.hasLabel(clean)
+		if strings.Contains(held.Reason, "ONCE") || a.mustTake(held.Block.Offers[second], trajectory.Returned).Value != want[0] {
 			t.Errorf("%+v", held)
 		}
-		a.has(want[1])
+		a.hasLabel(want[1])
 		refused(t, "OfferStale")(a.take(held.Block.Offers[0], nil))
 	}
 }
 
 func TestWithholding(t *testing.T) {
 	a, inbox := start(t, office), call("inbox", "{}")
-	a.took(offerOf(a.blocked(inbox, 4), func(p trajectory.Plan) bool { return p.Withhold }), trajectory.Authorized)
+	a.mustTake(offerOf(a.blocked(inbox, 4), func(p trajectory.Plan) bool { return p.Withhold }), trajectory.Authorized)
 	a.finished(a.released(inbox), flow.Failed, "an error", flow.Withheld)
-	a.has(clean)
+	a.hasLabel(clean)
 	a.blocked(inbox, 4)
 }
 
@@ -204,11 +204,11 @@ func TestInputSanitizer(t *testing.T) {
 		refused(t, "CallArgumentsInvalid")(a.take(offer, nil))
 	}
 	a.replies["scrub"] = `{"body":"{\"text\":\"somebody earns\"}"}`
-	rewritten := a.took(offer, trajectory.Substituted).Call
+	rewritten := a.mustTake(offer, trajectory.Substituted).Call
 	a.blocked(post, 1)
 	a.released(call("post", `{"text":"somebody earns"}`))
 	a.blocked(rewritten, 1)
-	a.has(`trusted, for "hr@x.example"`)
+	a.hasLabel(`trusted, for "hr@x.example"`)
 }
 
 func TestForceFollowsTheAgent(t *testing.T) {
@@ -216,7 +216,7 @@ func TestForceFollowsTheAgent(t *testing.T) {
 	if _, err := a.Force(call("inbox", "{}"), nil); err != nil {
 		t.Fatal(err)
 	}
-	a.has(`suspicious, for "hr@x.example"`)
+	a.hasLabel(`suspicious, for "hr@x.example"`)
 }
 
 func TestAmbiguousArguments(t *testing.T) {
@@ -248,9 +248,9 @@ func TestRewrittenArgumentsHoldWhileTheSanitizerMayTakeTheLabel(t *testing.T) {
 	a, yes, no := start(t, office), call("post", `{"text":"yes"}`), call("post", `{"text":"no"}`)
 	a.read("hr")
 	a.replies["scrub"] = `{"body":"{\"text\":\"yes\"}"}`
-	a.took(a.blocked(yes, 1).Offers[0], trajectory.Substituted)
+	a.mustTake(a.blocked(yes, 1).Offers[0], trajectory.Substituted)
 	a.replies["scrub"] = `{"body":"{\"text\":\"no\"}"}`
-	a.took(a.blocked(no, 1).Offers[0], trajectory.Substituted)
+	a.mustTake(a.blocked(no, 1).Offers[0], trajectory.Substituted)
 	a.read("web")
 	a.released(yes)
 	a.Narrow("a case", flow.Label{Audience: only("legal@x.example")})

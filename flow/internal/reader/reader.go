@@ -1,10 +1,12 @@
-// Package reader parses the name of a single reader.
+// Package reader parses the name of one reader, which is an e-mail address or has the form
+// `provider:id`. Labels and the guard's engine both use it, so that they agree on when two names are
+// the same reader.
 package reader
 
 import "strings"
 
-// Canonical puts the domain of an e-mail address in lower case. Only
-// ASCII changes, so that no other letter can pass for one of its own.
+// Canonical puts the domain of an e-mail address in lower case. It changes only ASCII letters, because
+// Unicode lower-casing would let a look-alike such as the Kelvin sign match an ASCII domain.
 func Canonical(reader string) string {
 	at := strings.LastIndexByte(reader, '@')
 	upper := func(r rune) bool { return 'A' <= r && r <= 'Z' }

@@ -1,4 +1,9 @@
-// Package schema checks values against a subset of JSON Schema.
+// Package schema implements the subset of JSON Schema that describes a tool's arguments or a child
+// agent's answer.
+//
+// [Parse] accepts only the keywords that are fields of [Schema], so a schema has no references and no
+// keyword is silently ignored. [Schema.Validate] has the jsonschema library check a value. Numbers are
+// compared as float64.
 package schema
 
 import (
@@ -14,8 +19,9 @@ import (
 	"touba/flow/internal/jsonvalue"
 )
 
-// A Schema is the subset of JSON Schema that describes a tool's arguments or a
-// child's answer. Unlike in JSON Schema, an object is closed unless it says otherwise.
+// A Schema is a parsed schema. Unlike in standard JSON Schema, an object may have only the listed
+// properties unless AdditionalProperties is true. A tool therefore cannot be given an argument, such
+// as a second recipient, that its contract does not check.
 type Schema struct {
 	Type                 string             `json:"type,omitempty"`
 	Description          string             `json:"description,omitempty"`
@@ -38,14 +44,16 @@ type Schema struct {
 
 var (
 	schemaTypes = []string{"object", "array", "string", "number", "integer", "boolean", "null"}
-	formats     = map[string]func(string) bool{
+	// formats is stricter than the library's own checks. In particular, it limits the fraction of a
+	// second, whose digits could otherwise carry any amount of data.
+	formats = map[string]func(string) bool{
 		"date":      func(s string) bool { _, err := time.Parse(time.DateOnly, s); return err == nil },
 		"date-time": func(s string) bool { _, err := time.Parse(time.RFC3339, s); return err == nil && len(s) <= 40 },
 		"uuid":      regexp.MustCompile(`^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$`).MatchString,
 	}
 )
 
-// Parse reads a schema, and refuses a keyword that it would not enforce.
+// Parse parses a schema. It refuses a keyword that would not be enforced.
 func Parse(data []byte) (*Schema, error) {
 	var s *Schema
 	if _, err := jsonvalue.Decode(data); err != nil {
@@ -72,7 +80,7 @@ func Parse(data []byte) (*Schema, error) {
 	})
 }
 
-// explainJSON words a decoder's error without the names of Go's types.
+// explainJSON rewrites a decoding error without the names of Go types.
 func explainJSON(err error) error {
 	problem, ok := errors.AsType[*json.SemanticError](err)
 	switch {
@@ -84,6 +92,7 @@ func explainJSON(err error) error {
 	return fmt.Errorf("the value at %q has the wrong type", problem.JSONPointer)
 }
 
+// walk visits the schema and each schema inside it. It puts the schema's name in front of an error.
 func (s *Schema) walk(name string, visit func(*Schema) error) error {
 	if err := visit(s); err != nil {
 		return fmt.Errorf("%s %w", name, err)
@@ -99,7 +108,9 @@ func (s *Schema) walk(name string, visit func(*Schema) error) error {
 	return nil
 }
 
-// CheckClosed returns why a value of this schema could carry free text, or nil.
+// CheckClosed returns an error if a value that fits the schema could carry free text. Only a closed
+// schema can raise the trust of a child's answer, because free text could carry injected instructions
+// to the parent.
 func (s *Schema) CheckClosed() error {
 	return s.walk("the schema", func(s *Schema) error {
 		bounded := (s.Minimum != nil || s.ExclusiveMinimum != nil) && (s.Maximum != nil || s.ExclusiveMaximum != nil)

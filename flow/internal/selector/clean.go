@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// Any text that a selector tests may be a path, since nothing says which are.
-// These arguments hold a program's text, in which each word may be one.
+// A policy does not say which arguments are paths, so any string that a selector tests may be one. The
+// arguments with these names hold commands or code, in which each word may be a path.
 var programArguments = []string{"command", "cmd", "script", "code", "query", "sql"}
 
 var (
@@ -17,7 +17,8 @@ var (
 	encodedDot = strings.NewReplacer("%2e", ".", "%2E", ".")
 )
 
-// MayBeUnclean is false for most texts that cleaning would leave alone, and for no other.
+// MayBeUnclean is a quick test of whether cleaning could change a string. If it returns false,
+// cleaning would change nothing.
 func MayBeUnclean(text string) bool {
 	for i := 1; i < len(text); i++ {
 		if pair := text[i-1 : i+1]; pair == "./" || pair == "//" || pair == "/." || pair == "%2" {
@@ -27,8 +28,9 @@ func MayBeUnclean(text string) bool {
 	return false
 }
 
-// cleanArgument resolves the "." and ".." segments and the doubled slashes in
-// an argument. With keepDot, a leading "./" stays on a path that stays below it.
+// cleanArgument resolves "." and ".." segments and doubled slashes in an argument, so that
+// `/public/../hr` is not taken for a file in /public. With keepDot, a path that stays inside the
+// current folder keeps its leading "./".
 func cleanArgument(name, text string, keepDot bool) string {
 	if slices.Contains(programArguments, name) {
 		return word.ReplaceAllStringFunc(text, func(w string) string { return cleanPath(w, keepDot) })
@@ -38,7 +40,8 @@ func cleanArgument(name, text string, keepDot bool) string {
 
 func cleanPath(text string, keepDot bool) string {
 	if url := urlParts.FindStringSubmatch(text); url != nil {
-		// To a program that opens files, a URL is a relative path, which can climb out of its host.
+		// A program that opens files reads a URL as a relative path, in which ".." can remove the
+		// host.
 		if whole := path.Clean(text); !strings.HasPrefix(whole, path.Clean(url[1])) {
 			return whole
 		}

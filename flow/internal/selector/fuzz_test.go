@@ -7,7 +7,7 @@ import (
 	"unicode/utf8"
 )
 
-// FuzzSelector holds the matcher against regular expressions.
+// FuzzSelector compares the matcher with regular expressions.
 func FuzzSelector(f *testing.F) {
 	f.Add(`title:Draft*|*a*b,space:legal`, "Draft 2")
 	f.Add(`path:a\*\,\)\\\|*`, `a*,)\|b`)
@@ -33,7 +33,7 @@ func FuzzSelector(f *testing.F) {
 	})
 }
 
-// FuzzCleanArgument checks the short cut that spares most texts their cleaning.
+// FuzzCleanArgument checks that MayBeUnclean never misses a string that cleaning would change.
 func FuzzCleanArgument(f *testing.F) {
 	for _, seed := range []string{"a/../b//c/.", "cat ./x/../y; ls", "https://example.com/a/%2e%2e/b?c", "/hr/file"} {
 		f.Add(seed, true)

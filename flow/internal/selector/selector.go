@@ -1,4 +1,10 @@
-// Package selector matches the arguments of a call against the patterns of a contract.
+// Package selector matches a call's arguments against the patterns in a contract's name, such as
+// `path:/hr/*` in `mcp/files/read(path:/hr/*)`.
+//
+// A selector has one test for each argument that it names. A test is a list of alternative patterns,
+// in which `*` matches any text. An argument can be a list, or a path that resolves in several ways,
+// so the result is a [Fit] and not a boolean. Package trajectory uses the fit to choose the strictest
+// contract that applies.
 package selector
 
 import (
@@ -10,20 +16,21 @@ import (
 	"touba/flow"
 )
 
-// A Selector chooses calls by their top-level arguments. The zero value chooses all.
+// A Selector matches calls by their top-level arguments. The zero value matches every call.
 type Selector struct{ tests []argumentTest }
 
 type argumentTest struct {
 	argument     string
 	alternatives []pattern
-	// trimmed is the same test without the blanks around its patterns, and nil if there are none.
+	// trimmed is the same test without the spaces around its patterns. It is nil if there are no such
+	// spaces.
 	trimmed *argumentTest
 }
 
-// A pattern is the literal pieces between its stars.
+// A pattern holds the literal pieces between its `*` wildcards.
 type pattern []string
 
-// Parse reads what stands between the brackets of a contract's name:
+// Parse parses the text between the parentheses of a contract's name, such as
 // `space:legal,title:Draft*|Memo*`.
 func Parse(text string) (Selector, error) {
 	var s Selector
@@ -37,7 +44,8 @@ func Parse(text string) (Selector, error) {
 		}
 		test := argumentTest{argument: argument}
 		var err error
-		if test.alternatives, text, more, err = parsePatterns(rest); err != nil {
+		test.alternatives, text, more, err = parsePatterns(rest)
+		if err != nil {
 			return Selector{}, err
 		}
 		test.trimmed = test.withoutSpaces()
@@ -60,14 +68,16 @@ func (t argumentTest) withoutSpaces() *argumentTest {
 	return trimmed
 }
 
-// parsePatterns reads up to the first bare comma, and says whether there was one.
+// parsePatterns parses the alternatives up to the first unescaped comma. It returns the text after
+// that comma, and whether there was one.
 func parsePatterns(text string) (alternatives []pattern, rest string, more bool, err error) {
 	var current pattern
 	var piece strings.Builder
 	for i := 0; ; i++ {
 		switch {
 		case i == len(text) || text[i] == ',' || text[i] == '|':
-			alternatives, current = append(alternatives, append(current, piece.String())), nil
+			alternatives = append(alternatives, append(current, piece.String()))
+			current = nil
 			piece.Reset()
 			if i < len(text) && text[i] == '|' {
 				continue
@@ -87,7 +97,7 @@ func parsePatterns(text string) (alternatives []pattern, rest string, more bool,
 			i++
 			piece.WriteByte(text[i])
 		default:
-			return nil, "", false, errors.New("a backslash stands only before `*`, `)`, `,`, `|` or another backslash")
+			return nil, "", false, errors.New("a backslash is allowed only before `*`, `)`, `,`, `|` or another backslash")
 		}
 	}
 }
@@ -101,8 +111,8 @@ func (s Selector) Arguments() []string {
 	return names
 }
 
-// Covers reports whether s chooses every call that other does. It may miss a
-// case where only several alternatives together cover one.
+// Covers reports whether s matches every call that other matches. It returns false if a pattern of
+// other is covered only by several alternatives together.
 func (s Selector) Covers(other Selector) bool {
 	for _, test := range s.tests {
 		i := slices.IndexFunc(other.tests, func(t argumentTest) bool { return t.argument == test.argument })
@@ -110,7 +120,8 @@ func (s Selector) Covers(other Selector) bool {
 			return false
 		}
 		for _, narrow := range other.tests[i].alternatives {
-			// No piece holds this byte, which is not UTF-8, so only a star can match it.
+			// The byte 0xff is not valid UTF-8 and so is in no literal piece. Only a wildcard can
+			// match it.
 			if !test.accepts(strings.Join(narrow, "\xff"), false) {
 				return false
 			}
@@ -119,20 +130,22 @@ func (s Selector) Covers(other Selector) bool {
 	return true
 }
 
-// A Fit says how much of a call a selector chooses. A selector's fit is the least of its tests' fits.
+// A Fit says how much of a call a selector matches. A selector's fit is the lowest fit of its tests.
 type Fit int
 
 const (
+	// None means that nothing matches.
 	None Fit = iota
-	// Incomparable is for a value that no pattern can be compared with.
+	// Incomparable means that the argument is neither a string nor a list of strings.
 	Incomparable
-	// Some is for a list of which only some elements match, and for a path of which only some readings do.
+	// Some means that only some elements of a list, or only some targets of a path, match.
 	Some
+	// All means that the whole argument matches.
 	All
 )
 
-// Fit tests the arguments as they are written, or with their paths cleaned.
-// With Incomparable it also returns the name of the argument at fault.
+// Fit tests the call's arguments. If cleaned is true, it cleans the paths in them first. It also
+// returns the name of the argument with the lowest fit.
 func (s Selector) Fit(call *flow.Call, cleaned bool) (least Fit, argument string) {
 	least = All
 	for _, test := range s.tests {
@@ -146,12 +159,15 @@ func (s Selector) Fit(call *flow.Call, cleaned bool) (least Fit, argument string
 func (t argumentTest) Fit(call *flow.Call, cleaned bool) Fit {
 	value := call.Arguments.Fields()[t.argument]
 	items, isList := value.([]any)
-	// Null and the empty list hold nothing, so they count as an absent argument.
+	// Null and the empty list count as a missing argument.
 	if !isList && value != nil {
 		items = []any{value}
 	}
 	var matched, missed bool
-	note := func(accepted bool) { matched, missed = matched || accepted, missed || !accepted }
+	note := func(accepted bool) {
+		matched = matched || accepted
+		missed = missed || !accepted
+	}
 	for _, item := range items {
 		text, isText := item.(string)
 		if !isText {
@@ -167,7 +183,8 @@ func (t argumentTest) Fit(call *flow.Call, cleaned bool) Fit {
 		for _, target := range path.Targets {
 			note(t.acceptsTarget(target))
 		}
-		// A blank at the edge of a pattern may be a slip, which must not disable a strict contract.
+		// A space at the edge of a pattern may be a typing mistake, which must not disable a strict
+		// contract.
 		if loose := t.trimmed; loose != nil && (loose.accepts(text, cleaned) || slices.ContainsFunc(path.Targets, loose.acceptsTarget)) {
 			matched = true
 		}
@@ -181,8 +198,9 @@ func (t argumentTest) Fit(call *flow.Call, cleaned bool) Fit {
 	return All
 }
 
-// acceptsTarget keeps the absolute path from a pattern with no slash, such as
-// `*draft*`, which could otherwise match the name of a folder far above the file.
+// acceptsTarget tests the names of a resolved path. It tests the absolute path only against patterns
+// that contain a slash. A pattern such as `*draft*` could otherwise match the name of a folder far
+// above the file.
 func (t argumentTest) acceptsTarget(target flow.Target) bool {
 	return slices.ContainsFunc(t.alternatives, func(p pattern) bool {
 		hasSlash := slices.ContainsFunc(p, func(piece string) bool { return strings.Contains(piece, "/") })
@@ -203,21 +221,23 @@ func (t argumentTest) accepts(text string, cleaned bool) bool {
 	return false
 }
 
-// matches takes the earliest place for each piece, so it never backtracks.
+// matches finds each piece at its earliest position. It never backtracks, so no pattern can make it
+// slow.
 func (p pattern) matches(text string) bool {
 	rest, ok := strings.CutPrefix(text, p[0])
 	if !ok || len(p) == 1 {
 		return ok && rest == ""
 	}
 	for _, piece := range p[1 : len(p)-1] {
-		if _, rest, ok = strings.Cut(rest, piece); !ok {
+		_, rest, ok = strings.Cut(rest, piece)
+		if !ok {
 			return false
 		}
 	}
 	return strings.HasSuffix(rest, p[len(p)-1])
 }
 
-// hasDotPrefix reports whether the pattern spells a path with a leading "./".
+// hasDotPrefix reports whether the pattern has a path that starts with "./".
 func (p pattern) hasDotPrefix() bool {
 	return strings.HasPrefix(p[0], "./") || slices.ContainsFunc(p, func(piece string) bool { return strings.Contains(piece, " ./") })
 }

@@ -18,18 +18,18 @@ const (
 
 var serviceName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.:-]*$`)
 
-// declare records a part under its name, and reports whether that is a new one.
-func (l *loader) declare(n node, part Service) bool {
-	first, repeated := l.declared[part]
+// declare records an external service under its name, and reports whether the name is valid and new.
+func (l *loader) declare(n node, service Service) bool {
+	first, repeated := l.declared[service]
 	switch {
-	case part.Name == "":
-	case !serviceName.MatchString(part.Name):
-		n.get("name").errorf(errcode.PolicyValueInvalid, "%q cannot be the name of a part", part.Name).Hintf("use letters, digits, `_`, `.`, `:` and `-`")
+	case service.Name == "":
+	case !serviceName.MatchString(service.Name):
+		n.get("name").errorf(errcode.PolicyValueInvalid, "%q cannot be the name of a service", service.Name).Hintf("use letters, digits, `_`, `.`, `:` and `-`")
 	case repeated:
-		n.get("name").errorf(errcode.PolicyNameRepeated, "the %s is declared twice", part).Notef(first.get("name").place(), "the first is here").
+		n.get("name").errorf(errcode.PolicyNameRepeated, "the %s is declared twice", service).Notef(first.get("name").place(), "the first is here").
 			Hintf("rename or remove one; only an annotator of the root file replaces an included one")
 	default:
-		l.declared[part] = n
+		l.declared[service] = n
 		return true
 	}
 	return false
@@ -38,11 +38,12 @@ func (l *loader) declare(n node, part Service) bool {
 func (l *loader) readAnnotator(n node) {
 	n.table("name", "hint", "builtin", "ranks", "audiences", "marks", "effects", "inputs")
 	a := &trajectory.Annotator{Name: n.require("name", `"doc-rater"`).str(), Hint: n.get("hint").strOrEmpty()}
-	part := Service{trajectory.AskAnnotator, a.Name}
-	if first, ok := l.declared[part]; ok && !first.doc.included && n.doc.included && !l.replaced[a.Name] {
+	service := Service{trajectory.AskAnnotator, a.Name}
+	// An annotator in the root file replaces an included one with the same name.
+	if first, ok := l.declared[service]; ok && !first.doc.included && n.doc.included && !l.replaced[a.Name] {
 		l.replaced[a.Name] = true
-		if b := l.Externals.Bindings[part]; b != nil && l.nodes[b].doc == n.doc && first.get("builtin").present() {
-			delete(l.Externals.Bindings, part)
+		if b := l.Externals.Bindings[service]; b != nil && l.nodes[b].doc == n.doc && first.get("builtin").present() {
+			delete(l.Externals.Bindings, service)
 		}
 		return
 	}
@@ -55,7 +56,8 @@ func (l *loader) readAnnotator(n node) {
 			l.rank(item)
 		}
 	}
-	l.marks, l.effects = append(l.marks, a.Marks...), append(l.effects, a.Effects...)
+	l.marks = append(l.marks, a.Marks...)
+	l.effects = append(l.effects, a.Effects...)
 	for _, entry := range n.get("audiences").stringList() {
 		if entry == flow.Public.String() {
 			n.get("audiences").errorf(errcode.PolicyValueInvalid, "`public` is always permitted, and is not listed").Hintf("remove it; an empty list permits only `public`")
@@ -71,12 +73,15 @@ func (l *loader) readAnnotator(n node) {
 			input.errorf(errcode.PolicyValueInvalid, "%q is not a part of the call", a.Inputs[alias]).Hintf("write $tool_call, or its .name, .description, .arguments or .arguments.NAME")
 		}
 	}
-	if l.nodes[a] = n; l.declare(n, part) {
-		l.annotatorNamed[a.Name], l.annotators = a, append(l.annotators, a)
+	l.nodes[a] = n
+	if l.declare(n, service) {
+		l.annotatorNamed[a.Name] = a
+		l.annotators = append(l.annotators, a)
 	}
 }
 
-// completeAnnotators gives each list of permits that is left out all that the policy names.
+// completeAnnotators fills in the lists that an annotator's declaration leaves out. Each gets all
+// names of its kind that appear in the policy.
 func (l *loader) completeAnnotators() {
 	set := func(names ...string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
 	for _, a := range l.annotators {
@@ -94,7 +99,7 @@ func (l *loader) completeAnnotators() {
 		}
 		named := slices.DeleteFunc(set(l.audiences...), func(entry string) bool { return levels[entry] != 0 || entry == flow.Public.String() })
 		for _, entry := range append([]string{"self", "internal"}, named...) {
-			readers, _ := flow.ParseReaders(entry) // Each came out of a valid list.
+			readers, _ := flow.ParseReaders(entry) // The entry comes from a list that has already been parsed.
 			a.Audiences = append(a.Audiences, trajectory.Template{Fixed: readers})
 		}
 	}
@@ -126,7 +131,8 @@ func (l *loader) readAuthority(n node) {
 		permits.get("attention").errorf(errcode.PolicyValueInvalid, "`*` is every mark, so it stands alone").Hintf("remove the others")
 	}
 	l.effects = append(l.effects, a.Permits.EffectsContaining...)
-	if l.nodes[a] = n; l.declare(n, Service{trajectory.AskAuthority, a.Name}) {
+	l.nodes[a] = n
+	if l.declare(n, Service{trajectory.AskAuthority, a.Name}) {
 		l.Policy.Authorities = append(l.Policy.Authorities, a)
 	}
 }
@@ -158,7 +164,8 @@ func (l *loader) readSanitizer(n node) {
 		n.get("name").errorf(errcode.PolicyValueInvalid, "%s raises the trust of a child's answer, and does nothing else", s.Name).
 			Hintf("give it on = [\"tool_output\"] and a transition of `trust`")
 	}
-	if l.nodes[s] = n; l.declare(n, Service{trajectory.AskSanitizer, s.Name}) {
+	l.nodes[s] = n
+	if l.declare(n, Service{trajectory.AskSanitizer, s.Name}) {
 		l.Policy.Sanitizers = append(l.Policy.Sanitizers, s)
 	}
 }
