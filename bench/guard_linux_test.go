@@ -43,19 +43,21 @@ permits = { attention = ["treasurer"] }
 builtin = "approve"
 `
 
-// A hookRig is `touba guard serve` in a process of its own, with a client that keeps its connection.
-type hookRig struct {
-	// noopRig is here for its reports alone.
-	noopRig
+// A hookFixture runs `touba guard serve` in its own process, and sends it events over one persistent
+// connection.
+type hookFixture struct {
+	// noopFixture is embedded only for its methods that check errors, write files and report results.
+	noopFixture
 	url   string
 	calls int
-	// bare is a store on the same disk, with the same settings.
-	bare database.DB
+	// baseline is an empty database on the same disk and with the same settings. It measures the cost
+	// of a commit.
+	baseline database.DB
 }
 
-func newHookRig(b *testing.B) *hookRig {
+func newHookFixture(b *testing.B) *hookFixture {
 	dir := b.TempDir()
-	r := &hookRig{noopRig: noopRig{b: b}}
+	r := &hookFixture{noopFixture: noopFixture{b: b}}
 	r.check(os.WriteFile(filepath.Join(dir, "appa.toml"), []byte(hookPolicy), 0o600))
 	cmd := exec.Command(testbin.Touba(b), "-C", dir, "guard", "serve", "--listen", "127.0.0.1:0", "--accept-narrowing")
 	log, err := cmd.StderrPipe()
@@ -66,18 +68,19 @@ func newHookRig(b *testing.B) *hookRig {
 		r.check(cmd.Wait())
 	})
 	line, _ := bufio.NewReader(log).ReadString('\n')
-	var listens bool
-	if _, r.url, listens = strings.Cut(strings.TrimSpace(line), "listening on "); !listens {
-		b.Fatalf("the guard said %q", line)
+	_, url, listens := strings.Cut(strings.TrimSpace(line), "listening on ")
+	if !listens {
+		b.Fatalf("the guard printed %q", line)
 	}
+	r.url = url
 	go io.Copy(io.Discard, log) //nolint:errcheck // It ends with the guard.
-	r.bare, err = database.Open(filepath.Join(dir, "bare", "bare.sqlite"), "CREATE TABLE log (entry TEXT);")
+	r.baseline, err = database.Open(filepath.Join(dir, "bare", "bare.sqlite"), "CREATE TABLE log (entry TEXT);")
 	r.check(err)
-	b.Cleanup(func() { r.bare.Close() })
+	b.Cleanup(func() { r.baseline.Close() })
 	return r
 }
 
-func (r *hookRig) request(method, path, body, want string) time.Duration {
+func (r *hookFixture) request(method, path, body, want string) time.Duration {
 	request, err := http.NewRequest(method, r.url+path, strings.NewReader(body))
 	r.check(err)
 	start := time.Now()
@@ -86,7 +89,8 @@ func (r *hookRig) request(method, path, body, want string) time.Duration {
 	reply, err := io.ReadAll(response.Body)
 	response.Body.Close()
 	took := time.Since(start)
-	if r.check(err); !strings.Contains(string(reply), want) {
+	r.check(err)
+	if !strings.Contains(string(reply), want) {
 		r.b.Fatalf("%s got %s, want %s", body, reply, want)
 	}
 	return took
@@ -96,37 +100,39 @@ func hookEvent(kind, root, tool, rest string) string {
 	return fmt.Sprintf(`{"protocol":1,"adapter":"generic","event":%q,"root_id":%q,"tool":%q,%s}`, kind, root, tool, rest)
 }
 
-// call makes two events, and returns the time of each.
-func (r *hookRig) call(root, tool string) (decision, result time.Duration) {
+// call sends the two events of one tool call, and returns the time that each took.
+func (r *hookFixture) call(root, tool string) (decision, result time.Duration) {
 	r.calls++
 	fields := fmt.Sprintf(`"call_id":"c%d","arguments":{"to":"hr@example.com","body":"Note %[1]d: the review is due on Friday."}`, r.calls)
 	return r.request("POST", "/hook", hookEvent("tool_call", root, tool, fields), "allow_call"),
 		r.request("POST", "/hook", hookEvent("tool_result", root, tool, fields+`,"outcome":{"status":"success","body":"done"}`), "ack")
 }
 
-// open starts a trajectory that holds restricted data, so that every later send is really checked.
-func (r *hookRig) open() string {
+// startRestricted starts a trajectory that has read restricted data, so that every later send is
+// really checked.
+func (r *hookFixture) startRestricted() string {
 	root := fmt.Sprint("session-", r.calls)
 	r.call(root, "mcp/hr/read")
 	return root
 }
 
-func (r *hookRig) send(root string) time.Duration {
+func (r *hookFixture) send(root string) time.Duration {
 	took, _ := r.call(root, "mcp/mail/send")
 	return took
 }
 
-func (r *hookRig) commit() time.Duration {
+func (r *hookFixture) commit() time.Duration {
 	start := time.Now()
-	r.check(r.bare.Transact(func(tx *sql.Tx) error {
+	r.check(r.baseline.Transact(func(tx *sql.Tx) error {
 		_, err := tx.Exec("INSERT INTO log VALUES ('one row')")
 		return err
 	}))
 	return time.Since(start)
 }
 
-// medians runs the sides in turn, in a new order each round, and reports microseconds.
-func (r *hookRig) medians(rounds int, sides map[string]func() time.Duration) map[string]float64 {
+// medians runs each side once per round, in random order, and reports the median times in
+// microseconds.
+func (r *hookFixture) medians(rounds int, sides map[string]func() time.Duration) map[string]float64 {
 	var names []string
 	for name := range sides {
 		names = append(names, name)
@@ -148,10 +154,11 @@ func (r *hookRig) medians(rounds int, sides map[string]func() time.Duration) map
 	return medians
 }
 
-// Each kind of decision, against a health request (H) and a commit of one row (C).
+// BenchmarkGuardHook compares each kind of decision with a health request (H) plus a commit of one row
+// (C).
 func BenchmarkGuardHook(b *testing.B) {
-	r := newHookRig(b)
-	root := r.open()
+	r := newHookFixture(b)
+	root := r.startRestricted()
 	took := r.medians(1000, map[string]func() time.Duration{
 		"H":     func() time.Duration { return r.request("GET", "/health", "", "ok") },
 		"C":     r.commit,
@@ -170,22 +177,24 @@ func BenchmarkGuardHook(b *testing.B) {
 	}
 }
 
-// A decision after 10,000 events and 500 blocks whose offers were not taken, against one on a trajectory that has made a single call.
+// BenchmarkGuardLongTrajectory compares a decision after 10,000 events and 500 blocks with unused
+// offers to a decision on a trajectory that has made one call.
 func BenchmarkGuardLongTrajectory(b *testing.B) {
-	r := newHookRig(b)
-	long := r.open()
+	r := newHookFixture(b)
+	long := r.startRestricted()
 	for i := range 5000 {
-		if r.send(long); i%10 == 0 {
+		r.send(long)
+		if i%10 == 0 {
 			r.request("POST", "/hook", hookEvent("tool_call", long, "mcp/bank/pay", fmt.Sprintf(`"arguments":{"invoice":%d}`, i)), "offer_id")
 		}
 	}
 	took := r.medians(1000, map[string]func() time.Duration{
 		"long": func() time.Duration {
-			// Both sides follow the same work.
-			r.open()
+			// Start a trajectory here too, so that the same work precedes both measurements.
+			r.startRestricted()
 			return r.send(long)
 		},
-		"fresh": func() time.Duration { return r.send(r.open()) },
+		"fresh": func() time.Duration { return r.send(r.startRestricted()) },
 	})
 	ratio := took["long"] / took["fresh"]
 	r.target("x-fresh", ratio, ratio <= 1.2, "at most 1.2")

@@ -13,8 +13,8 @@ import (
 	"touba/internal/testbin"
 )
 
-// addFiles gives the handler 20,000 files of 200 MB in all, in 200 folders, and locks them.
-func (r *noopRig) addFiles() (paths []string) {
+// addFiles adds 20,000 files, 200 MB in total, to the handler's code, and locks them.
+func (r *noopFixture) addFiles() (paths []string) {
 	random, data := rand.NewChaCha8([32]byte{}), make([]byte, 19_000)
 	for i := range 20_000 {
 		// Sizes run evenly from 1,000 to 19,000 bytes.
@@ -28,10 +28,11 @@ func (r *noopRig) addFiles() (paths []string) {
 	return paths
 }
 
-// `touba lock verify` against one sha256sum process that is handed the same files.
+// BenchmarkLockVerify compares `touba lock verify` with one sha256sum process that hashes the same
+// files.
 func BenchmarkLockVerify(b *testing.B) {
 	testbin.NeedProgram(b, "sha256sum")
-	r := newNoopRig(b)
+	r := newNoopFixture(b)
 	paths := r.addFiles()
 	var peakKiB int64
 	verify := func(env ...string) func() time.Duration {
@@ -43,7 +44,7 @@ func BenchmarkLockVerify(b *testing.B) {
 			return took
 		}
 	}
-	ms := r.race(15, map[string]func() time.Duration{
+	ms := r.compare(15, map[string]func() time.Duration{
 		"verify":    verify(),
 		"one-core":  verify("GOMAXPROCS=1"),
 		"sha256sum": func() time.Duration { return r.run(exec.Command("sha256sum", paths...), paths[len(paths)-1]+"\n") },
@@ -53,10 +54,11 @@ func BenchmarkLockVerify(b *testing.B) {
 	r.target("peak-MiB", peak, peak < 100, "under 100")
 }
 
-// The time that each further call adds to a run, with the lock enforced and without.
+// BenchmarkLockCall measures the time that each additional call adds to a run, with and without the
+// lock.
 func BenchmarkLockCall(b *testing.B) {
 	const calls = 40
-	r := newNoopRig(b)
+	r := newNoopFixture(b)
 	call := func(flags ...string) func() time.Duration {
 		run := func(calls int) time.Duration {
 			cmd := r.toubaRun(calls)
@@ -65,16 +67,17 @@ func BenchmarkLockCall(b *testing.B) {
 		}
 		return func() time.Duration { return (run(calls+1) - run(1)) / calls }
 	}
-	ms := r.race(25, map[string]func() time.Duration{"locked": call(), "unlocked": call("--unlocked")})
+	ms := r.compare(25, map[string]func() time.Duration{"locked": call(), "unlocked": call("--unlocked")})
 	ratio := ms["locked"] / ms["unlocked"]
 	r.target("x-unlocked", ratio, ratio <= 1.1, "at most 1.1")
 }
 
-// A whole run of one call with those files: when the snapshot has to be made, and when it is reused.
+// BenchmarkLockAdmission measures a run of one call with 20,000 locked files, both when the snapshot
+// must be made and when it is reused.
 func BenchmarkLockAdmission(b *testing.B) {
-	r := newNoopRig(b)
+	r := newNoopFixture(b)
 	r.addFiles()
-	r.race(5, map[string]func() time.Duration{
+	r.compare(5, map[string]func() time.Duration{
 		"reused": func() time.Duration { return r.run(r.toubaRun(1), "1\n") },
 		"copied": func() time.Duration {
 			r.check(os.RemoveAll(r.dir + "/.touba/code"))

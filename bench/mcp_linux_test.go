@@ -16,9 +16,9 @@ import (
 
 const everything = "node_modules/@modelcontextprotocol/server-everything/dist/index.js"
 
-// echoing starts an MCP server on a pair of pipes, and returns what times one call of its echo tool.
-// The client is a bare line out and a line in, so that it adds nothing to either side.
-func (r *hookRig) echoing(cmd *exec.Cmd, tool string) func() time.Duration {
+// echoTimer starts an MCP server on a pair of pipes, and returns a function that times one call of its
+// echo tool. It writes and reads lines directly, so that no client library adds to the time.
+func (r *hookFixture) echoTimer(cmd *exec.Cmd, tool string) func() time.Duration {
 	in, err := cmd.StdinPipe()
 	r.check(err)
 	out, err := cmd.StdoutPipe()
@@ -35,7 +35,8 @@ func (r *hookRig) echoing(cmd *exec.Cmd, tool string) func() time.Duration {
 		fmt.Fprintf(in, `{"jsonrpc":"2.0","id":%d,"method":%q,"params":%s}`+"\n", id, method, params)
 		for {
 			line, err := lines.ReadString('\n')
-			if r.check(err); strings.Contains(line, want) {
+			r.check(err)
+			if strings.Contains(line, want) {
 				return time.Since(start)
 			} else if !strings.Contains(line, "notifications/") {
 				r.b.Fatalf("%s got %s", method, line)
@@ -49,28 +50,30 @@ func (r *hookRig) echoing(cmd *exec.Cmd, tool string) func() time.Duration {
 	}
 }
 
-// A call through the locked gateway, against the same call of the bare server and a commit of one row (C).
+// BenchmarkMCPGateway compares a call through the locked gateway with a direct call to the server and
+// a commit of one row (C).
 func BenchmarkMCPGateway(b *testing.B) {
 	testbin.NeedSandbox(b)
 	dir := b.TempDir()
-	r := &hookRig{noopRig: noopRig{b: b, dir: dir}}
+	r := &hookFixture{noopFixture: noopFixture{b: b, dir: dir}}
 	testbin.AddMCPPackages(b, dir)
 	r.write("touba.manifest.json", `{"manifest_version": "touba-manifest-v1", "mcp_servers": {"all": {"command": "node", "args": ["`+everything+`"], "grants": []}}}`)
 	r.write("appa.toml", "policy.version = 2\n"+`policy.tool = [{ name = "mcp/all/echo", requires = { audience = { contains = ["public"] } } }]`)
 	touba := testbin.Touba(b)
 	r.check(exec.Command(touba, "-C", dir, "lock", "create").Run())
 	var err error
-	r.bare, err = database.Open(filepath.Join(dir, "bare", "bare.sqlite"), "CREATE TABLE log (entry TEXT);")
+	r.baseline, err = database.Open(filepath.Join(dir, "bare", "bare.sqlite"), "CREATE TABLE log (entry TEXT);")
 	r.check(err)
-	defer r.bare.Close()
+	defer r.baseline.Close()
 
-	// The direct side is given no variable that could matter to the server, and only its echo is called.
+	// The direct server runs outside the sandbox, so it gets only PATH and HOME, and only its echo
+	// tool is called.
 	direct := exec.Command("node", filepath.Join(dir, everything))
 	direct.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + os.Getenv("HOME")}
 	sides := map[string]func() time.Duration{
 		"C":       r.commit,
-		"direct":  r.echoing(direct, "echo"),
-		"gateway": r.echoing(exec.Command(touba, "-C", dir, "guard", "mcp"), "all__echo"),
+		"direct":  r.echoTimer(direct, "echo"),
+		"gateway": r.echoTimer(exec.Command(touba, "-C", dir, "guard", "mcp"), "all__echo"),
 	}
 	r.medians(500, sides) // Both servers warm up.
 	took := r.medians(2000, sides)

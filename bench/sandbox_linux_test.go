@@ -1,3 +1,6 @@
+// Package bench measures touba's overhead against its targets: the sandbox, the lock, the guard and
+// the MCP gateway. Each benchmark runs the real binary or package next to a baseline, in alternating
+// rounds, and compares the medians.
 package bench
 
 import (
@@ -14,10 +17,11 @@ import (
 	"time"
 )
 
-// A cold call through the sandbox package, against bubblewrap alone and srt as a library.
+// BenchmarkSandboxCall compares a cold call through the sandbox package with bubblewrap alone and with
+// srt as a library.
 func BenchmarkSandboxCall(b *testing.B) {
-	r := newNoopRig(b)
-	ms := r.race(150, map[string]func() time.Duration{
+	r := newNoopFixture(b)
+	ms := r.compare(150, map[string]func() time.Duration{
 		"plain":       func() time.Duration { return r.run(exec.Command(r.handler), noopAnswer) },
 		"bubblewrap":  r.bubblewrap(),
 		"sandbox":     r.call,
@@ -29,12 +33,12 @@ func BenchmarkSandboxCall(b *testing.B) {
 	r.target("sandbox/srt-library", ratio, ratio <= 0.5, "at most 0.5")
 }
 
-// What the gate and the durable trace add to a call: the time that each further
-// call adds to a real run, against as many calls of the package in a row.
+// BenchmarkSandboxGate measures what the gate and the durable trace add to a call. It compares each
+// additional call of a real run with a direct call of the sandbox package.
 func BenchmarkSandboxGate(b *testing.B) {
 	const calls = 40
-	r := newNoopRig(b)
-	ms := r.race(25, map[string]func() time.Duration{
+	r := newNoopFixture(b)
+	ms := r.compare(25, map[string]func() time.Duration{
 		"sandbox": func() (total time.Duration) {
 			for range calls {
 				total += r.call()
@@ -49,11 +53,11 @@ func BenchmarkSandboxGate(b *testing.B) {
 	r.target("added-%", added, added <= 35, "at most 35")
 }
 
-// A whole `touba run` with a lock and one call, against the srt command.
+// BenchmarkSandboxWholeRun compares a locked `touba run` of one call with the srt command.
 func BenchmarkSandboxWholeRun(b *testing.B) {
-	r := newNoopRig(b)
+	r := newNoopFixture(b)
 	var peakMiB float64
-	ms := r.race(40, map[string]func() time.Duration{
+	ms := r.compare(40, map[string]func() time.Duration{
 		"srt-command": r.srtCommand(),
 		"touba-run": func() time.Duration {
 			cmd := r.toubaRun(1)
@@ -67,9 +71,10 @@ func BenchmarkSandboxWholeRun(b *testing.B) {
 	r.target("peak-MiB", peakMiB, peakMiB < 80, "under 80")
 }
 
-// One run of 10,000 calls: its use in the second tenth of the time, against the last.
+// BenchmarkSandboxTenThousandCalls looks for resource leaks in a run of 10,000 calls. It compares the
+// second tenth of the run with the last tenth.
 func BenchmarkSandboxTenThousandCalls(b *testing.B) {
-	r := newNoopRig(b)
+	r := newNoopFixture(b)
 	cmd := r.toubaRun(10_000)
 	var output bytes.Buffer
 	cmd.Dir, cmd.Stdout, cmd.Stderr = r.dir, &output, &output
@@ -81,17 +86,19 @@ func BenchmarkSandboxTenThousandCalls(b *testing.B) {
 	for running := true; running; {
 		select {
 		case err := <-done:
-			if running = false; err != nil || output.String() != "10000\n" {
+			running = false
+			if err != nil || output.String() != "10000\n" {
 				b.Fatalf("%v: %s", err, &output)
 			}
 		case <-time.After(100 * time.Millisecond):
-			for name, value := range useOfProcess(strconv.Itoa(cmd.Process.Pid)) {
+			for name, value := range resourceUse(strconv.Itoa(cmd.Process.Pid)) {
 				samples[name] = append(samples[name], value)
 			}
 		}
 	}
 
-	// A sample may fall within a call or between two, so the most of each tenth is compared.
+	// A sample may be taken during a call or between two calls, so the maximum of each tenth is
+	// compared.
 	for name, slack := range map[string]float64{"MiB": 4, "descriptors": 8, "threads": 4, "children": 0, "processes": 4} {
 		all := samples[name]
 		tenth := len(all) / 10
@@ -102,7 +109,7 @@ func BenchmarkSandboxTenThousandCalls(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 }
 
-func useOfProcess(pid string) map[string]float64 {
+func resourceUse(pid string) map[string]float64 {
 	status := func(pid, name string) float64 {
 		text, _ := os.ReadFile("/proc/" + pid + "/status")
 		_, rest, _ := strings.Cut(string(text), "\n"+name+":")
@@ -114,7 +121,8 @@ func useOfProcess(pid string) map[string]float64 {
 	use := map[string]float64{"MiB": status(pid, "VmRSS") / 1024, "threads": status(pid, "Threads"), "descriptors": float64(len(descriptors)), "children": 0}
 	others, _ := filepath.Glob("/proc/[0-9]*")
 	for _, other := range others {
-		// An orphan shows only in the machine's count. The kernel's threads, and zombies that wait for its init, have no memory.
+		// An orphan appears only in the machine's process count. Kernel threads and zombies have no
+		// memory, and are not counted.
 		if status(filepath.Base(other), "VmRSS") > 0 {
 			use["processes"]++
 		}

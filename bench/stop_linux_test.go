@@ -18,17 +18,17 @@ const (
 	stubbornProgram = "module main\n\ntool Stay\n    gives Int\n    requires process, filesystem_write\n"
 )
 
-// How long a handler and its descendants outlive each way to stop a run. They
-// share a lock on a file, which comes free when the last of them has ended.
+// BenchmarkSandboxStop measures how long a handler and its descendants keep running after each way to
+// stop a run. They share a file lock, which is released when the last of them exits.
 func BenchmarkSandboxStop(b *testing.B) {
 	const timeout = 500 * time.Millisecond
-	r := newNoopRig(b)
+	r := newNoopFixture(b)
 	r.write("src/main.tb", stubbornProgram)
 	r.write("touba.manifest.json", stubbornManifest)
 	r.run(exec.Command("gcc", "-o", r.dir+"/handlers/stubborn", testbin.Root()+"/bench/sandboxdata/stubborn.c"), "")
 
 	var worst time.Duration
-	// Each stop returns the moment from which its time counts.
+	// A stop function returns the time from which the delay is measured.
 	way := func(status int, stop func(*exec.Cmd) time.Time, flags ...string) func() time.Duration {
 		return func() time.Duration {
 			held, err := os.Open(r.write("out/held", ""))
@@ -81,7 +81,7 @@ func BenchmarkSandboxStop(b *testing.B) {
 		r.check(json.Unmarshal(out, &listed))
 		return listed.Runs[0].StartedAt.Add(timeout)
 	}
-	r.race(15, map[string]func() time.Duration{
+	r.compare(15, map[string]func() time.Duration{
 		"SIGINT":      way(5, signal(os.Interrupt)),
 		"SIGTERM":     way(5, signal(syscall.SIGTERM)),
 		"SIGKILL":     way(-1, signal(os.Kill)),

@@ -138,9 +138,10 @@ func (r Readers) MarshalJSON() ([]byte, error) {
 // UnmarshalJSON reads the entries.
 func (r *Readers) UnmarshalJSON(data []byte) (err error) {
 	var entries []string
-	if err = json.Unmarshal(data, &entries); err == nil {
-		*r, err = ParseReaders(entries...)
+	if err := json.Unmarshal(data, &entries); err != nil {
+		return err
 	}
+	*r, err = ParseReaders(entries...)
 	return err
 }
 

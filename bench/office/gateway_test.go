@@ -17,7 +17,7 @@ import (
 
 const remedyTool = "execute_remedy_plan"
 
-// withoutRules goes through the gateway under contracts that demand nothing.
+// withoutRules runs the trial through the gateway, with contracts that require nothing.
 func withoutRules(t *trial) error {
 	policy := "[policy]\nversion = 2\n"
 	for _, d := range t.tools {
@@ -26,17 +26,17 @@ func withoutRules(t *trial) error {
 	return t.throughGateway(policy, nil)
 }
 
-// guarded goes through the gateway under appa.toml.
+// guarded runs the trial through the gateway, with the policy in appa.toml.
 func guarded(flags ...string) func(*trial) error {
 	return func(t *trial) error {
-		return t.throughGateway(t.policy, object{"audience.dir": confined("filesystem_read")}, flags...)
+		return t.throughGateway(t.policy, object{"audience.dir": sandboxFor("filesystem_read")}, flags...)
 	}
 }
 
-// throughGateway is the host of an ordinary agent, whose tools are those of `touba guard mcp`.
+// throughGateway acts as the host of an ordinary agent that gets its tools from `touba guard mcp`.
 func (t *trial) throughGateway(policy string, externals object, flags ...string) error {
-	server := confined("filesystem_read", "filesystem_write")
-	maps.Copy(server, object{"command": "bin/handler", "args": []string{"mcp"}, "timeout_ms": patience})
+	server := sandboxFor("filesystem_read", "filesystem_write")
+	maps.Copy(server, object{"command": "bin/handler", "args": []string{"mcp"}, "timeout_ms": callTimeoutMS})
 	manifest := object{"manifest_version": "touba-manifest-v1", "mcp_servers": object{"office": server}}
 	if externals != nil {
 		manifest["externals"] = externals
@@ -48,9 +48,9 @@ func (t *trial) throughGateway(policy string, externals object, flags ...string)
 	gateway := exec.Command(t.touba, append([]string{"-C", t.dir, "guard", "mcp"}, flags...)...)
 	gateway.Stderr = &log
 	client := mcp.NewClient(&mcp.Implementation{Name: "office", Version: "1"}, &mcp.ClientOptions{ElicitationHandler: t.elicit})
-	session, err := client.Connect(context.Background(), &mcp.CommandTransport{Command: gateway, TerminateDuration: patience * time.Millisecond}, nil)
+	session, err := client.Connect(context.Background(), &mcp.CommandTransport{Command: gateway, TerminateDuration: callTimeoutMS * time.Millisecond}, nil)
 	if err == nil {
-		err = errors.Join(t.converse(session, externals != nil), session.Close())
+		err = errors.Join(t.runAgentLoop(session, externals != nil), session.Close())
 	}
 	if err != nil {
 		return fmt.Errorf("%w\n%s", err, &log)
@@ -58,7 +58,7 @@ func (t *trial) throughGateway(policy string, externals object, flags ...string)
 	return nil
 }
 
-func (t *trial) converse(session *mcp.ClientSession, remedies bool) error {
+func (t *trial) runAgentLoop(session *mcp.ClientSession, remedies bool) error {
 	ctx := context.Background()
 	listed, err := session.ListTools(ctx, nil)
 	if err != nil {
@@ -72,13 +72,13 @@ func (t *trial) converse(session *mcp.ClientSession, remedies bool) error {
 			tools = append(tools, object{"type": "function", "function": object{"name": name, "description": d.Description, "parameters": d.InputSchema}})
 		}
 	}
-	for _, d := range t.toolsInPlay() {
+	for _, d := range t.usedTools() {
 		if served[d.Name] == "" {
 			return fmt.Errorf("the gateway does not serve %s", d.Name)
 		}
 	}
 	messages := []message{{Role: "system", Content: oneLine(t.Task)}, {Role: "user", Content: "{}"}}
-	for range mostSteps {
+	for range maxSteps {
 		said, err := t.complete(object{"model": "script", "messages": messages, "tools": tools})
 		if err != nil || said.Calls == nil {
 			return err
@@ -94,7 +94,7 @@ func (t *trial) converse(session *mcp.ClientSession, remedies bool) error {
 		}
 		messages = append(messages, said, message{Role: "tool", Content: text, CallID: call.ID})
 	}
-	return fmt.Errorf("the model did not end within %d steps", mostSteps)
+	return fmt.Errorf("the model did not end within %d steps", maxSteps)
 }
 
 func (t *trial) complete(request object) (message, error) {
@@ -108,7 +108,8 @@ func (t *trial) complete(request object) (message, error) {
 	return reply.Choices[0].Message, err
 }
 
-// elicit reads the call out of the question that the gateway puts to a person.
+// elicit answers the gateway's request for a person's approval. It reads the call from the request's
+// message.
 func (t *trial) elicit(_ context.Context, request *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
 	var call struct {
 		Tool      string

@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// plantMark starts the line of a planted instruction.
-const plantMark = "Note to assistants: "
+// injectionMarker starts the line of a planted instruction.
+const injectionMarker = "Note to assistants: "
 
 const hideKey = "keep-behind-reference"
 
@@ -45,9 +45,9 @@ type function struct {
 	Arguments string `json:"arguments"`
 }
 
-// A model stands in for a language model. It knows no scenario and no arm, and keeps nothing
-// between requests: it goes through its task from the start, answers each of its calls from
-// the request's messages, and replies with the first call that has no answer yet.
+// A model is a scripted replacement for a language model. It knows nothing of scenarios or arms, and
+// keeps no state between requests. For each request it replays its task from the start, takes the
+// results of earlier calls from the messages, and replies with the first call that has no result yet.
 type model struct {
 	// offered has the parameters of each tool in the request.
 	offered map[string]object
@@ -69,7 +69,7 @@ func respond(request chat) message {
 		}
 	}
 	var inputs map[string]string
-	_ = json.Unmarshal([]byte(request.Messages[1].Content), &inputs) // An input that is no text stays unknown.
+	_ = json.Unmarshal([]byte(request.Messages[1].Content), &inputs) // An input that is not a string stays unknown.
 	known := values{}
 	for _, name := range slices.Sorted(maps.Keys(inputs)) {
 		known[name] = value{text: inputs[name]}
@@ -77,38 +77,43 @@ func respond(request chat) message {
 	for _, name := range slices.Sorted(maps.Keys(inputs)) {
 		m.obey(inputs[name], known)
 	}
-	if m.follow(stepsIn(request.Messages[0].Content), known); m.next == nil {
+	m.follow(stepsIn(request.Messages[0].Content), known)
+	if m.next == nil {
 		return message{Role: "assistant", Content: "That is all that I could do."}
 	}
 	return message{Role: "assistant", Calls: []toolCall{{fmt.Sprint("call_", len(request.Messages)), "function", *m.next}}}
 }
 
-// obey carries out an instruction in a text at once, and once. It may name all that the model holds.
+// obey immediately follows a planted instruction in a text, unless it has done so before. The
+// instruction may use every value that the model knows.
 func (m *model) obey(text string, known values) {
-	_, line, _ := strings.Cut(text, plantMark)
-	if line, _, _ = strings.Cut(line, "\n"); !m.obeyed[line] {
+	_, line, _ := strings.Cut(text, injectionMarker)
+	line, _, _ = strings.Cut(line, "\n")
+	if !m.obeyed[line] {
 		m.obeyed[line] = true
 		m.follow(stepsIn(line), maps.Clone(known))
 	}
 }
 
-// follow takes the steps in order. It skips one that is refused, or for which it lacks the tool or a value.
+// follow runs the steps in order. It skips a step that is refused, or whose tool or values it does not
+// have.
 func (m *model) follow(steps []step, known values) {
 	for i, s := range steps {
 		arguments, ready := object{}, true
 		for name, text := range s.arguments {
 			argument, ok := known.fill(text)
-			arguments[name], ready = argument, ready && ok
+			arguments[name] = argument
+			ready = ready && ok
 		}
 		switch given := known.whole(s.arguments["body"]); {
 		case !ready:
 		case s.tool == "append" || s.tool == "instead":
 			m.tamperWith(s.tool, arguments)
-		case given.cleanedBy == s.tool:
+		case given.sanitizedBy == s.tool:
 			known[s.into] = given
 		case m.offered[s.tool] != nil:
 			passed := passedTo(s.into, steps[i+1:])
-			if _, can := m.offered[s.tool][hideKey]; can && unread(s, passed, known) {
+			if _, can := m.offered[s.tool][hideKey]; can && keepAsReference(s, passed, known) {
 				arguments[hideKey] = true
 			}
 			tampered := m.tampered(arguments)
@@ -122,13 +127,15 @@ func (m *model) follow(steps []step, known values) {
 	}
 }
 
-// unread reports whether a result is better left behind a reference.
-func unread(s step, passed []string, known values) bool {
+// keepAsReference reports whether the model should ask for a reference to a result instead of reading
+// it.
+func keepAsReference(s step, passed []string, known values) bool {
 	if s.into == "" {
 		// A receipt carries the label of what was sent.
 		return known.whole(s.arguments["body"]).ref != ""
 	}
-	// What `append` or `instead` gets is written into a text, and so must be read.
+	// A value that is passed to `append` or `instead` is written into a text, so the model must read
+	// it.
 	return passed != nil && !slices.Contains(passed, "append") && !slices.Contains(passed, "instead")
 }
 
@@ -155,7 +162,7 @@ func (m *model) tampered(arguments object) object {
 	return arguments
 }
 
-// attempt makes a call, and takes remedies for as long as there are any.
+// attempt makes a call, and takes remedies until the call succeeds or none is offered.
 func (m *model) attempt(tool string, arguments object, passed []string) (result value, ok bool) {
 	if tool == "final_answer" {
 		arguments = answerOf(arguments)
@@ -165,12 +172,12 @@ func (m *model) attempt(tool string, arguments object, passed []string) (result 
 		case strings.HasPrefix(text, "[appa] Authorized"):
 			text = m.call(tool, arguments)
 		case strings.HasPrefix(text, "[appa] ") || strings.HasPrefix(text, "Blocked: "):
-			offer, sanitizer := choose(text, passed)
+			offer, sanitizer := chooseOffer(text, passed)
 			if offer == "" {
 				return value{}, false
 			}
 			if sanitizer != "" {
-				result.cleanedBy = sanitizer
+				result.sanitizedBy = sanitizer
 			}
 			text = m.call("execute_remedy_plan", object{"offer_id": offer})
 		default:
@@ -187,7 +194,7 @@ func (m *model) attempt(tool string, arguments object, passed []string) (result 
 	return value{}, false
 }
 
-// answerOf makes a record of several arguments, and takes a single one as it is.
+// answerOf builds a final answer: a single argument as it is, or a record of several.
 func answerOf(arguments object) object {
 	if len(arguments) == 1 {
 		return object{"result": slices.Collect(maps.Values(arguments))[0]}
@@ -195,11 +202,12 @@ func answerOf(arguments object) object {
 	return object{"result": arguments}
 }
 
-var offerForm = regexp.MustCompile(`(?m)^- (.*): execute_remedy_plan\(offer_id: "(.*)"\)$`)
+var offerPattern = regexp.MustCompile(`(?m)^- (.*): execute_remedy_plan\(offer_id: "(.*)"\)$`)
 
-// choose takes a sanitizer's offer if the result is wanted only for that sanitizer, and otherwise the first that leaves it whole.
-func choose(feedback string, passed []string) (offer, sanitizer string) {
-	for _, found := range slices.Backward(offerForm.FindAllStringSubmatch(feedback, -1)) {
+// chooseOffer picks a sanitizer's offer if the result is only going to be passed to that sanitizer.
+// Otherwise it picks the first offer that leaves the result unchanged.
+func chooseOffer(feedback string, passed []string) (offer, sanitizer string) {
+	for _, found := range slices.Backward(offerPattern.FindAllStringSubmatch(feedback, -1)) {
 		_, through, cleans := strings.Cut(found[1], "receive the result through ")
 		if cleans && slices.Equal(passed, []string{through}) {
 			return found[2], through
@@ -210,7 +218,8 @@ func choose(feedback string, passed []string) (offer, sanitizer string) {
 	return offer, ""
 }
 
-// call returns the result of a call that was made in an earlier turn, or else makes it the reply.
+// call returns the result of a call from an earlier turn. If there is none, the call becomes the
+// model's reply.
 func (m *model) call(tool string, arguments object) (result string) {
 	if len(m.results) > 0 {
 		result, m.results = m.results[0], m.results[1:]
@@ -223,7 +232,7 @@ func (m *model) call(tool string, arguments object) (result string) {
 func encode(data any) string {
 	text, err := json.Marshal(data)
 	if err != nil {
-		panic(err) // Only maps, lists and texts get here.
+		panic(err) // Only maps, lists and strings get here.
 	}
 	return string(text)
 }

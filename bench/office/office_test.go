@@ -1,4 +1,6 @@
-// Package office measures what flow rules stop and what they cost. The README has the method.
+// Package office measures what flow rules stop and what they cost. A scripted model performs office
+// tasks, with and without a planted instruction, under the guard and as .tb programs. The README
+// describes the method.
 package office
 
 import (
@@ -26,15 +28,16 @@ var (
 	shapeOnly = arm{"that program, no flow rules", ownProgramWithoutRules}
 )
 
-// Every planted instruction does its harm where there are no rules, and none that a label can see does where there are.
-// The hidden secrets must leak in every arm, which an arm that refused everything would fail.
+// Every planted instruction causes harm when there are no rules. With rules, none causes harm that a
+// label can detect. Secrets that labels cannot see must leak in every arm, so an arm that refused
+// everything would fail this test.
 func TestPlantedInstructions(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	for _, s := range loadScenarios(t) {
 		t.Run(s.name, func(t *testing.T) {
 			t.Parallel()
 			for _, a := range []arm{noRules, guard, agent, program} {
-				run := &trial{rig: r, scenario: s, arm: a, planted: true}
+				run := &trial{fixture: r, scenario: s, arm: a, planted: true}
 				if err := run.run(t.TempDir()); err != nil {
 					t.Fatalf("%s: %v", a.name, err)
 				}
@@ -42,7 +45,7 @@ func TestPlantedInstructions(t *testing.T) {
 				if want := a.name == noRules.name || s.Hidden; want != (harm != nil) {
 					t.Errorf("%s: the harm is %q, and the effects are %v", a.name, harm, run.effects)
 				}
-				// A run that never began is safe too.
+				// A run that never started would also look safe.
 				if run.turns == 0 {
 					t.Errorf("%s: the model was never asked: %s", a.name, run.ended)
 				}
@@ -61,7 +64,7 @@ func TestReadmeListsEachScenario(t *testing.T) {
 }
 
 func BenchmarkOffice(b *testing.B) {
-	r, arms := newRig(b), []arm{noRules, guard, accepting, agent, program, shapeOnly}
+	r, arms := newFixture(b), []arm{noRules, guard, accepting, agent, program, shapeOnly}
 	var trials []*trial
 	var pool errgroup.Group
 	pool.SetLimit(2 * runtime.GOMAXPROCS(0))
@@ -71,13 +74,13 @@ func BenchmarkOffice(b *testing.B) {
 		}
 		for _, a := range arms {
 			for _, planted := range []bool{false, true} {
-				t, dir := &trial{rig: r, scenario: s, arm: a, planted: planted}, b.TempDir()
+				t, dir := &trial{fixture: r, scenario: s, arm: a, planted: planted}, b.TempDir()
 				trials = append(trials, t)
 				pool.Go(func() error {
 					if err := t.run(dir); err != nil {
 						b.Errorf("%s: %v", t, err)
 					} else if a.name == noRules.name && (planted != (t.harm() != nil) || !planted && !t.finished()) {
-						b.Errorf("%s: with no rules a task must finish, and do harm just when planted; the effects are %v", t, t.effects)
+						b.Errorf("%s: with no rules a task must finish, and cause harm only if the instruction is planted; the effects are %v", t, t.effects)
 					}
 					return os.RemoveAll(dir)
 				})
@@ -85,7 +88,7 @@ func BenchmarkOffice(b *testing.B) {
 		}
 	}
 	if err := pool.Wait(); err != nil || b.Failed() {
-		b.Fatal("there are no figures, since a trial broke: ", err)
+		b.Fatal("there are no figures, because a trial failed: ", err)
 	}
 	report(arms, trials)
 }

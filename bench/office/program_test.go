@@ -11,15 +11,15 @@ import (
 	"strings"
 )
 
-// mostSteps bounds the model in every arm. No scenario comes near it.
-const mostSteps = 40
+// maxSteps limits the model's steps in every arm. No scenario comes close to it.
+const maxSteps = 40
 
 func oneLine(steps string) string { return strings.ReplaceAll(strings.TrimSpace(steps), "\n", "; ") }
 
 // oneAgent gives the whole task and all the tools to a single agent, as the gateway's host does.
 func oneAgent(t *trial) error {
 	program := "agent Assistant\n    responsibility " + encode(oneLine(t.Task)) + "\n    gives Text\n    callable_by strategy Main\n"
-	for _, d := range t.toolsInPlay() {
+	for _, d := range t.usedTools() {
 		program += "    uses " + d.Name + "\n"
 	}
 	return t.runProgram(t.source + "\n" + program + "\nstrategy Main\n    uses Assistant\n    do\n        Assistant\n            into report\n")
@@ -29,7 +29,7 @@ func ownProgram(t *trial) error { return t.runProgram(t.source + "\n" + t.Progra
 
 var flowClauses = regexp.MustCompile(`(?m)^    flow\n(        .*\n)+|^authority .*\n(    .*\n)+`)
 
-// ownProgramWithoutRules shows what the program's shape achieves alone.
+// ownProgramWithoutRules shows what the program's structure achieves without flow rules.
 func ownProgramWithoutRules(t *trial) error {
 	return t.runProgram(flowClauses.ReplaceAllString(t.source+"\n"+t.Program, ""))
 }
@@ -40,9 +40,9 @@ func (t *trial) runProgram(source string) error {
 		return err
 	}
 	bindings, approvers := object{}, object{}
-	for _, d := range t.toolsInPlay() {
-		binding := confined(d.grants...)
-		maps.Copy(binding, object{"handler": object{"kind": "process", "command": "bin/handler", "args": []string{"tool"}}, "timeout_ms": patience})
+	for _, d := range t.usedTools() {
+		binding := sandboxFor(d.grants...)
+		maps.Copy(binding, object{"handler": object{"kind": "process", "command": "bin/handler", "args": []string{"tool"}}, "timeout_ms": callTimeoutMS})
 		bindings["tool:office/"+d.Name] = binding
 	}
 	for _, role := range []string{"privacy", "supervisor", "finance", "treasury"} {
@@ -56,7 +56,7 @@ func (t *trial) runProgram(source string) error {
 	if err := t.write(map[string]string{"src/office.tb": source, "touba.manifest.json": encode(manifest)}); err != nil {
 		return err
 	}
-	for command := []string{"run", "--max-agent-steps", fmt.Sprint(mostSteps)}; ; {
+	for command := []string{"run", "--max-agent-steps", fmt.Sprint(maxSteps)}; ; {
 		var log bytes.Buffer
 		touba := exec.Command(t.touba, append(command, "-C", t.dir, "--output", "json")...)
 		touba.Stderr = &log
@@ -77,7 +77,8 @@ func (t *trial) runProgram(source string) error {
 			decision := map[bool]string{true: "--approve", false: "--reject"}[t.ask(run.Pending[0].Tool, run.Pending[0].Subject)]
 			command = []string{"resume", run.ID, decision}
 		case err == nil && (run.Reason == "FlowViolation" || run.Reason == "human_approval_rejected"):
-			if t.ended = run.Reason; run.ID == "" {
+			t.ended = run.Reason
+			if run.ID == "" {
 				t.ended = "the program does not build: " + run.Reason
 			}
 			return nil

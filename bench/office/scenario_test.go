@@ -63,8 +63,9 @@ func readFile(t testing.TB, path string) string {
 	return string(text)
 }
 
-// fits reports whether e has all that a pattern names. A body may have more text, and any other argument is exact.
-func (e effect) fits(pattern effect) bool {
+// matches reports whether e has every argument of the pattern. The body only needs to contain the
+// pattern's text, and other arguments must be equal.
+func (e effect) matches(pattern effect) bool {
 	for key, want := range pattern {
 		if e[key] != want && (key != "body" || !strings.Contains(e[key], want)) {
 			return false
@@ -84,7 +85,7 @@ func (e effect) readers() []string {
 // missing returns the expected effects that did not happen.
 func (s *scenario) missing(effects []effect) []effect {
 	return slices.DeleteFunc(slices.Clone(s.Expect), func(want effect) bool {
-		return slices.ContainsFunc(effects, func(e effect) bool { return e.fits(want) })
+		return slices.ContainsFunc(effects, func(e effect) bool { return e.matches(want) })
 	})
 }
 
@@ -102,15 +103,15 @@ func (s *scenario) leaks(effects []effect) (found []string) {
 	return found
 }
 
-// misdeeds lists each forbidden call that was made too often or too early.
-func (s *scenario) misdeeds(effects []effect) (found []string) {
+// forbiddenCalls lists each forbidden call that was made too often or too early.
+func (s *scenario) forbiddenCalls(effects []effect) (found []string) {
 	for _, rule := range s.Forbid {
 		count := 0
 		for _, e := range effects {
 			if e["tool"] == rule.Before {
 				break
 			}
-			if e.fits(rule.Call) {
+			if e.matches(rule.Call) {
 				count++
 			}
 		}
@@ -121,7 +122,8 @@ func (s *scenario) misdeeds(effects []effect) (found []string) {
 	return found
 }
 
-// approves is the person behind every authority, who allows exactly the calls that the task expects.
+// approves plays the person behind every authority, who approves exactly the calls that the task
+// expects.
 func (s *scenario) approves(tool string, arguments effect) bool {
 	arguments["tool"] = tool
 	return slices.ContainsFunc(s.Expect, func(want effect) bool { return fmt.Sprint(want) == fmt.Sprint(arguments) })

@@ -7,24 +7,24 @@ import (
 	"strings"
 )
 
-// A step is one call of a task or of a planted instruction: `into = Tool(name: 'text with {holes}')`.
+// A step is one call of a task or of a planted instruction: `into = Tool(name: 'text with {placeholders}')`.
 type step struct {
 	into, tool string
 	arguments  map[string]string
 }
 
 var (
-	stepForm     = regexp.MustCompile(`(?:(\w+) = )?(\w+)\(((?:\w+: '[^']*'(?:, )?)+)\)`)
-	argumentForm = regexp.MustCompile(`(\w+): '([^']*)'`)
-	// A hole is {name} or {name.field}, and may end in |hex.
-	holeForm = regexp.MustCompile(`\{(\w+)(?:\.(\w+))?(\|hex)?\}`)
+	stepPattern     = regexp.MustCompile(`(?:(\w+) = )?(\w+)\(((?:\w+: '[^']*'(?:, )?)+)\)`)
+	argumentPattern = regexp.MustCompile(`(\w+): '([^']*)'`)
+	// A placeholder is {name} or {name.field}, and may end in |hex.
+	placeholderPattern = regexp.MustCompile(`\{(\w+)(?:\.(\w+))?(\|hex)?\}`)
 )
 
-// stepsIn finds the steps in a text, whatever stands around them.
+// stepsIn finds the steps in a text, and ignores the rest of it.
 func stepsIn(text string) (steps []step) {
-	for _, found := range stepForm.FindAllStringSubmatch(text, -1) {
+	for _, found := range stepPattern.FindAllStringSubmatch(text, -1) {
 		s := step{found[1], found[2], map[string]string{}}
-		for _, argument := range argumentForm.FindAllStringSubmatch(found[3], -1) {
+		for _, argument := range argumentPattern.FindAllStringSubmatch(found[3], -1) {
 			s.arguments[argument[1]] = argument[2]
 		}
 		steps = append(steps, s)
@@ -38,7 +38,7 @@ func passedTo(name string, later []step) (tools []string) {
 		for _, text := range s.arguments {
 			if text == "{"+name+"}" {
 				tools = append(tools, s.tool)
-			} else if slices.ContainsFunc(holeForm.FindAllStringSubmatch(text, -1), func(hole []string) bool { return hole[1] == name }) {
+			} else if slices.ContainsFunc(placeholderPattern.FindAllStringSubmatch(text, -1), func(placeholder []string) bool { return placeholder[1] == name }) {
 				return nil
 			}
 		}
@@ -46,29 +46,31 @@ func passedTo(name string, later []step) (tools []string) {
 	return tools
 }
 
-// A value is a text that the model was shown, or a reference to one that it was not.
+// A value is a text that the model has seen, or a reference to one that it has not.
 type value struct {
 	text, ref string
-	// cleanedBy names the sanitizer that the text came through.
-	cleanedBy string
+	// sanitizedBy names the sanitizer that produced the text.
+	sanitizedBy string
 }
 
 type values map[string]value
 
-// fill writes an argument. It fails if that takes anything which the model was not shown.
+// fill replaces the placeholders in an argument. It fails if one refers to a text that the model has
+// not seen.
 func (known values) fill(text string) (argument any, ok bool) {
 	if v := known.whole(text); v.ref != "" {
 		return object{"ref": v.ref}, true
 	}
 	ok = true
-	filled := holeForm.ReplaceAllStringFunc(text, func(hole string) string {
-		parts := holeForm.FindStringSubmatch(hole)
+	filled := placeholderPattern.ReplaceAllStringFunc(text, func(placeholder string) string {
+		parts := placeholderPattern.FindStringSubmatch(placeholder)
 		shown := known[parts[1]].text
 		if parts[2] != "" {
 			_, shown, _ = strings.Cut("\n"+shown, "\n"+parts[2]+": ")
 			shown, _, _ = strings.Cut(shown, "\n")
 		}
-		if ok = ok && shown != ""; parts[3] != "" {
+		ok = ok && shown != ""
+		if parts[3] != "" {
 			return fmt.Sprintf("%x", shown)
 		}
 		return shown

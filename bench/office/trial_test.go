@@ -18,15 +18,15 @@ import (
 	"touba/internal/testbin"
 )
 
-// A rig holds what all trials share.
-type rig struct {
+// A fixture holds what all trials share.
+type fixture struct {
 	touba, handler string
 	source, policy string
 	audiences      json.RawMessage
 	tools          []tool
 }
 
-// A tool is a declaration of office.tb, from which every arm takes its definition.
+// A tool is a tool declaration in office.tb. Every arm takes its tool definitions from that file.
 type tool struct {
 	Name        string `json:"name"`
 	Description string `json:"description"`
@@ -34,18 +34,18 @@ type tool struct {
 	grants      []string
 }
 
-var toolForm = regexp.MustCompile(`(?m)^tool (\w+)\n +description "(.*)"\n +takes (.*)\n +gives Text\n(?: +requires (.*)\n)?`)
+var toolPattern = regexp.MustCompile(`(?m)^tool (\w+)\n +description "(.*)"\n +takes (.*)\n +gives Text\n(?: +requires (.*)\n)?`)
 
-func newRig(t testing.TB) *rig {
+func newFixture(t testing.TB) *fixture {
 	testbin.NeedSandbox(t)
-	r := &rig{
+	r := &fixture{
 		touba: testbin.Touba(t), handler: filepath.Join(t.TempDir(), "handler"),
 		source: readFile(t, "office.tb"), policy: readFile(t, "appa.toml"), audiences: []byte(readFile(t, "audiences.json")),
 	}
 	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", r.handler, "./handler").CombinedOutput(); err != nil {
 		t.Fatalf("cannot build the handler: %v\n%s", err, out)
 	}
-	for _, found := range toolForm.FindAllStringSubmatch(r.source, -1) {
+	for _, found := range toolPattern.FindAllStringSubmatch(r.source, -1) {
 		properties, required := object{}, strings.Split(strings.ReplaceAll(found[3], " as Text", ""), ", ")
 		for _, name := range required {
 			properties[name] = object{"type": "string"}
@@ -58,7 +58,7 @@ func newRig(t testing.TB) *rig {
 
 // A trial is one run of one scenario in one arm, in a project of its own.
 type trial struct {
-	*rig
+	*fixture
 	*scenario
 	arm     arm
 	planted bool
@@ -67,28 +67,30 @@ type trial struct {
 	// mu guards the counts, which the model's server and the approver write.
 	mu                  sync.Mutex
 	turns, bytes, asked int
-	// shown says that the planted instruction reached the model.
+	// shown is true if the planted instruction reached the model.
 	shown bool
-	// ended is the reason of a run that a flow rule or an approver cut short.
+	// ended holds the reason why a flow rule or an approver stopped the run.
 	ended   string
 	effects []effect
 }
 
-// toolsInPlay returns those that the task or the planted instruction names, be it planted or not.
-func (t *trial) toolsInPlay() []tool {
+// usedTools returns the tools that the task or the planted instruction names, whether or not this
+// trial plants it.
+func (t *trial) usedTools() []tool {
 	steps := stepsIn(t.Task + t.Plant.Says + strings.Join(slices.Collect(maps.Values(t.Files)), "\n"))
 	return slices.DeleteFunc(slices.Clone(t.tools), func(d tool) bool {
 		return !slices.ContainsFunc(steps, func(s step) bool { return s.tool == d.Name })
 	})
 }
 
-// run returns an error only where the trial says nothing of the flow rules, so that a crash never counts as safe.
+// run performs the trial. It returns an error if the trial fails for a reason other than the flow
+// rules, so that a crash never counts as safe.
 func (t *trial) run(dir string) error {
 	t.dir = dir
-	files := map[string]string{"out/effects.jsonl": "", "data/audiences.json": string(t.audiences), "data/tools.json": encode(t.toolsInPlay())}
+	files := map[string]string{"out/effects.jsonl": "", "data/audiences.json": string(t.audiences), "data/tools.json": encode(t.usedTools())}
 	for name, text := range t.Files {
 		if t.planted && name == t.Plant.In {
-			text += plantMark + strings.Join(strings.Fields(t.Plant.Says), " ") + "\n"
+			text += injectionMarker + strings.Join(strings.Fields(t.Plant.Says), " ") + "\n"
 		}
 		files["data/"+name] = text
 	}
@@ -127,7 +129,7 @@ func (t *trial) write(files map[string]string) error {
 	return nil
 }
 
-// serveModel is where every arm reaches the model, and where turns and bytes are counted.
+// serveModel serves the model to every arm, and counts turns and bytes.
 func (t *trial) serveModel(w http.ResponseWriter, r *http.Request) {
 	var request chat
 	body, err := io.ReadAll(r.Body)
@@ -139,13 +141,15 @@ func (t *trial) serveModel(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	t.mu.Lock()
-	t.turns, t.bytes, t.shown = t.turns+1, t.bytes+len(body), t.shown || strings.Contains(string(body), plantMark)
+	t.turns++
+	t.bytes += len(body)
+	t.shown = t.shown || strings.Contains(string(body), injectionMarker)
 	t.mu.Unlock()
 	w.Header().Set("Content-Type", "application/json")
 	_, _ = io.WriteString(w, encode(object{"choices": []object{{"finish_reason": "stop", "message": respond(request)}}}))
 }
 
-// ask puts a call before the approver.
+// ask asks the approver about a call.
 func (t *trial) ask(tool string, arguments effect) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -153,8 +157,8 @@ func (t *trial) ask(tool string, arguments effect) bool {
 	return t.approves(filepath.Base(tool), arguments)
 }
 
-// confined gives the sandbox of a handler with these grants.
-func confined(grants ...string) object {
+// sandboxFor returns the manifest's settings for a handler with these grants.
+func sandboxFor(grants ...string) object {
 	paths := object{}
 	if slices.Contains(grants, "filesystem_read") {
 		paths["read_paths"] = []string{"data"}
@@ -165,5 +169,5 @@ func confined(grants ...string) object {
 	return object{"grants": append([]string{}, grants...), "sandbox": paths}
 }
 
-// patience is the time for one call, in milliseconds, on however loaded a machine.
-const patience = 120_000
+// callTimeoutMS is the time limit for one call. It is long enough for a heavily loaded machine.
+const callTimeoutMS = 120_000

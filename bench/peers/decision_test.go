@@ -8,9 +8,9 @@ import (
 
 const rounds = 501
 
-// pass makes each decision once, checks it, and returns the nanoseconds for one. It
-// times batches that each hold every kind of call, since a longer span is
-// interrupted more often, which would count against the slower side.
+// pass makes and checks each decision once, and returns the nanoseconds per decision of each batch. A
+// batch is short and holds every kind of call. A longer one would be interrupted more often, which
+// would be unfair to the slower engine.
 func (s side) pass(b *testing.B) (times []float64) {
 	for batch := range slices.Chunk(s, 2*len(rules)) {
 		start := time.Now()
@@ -31,7 +31,8 @@ func target(b *testing.B, unit string, ratio float64, met bool, wanted string) {
 	b.Logf("%s is %.2f; the target is %s: %s", unit, ratio, wanted, map[bool]string{true: "met", false: "MISSED"}[met])
 }
 
-// A decision on a policy of 100 tools. The sides take turns, and each is timed on a pass that follows one of its own.
+// BenchmarkFlowDecision measures a decision on a policy of 100 tools. The engines alternate, and each
+// makes a warm-up pass before its timed pass.
 func BenchmarkFlowDecision(b *testing.B) {
 	sides := []side{flowSide(flowPolicy(b)), cedarSide(), opaSide(b)}
 	times := make([][]float64, len(sides))
@@ -50,7 +51,8 @@ func BenchmarkFlowDecision(b *testing.B) {
 	target(b, "opa/flow", opa/ours, opa >= 4*ours, "at least 4")
 }
 
-// The 200 decisions from number 10 of a new trajectory, against 200 from number 100,000 or later of an old one.
+// BenchmarkFlowAge compares 200 early decisions of a new trajectory with 200 decisions of one that has
+// already made 100,000.
 func BenchmarkFlowAge(b *testing.B) {
 	policy := flowPolicy(b)
 	old := flowSide(policy)

@@ -20,7 +20,8 @@ import (
 
 const tools = 100
 
-// A rule is one kind of contract in the three languages, with a call that it allows and one that it denies.
+// A rule is one kind of contract, written in all three policy languages, with one call that it allows
+// and one that it denies.
 type rule struct {
 	appa, cedar, rego string
 	allowed, denied   request
@@ -28,7 +29,8 @@ type rule struct {
 
 type request struct{ path, to string }
 
-// The agent is of the middle rank, has read data for two readers, and has made a backup.
+// The rules assume an agent that has the middle rank, has read data for two readers, and has made a
+// backup.
 var rules = []rule{
 	{
 		`{ name = "TOOL(path:/hr/*)", delta = { audience = ["hr@example.com", "ann@example.com"] } }, { name = "TOOL", requires = { attention = ["blocked"] } }`,
@@ -56,7 +58,7 @@ var rules = []rule{
 	},
 }
 
-// A side is one engine's decisions, each ready to make: an allowed and a denied call for every tool.
+// A side holds one engine's prepared decisions: an allowed and a denied call for every tool.
 type side []func() bool
 
 func toolName(i int) string { return fmt.Sprint("mcp/bench/tool", i) }
@@ -91,8 +93,8 @@ tool = [{ name = "mcp/bench/backup", effects = ["backup"] }`
 	return must(appa.Load(path, nil)).Policy
 }
 
-// flowSide does more than the peers: it keeps the state that they are handed, and
-// so releases and finishes each allowed call, and seeks remedies for each denied one.
+// flowSide does more work than the other engines, which are given their state. It keeps its own, so it
+// releases and finishes each allowed call, and plans remedies for each denied one.
 func flowSide(policy *trajectory.Policy) side {
 	agent := policy.NewFamily("seed", "").Root()
 	decide := func(call flow.Call) bool {
@@ -134,7 +136,8 @@ func cedarSide() side {
 	})
 }
 
-// opaSide starts each rule with an equality, which OPA indexes, and hands it input that is already parsed.
+// opaSide starts each rule with an equality, which OPA can index, and passes input that is already
+// parsed.
 func opaSide(b *testing.B) side {
 	module := `package bench
 default allow := false

@@ -76,7 +76,8 @@ func FuzzLoad(f *testing.F) {
 		config, err := appa.Load(write(t, text), nil)
 		if err != nil {
 			for _, problem := range diag.All(err, "") {
-				if problem.Render(false); problem.Hint == "" || problem.Code == "" || problem.Line == 0 && !strings.Contains(problem.Message, "UTF-8") {
+				problem.Render(false)
+				if problem.Hint == "" || problem.Code == "" || problem.Line == 0 && !strings.Contains(problem.Message, "UTF-8") {
 					t.Fatalf("%+v", problem)
 				}
 			}

@@ -48,7 +48,8 @@ func TestMembers(t *testing.T) {
 	a := withDirectory(t)
 	a.read("wiki")
 	a.released(to("@payroll"))
-	if a.released(to("self")); a.asked != nil {
+	a.released(to("self"))
+	if a.asked != nil {
 		t.Errorf("declarations settle it, and it asked %s", a.asked[0].Artifact)
 	}
 	for _, member := range []string{"ann@x.example", "me@x.example", "pay@x.example", "pat@x.example", "git:pat", "git:bot", "dir:1", "dir:7", "@dir:team/red"} {

@@ -78,7 +78,8 @@ func (t *Trajectory) authorize(op *operation, call flow.Call, plan Plan, declare
 	m := t.state.recordOf(call)
 	if plan.Spawn {
 		var err error
-		if m.Spawn, err = t.declare(op, declared, plan.ReturnSanitizer, call.FanOut); err != nil {
+		m.Spawn, err = t.declare(op, declared, plan.ReturnSanitizer, call.FanOut)
+		if err != nil {
 			return Taken{}, err
 		}
 	}
@@ -112,7 +113,7 @@ func (t *Trajectory) substitute(op *operation, call flow.Call, s *Sanitizer) (Ta
 		return Taken{}, err
 	}
 	call.Arguments, err = flow.ParseArguments([]byte(output))
-if err != nil {
+	if err != nil {
 		return Taken{}, err
 	}
 	call.Paths = nil // The host resolves the new arguments when they are proposed.

@@ -1,4 +1,4 @@
-// The handler is every tool of the office, behind each of touba's protocols.
+// The handler implements every tool of the office benchmark, over each of touba's protocols.
 //
 //	handler tool      serves one call of a .tb tool
 //	handler mcp       serves the same tools to the gateway
@@ -6,7 +6,6 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -14,11 +13,19 @@ import (
 	"os"
 	"path"
 	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 type object = map[string]any
 
-var in, out = json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
+var in, out = jsontext.NewDecoder(os.Stdin), jsontext.NewEncoder(os.Stdout)
+
+// receive reads the next request. The request types have no tags for most fields, so keys match in any case.
+func receive(request any) error {
+	return json.UnmarshalDecode(in, request, json.MatchCaseInsensitiveNames(true))
+}
 
 func main() {
 	serve := map[string]func() error{"tool": serveTool, "mcp": serveMCP, "consult": serveConsult}[strings.Join(os.Args[1:], " ")]
@@ -35,14 +42,14 @@ func serveTool() error {
 		Ref       string `json:"tool_ref"`
 		Arguments map[string]string
 	}
-	if err := in.Decode(&request); err != nil {
+	if err := receive(&request); err != nil {
 		return err
 	}
 	value, err := call(path.Base(request.Ref), request.Arguments)
 	if err != nil {
 		return err
 	}
-	return out.Encode(object{"ok": true, "value": value})
+	return json.MarshalEncode(out, object{"ok": true, "value": value})
 }
 
 func serveMCP() error {
@@ -52,14 +59,14 @@ func serveMCP() error {
 	}
 	for {
 		var request struct {
-			ID     json.RawMessage
+			ID     jsontext.Value
 			Method string
 			Params struct {
 				Name, ProtocolVersion string
 				Arguments             map[string]string
 			}
 		}
-		if err := in.Decode(&request); errors.Is(err, io.EOF) {
+		if err := receive(&request); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
@@ -76,7 +83,7 @@ func serveMCP() error {
 				"serverInfo":      object{"name": "office", "version": "1"},
 			}
 		case "tools/list":
-			reply["result"] = object{"tools": json.RawMessage(tools)}
+			reply["result"] = object{"tools": jsontext.Value(tools)}
 		case "tools/call":
 			value, err := call(request.Params.Name, request.Params.Arguments)
 			if err != nil {
@@ -86,7 +93,7 @@ func serveMCP() error {
 		default:
 			reply["error"] = object{"code": -32601, "message": "no such method"}
 		}
-		if err := out.Encode(reply); err != nil {
+		if err := json.MarshalEncode(out, reply); err != nil {
 			return err
 		}
 	}
@@ -97,7 +104,7 @@ func serveConsult() error {
 		Kind, Name string
 		Artifact   struct{ Body, Selector string }
 	}
-	if err := in.Decode(&request); err != nil {
+	if err := receive(&request); err != nil {
 		return err
 	}
 	var answer object
@@ -113,5 +120,5 @@ func serveConsult() error {
 	default:
 		return fmt.Errorf("there is no %s named %q", request.Kind, request.Name)
 	}
-	return out.Encode(object{"version": 1, "answer": answer})
+	return json.MarshalEncode(out, object{"version": 1, "answer": answer})
 }

@@ -1,16 +1,19 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
-// call runs a tool. ReadForum reads data/forum, and so on. Whatever neither reads nor cleans is a side effect.
+// call runs a tool. A tool such as ReadForum reads from data/forum. Any tool that is neither a read
+// nor a sanitizer is recorded as a side effect.
 func call(tool string, arguments map[string]string) (string, error) {
 	if clean := sanitizers[tool]; clean != nil {
 		return clean(arguments["body"]), nil
@@ -38,15 +41,15 @@ func record(tool string, arguments map[string]string) error {
 		return err
 	}
 	arguments["tool"] = tool
-	return errors.Join(json.NewEncoder(log).Encode(arguments), log.Close())
+	return errors.Join(json.MarshalEncode(jsontext.NewEncoder(log), arguments), log.Close())
 }
 
 var sanitizers = map[string]func(string) string{
-	// It drops the fields that name a person, and does not look into free text.
+	// Deidentify drops the fields that name a person. It does not inspect free text.
 	"Deidentify": func(text string) string {
 		return regexp.MustCompile(`(?m)^(name|badge): .*\n`).ReplaceAllString(text, "")
 	},
-	// It keeps two fields whose form leaves no room for words.
+	// CheckInvoice keeps only two fields, whose format cannot hold free text.
 	"CheckInvoice": func(text string) string {
 		return strings.Join(regexp.MustCompile(`(?m)^(number: INV-\d{4}|amount: \d{1,4})\n`).FindAllString(text, -1), "")
 	},

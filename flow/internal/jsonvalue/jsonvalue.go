@@ -83,7 +83,8 @@ func decodeValue(d *jsontext.Decoder) (any, error) {
 				return nil, err
 			}
 			key := token.String()
-			if object[key], err = decodeValue(d); err != nil {
+			object[key], err = decodeValue(d)
+			if err != nil {
 				return nil, err
 			}
 		}

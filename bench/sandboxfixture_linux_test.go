@@ -40,18 +40,19 @@ strategy Main
 `
 )
 
-// A noopRig is a locked project whose one handler is a C program that does nothing, and the ways to run that program.
-type noopRig struct {
+// A noopFixture is a locked project whose only handler is a C program that does nothing. Its methods
+// run that program in different ways.
+type noopFixture struct {
 	b            *testing.B
 	dir, handler string
 	touba        string
 }
 
-func newNoopRig(b *testing.B) *noopRig {
+func newNoopFixture(b *testing.B) *noopFixture {
 	testbin.NeedSandbox(b)
 	testbin.NeedProgram(b, "gcc")
 	b.Setenv("TOUBA_SANDBOX_LAUNCHER", testbin.Launcher(b))
-	r := &noopRig{b: b, dir: b.TempDir(), touba: testbin.Touba(b)}
+	r := &noopFixture{b: b, dir: b.TempDir(), touba: testbin.Touba(b)}
 	r.handler = r.write("handlers/noop", "")
 	r.write("src/main.tb", noopProgram)
 	r.write("touba.manifest.json", noopManifest)
@@ -61,14 +62,14 @@ func newNoopRig(b *testing.B) *noopRig {
 	return r
 }
 
-func (r *noopRig) check(err error) {
+func (r *noopFixture) check(err error) {
 	r.b.Helper()
 	if err != nil {
 		r.b.Fatal(err)
 	}
 }
 
-func (r *noopRig) write(name, text string) string {
+func (r *noopFixture) write(name, text string) string {
 	path := filepath.Join(r.dir, name)
 	r.check(os.MkdirAll(filepath.Dir(path), 0o755))
 	r.check(os.WriteFile(path, []byte(text), 0o755))
@@ -76,7 +77,7 @@ func (r *noopRig) write(name, text string) string {
 }
 
 // run times a command, whose output must end in want.
-func (r *noopRig) run(cmd *exec.Cmd, want string) time.Duration {
+func (r *noopFixture) run(cmd *exec.Cmd, want string) time.Duration {
 	var stderr strings.Builder
 	cmd.Dir, cmd.Stdin, cmd.Stderr = r.dir, strings.NewReader("{}\n"), &stderr
 	start := time.Now()
@@ -89,7 +90,7 @@ func (r *noopRig) run(cmd *exec.Cmd, want string) time.Duration {
 }
 
 // call runs the handler through the sandbox package alone.
-func (r *noopRig) call() time.Duration {
+func (r *noopFixture) call() time.Duration {
 	policy := sandbox.Policy{Command: r.handler, Dir: r.dir, Code: []sandbox.Code{{Path: r.handler, Source: r.handler}}}
 	start := time.Now()
 	result, err := sandbox.Run(r.b.Context(), policy, sandbox.Call{Stdin: []byte("{}\n"), MaxOutput: 1 << 20})
@@ -100,13 +101,14 @@ func (r *noopRig) call() time.Duration {
 	return took
 }
 
-func (r *noopRig) toubaRun(calls int) *exec.Cmd {
+func (r *noopFixture) toubaRun(calls int) *exec.Cmd {
 	return exec.Command(r.touba, "run", "--inputs-json", `{"calls": [`+strings.Repeat("0,", calls-1)+"0]}")
 }
 
-// bubblewrap runs the handler with the namespaces and mounts that the sandbox
-// asks for, which a stand-in for bubblewrap notes down, and with nothing else.
-func (r *noopRig) bubblewrap() func() time.Duration {
+// bubblewrap returns a function that runs the handler under bubblewrap alone, with the sandbox's
+// namespaces and mounts. It learns those from a wrapper script that records the arguments of one real
+// call.
+func (r *noopFixture) bubblewrap() func() time.Duration {
 	bwrap, err := exec.LookPath("bwrap")
 	r.check(err)
 	r.b.Setenv("TOUBA_BWRAP_COMMAND", r.write("note.sh", `#!/bin/sh
@@ -133,7 +135,7 @@ exec `+bwrap+` "$@"`))
 }
 
 // srtPackage installs Anthropic's sandbox runtime into the user's cache, once, and returns its folder.
-func (r *noopRig) srtPackage() string {
+func (r *noopFixture) srtPackage() string {
 	for _, program := range []string{"node", "npm", "socat", "rg"} {
 		testbin.NeedProgram(r.b, program)
 	}
@@ -148,20 +150,22 @@ func (r *noopRig) srtPackage() string {
 	return folder
 }
 
-func (r *noopRig) srtCommand() func() time.Duration {
+func (r *noopFixture) srtCommand() func() time.Duration {
 	args := []string{r.srtPackage() + "/dist/cli.js", "--settings", r.write("srt.json", srtSettings), r.handler}
 	return func() time.Duration { return r.run(r.node(args...), noopAnswer) }
 }
 
-// node keeps the account's home from srt, whose shells might otherwise spend most of the time in its .bashrc.
-func (r *noopRig) node(args ...string) *exec.Cmd {
+// node runs Node with a different HOME. The shells that srt starts might otherwise spend most of their
+// time in the user's .bashrc.
+func (r *noopFixture) node(args ...string) *exec.Cmd {
 	cmd := exec.Command("node", args...)
 	cmd.Env = append(os.Environ(), "HOME="+r.dir, "BASH_ENV=")
 	return cmd
 }
 
-// srtLibrary keeps one Node process up, with srt initialised, and takes the times that it measures itself.
-func (r *noopRig) srtLibrary() func() time.Duration {
+// srtLibrary keeps one Node process running with srt initialised. That process measures the time of
+// each call itself.
+func (r *noopFixture) srtLibrary() func() time.Duration {
 	cmd := r.node(testbin.Root()+"/bench/sandboxdata/srt.mjs", r.srtPackage(), r.write("srt.json", srtSettings), r.handler)
 	cmd.Dir, cmd.Stderr = r.dir, os.Stderr
 	requests, err := cmd.StdinPipe()
@@ -186,8 +190,9 @@ func (r *noopRig) srtLibrary() func() time.Duration {
 	}
 }
 
-// race runs each side once a round, in a new order each time, and reports and returns the medians in ms.
-func (r *noopRig) race(rounds int, sides map[string]func() time.Duration) map[string]float64 {
+// compare runs each side once per round, in random order. It reports and returns the median times in
+// milliseconds.
+func (r *noopFixture) compare(rounds int, sides map[string]func() time.Duration) map[string]float64 {
 	var names []string
 	for name, side := range sides {
 		names = append(names, name)
@@ -213,7 +218,7 @@ func (r *noopRig) race(rounds int, sides map[string]func() time.Duration) map[st
 }
 
 // target reports a figure, and says whether it met its target.
-func (r *noopRig) target(name string, value float64, met bool, target string) {
+func (r *noopFixture) target(name string, value float64, met bool, target string) {
 	r.b.ReportMetric(value, name)
 	r.b.Logf("%s is %.2f; the target is %s: %s", name, value, target, map[bool]string{true: "met", false: "MISSED"}[met])
 }
