@@ -151,7 +151,7 @@ func TestEveryFailureIsNoAnswer(t *testing.T) {
 		{"not exactly", "", reply(200, `{"version":2,"answer":{"ruling":"approve"}}`)},
 		{"not exactly", "", reply(200, `{"version":1,"Answer":{"ruling":"approve"}}`)},
 		{"not exactly", "", reply(200, `{"version":1,"answer":{"ruling":"approve"},"PRIVATE":1}`)},
-		{"void", "", reply(200, `{"version":1,"answer":null}`)},
+		{"its answer is invalid", "", reply(200, `{"version":1,"answer":null}`)},
 		{"connection", "", func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }},
 		{"timeout_ms", "timeout_ms = 50", func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body); <-r.Context().Done() }},
 	} {

@@ -17,7 +17,11 @@ import (
 )
 
 // A Selector matches calls by their top-level arguments. The zero value matches every call.
-type Selector struct{ tests []argumentTest }
+type Selector struct {
+	tests []argumentTest
+	// arguments holds the name of each test's argument, so that matching a call does not allocate.
+	arguments []string
+}
 
 type argumentTest struct {
 	argument     string
@@ -39,7 +43,7 @@ func Parse(text string) (Selector, error) {
 		if !found || argument == "" || strings.ContainsAny(argument, ",()\\*|") || strings.TrimSpace(argument) != argument {
 			return Selector{}, fmt.Errorf("%q does not start with `argument:`", text)
 		}
-		if slices.ContainsFunc(s.tests, func(t argumentTest) bool { return t.argument == argument }) {
+		if slices.Contains(s.arguments, argument) {
 			return Selector{}, fmt.Errorf("the argument %q appears twice", argument)
 		}
 		test := argumentTest{argument: argument}
@@ -50,6 +54,7 @@ func Parse(text string) (Selector, error) {
 		}
 		test.trimmed = test.withoutSpaces()
 		s.tests = append(s.tests, test)
+		s.arguments = append(s.arguments, argument)
 	}
 	return s, nil
 }
@@ -102,20 +107,15 @@ func parsePatterns(text string) (alternatives []pattern, rest string, more bool,
 	}
 }
 
-// Arguments returns the names of the arguments that the selector tests.
-func (s Selector) Arguments() []string {
-	names := make([]string, len(s.tests))
-	for i, test := range s.tests {
-		names[i] = test.argument
-	}
-	return names
-}
+// Arguments returns the names of the arguments that the selector tests. The caller must not change the
+// list.
+func (s Selector) Arguments() []string { return s.arguments }
 
 // Covers reports whether s matches every call that other matches. It returns false if a pattern of
 // other is covered only by several alternatives together.
 func (s Selector) Covers(other Selector) bool {
 	for _, test := range s.tests {
-		i := slices.IndexFunc(other.tests, func(t argumentTest) bool { return t.argument == test.argument })
+		i := slices.Index(other.arguments, test.argument)
 		if i < 0 {
 			return false
 		}
