@@ -184,7 +184,7 @@ func (r *auditRequest) writeBundle(report *audit.Report, path string) error {
 			Hintf("a bundle replaces nothing: name a new file")
 	}
 	if _, err := files.Replace(path, data); err != nil {
-		return cannotWrite(r.export, err)
+		return files.CannotWrite(r.export, err)
 	}
 	return nil
 }

@@ -124,14 +124,9 @@ func (a *app) build(layout *manifest.Layout, paths []string, options ...compiler
 		changed, err = files.Replace(layout.AIR, data)
 	}
 	if err != nil {
-		problems = append(problems, cannotWrite(name, err))
+		problems = append(problems, files.CannotWrite(name, err))
 	}
 	return changed, problems
-}
-
-func cannotWrite(name string, err error) *diag.Diagnostic {
-	return diag.Errorf(errcode.FileUnwritable, "cannot write it: %v", files.Cause(err)).
-		In(name).Hintf("check that its folder exists, and the folder's permissions and free space")
 }
 
 // refresh rebuilds the project's AIR if it is stale. AIR that a flag names, or that has no sources, stays as it is.

@@ -66,7 +66,7 @@ func formatSource(layout *manifest.Layout, source compiler.Source, check bool) (
 		return true, nil
 	}
 	if _, err := files.Replace(inProject(layout, source.Path), text); err != nil {
-		return false, diag.List{cannotWrite(source.Path, err)}
+		return false, diag.List{files.CannotWrite(source.Path, err)}
 	}
 	return true, nil
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,13 +8,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"touba/gate/admit"
-	"touba/guard"
 	"touba/guard/host"
 	"touba/internal/diag"
 	"touba/internal/errcode"
@@ -70,37 +66,22 @@ func (a *app) guardClaude(ctx context.Context, flags *guardFlags, options host.C
 			return err
 		}
 	}
-	// The places are checked first, so that a refusal leaves no state in the agent's folder.
 	config, err := a.loadPolicy(flags.config)
 	if err != nil {
 		return err
 	}
-	guardOptions, sharedState := a.guardOptions(flags)
-	layout, err := admit.FindProject(guardOptions.Layout, config, guardOptions.State)
+	guardOptions, err := a.guardOptions(flags)
 	if err != nil {
 		return err
 	}
-	state, _ := filepath.Abs(cmp.Or(guardOptions.State, layout.State()))
-	if options.Hidden, err = layout.Hidden(); err != nil {
-		return err
-	}
-	options.Hidden = append(options.Hidden, state)
-	// A link on the way to the policy counts as well.
 	named, _ := filepath.Abs(a.inProject(flags.config))
-	options.Protected = slices.Concat(admit.PolicyFiles(layout, config), []string{named}, admit.AnchorSigner(&guardOptions.Demands.Signer, options.Dir))
-	if err := cmp.Or(options.CheckPlaces(), sharedState); err != nil {
-		return err
-	}
-
-	g, err := guard.Open(guard.Policy{Config: config}, guardOptions)
+	g, err := options.OpenGuard(config, named, guardOptions)
 	if err != nil {
 		return err
 	}
 	defer g.Close()
-	return runClaude(ctx, g, options, state)
-}
 
-func runClaude(ctx context.Context, g *guard.Guard, options host.ClaudeOptions, state string) error {
+	state, _ := filepath.Abs(g.Project().State)
 	status, runs, err := host.RunClaude(ctx, g, options)
 	if err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 	"touba/guard"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/files"
 	"touba/trace"
 )
 
@@ -40,7 +41,7 @@ RUN is an identifier, the start of one, or "last".`,
 				return err
 			}
 			if _, err := stdout.Write(test); err != nil {
-				return cannotWrite("standard output", err)
+				return files.CannotWrite("standard output", err)
 			}
 			if unfinished != "" {
 				app.report(diag.Warningf(errcode.GuardExportPartial, "the test ends early: %s", unfinished).Hintf("`touba trace %s` shows the rest", args[0]))

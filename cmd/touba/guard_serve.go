@@ -3,10 +3,8 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"os"
 	"os/signal"
 	"strings"
@@ -18,20 +16,14 @@ import (
 
 	"touba/guard"
 	"touba/guard/host"
+	"touba/internal/access"
 	"touba/internal/diag"
 	"touba/internal/errcode"
-	"touba/internal/files"
 	"touba/secrets"
 	"touba/trace"
 )
 
-const (
-	guardAddress       = "127.0.0.1:8787"
-	guardTokenVariable = "TOUBA_GUARD_TOKEN"
-	shortestGuardToken = 16
-	// guardGrace is how long a shutdown waits for the requests under way.
-	guardGrace = 10 * time.Second
-)
+const guardAddress = "127.0.0.1:8787"
 
 func init() { registerGuard(guardServeCommand) }
 
@@ -54,7 +46,7 @@ func guardServeCommand(app *app) *cobra.Command {
 		Long: `Serve the hook protocol at POST /hook, the remedy tool at /mcp, and GET /health.
 Each decision is on the disk before it is answered.
 
-Any address but loopback needs a token, from --token-file or $` + guardTokenVariable + `.
+Any address but loopback needs a token, from --token-file or $` + access.TokenVariable + `.
 POST /reload or SIGHUP loads the policy again; if that fails, the old one stays.`,
 		Example: "  touba guard serve --config appa.toml --accept-narrowing\n  touba guard serve --listen 0.0.0.0:8787 --token-file /run/secrets/guard",
 		Args:    cobra.NoArgs,
@@ -74,47 +66,22 @@ func (s *guardServer) addFlags(cmd *cobra.Command, listenUsage string) {
 	flags.BoolVarP(&s.verbose, "verbose", "v", false, "print every event, and not only what is or would be blocked")
 }
 
-func (s *guardServer) token() (secrets.Value, error) {
-	text, given := os.LookupEnv(guardTokenVariable)
-	source := "$" + guardTokenVariable
-	if s.tokenFile != "" {
-		data, err := files.Read(s.inProject(s.tokenFile), 4096)
-		if err != nil {
-			return secrets.Value{}, diag.Errorf(errcode.GuardTokenInvalid, "cannot read it: %v", files.Cause(err)).In(s.tokenFile).Hintf("check its path and its permissions")
-		}
-		data, _ = files.Text(data) // The check below refuses all but ASCII.
-		text, given, source = string(data), true, s.tokenFile
+// tokenPath returns the file that --token-file names, or "".
+func (s *guardServer) tokenPath() string {
+	if s.tokenFile == "" {
+		return ""
 	}
-	text = strings.TrimSpace(text)
-	if given && (len(text) < shortestGuardToken || strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' })) {
-		return secrets.Value{}, diag.Errorf(errcode.GuardTokenInvalid, "the token in %s is not one word of at least %d ASCII characters", source, shortestGuardToken).
-			Hintf("make one with `openssl rand -hex 32`")
-	}
-	return secrets.NewValue(text), nil
+	return s.inProject(s.tokenFile)
 }
 
-// listen refuses an exposed address before it binds it.
-func (s *guardServer) listen(token secrets.Value) (net.Listener, error) {
-	failed := func(err error) error {
-		return diag.Errorf(errcode.ServeFailed, "%v", err).Hintf("give --listen a free address, such as 127.0.0.1:8788")
-	}
-	address, err := net.ResolveTCPAddr("tcp", s.address)
-	switch {
-	case err != nil:
-		return nil, failed(err)
-	case address.IP.IsLoopback():
-	case token.Reveal() == "":
-		return nil, diag.Errorf(errcode.GuardTokenInvalid, "other machines can reach %s, so the guard needs a token", s.address).
-			Hintf("give --token-file or set %s, or listen on 127.0.0.1", guardTokenVariable)
-	default:
-		s.report(diag.Warningf(errcode.ServeExposed, "other machines can reach %s, and the guard speaks no TLS", s.address).
-			Hintf("put a proxy with TLS in front of it: the token, arguments and results travel in clear"))
-	}
-	listener, err := net.ListenTCP("tcp", address)
+// listen reads the token, and opens the port that --listen names.
+func (s *guardServer) listen() (net.Listener, secrets.Value, error) {
+	token, err := access.ReadToken(s.tokenPath(), s.tokenFile)
 	if err != nil {
-		return nil, failed(err)
+		return nil, secrets.Value{}, err
 	}
-	return listener, nil
+	listener, err := access.Listen(s.address, token, s.report)
+	return listener, secrets.NewValue(token), err
 }
 
 func (s *guardServer) serve(ctx context.Context) error {
@@ -125,12 +92,8 @@ func (s *guardServer) serve(ctx context.Context) error {
 	// A reader of the log that has gone away must not end the guard.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
-	token, err := s.token()
-	if err != nil {
-		return err
-	}
 	s.address = cmp.Or(s.address, guardAddress)
-	listener, err := s.listen(token)
+	listener, token, err := s.listen()
 	if err != nil {
 		return err
 	}
@@ -150,11 +113,6 @@ func (s *guardServer) serve(ctx context.Context) error {
 	}
 	defer s.guard.Close()
 
-	// A request may wait for a person, so only reading it has a deadline.
-	server := &http.Server{Handler: host.HookHandler(s.guard, host.HookOptions{Token: token, Reload: s.reload}),
-		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: 10 * time.Minute, MaxHeaderBytes: 64 << 10}
-	ended := make(chan error, 1)
-	go func() { ended <- server.Serve(listener) }()
 	s.say("listening on http://%s", listener.Addr())
 	project, lock := s.guard.Project(), "locked"
 	if project.Lock == nil {
@@ -164,22 +122,18 @@ func (s *guardServer) serve(ctx context.Context) error {
 	if s.flags.observe {
 		s.say("observing: nothing is blocked")
 	}
-	for {
-		select {
-		case <-hangups:
-			_ = s.reload(ctx) // It has reported the failure.
-		case err := <-ended:
-			return diag.Errorf(errcode.ServeFailed, "%v", err).Hintf("start the guard again; its labels are kept")
-		case <-ctx.Done():
-			stop()
-			grace, cancel := context.WithTimeout(context.Background(), guardGrace)
-			defer cancel()
-			if errors.Is(server.Shutdown(grace), context.DeadlineExceeded) {
-				server.Close()
+	go func() {
+		for {
+			select {
+			case <-hangups:
+				_ = s.reload(ctx) // It has reported the failure.
+			case <-ctx.Done():
+				stop() // A second signal ends the process at once.
+				return
 			}
-			return nil
 		}
-	}
+	}()
+	return host.ServeHooks(ctx, listener, s.guard, host.HookOptions{Token: token, Reload: s.reload})
 }
 
 func (s *guardServer) reload(context.Context) error {

@@ -18,6 +18,7 @@ import (
 
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/files"
 	"touba/supplychain"
 	"touba/trace"
 )
@@ -40,14 +41,14 @@ handler can read and git ignores; keep a copy wherever you keep secrets.`,
 			}
 			if private == "" {
 				if err := trace.MakeStateDir(layout.State()); err != nil {
-					return cannotWrite(layout.Name(layout.State()), err)
+					return files.CannotWrite(layout.Name(layout.State()), err)
 				}
 				private = layout.Name(filepath.Join(layout.State(), "lock.key"))
 			}
 			public = cmp.Or(public, "touba.lock.pub")
 			privateKey, publicKey, err := supplychain.GenerateKey()
 			if err != nil {
-				return cannotWrite(private, err)
+				return files.CannotWrite(private, err)
 			}
 			if err := writeKey(inProject(layout, private), private, privateKey, 0o600); err != nil {
 				return err
@@ -70,11 +71,11 @@ func writeKey(path, name string, key []byte, mode fs.FileMode) error {
 	if errors.Is(err, fs.ErrExist) {
 		return diag.Errorf(errcode.SupplyChainKeyExists, "it exists, and a key is never overwritten").In(name).Hintf("name other files with --private and --public")
 	} else if err != nil {
-		return cannotWrite(name, err)
+		return files.CannotWrite(name, err)
 	}
 	_, err = f.Write(key)
 	if err = cmp.Or(err, f.Sync(), f.Close()); err != nil {
-		return errors.Join(cannotWrite(name, err), os.Remove(path))
+		return errors.Join(files.CannotWrite(name, err), os.Remove(path))
 	}
 	return nil
 }

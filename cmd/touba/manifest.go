@@ -144,7 +144,7 @@ func (g *generation) run() error {
 	if len(g.drafts) > 0 {
 		if _, err := files.Replace(g.layout.Manifest, document); err != nil {
 			undo()
-			return cannotWrite(name, err)
+			return files.CannotWrite(name, err)
 		}
 	}
 	g.print()

@@ -13,6 +13,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"touba/internal/access"
 	"touba/internal/testbin"
 )
 
@@ -129,7 +130,7 @@ func TestMCPClientsShareALabelAndNoApproval(t *testing.T) {
 
 func TestMCPRefusesBadHTTP(t *testing.T) {
 	const token, call = "0123456789abcdef", `{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"fake__echo"}}`
-	dir, url := startHTTPGateway(t, "--verbose", guardTokenVariable+"="+token)
+	dir, url := startHTTPGateway(t, "--verbose", access.TokenVariable+"="+token)
 	var session string
 	post := func(body string, headers ...string) (int, string) {
 		request, _ := http.NewRequestWithContext(t.Context(), "POST", url, strings.NewReader(body))

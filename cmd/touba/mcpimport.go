@@ -156,7 +156,7 @@ func (im *importing) draftModule(names []string) error {
 	}
 	document, err := scaffold.AddBindings(im.document, drafts)
 	if err != nil {
-		return cannotWrite(l.Name(l.Manifest), err)
+		return files.CannotWrite(l.Name(l.Manifest), err)
 	}
 	undo, err := writeNew(l.Dir, map[string][]byte{source: module.Source})
 	if err != nil {
@@ -166,7 +166,7 @@ func (im *importing) draftModule(names []string) error {
 	changed, err := files.Replace(l.Manifest, document)
 	if err != nil {
 		undo()
-		return cannotWrite(l.Name(l.Manifest), err)
+		return files.CannotWrite(l.Name(l.Manifest), err)
 	}
 	if changed {
 		im.Files = append(im.Files, l.Name(l.Manifest))
@@ -208,14 +208,14 @@ func (im *importing) draftContracts(names []string) error {
 		old, err = []byte(mcpimport.EmptyPolicy), nil
 	}
 	if err != nil {
-		return cannotWrite(name, err)
+		return files.CannotWrite(name, err)
 	}
 	added := string(mcpimport.Contracts(im.Server, subjects, policy.Chain.Names()[0]))
 	if strings.Contains(string(old), "\r\n") {
 		added = strings.ReplaceAll(added, "\n", "\r\n")
 	}
 	if _, err := files.Replace(path, slices.Concat(old, []byte(added))); err != nil {
-		return cannotWrite(name, err)
+		return files.CannotWrite(name, err)
 	}
 	// A policy can be written in a way that takes no more tables, and only loading it shows that.
 	if _, err := appa.Load(path, im.layout.Name); err != nil {

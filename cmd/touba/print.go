@@ -97,7 +97,7 @@ func htmlFlag(cmd *cobra.Command, asHTML *bool, usage string) {
 // printPage prints an HTML document on standard output.
 func printPage(document []byte) error {
 	if _, err := stdout.Write(document); err != nil {
-		return cannotWrite("standard output", err)
+		return files.CannotWrite("standard output", err)
 	}
 	return nil
 }

@@ -7,7 +7,7 @@ package host
 import (
 	"context"
 	"io"
-	"net/http"
+	"net"
 
 	"touba/flow/trajectory"
 	"touba/gate/consult"
@@ -23,14 +23,16 @@ type (
 	ClaudeOptions = claude.Options
 	// HookOptions say who may use a guard over HTTP.
 	HookOptions = hook.Options
-	// GatewayOptions are the parts of an MCP gateway.
-	GatewayOptions = gateway.Options
+	// GatewayOptions say how an MCP gateway meets its clients.
+	GatewayOptions = gateway.ServeOptions
 	// ReplayResult is the outcome of one step of a policy test.
 	ReplayResult = replay.Result
 )
 
-// HookHandler serves the hook protocol and the remedy tool for a guard.
-func HookHandler(g *guard.Guard, options HookOptions) http.Handler { return hook.Handler(g, options) }
+// ServeHooks serves the hook protocol and the remedy tool for a guard, until ctx ends.
+func ServeHooks(ctx context.Context, listener net.Listener, g *guard.Guard, options HookOptions) error {
+	return hook.Serve(ctx, listener, g, options)
+}
 
 // ClaudeStarter returns the policy that `touba guard claude` uses by default.
 func ClaudeStarter() []byte { return claude.Starter }
@@ -59,9 +61,9 @@ func ClaudeShell(ctx context.Context, linkFile, script string, output io.Writer)
 	return claude.Shell(ctx, linkFile, script, output)
 }
 
-// NewGateway starts the manifest's MCP servers, and returns the gateway in front of them.
-func NewGateway(ctx context.Context, options GatewayOptions) *gateway.Gateway {
-	return gateway.New(ctx, options)
+// ServeGateway starts the manifest's MCP servers, and serves them behind a guard until ctx ends.
+func ServeGateway(ctx context.Context, g *guard.Guard, options GatewayOptions) error {
+	return gateway.Serve(ctx, g, options)
 }
 
 // GatewayTrajectory returns the id of the gateway's persistent trajectory with this name, or of the default one for "".
