@@ -45,11 +45,13 @@ type Process struct {
 	Stdin  io.WriteCloser
 	Stdout io.ReadCloser
 
-	cell   cell
-	stop   context.CancelFunc
-	done   chan struct{}
-	result *Result
-	err    error
+	cell cell
+	stop context.CancelFunc
+	// cancelled is closed when the process is told to end.
+	cancelled <-chan struct{}
+	done      chan struct{}
+	result    *Result
+	err       error
 }
 
 // Start is [Run] for a process whose input and output are streams, with no
@@ -75,7 +77,7 @@ func Start(ctx context.Context, p Policy, call Call) (*Process, error) {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(ctx)
-	started := &Process{Stdin: stdin, Stdout: stdout, cell: proc.cell, stop: stop, done: make(chan struct{})}
+	started := &Process{Stdin: stdin, Stdout: stdout, cell: proc.cell, stop: stop, cancelled: ctx.Done(), done: make(chan struct{})}
 	go func() {
 		defer close(started.done)
 		defer stop()
