@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -202,4 +203,26 @@ func TestRestoreUnderAnotherPolicy(t *testing.T) {
 		bytes.Replace(data, []byte(`"clerk"`), []byte(`"other"`), 1)} {
 		refused(t, "FlowStateInvalid")(policy.Restore(damaged))
 	}
+}
+
+// The sample was written by an earlier build, and must not be regenerated.
+func TestRestoreVersion1(t *testing.T) {
+	data, err := os.ReadFile("testdata/snapshot-v1.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	family, err := load(t, office).Restore(data)
+	if err != nil {
+		t.Fatal(err)
+	}
+	root := &agent{Trajectory: family.Root(), t: t, family: family}
+	root.hasLabel(`trusted, for "hr@x.example"`)
+	// The migration may run only once, and one of the two authorities has denied this payment.
+	root.blocked(call("migrate", "{}"), 0)
+	root.blocked(call("pay", `{"memo":"<a&b>","sum":1.50}`), 1)
+	root.blocked(call("pay", `{"memo":"another"}`), 2)
+
+	child := &agent{Trajectory: family.Trajectory("c"), t: t, family: family}
+	child.returns("10", flow.Withheld)
+	child.returns("9", flow.AsIs)
 }
