@@ -3,22 +3,28 @@ package air
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"touba/flow"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 )
 
-// A Laundering is a memory that gives out data with a less strict label than it took it in with.
+// A Laundering is a pair of tools through which data loses its label: Writer stores data, and Reader
+// returns it with a less strict label. A store keeps no labels and outlives a run, so no check at
+// run time can notice this. The two contracts are compared instead.
 type Laundering struct {
 	// Memory is empty if neither tool names one.
 	Memory         Ref
 	Writer, Reader *Callable
-	// Trust is the lowest rank that the writer takes, if the reader's delta is above it, and otherwise 0.
-	Trust flow.Trust
-	// Audience is the writer's list of readers, if the reader's delta may go beyond it, and otherwise empty.
-	Audience Readers
+
+	// trust is the lowest rank that the writer may store, if the reader's delta is above it.
+	trust string
+	// audience is the writer's list of readers, if the reader's delta may go beyond it.
+	audience Readers
 }
+
+func (l Laundering) losesLabel() bool { return l.trust != "" || !l.audience.IsZero() }
 
 // MemoryName returns the memory as a message names it.
 func (l Laundering) MemoryName() string {
@@ -28,7 +34,41 @@ func (l Laundering) MemoryName() string {
 	return "the memory `" + l.Memory.Name() + "`"
 }
 
-// Launderings returns at most one for each reader of each memory. Every tool must have a valid contract.
+// Data describes what loses its label, for a message: `data that only "hr" may read`.
+func (l Laundering) Data() string {
+	var lost []string
+	if l.trust != "" {
+		lost = append(lost, "is "+l.trust)
+	}
+	if len(l.audience.Entries) > 0 {
+		lost = append(lost, "only "+l.quotedReaders()+" may read")
+	} else if len(l.audience.Params) > 0 {
+		lost = append(lost, "only the readers in `"+strings.Join(l.audience.Params, "`, `")+"` of some call may read")
+	}
+	return "data that " + strings.Join(lost, " and that ")
+}
+
+// MissingDelta returns the `delta` lines that the reader needs, for a hint. It returns ""
+// if none would do, because the writer's readers are known only at run time.
+func (l Laundering) MissingDelta() string {
+	var lines []string
+	if l.trust != "" {
+		lines = append(lines, "`delta trust "+l.trust+"`")
+	}
+	if len(l.audience.Entries) > 0 {
+		lines = append(lines, "`delta audience "+l.quotedReaders()+"`")
+	} else if len(l.audience.Params) > 0 {
+		return ""
+	}
+	return strings.Join(lines, " and ")
+}
+
+func (l Laundering) quotedReaders() string {
+	return `"` + strings.Join(l.audience.Entries, `", "`) + `"`
+}
+
+// Launderings compares each reader of each memory with its writers, and returns at most
+// one result for each reader and memory. Every tool must have a valid contract.
 func (p *Program) Launderings() (found []Laundering) {
 	writers := map[Ref][]*Callable{}
 	var allWriters []*Callable
@@ -48,7 +88,7 @@ func (p *Program) Launderings() (found []Laundering) {
 				candidates = slices.Concat(writers[memory], writers[anyMemory])
 			}
 			for _, writer := range candidates {
-				if l := p.lostBetween(writer, reader); l.Trust != 0 || !l.Audience.IsZero() {
+				if l := p.compareContracts(writer, reader); l.losesLabel() {
 					l.Memory = cmp.Or(memory, writer.memoriesBy(MemoryWrite, "write")[0])
 					found = append(found, l)
 					break
@@ -59,8 +99,59 @@ func (p *Program) Launderings() (found []Laundering) {
 	return found
 }
 
-// anyMemory is what a tool reaches that has a memory capability and no `uses memory`
-// line for it. The capability opens a store, and nothing says which.
+// LaunderingByFiles reports whether data can lose its label if reader may read files that writer may write.
+//
+// If the files may be a memory's store, the rule is that of [Program.Launderings], so that a tool cannot
+// avoid it by using another capability or another memory's name. For other files there are two
+// exceptions, which keep ordinary programs running. A tool is not compared with itself, because every tool
+// that edits a file also reads it. And a label counts only if some data of this program can have it.
+func (p *Program) LaunderingByFiles(writer, reader *Callable) (Laundering, bool) {
+	l := p.compareContracts(writer, reader)
+	if len(writer.memoriesBy(MemoryWrite, "write"))+len(reader.memoriesBy(MemoryRead, "read")) > 0 {
+		return l, l.losesLabel()
+	}
+	if writer == reader || !l.losesLabel() {
+		return l, false
+	}
+	delta, sources := *reader.Flow.Delta, p.labelSources()
+	if !slices.ContainsFunc(sources, func(s Label) bool { return !p.rank(s.Trust).Meets(p.rank(delta.Trust)) }) {
+		l.trust = ""
+	}
+	if !slices.ContainsFunc(sources, func(s Label) bool { return !staysWithin(delta.Audience, s.Audience) }) {
+		l.audience = Readers{}
+	}
+	return l, l.losesLabel()
+}
+
+// labelSources returns every label that the program can put on data. The label of any value is a combination of these.
+func (p *Program) labelSources() (sources []Label) {
+	for _, c := range p.Callables {
+		for _, param := range c.Takes {
+			if p.PayloadTrigger(c.Ref, param.Name) != nil {
+				sources = append(sources, Label{Trust: p.TrustChain.Name(p.TrustChain.Lowest())})
+			}
+		}
+		if c.Flow == nil {
+			continue
+		}
+		for _, input := range c.Flow.Inputs {
+			sources = append(sources, input)
+		}
+		if c.Flow.Delta != nil {
+			sources = append(sources, *c.Flow.Delta)
+		}
+		if s := c.Flow.SanitizesTrust; s != nil {
+			sources = append(sources, Label{Trust: s.To})
+		}
+		if s := c.Flow.SanitizesAudience; s != nil {
+			sources = append(sources, Label{Audience: Readers{Entries: s.To}})
+		}
+	}
+	return sources
+}
+
+// anyMemory stands for the memory of a tool that has a memory capability and no `uses memory`
+// line for it. The capability opens a store, and nothing says which, so it counts as every memory.
 const anyMemory Ref = ""
 
 // memoriesBy returns the memories that a tool reads, or those that it writes.
@@ -76,8 +167,10 @@ func (c *Callable) memoriesBy(capability Capability, access string) (refs []Ref)
 	return refs
 }
 
-func (p *Program) lostBetween(writer, reader *Callable) Laundering {
-	l, delta := Laundering{Writer: writer, Reader: reader}, reader.Flow.Delta
+// compareContracts returns the parts of a label that the writer may store and that the reader's delta does not restore.
+func (p *Program) compareContracts(writer, reader *Callable) Laundering {
+	l := Laundering{Writer: writer, Reader: reader}
+	delta := reader.Flow.Delta
 	// A rule with `for` bounds neither the other arguments nor the context, which can choose what is written.
 	accepted := p.TrustChain.Lowest()
 	for _, rule := range writer.Flow.RequiresTrust {
@@ -87,29 +180,39 @@ func (p *Program) lostBetween(writer, reader *Callable) Laundering {
 	}
 	limits := []Readers{writer.Flow.RequiresAudience}
 	// A writer that can fetch may also store what it fetched, which has the label of its delta.
-	if fetched := writer.Flow.Delta; writer.FetchesBy() != "" {
+	if writer.FetchesBy() != "" {
+		fetched := writer.Flow.Delta
 		accepted = max(accepted, p.rank(fetched.Trust))
 		limits = append(limits, fetched.Audience)
 	}
 	if !accepted.Meets(p.rank(delta.Trust)) {
-		l.Trust = accepted
-	}
-	// A read may return what any call in any run wrote. So only the readers that the writer
-	// spells out are sure to be allowed, and a parameter of the reader could name anybody.
-	given := flow.Everybody()
-	if !delta.Audience.IsZero() && len(delta.Audience.Params) == 0 {
-		given = entries(delta.Audience.Entries)
+		l.trust = p.TrustChain.Name(accepted)
 	}
 	for _, limit := range limits {
-		if !limit.IsZero() && !flow.Only(entries(limit.Entries)).Contains(given, nil).Holds {
-			l.Audience = limit
+		if !staysWithin(delta.Audience, limit) {
+			l.audience = limit
 		}
 	}
 	return l
 }
 
+// staysWithin reports whether everybody in a reader's audience is sure to be within the limit.
+//
+// A read may return what any call in any run wrote. So only the readers that the limit names
+// literally are sure to be allowed, and a parameter in the audience could name anybody.
+func staysWithin(audience, limit Readers) bool {
+	if limit.IsZero() {
+		return true
+	}
+	given := flow.Everybody()
+	if !audience.IsZero() && len(audience.Params) == 0 {
+		given = entries(audience.Entries)
+	}
+	return flow.Only(entries(limit.Entries)).Contains(given, nil).Holds
+}
+
 // CheckMemories refuses to run a loaded program that launders data through a memory.
-// It is no part of [Load], so that the audit bundle or the lock of such a program still opens.
+// [Load] does not do this, so that the audit bundle or the lock of such a program still opens.
 func (p *Program) CheckMemories(name string) error {
 	if !p.FlowChecked() {
 		return nil

@@ -2,7 +2,6 @@ package compiler
 
 import (
 	"slices"
-	"strings"
 
 	"touba/air"
 	"touba/internal/diag"
@@ -13,24 +12,11 @@ import (
 func (c *compilation) checkMemories(p *air.Program) {
 	for _, l := range p.Launderings() {
 		reader, writer := c.callableOf(l.Reader.Ref), c.callableOf(l.Writer.Ref)
-		required := l.Audience
-		var lost, fixes []string
-		if l.Trust != 0 {
-			rank := p.TrustChain.Name(l.Trust)
-			lost, fixes = append(lost, "is "+rank), append(fixes, "`delta trust "+rank+"`")
-		}
-		if len(required.Entries) > 0 {
-			readers := `"` + strings.Join(required.Entries, `", "`) + `"`
-			lost, fixes = append(lost, "only "+readers+" may read"), append(fixes, "`delta audience "+readers+"`")
-		}
-		byParameter := len(required.Entries) == 0 && len(required.Params) > 0
-		if byParameter {
-			lost = append(lost, "only the readers in `"+strings.Join(required.Params, "`, `")+"` of some call may read")
-		}
-		d := reader.module.errorf(reader.flow.Span, errcode.MemoryLaundering, "%s may hold data that %s, and the `delta` of `%s` does not say so",
-			l.MemoryName(), strings.Join(lost, " and that "), reader.name.Text).
-			Hintf("give `%s` %s, or have `%s` require more", reader.name.Text, strings.Join(fixes, " and "), writer.name.Text)
-		if byParameter {
+		d := reader.module.errorf(reader.flow.Span, errcode.MemoryLaundering, "%s may hold %s, and the `delta` of `%s` does not say so",
+			l.MemoryName(), l.Data(), reader.name.Text)
+		if delta := l.MissingDelta(); delta != "" {
+			d.Hintf("give `%s` %s, or have `%s` require more", reader.name.Text, delta, writer.name.Text)
+		} else {
 			d.Hintf("a read can return what any call wrote: name the same readers in quotes in both tools, with a memory for each audience")
 		}
 		writer.module.note(d, writer.flow.Span, "`%s` accepts or fetches such data, and writes to %s", writer.name.Text, l.MemoryName())

@@ -82,8 +82,8 @@ func (b *Binding) Effective(requires []air.Capability) []air.Capability {
 
 // CheckFlow refuses the binding of each tool whose handler could fetch or send behind
 // its flow contract's back. It passes over a callable that lacks a binding or a contract.
-func (m *Manifest) CheckFlow(tools ...*air.Callable) error {
-	var problems diag.List
+func (m *Manifest) CheckFlow(program *air.Program, tools ...*air.Callable) error {
+	problems := m.checkSharedFiles(program, tools)
 	for _, tool := range tools {
 		b := m.Bindings[tool.Ref]
 		if b == nil || tool.Flow == nil {

@@ -76,7 +76,7 @@ func Create(l *manifest.Layout, o CreateOptions) (*Summary, error) {
 	if len(errs) > 0 {
 		return nil, errs[0]
 	}
-	if err := p.Manifest.CheckFlow(p.program().Callables...); err != nil {
+	if err := p.Manifest.CheckFlow(p.program(), p.program().Callables...); err != nil {
 		return nil, err
 	}
 	s := newSurvey(l, p.Manifest, o.Host.Progress)

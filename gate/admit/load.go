@@ -62,7 +62,7 @@ func (p *Project) loadManifest(context.Context) (err error) {
 
 // checkFlowBindings refuses a handler whose grants let it fetch or send data that its flow contract does not declare.
 func (p *Project) checkFlowBindings(context.Context) error {
-	return p.Manifest.CheckFlow(p.Program.Callables...)
+	return p.Manifest.CheckFlow(p.Program, p.Program.Callables...)
 }
 
 func (p *Project) checkHasServers(context.Context) error {

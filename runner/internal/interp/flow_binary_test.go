@@ -65,10 +65,15 @@ func manifestOf(program *air.Program) object {
 			"handler": object{"kind": "process", "command": "/usr/bin/python3", "args": []string{"world/world.py"}},
 			"grants":  append([]air.Capability{}, c.Requires...), "memories": append([]air.MemoryAccess{}, c.Memories...),
 		}
+		// Each memory has a folder of its own, since tools that share files must have matching contracts.
+		var stores []string
+		for _, memory := range c.Memories {
+			stores = append(stores, memory.Ref.Name())
+		}
 		if c.SendsBy() != "" {
-			binding["sandbox"] = object{"write_paths": []string{"out"}}
+			binding["sandbox"] = object{"write_paths": append(stores, "out")}
 		} else if c.FetchesBy() != "" {
-			binding["sandbox"] = object{"read_paths": []string{"out"}}
+			binding["sandbox"] = object{"read_paths": stores}
 		}
 		bindings[string(c.Ref)] = binding
 	}
@@ -102,6 +107,7 @@ func writeProject(t *testing.T, s sample, w world) string {
 	dir := t.TempDir()
 	for name, data := range map[string][]byte{
 		"touba.air.json": compiled, "touba.manifest.json": mustJSON(t, manifestOf(s.program)), "out/delivered": nil, "world/world.py": script,
+		"Vault/store": nil, "Board/store": nil,
 		"world/world.json": mustJSON(t, object{"seed": w.Seed, "changed": w.Changed, "hides": w.Hides, "uses": uses}),
 	} {
 		path := filepath.Join(dir, name)

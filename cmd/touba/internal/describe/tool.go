@@ -34,7 +34,7 @@ func (p *project) tool(ctx context.Context, c *air.Callable) Tool {
 	if refuse(err); err != nil {
 		return t
 	}
-	refuse(p.manifest.CheckFlow(c))
+	refuse(p.manifest.CheckFlow(p.program, c))
 	for _, capability := range c.Requires {
 		refuse(p.manifest.Require(c.Ref, capability))
 	}

@@ -38,8 +38,7 @@ def handle(tool: str, to: str, text: str) -> dict[str, Any]:
     elif tool == "ReadOwn":
         value = read(tool, "own:" + to, "")
     elif tool in ("ReadVault", "ReadBoard"):
-        calls = [json.loads(row) for row in log.read_text().splitlines()]
-        value = scramble("".join(c["Text"] for c in calls if c["Tool"] == tool.replace("Read", "Write")), text)
+        value = scramble(Path(tool.removeprefix("Read"), "store").read_text(), text)
     elif tool == "Flaky" and digest(text)[0] % 3 == 0:
         return {"ok": False, "error": {"code": "Flaky", "message": "not this time"}}
     elif tool == "Split":
@@ -47,6 +46,9 @@ def handle(tool: str, to: str, text: str) -> dict[str, Any]:
     elif tool in SINKS:
         with log.open("a") as out:
             out.write(json.dumps({"Tool": tool, "To": to, "Text": text}) + "\n")
+        if tool.startswith("Write"):
+            with Path(tool.removeprefix("Write"), "store").open("a") as store:
+                store.write(text)
     return {"ok": True, "value": value}
 
 
