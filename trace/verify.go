@@ -7,6 +7,7 @@ import (
 
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/trace/event"
 )
 
 const tamperedHint = "do not rely on this trace: compare it with a backup of the store, or with a bundle that was exported earlier"
@@ -109,8 +110,8 @@ func (c *Chain) Had(head string) (events int, ok bool) {
 		if err != nil {
 			break
 		}
-		if e.Kind == "run_paused" || e.Kind == "run_cancel_requested" || e.Kind == "run_interrupted" {
-			reason, _ = e.Payload["reason"].(string)
+		if event.RunPaused.Is(e.Kind) || event.RunCancelRequested.Is(e.Kind) || event.RunInterrupted.Is(e.Kind) {
+			reason = event.KeyReason.Text(e.Payload)
 		}
 		// A run that has ended gets no other head, so only the open states are tried.
 		then.EventCount, then.UpdatedAt = i+1, e.ObservedAt

@@ -19,6 +19,7 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/trace"
+	"touba/trace/event"
 )
 
 // RetentionClasses lists the labels that say how long a bundle is meant to be kept, the default first.
@@ -211,13 +212,13 @@ func (a *auditor) checkCourse() {
 	const hint = "touba writes no such trace: do not rely on it"
 	var starts, ends []trace.Event
 	for _, e := range a.events {
-		if e.Kind == "run_started" {
+		if event.RunStarted.Is(e.Kind) {
 			starts = append(starts, e)
 		}
-		if e.Kind == "run_completed" {
+		if event.RunCompleted.Is(e.Kind) {
 			ends = append(ends, e)
 		}
-		if digest := text(e, "air_digest"); opensTurn(e) && digest != a.Run.AIRDigest {
+		if digest := event.KeyAIRDigest.Text(e.Payload); opensTurn(e) && digest != a.Run.AIRDigest {
 			a.report(diag.Errorf(errcode.TraceAuditRunMismatch, "%v names the AIR %s, and the run %s", e, digest, a.Run.AIRDigest).Hintf(hint))
 		}
 	}
@@ -232,8 +233,8 @@ func (a *auditor) checkCourse() {
 	case wantEnds == 0:
 		a.report(diag.Warningf(errcode.TraceRunOpen, "the run is %s, so its trace and its head can still change", a.Run.State).
 			Hintf("audit it again when it has ended"))
-	case text(ends[0], "reason") != a.Run.Reason:
-		a.report(diag.Errorf(errcode.TraceAuditRunMismatch, "%v gives the reason %q, and the run %q", ends[0], text(ends[0], "reason"), a.Run.Reason).Hintf(hint))
+	case event.KeyReason.Text(ends[0].Payload) != a.Run.Reason:
+		a.report(diag.Errorf(errcode.TraceAuditRunMismatch, "%v gives the reason %q, and the run %q", ends[0], event.KeyReason.Text(ends[0].Payload), a.Run.Reason).Hintf(hint))
 	}
 	detail := string(a.Run.State)
 	if a.Run.Reason != "" {
@@ -244,12 +245,8 @@ func (a *auditor) checkCourse() {
 
 // opensTurn reports whether an event names the files with which a process took up the run.
 func opensTurn(e trace.Event) bool {
-	return slices.Contains([]string{"run_started", "run_resumed", "trajectory_started", "trajectory_resumed", "gateway_started"}, e.Kind)
-}
-
-func text(e trace.Event, key string) string {
-	value, _ := e.Payload[key].(string)
-	return value
+	return event.RunStarted.Is(e.Kind) || event.RunResumed.Is(e.Kind) ||
+		event.TrajectoryStarted.Is(e.Kind) || event.TrajectoryResumed.Is(e.Kind) || event.GatewayStarted.Is(e.Kind)
 }
 
 func count(n int, noun string) string {

@@ -12,6 +12,7 @@ import (
 	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/trace"
+	"touba/trace/event"
 )
 
 const maxFileSize = 256 << 20
@@ -25,6 +26,9 @@ const (
 )
 
 var digestedRoles = []string{roleAIR, roleManifest, roleLock}
+
+// digestKeys gives the key under which an event names the file of a role. The AIR's digest is in the run's head.
+var digestKeys = map[string]event.Key{roleManifest: event.KeyManifestDigest, roleLock: event.KeyLockDigest}
 
 // A Project says where to look for the sources, and for what the store has not kept.
 type Project struct {
@@ -68,7 +72,7 @@ func (a *auditor) used(role string) (digests []string) {
 	}
 	for _, e := range a.events {
 		if opensTurn(e) {
-			add(text(e, role+"_digest"))
+			add(digestKeys[role].Text(e.Payload))
 		}
 	}
 	return digests
@@ -133,7 +137,7 @@ func (a *auditor) tie(role string) {
 	// A run that was locked at first may have been resumed without its lock, or the other way round.
 	if role == roleLock && len(used) > 0 {
 		for _, e := range a.events {
-			if opensTurn(e) && text(e, "lock_digest") == "" {
+			if opensTurn(e) && event.KeyLockDigest.Text(e.Payload) == "" {
 				a.conclude(Check{Subject: role, Status: Absent, Detail: fmt.Sprintf("none was enforced from %v", e)})
 			}
 		}
@@ -146,7 +150,7 @@ func (a *auditor) absence(role string) string {
 		return "the run was refused, and its trace names none"
 	case role != roleLock:
 		return "the run had none"
-	case slices.ContainsFunc(a.events, func(e trace.Event) bool { return opensTurn(e) && text(e, "lock") == "unlocked" }):
+	case slices.ContainsFunc(a.events, func(e trace.Event) bool { return opensTurn(e) && event.KeyLock.Text(e.Payload) == "unlocked" }):
 		return "the run was started with --unlocked, so nothing ties its handlers' code"
 	}
 	return "the run had none, so nothing ties its handlers' code"

@@ -7,6 +7,7 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/trace"
+	"touba/trace/event"
 )
 
 // A node is a statement of a declaration, or with the number 0 the declaration itself.
@@ -47,7 +48,11 @@ func places(program *air.Program) map[node][]string {
 }
 
 // calleeKeys gives, for the events that say that something ran, the key that names it.
-var calleeKeys = map[string]string{"call_started": "target_ref", "call_completed": "target_ref", "tool_binding_authorized": "tool_ref"}
+var calleeKeys = map[string]event.Key{
+	string(event.CallStarted):           event.KeyTargetRef,
+	string(event.CallCompleted):         event.KeyTargetRef,
+	string(event.ToolBindingAuthorized): event.KeyToolRef,
+}
 
 // checkSites finds the events that point at what the AIR does not have.
 func (a *auditor) checkSites(program *air.Program) {
@@ -62,8 +67,8 @@ func (a *auditor) checkSites(program *air.Program) {
 	}
 	known, sited := places(program), 0
 	for _, e := range a.events {
-		if key := calleeKeys[e.Kind]; key != "" && program.Callable(air.Ref(text(e, key))) == nil {
-			a.report(diag.Errorf(errcode.TraceAirRefMissing, "%v names %q, which the AIR does not have", e, text(e, key)).Hintf(hint))
+		if key := calleeKeys[e.Kind]; key != "" && program.Callable(air.Ref(key.Text(e.Payload))) == nil {
+			a.report(diag.Errorf(errcode.TraceAirRefMissing, "%v names %q, which the AIR does not have", e, key.Text(e.Payload)).Hintf(hint))
 		}
 		// A warning or a refused admission has only a place, which may lie in the manifest.
 		if e.Site == (trace.Site{Source: e.Site.Source}) {

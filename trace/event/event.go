@@ -17,9 +17,6 @@ import (
 	"reflect"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-
 	"touba/air"
 	"touba/internal/diag"
 )
@@ -72,30 +69,12 @@ func (d Data) Masked(mask func(any) any) Data {
 		switch value.(type) {
 		case air.Ref, []air.Ref, diag.Code, int, int64, bool:
 		default:
-			if key != "call_path" {
+			if Key(key) != KeyCallPath {
 				d.payload[key] = mask(value)
 			}
 		}
 	}
 	return d
-}
-
-// Decode reads a stored payload as the struct P, which is a payload or a [Scope].
-// Keys that P does not have are ignored. If a value has the wrong type, as it may
-// in a forged trace, the result is P's zero value.
-func Decode[P any](payload map[string]any) P {
-	var decoded, zero P
-	data, err := json.Marshal(payload, jsontext.AllowInvalidUTF8(true))
-	if err != nil || json.Unmarshal(data, &decoded) != nil {
-		return zero
-	}
-	return decoded
-}
-
-// CallPath returns the path of a payload's [Call] scope, and whether it has one.
-func CallPath(payload map[string]any) (string, bool) {
-	path, found := payload["call_path"].(string)
-	return path, found
 }
 
 // Kind returns the name of the kind.

@@ -10,6 +10,8 @@ import (
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
+
+	"touba/trace/event"
 )
 
 // The outcomes of a call, beside the state of a run that cut it short.
@@ -69,8 +71,8 @@ func (h *Hold) Begin(runID, entry string, at time.Time) *Turn {
 
 // Recall takes an event of an earlier turn.
 func (t *Turn) Recall(e Event) {
-	if e.Kind == "call_started" {
-		t.earlier[e.text("call_path")] = e
+	if event.CallStarted.Is(e.Kind) {
+		t.earlier[e.text(event.KeyCallPath)] = e
 	}
 }
 
@@ -95,11 +97,11 @@ func (t *Turn) around(path string, at time.Time) *call {
 // Observe takes the run's next event.
 func (t *Turn) Observe(e Event) {
 	c := t.root
-	if _, within := e.Payload["call_path"]; within {
-		c = t.around(e.text("call_path"), e.At)
+	if path, inCall := event.CallPath(e.Payload); inCall {
+		c = t.around(path, e.At)
 	}
-	own := c != t.root && c.path == e.text("call_path")
-	if own && e.Kind == "call_started" {
+	own := c != t.root && c.path == e.text(event.KeyCallPath)
+	if own && event.CallStarted.Is(e.Kind) {
 		// The same call is made again, so its first try did not succeed.
 		t.end(c, failed)
 		c = c.parent
@@ -111,42 +113,42 @@ func (t *Turn) Observe(e Event) {
 		t.refusal(c, e)
 	}
 	switch e.Kind {
-	case "run_started", "run_resumed":
+	case string(event.RunStarted), string(event.RunResumed):
 		t.executed = true
-		t.root.span.SetAttributes(e.attributes("air_digest", "manifest_digest", "lock_digest", "lock")...)
-		t.root.span.SetAttributes(attribute.Bool("touba.resumed", e.Kind == "run_resumed"))
-	case "call_started":
+		t.root.span.SetAttributes(e.attributes(event.KeyAIRDigest, event.KeyManifestDigest, event.KeyLockDigest, event.KeyLock)...)
+		t.root.span.SetAttributes(attribute.Bool("touba.resumed", event.RunResumed.Is(e.Kind)))
+	case string(event.CallStarted):
 		t.start(c, e)
-	case "call_completed":
+	case string(event.CallCompleted):
 		if own {
 			c.failure = ""
 			t.end(c, succeeded)
 		}
-	case "tool_execution_status":
+	case string(event.ToolExecutionStatus):
 		// A process provider has this event too, and no span of its own.
 		if own {
-			c.span.SetAttributes(e.attributes("call_id", "effect_status")...)
-			c.failure = e.text("code")
+			c.span.SetAttributes(e.attributes(event.KeyCallID, event.KeyEffectStatus)...)
+			c.failure = e.text(event.KeyCode)
 		}
-	case "failure_detected":
-		t.lastFailure = e.text("runtime_error_code")
+	case string(event.FailureDetected):
+		t.lastFailure = e.text(event.KeyRuntimeErrorCode)
 		c.failure = t.lastFailure
-		t.failures.Add(c.ctx, 1, metric.WithAttributes(e.attributes("runtime_error_code", "failure_family")...))
-	case "fallback_selected":
+		t.failures.Add(c.ctx, 1, metric.WithAttributes(e.attributes(event.KeyRuntimeErrorCode, event.KeyFailureFamily)...))
+	case string(event.FallbackSelected):
 		c.failure = ""
 		for child := range c.children {
 			t.end(child, failed)
 		}
-	case "agent_decision_provider_call_attempted":
+	case string(event.AgentDecisionProviderCallAttempted):
 		c.asked = e
-	case "agent_decision_provider_returned":
+	case string(event.AgentDecisionProviderReturned):
 		t.decision(c, e)
 	}
 }
 
 func (t *Turn) start(parent *call, e Event) *call {
-	c := &call{path: e.text("call_path"), target: e.text("target_ref"), parent: parent, children: map[*call]bool{}, start: e.At, last: e.At}
-	c.ctx, c.span = t.tracer.Start(parent.ctx, "call "+c.target, trace.WithTimestamp(e.At), trace.WithAttributes(e.placed("target_ref", "call_path")...))
+	c := &call{path: e.text(event.KeyCallPath), target: e.text(event.KeyTargetRef), parent: parent, children: map[*call]bool{}, start: e.At, last: e.At}
+	c.ctx, c.span = t.tracer.Start(parent.ctx, "call "+c.target, trace.WithTimestamp(e.At), trace.WithAttributes(e.placed(event.KeyTargetRef, event.KeyCallPath)...))
 	t.open[c.path], parent.children[c] = c, true
 	return c
 }
@@ -184,23 +186,26 @@ func fail(span trace.Span, code string) attribute.KeyValue {
 
 func (t *Turn) refusal(c *call, e Event) {
 	kind := attribute.String("touba.event", e.Kind)
-	about := e.placed("code", "reason", "stage", "tool_ref", "target_ref", "agent_ref", "caller_ref", "memory_ref", "secret_handle", "call_path")
+	about := e.placed(event.KeyCode, event.KeyReason, event.KeyStage, event.KeyToolRef, event.KeyTargetRef, event.KeyAgentRef, event.KeyCallerRef, event.KeyMemoryRef, event.KeySecretHandle, event.KeyCallPath)
 	_, span := t.tracer.Start(c.ctx, "refusal "+e.Kind, trace.WithTimestamp(e.At), trace.WithAttributes(append(about, kind)...))
-	span.SetAttributes(fail(span, cmp.Or(e.text("code"), e.text("reason"), e.Kind)))
+	span.SetAttributes(fail(span, cmp.Or(e.text(event.KeyCode), e.text(event.KeyReason), e.Kind)))
 	span.End(trace.WithTimestamp(e.At))
-	t.refusals.Add(c.ctx, 1, metric.WithAttributes(append(e.attributes("code", "reason"), kind)...))
+	t.refusals.Add(c.ctx, 1, metric.WithAttributes(append(e.attributes(event.KeyCode, event.KeyReason), kind)...))
 }
 
 // decision makes the span of one request to an agent's model.
 func (t *Turn) decision(agent *call, e Event) {
-	about := append(agent.asked.attributes("provider", "model"), attribute.String("touba.agent_ref", agent.target))
+	about := append(agent.asked.attributes(event.KeyProvider, event.KeyModel), attribute.String("touba.agent_ref", agent.target))
 	_, span := t.tracer.Start(agent.ctx, "decide "+agent.target, trace.WithTimestamp(cmp.Or(agent.asked.At, e.At)), trace.WithAttributes(about...))
-	for _, side := range []string{"input", "output"} {
-		tokens := max(e.number(side+"_tokens"), 0)
+	reply := event.Decode[event.Reply](e.Payload)
+	count := func(side string, tokens int64) {
+		tokens = max(tokens, 0)
 		span.SetAttributes(attribute.Int64("gen_ai.usage."+side+"_tokens", tokens))
 		t.tokens.Add(agent.ctx, tokens, metric.WithAttributes(about...), metric.WithAttributes(attribute.String("gen_ai.token.type", side)))
 	}
-	if code := e.text("code"); code != "" {
+	count("input", reply.InputTokens)
+	count("output", reply.OutputTokens)
+	if code := e.text(event.KeyCode); code != "" {
 		span.SetAttributes(fail(span, code))
 	}
 	span.End(trace.WithTimestamp(e.At))

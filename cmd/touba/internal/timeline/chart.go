@@ -8,6 +8,7 @@ import (
 
 	"touba/cmd/touba/internal/webpage"
 	"touba/trace"
+	"touba/trace/event"
 )
 
 // The measures of the chart, in its own units.
@@ -39,31 +40,31 @@ func (t Trace) calls() (all []*call) {
 		return c
 	}
 	for _, e := range t.Events {
-		path, inCall := e.Payload["call_path"].(string)
+		path, inCall := event.CallPath(e.Payload)
 		depth := 0
 		for outer, more := path, inCall; more; outer, more = outer[:max(strings.LastIndexAny(outer, "/["), 0)], outer != "" {
-			if c := open[outer]; c != nil && (outer != path || e.Kind != "call_started") {
+			if c := open[outer]; c != nil && (outer != path || !event.CallStarted.Is(e.Kind)) {
 				c.end, depth = e.ObservedAt, depth+1
 			}
 		}
-		id, verb := text(e, "child_id")+" "+text(e, "call_id"), verbOf(e)
+		id, verb := text(e, event.KeyChildID)+" "+text(e, event.KeyCallID), verbOf(e)
 		var c *call
 		if inCall {
 			c = open[path]
 		}
 		switch e.Kind {
-		case "call_started":
-			begin(e, path, text(e, "target_ref"), depth)
-		case "call_allowed":
-			c = begin(e, id, text(e, "tool_ref"), 0)
+		case string(event.CallStarted):
+			begin(e, path, text(e, event.KeyTargetRef), depth)
+		case string(event.CallAllowed):
+			c = begin(e, id, text(e, event.KeyToolRef), 0)
 			c.outcome, c.tone = "allowed", webpage.Good
-		case "call_refused", "call_would_block":
-			c = begin(e, id, text(e, "tool_ref"), 0)
-		case "result_reported":
+		case string(event.CallRefused), string(event.CallWouldBlock):
+			c = begin(e, id, text(e, event.KeyToolRef), 0)
+		case string(event.ResultReported):
 			if c = open[id]; c != nil {
 				c.end = e.ObservedAt
 			}
-		case "call_completed":
+		case string(event.CallCompleted):
 			if c != nil {
 				c.outcome, c.tone = "completed", webpage.Good
 			}

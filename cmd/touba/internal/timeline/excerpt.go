@@ -10,6 +10,7 @@ import (
 	"touba/cmd/touba/internal/webpage"
 	"touba/flow/trajectory"
 	"touba/internal/diag"
+	"touba/trace/event"
 )
 
 // An Origin is the text that a run followed, as far as it is known to be unchanged.
@@ -44,7 +45,7 @@ const (
 )
 
 // excerpts returns the place of a stop, and then those of the reads that are to blame for it.
-func (o Origin) excerpts(events []event) (all []excerpt) {
+func (o Origin) excerpts(events []shownEvent) (all []excerpt) {
 	add := func(role string, at diag.Place, tone webpage.Tone, below func(first, next string) bool) {
 		x := o.excerpt(role, at, tone, below)
 		if len(all) < mostExcerpts && !slices.ContainsFunc(all, func(y excerpt) bool { return x.Place == y.Place }) {
@@ -61,7 +62,7 @@ func (o Origin) excerpts(events []event) (all []excerpt) {
 			}
 		}
 
-		digest := text(e.Event, "policy_digest")
+		digest := text(e.Event, event.KeyPolicyDigest)
 		if digest == "" {
 			continue
 		}
@@ -69,13 +70,13 @@ func (o Origin) excerpts(events []event) (all []excerpt) {
 			return []excerpt{{Absence: cmp.Or(o.Untied, "the policy has changed since this call")}}
 		}
 		// A trace has no arguments, so it cannot tell which of a tool's contracts they selected.
-		for _, contract := range o.Policy.Contracts(text(e.Event, "tool_ref")) {
+		for _, contract := range o.Policy.Contracts(text(e.Event, event.KeyToolRef)) {
 			add("a contract of this tool", contract.Place, webpage.Bad, sameTable)
 		}
 		if all == nil {
 			return []excerpt{{Absence: "the policy has no contract that names this tool"}}
 		}
-		for id := range strings.SplitSeq(text(e.Event, "because_of"), ",") {
+		for id := range strings.SplitSeq(text(e.Event, event.KeyBecauseOf), ",") {
 			for _, contract := range o.Policy.Contracts(id) {
 				if !contract.Contract.Delta.IsZero() || contract.DeltaAudience != nil || contract.Annotator != nil {
 					add("because of "+id, contract.Place, webpage.Open, sameTable)

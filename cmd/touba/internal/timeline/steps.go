@@ -6,6 +6,7 @@ import (
 
 	"touba/cmd/touba/internal/webpage"
 	"touba/trace"
+	"touba/trace/event"
 )
 
 // mostInARow is as many steps as are shown between two stops, before the middle ones are folded.
@@ -16,12 +17,12 @@ type step struct {
 	Index  int
 	At     string
 	Tone   webpage.Tone
-	Events []event
+	Events []shownEvent
 	Folded bool
 	Stop   *stop
 }
 
-type event struct {
+type shownEvent struct {
 	trace.Event
 	At    string
 	Facts []Fact
@@ -33,13 +34,13 @@ func landmark(e trace.Event) webpage.Tone {
 		return slices.ContainsFunc(words, func(word string) bool { return strings.HasPrefix(e.Kind, word) })
 	}
 	switch {
-	case starts("warning", "kill_switch", "run_cancel", "run_interrupted", "fallback_", "label_narrowed"):
+	case starts(string(event.Warning), "kill_switch", "run_cancel", string(event.RunInterrupted), "fallback_", string(event.LabelNarrowed)):
 		return webpage.Open
-	case starts("human_approval_", "user_interaction_", "unknown_outcome_", "remedy_", "run_paused", "run_resumed"):
+	case starts("human_approval_", "user_interaction_", "unknown_outcome_", "remedy_", string(event.RunPaused), string(event.RunResumed)):
 		return webpage.Ask
-	case starts("call_completed", "call_allowed"):
+	case starts(string(event.CallCompleted), string(event.CallAllowed)):
 		return webpage.Good
-	case starts("run_", "call_started", "trigger_", "trajectory_started", "child_", "result_reported"):
+	case starts("run_", string(event.CallStarted), "trigger_", string(event.TrajectoryStarted), "child_", string(event.ResultReported)):
 		return webpage.Plain
 	}
 	return ""
@@ -48,8 +49,8 @@ func landmark(e trace.Event) webpage.Tone {
 func (t Trace) steps() (steps []*step) {
 	stops := newStops(t.Run)
 	for _, e := range t.Events {
-		shown := event{e, t.since(e.ObservedAt), Facts(e)}
-		s := &step{Index: e.Index, At: shown.At, Tone: landmark(e), Events: []event{shown}}
+		shown := shownEvent{e, t.since(e.ObservedAt), Facts(e)}
+		s := &step{Index: e.Index, At: shown.At, Tone: landmark(e), Events: []shownEvent{shown}}
 		switch stop, isNew := stops.take(shown); {
 		case isNew:
 			s.Stop = stop

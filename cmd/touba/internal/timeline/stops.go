@@ -7,6 +7,7 @@ import (
 
 	"touba/cmd/touba/internal/webpage"
 	"touba/trace"
+	"touba/trace/event"
 )
 
 // What can become of a call that does not complete.
@@ -19,7 +20,7 @@ const (
 // A stop is one refusal or failure, with all the events that tell of it and the lines that it concerns.
 type stop struct {
 	Subject, Verb string
-	Events        []event
+	Events        []shownEvent
 	Excerpts      []excerpt
 }
 
@@ -28,13 +29,13 @@ func verbOf(e trace.Event) string {
 	has := func(words ...string) bool {
 		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(e.Kind, word) })
 	}
-	unaccepted := has("_execution_status") && text(e, "status") != "accepted"
+	unaccepted := has("_execution_status") && text(e, event.KeyStatus) != "accepted"
 	switch {
 	case has("_would_block"):
 		return wouldBlock
-	case has("_refused", "_blocked", "_exceeded", "_rejected", "_expired", "_rate_limited"), unaccepted && text(e, "phase") == "dispatch":
+	case has("_refused", "_blocked", "_exceeded", "_rejected", "_expired", "_rate_limited"), unaccepted && text(e, event.KeyPhase) == "dispatch":
 		return refused
-	case has("failure_detected", "_failed"), unaccepted:
+	case has(string(event.FailureDetected), "_failed"), unaccepted:
 		return failed
 	}
 	return ""
@@ -47,7 +48,9 @@ func verbTone(verb string) webpage.Tone {
 	return webpage.Bad
 }
 
-func codeOf(e trace.Event) string { return cmp.Or(text(e, "code"), text(e, "runtime_error_code")) }
+func codeOf(e trace.Event) string {
+	return cmp.Or(text(e, event.KeyCode), text(e, event.KeyRuntimeErrorCode))
+}
 
 // stops gathers a run's events into stops.
 type stops struct {
@@ -63,12 +66,12 @@ func newStops(run trace.Run) *stops {
 }
 
 // take returns the stop that the next event tells of, if any.
-func (all *stops) take(e event) (s *stop, isNew bool) {
-	path, verb := text(e.Event, "call_path"), verbOf(e.Event)
-	if e.Kind == "call_started" {
-		all.targets[path] = text(e.Event, "target_ref")
+func (all *stops) take(e shownEvent) (s *stop, isNew bool) {
+	path, verb := text(e.Event, event.KeyCallPath), verbOf(e.Event)
+	if event.CallStarted.Is(e.Kind) {
+		all.targets[path] = text(e.Event, event.KeyTargetRef)
 	}
-	if e.Kind == "call_started" || e.Kind == "agent_decision_requested" {
+	if event.CallStarted.Is(e.Kind) || event.AgentDecisionRequested.Is(e.Kind) {
 		delete(all.byPath, path)
 	}
 	if verb == "" {
@@ -78,9 +81,9 @@ func (all *stops) take(e event) (s *stop, isNew bool) {
 		s.Events = append(s.Events, e)
 		return s, false
 	}
-	subject := cmp.Or(text(e.Event, "tool_ref"), text(e.Event, "target_ref"), text(e.Event, "trigger_ref"), text(e.Event, "agent_ref"),
+	subject := cmp.Or(text(e.Event, event.KeyToolRef), text(e.Event, event.KeyTargetRef), text(e.Event, event.KeyTriggerRef), text(e.Event, event.KeyAgentRef),
 		all.targets[path], string(e.Site.Owner), string(all.run.Entry), "the run")
-	s = &stop{Subject: short(subject), Verb: verb, Events: []event{e}}
+	s = &stop{Subject: short(subject), Verb: verb, Events: []shownEvent{e}}
 	if all.bySite[e.Site] = append(all.bySite[e.Site], s); path != "" {
 		all.byPath[path] = s
 	}
@@ -88,12 +91,12 @@ func (all *stops) take(e event) (s *stop, isNew bool) {
 }
 
 // echoed returns the stop that an event repeats as it passes up to the caller, under another path.
-func (all *stops) echoed(e event) *stop {
-	if e.Kind != "failure_detected" && e.Kind != "agent_capability_blocked" {
+func (all *stops) echoed(e shownEvent) *stop {
+	if !event.FailureDetected.Is(e.Kind) && !event.AgentCapabilityBlocked.Is(e.Kind) {
 		return nil
 	}
 	for _, s := range slices.Backward(all.bySite[e.Site]) {
-		if slices.ContainsFunc(s.Events, func(earlier event) bool { return earlier.Kind == e.Kind }) {
+		if slices.ContainsFunc(s.Events, func(earlier shownEvent) bool { return earlier.Kind == e.Kind }) {
 			continue
 		}
 		if last := s.Events[len(s.Events)-1]; last.Index == e.Index-1 || codeOf(last.Event) == codeOf(e.Event) {
@@ -137,12 +140,8 @@ func (s *stop) Facts() (facts []Fact) {
 type cause struct{ ref, source string }
 
 func causesOf(e trace.Event) (causes []cause) {
-	list, _ := e.Payload["causes"].([]any)
-	for _, item := range list {
-		about, _ := item.(map[string]any)
-		ref, _ := about["ref"].(string)
-		source, _ := about["source_ref"].(string)
-		causes = append(causes, cause{ref, source})
+	for _, c := range event.Decode[event.Violation](e.Payload).Causes {
+		causes = append(causes, cause{string(c.Ref), c.Source})
 	}
 	return causes
 }

@@ -14,6 +14,7 @@ import (
 	"touba/internal/diag"
 	"touba/internal/jsonenc"
 	"touba/trace"
+	"touba/trace/event"
 )
 
 //go:embed timeline.html
@@ -94,10 +95,7 @@ func short(text string) string {
 	return text
 }
 
-func text(e trace.Event, key string) string {
-	value, _ := e.Payload[key].(string)
-	return value
-}
+func text(e trace.Event, key event.Key) string { return key.Text(e.Payload) }
 
 // A Fact is one key of an event's payload.
 type Fact struct{ Key, Value string }
@@ -109,7 +107,7 @@ func Facts(e trace.Event) (facts []Fact) {
 		if !isText {
 			value = strings.ReplaceAll(jsonenc.Text(e.Payload[key]), `"`, "")
 		}
-		if key != "call_path" && key != "call_id" && !strings.HasSuffix(key, "_digest") && value != "{}" {
+		if event.Key(key) != event.KeyCallPath && event.Key(key) != event.KeyCallID && !strings.HasSuffix(key, "_digest") && value != "{}" {
 			facts = append(facts, Fact{key, value})
 		}
 	}
