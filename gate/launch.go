@@ -29,10 +29,10 @@ func (p *passage) launch(ctx context.Context, env []string, ready func() error) 
 			p.recordExecution(event.Execution{Phase: "dispatch", Status: "accepted", Isolation: new(p.isolation(e))})
 			return ready()
 		},
-		Connecting: func(c sandbox.Connection) error { return p.recordConnection(c.Without(env)) },
+		Connecting: func(c sandbox.Connection) error { return p.recordConnection(c.MaskSecrets(env)) },
 	})
 	if err == nil && result.Refused != nil {
-		*result.Refused = result.Refused.Without(env)
+		*result.Refused = result.Refused.MaskSecrets(env)
 	}
 	return result, err
 }
@@ -81,7 +81,7 @@ func (p *passage) explainEnding(result *sandbox.Result) *diag.Diagnostic {
 		}
 		return diag.Errorf(errcode.ToolHandlerOutputTooLarge, "the handler of %s wrote more than %d bytes to %s, and was ended", name, p.binding.MaxPayloadBytes, stream).
 			Hintf(`print less, or raise the binding's "max_payload_bytes"`)
-	case result.Ending == sandbox.Uncovered:
+	case result.Ending == sandbox.ProtectionLost:
 		return diag.Errorf(errcode.HandlerSandboxProtectionLost, "the handler of %s was ended, because a file that the sandbox protects in its granted folders was replaced from outside", name).
 			Hintf("saving a repository's configuration or a .env file does that: check what the call has done so far, and make it again")
 	case result.Ending != sandbox.Exited:

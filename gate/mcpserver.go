@@ -96,7 +96,7 @@ func (p *passage) startServer(ctx context.Context, env []string) (_ *server, err
 			as.record(event.MCPServerStarted.With(event.ServerStart{Grants: p.binding.Effective(p.Tool.Requires), Isolation: as.isolation(e)}))
 			return p.Trace.Sync()
 		},
-		Connecting: func(c sandbox.Connection) error { return as.recordConnection(c.Without(env)) },
+		Connecting: func(c sandbox.Connection) error { return as.recordConnection(c.MaskSecrets(env)) },
 	})
 	if err != nil {
 		s.leaveHome()
@@ -303,7 +303,7 @@ func (s *server) failure(ctx context.Context, cause error) error {
 	ended := *result
 	ended.Stderr = []byte(as.Secrets.Mask(string(result.Stderr)))
 	if ended.Refused != nil {
-		ended.Refused = new(result.Refused.Without(s.env))
+		ended.Refused = new(result.Refused.MaskSecrets(s.env))
 	}
 	if fault := s.fault.Load(); fault != nil {
 		problem := *fault

@@ -157,7 +157,7 @@ func (f *family) write(log []logged, state []byte) error {
 	}
 	if err := r.Sync(); err != nil {
 		f.recorder = nil
-		if overtaken, _ := r.Overtaken(); overtaken {
+		if overtaken, _ := r.HasConflict(); overtaken {
 			return errOvertaken
 		}
 		return err

@@ -178,7 +178,7 @@ func (g *Guard) attempt(o *operation, refused refusalEvent, consults []consult.R
 	}
 	if len(o.log) == 0 {
 		// With nothing to write, only a read shows that another process has moved on.
-		behind, err := o.recorder.Overtaken()
+		behind, err := o.recorder.HasConflict()
 		if behind {
 			o.recorder, err = nil, errOvertaken
 		}

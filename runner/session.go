@@ -165,7 +165,7 @@ func (s *session) recordOpening(kind event.Kind[event.RunStart], site trace.Site
 	}
 	for _, file := range [][]byte{s.AIRData, s.ManifestData, s.Lock.Bytes()} {
 		if s.Secrets.FindInFile(file) == "" {
-			s.recorder.Keep(file)
+			s.recorder.KeepFiles(file)
 		}
 	}
 	if s.options.Timeout > 0 {

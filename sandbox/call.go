@@ -56,8 +56,8 @@ const (
 	CPUExceeded
 	ProcessesExceeded
 	TmpExceeded
-	// Uncovered says that the host replaced a frozen or masked file, which left the new one open to the process.
-	Uncovered
+	// ProtectionLost says that the host replaced a frozen or masked file, which left the new one open to the process.
+	ProtectionLost
 )
 
 // A Result is what a process that started left behind.

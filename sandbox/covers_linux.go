@@ -62,7 +62,7 @@ func (r *root) addCovers(v *view, p Policy) error {
 			}
 		}
 	}
-	for _, path := range p.Workspace.Frozen {
+	for _, path := range p.Workspace.ReadOnly {
 		add(path, frozen)
 	}
 	for _, path := range p.Workspace.Masked {

@@ -133,9 +133,9 @@ type Connection struct {
 	Refusal Refusal
 }
 
-// Without hides a host name that holds the value of one of the variables, which are a process's
+// MaskSecrets hides a host name that holds the value of one of the variables, which are a process's
 // secrets. Clients put names in lower case, in which the usual mask does not know a value.
-func (c Connection) Without(env []string) Connection {
+func (c Connection) MaskSecrets(env []string) Connection {
 	for _, variable := range env {
 		if _, value, _ := strings.Cut(variable, "="); value != "" && strings.Contains(strings.ToLower(c.To.Host), strings.ToLower(value)) {
 			c.To.Host = "[redacted-secret]"

@@ -152,7 +152,7 @@ func TestAProcessEndsWhenTheHostReplacesAFrozenFile(t *testing.T) {
 	policy.Write = []string{p.path("r")}
 	process := waiting(t, policy)
 	p.shell("git -C r config user.name other")
-	if result, err := process.Wait(); err != nil || result.Ending != sandbox.Uncovered {
+	if result, err := process.Wait(); err != nil || result.Ending != sandbox.ProtectionLost {
 		t.Errorf("it ends with %+v, %v", result, err)
 	}
 }

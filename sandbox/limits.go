@@ -26,8 +26,8 @@ type Limits struct {
 // A Limit is one bound. The zero Limit stands for the default.
 type Limit struct {
 	Value int64
-	// Written makes a launch that cannot enforce the limit a refusal.
-	Written bool
+	// Explicit makes a launch that cannot enforce the limit a refusal.
+	Explicit bool
 }
 
 // NewLimits returns the defaults, with the written values in their place. Those have the keys of [Limits.All].
@@ -62,7 +62,7 @@ func (l Limits) check(means map[string][]string) error {
 		switch {
 		case limit.Value < 1 || limit.Value > mostLimit:
 			return diag.Errorf(errcode.HandlerSandboxUnsupportedPolicy, "the limit %s is %d", key, limit.Value).Hintf("choose a number from 1 to %d", int64(mostLimit))
-		case limit.Written && len(means[key]) == 0:
+		case limit.Explicit && len(means[key]) == 0:
 			return diag.Errorf(errcode.HandlerSandboxUnsupportedPolicy, "the limit %s cannot be enforced here", key).
 				Hintf("run the handler in the Linux sandbox, or remove the limit")
 		}

@@ -78,10 +78,10 @@ type Workspace struct {
 	// Dirs are write paths that may also be read, and in which, as in the
 	// private /tmp, the process may run programs and make links.
 	Dirs []string
-	// Frozen paths cannot be changed, and Masked ones cannot be opened. Each
+	// ReadOnly paths cannot be changed, and Masked ones cannot be opened. Each
 	// exists and has no link in it. Both are mounts on top, so they are weaker
 	// than [Bounds]: a file that the host renames into the place has no cover.
-	Frozen, Masked []string
+	ReadOnly, Masked []string
 }
 
 // Bounds is what no grant may reach, whether or not it exists yet.

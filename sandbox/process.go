@@ -169,7 +169,7 @@ func (p *process) watch(ctx context.Context, stdoutFull, stderrFull chan struct{
 				return ending
 			}
 			if p.cell.uncovered() {
-				return Uncovered
+				return ProtectionLost
 			}
 			sample.Reset(min(max(sampleTime, 10*time.Since(start)), 5*sampleTime))
 		}

@@ -56,7 +56,7 @@ type seatbelt struct {
 // order, so an allowance and the denial that narrows it name the same operation.
 // The process may use the folder scratch, and reach the proxy at a loopback port unless that is 0.
 func newSeatbelt(p Policy, machine []string, scratch string, proxyPort int) (*seatbelt, error) {
-	if w := p.Workspace; len(w.Dirs)+len(w.Frozen)+len(w.Masked) > 0 {
+	if w := p.Workspace; len(w.Dirs)+len(w.ReadOnly)+len(w.Masked) > 0 {
 		return nil, diag.Errorf(errcode.HandlerSandboxUnsupportedPolicy, "a shell's workspace needs mounts, which macOS does not offer").Hintf("run it on Linux")
 	}
 	if len(p.Forwards) > 0 {

@@ -45,7 +45,7 @@ func digest(parts ...[]byte) string {
 	return "sha256:" + hex.EncodeToString(h.Sum(nil))
 }
 
-func origin(runID string) string { return digest([]byte("touba-trace-v1" + runID)) }
+func genesisHash(runID string) string { return digest([]byte("touba-trace-v1" + runID)) }
 
 // extend links events to a chain whose last hash is tip, and returns the new last hash.
 func extend(tip string, events []Event) ([]Link, string, error) {
@@ -61,8 +61,8 @@ func extend(tip string, events []Event) ([]Link, string, error) {
 	return links, tip, nil
 }
 
-// seal returns the head of a run whose last hash is tip.
-func seal(run Run, tip string) string {
+// headHash returns the head of a run whose last hash is tip.
+func headHash(run Run, tip string) string {
 	run.Head = ""
 	text, _ := jsonenc.Canonical(run) // It holds only texts, a count, and times that were read or made as RFC 3339.
 	return digest([]byte(tip), text)

@@ -172,7 +172,7 @@ func TestEarlierHeadsAreKnown(t *testing.T) {
 		head   string
 		events int
 	}{{ended, ended.Run.Head, 7}, {ended, paused.Run.Head, 6}, {paused, ended.Run.Head, 0}, {ended, must(s.Run("run-b")).Head, 0}} {
-		if events, ok := c.chain.Had(c.head); events != c.events || ok != (c.events > 0) {
+		if events, ok := c.chain.HadHead(c.head); events != c.events || ok != (c.events > 0) {
 			t.Errorf("got %d, %v; want %d", events, ok, c.events)
 		}
 	}
@@ -182,14 +182,14 @@ func TestFilesAreKeptOnce(t *testing.T) {
 	s := newStore(t)
 	for _, id := range []string{"run-a", "run-b"} {
 		r := s.Begin(Run{ID: id})
-		r.Keep([]byte("abc"), nil)
+		r.KeepFiles([]byte("abc"), nil)
 		commit(t, r)
 	}
 	var count int
 	if err := s.db.QueryRow("SELECT count(*) FROM files").Scan(&count); err != nil || count != 1 {
 		t.Errorf("%d files: %v", count, err)
 	}
-	if got := must(s.Kept("sha256:ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad")); string(got) != "abc" {
+	if got := must(s.File("sha256:ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad")); string(got) != "abc" {
 		t.Errorf("got %q", got)
 	}
 }

@@ -5,10 +5,10 @@ import (
 	"errors"
 )
 
-// Keep copies the files that a run depends on into the store, so that an audit
+// KeepFiles copies the files that a run depends on into the store, so that an audit
 // has them after the project has changed. Equal files are stored once, and an
 // empty one is passed over. They become durable with the events recorded so far.
-func (r *Recorder) Keep(files ...[]byte) {
+func (r *Recorder) KeepFiles(files ...[]byte) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, data := range files {
@@ -34,8 +34,8 @@ func writeFiles(tx *sql.Tx, files [][]byte) error {
 	return nil
 }
 
-// Kept returns what the store holds under a file's digest, or nil. It does not verify it.
-func (s *Store) Kept(digest string) ([]byte, error) {
+// File returns what the store holds under a file's digest, or nil. It does not verify it.
+func (s *Store) File(digest string) ([]byte, error) {
 	var data []byte
 	err := s.db.QueryRow("SELECT data FROM files WHERE digest = ?", digest).Scan(&data)
 	if err != nil && !errors.Is(err, sql.ErrNoRows) {

@@ -45,7 +45,7 @@ func (s *Store) Rejoin(run Run) (r *Recorder, state []byte, err error) {
 	}
 	run = runs[0]
 	var last Link
-	before := origin(run.ID)
+	before := genesisHash(run.ID)
 	err = tx.QueryRow(`SELECT event, hash, coalesce((SELECT hash FROM events WHERE run = ?1 AND sequence = ?2 - 1), ?3), entry
 		FROM events JOIN journal USING (run) WHERE run = ?1 AND sequence = ?2 AND key = ?4`, numbers[0], run.EventCount-1, before, stateKey).
 		Scan((*[]byte)(&last.Event), &last.Hash, &before, &state)
@@ -53,10 +53,10 @@ func (s *Store) Rejoin(run Run) (r *Recorder, state []byte, err error) {
 		return nil, nil, s.unavailable(err)
 	}
 	e, _ := last.Decode() // One that cannot be read has no digest.
-	if run.State != Guarded || seal(run, last.Hash) != run.Head || digest([]byte(before), last.Event) != last.Hash || event.Decode[event.Checkpoint](e.Payload).StateDigest != digest(state) {
+	if run.State != Guarded || headHash(run, last.Hash) != run.Head || digest([]byte(before), last.Event) != last.Hash || event.Decode[event.Checkpoint](e.Payload).StateDigest != digest(state) {
 		return nil, nil, fmt.Errorf("%s: %w", run.ID, ErrChanged)
 	}
-	return &Recorder{store: s, number: numbers[0], stored: run, tip: last.Hash, run: run, next: run.EventCount, checkpoint: digest(state)}, state, nil
+	return &Recorder{store: s, rowID: numbers[0], stored: run, lastHash: last.Hash, run: run, next: run.EventCount, checkpoint: digest(state)}, state, nil
 }
 
 // ErrChanged says that a guarded run's head, last event and state do not fit together.
@@ -69,8 +69,8 @@ func (r *Recorder) Next() int {
 	return r.next
 }
 
-// Overtaken reports whether another process has written to the run since this recorder last did.
-func (r *Recorder) Overtaken() (bool, error) {
+// HasConflict reports whether another process has written to the run since this recorder last did.
+func (r *Recorder) HasConflict() (bool, error) {
 	r.writing.Lock()
 	defer r.writing.Unlock()
 	if err := r.store.Check(); err != nil {

@@ -27,7 +27,7 @@ func (r *Recorder) Put(key string, entry []byte) {
 		r.entries = Journal{}
 	}
 	r.entries[key], r.changed = entry, true
-	full := len(r.entries) >= mostPending
+	full := len(r.entries) >= maxPending
 	r.mu.Unlock()
 	if full {
 		_ = r.Sync() // The next Sync returns the same failure.
@@ -44,7 +44,7 @@ func (r *Recorder) writeJournal(tx *sql.Tx, entries Journal) error {
 	}
 	defer put.Close()
 	for key, entry := range entries {
-		if _, err := put.Exec(r.number, key, entry); err != nil {
+		if _, err := put.Exec(r.rowID, key, entry); err != nil {
 			return err
 		}
 	}

@@ -11,31 +11,31 @@ func (r *Recorder) publish(run Run, events []Event) {
 	if run.State == Guarded {
 		list := make([]telemetry.Event, len(events))
 		for i, e := range events {
-			list[i] = published(e)
+			list[i] = forTelemetry(e)
 		}
 		r.store.telemetry.Guarded(run.ID, list, run.Head)
 		return
 	}
-	if r.turn == nil {
+	if r.segment == nil {
 		begin := run.UpdatedAt
 		if len(events) > 0 {
 			begin = events[0].ObservedAt
 		}
-		r.turn = r.store.telemetry.Begin(run.ID, string(run.Entry), begin)
+		r.segment = r.store.telemetry.Begin(run.ID, string(run.Entry), begin)
 		for _, link := range r.earlier {
 			e, _ := link.Decode() // Continue has verified it.
-			r.turn.Recall(published(e))
+			r.segment.Recall(forTelemetry(e))
 		}
 	}
 	for _, e := range events {
-		r.turn.Observe(published(e))
+		r.segment.Observe(forTelemetry(e))
 	}
 	if run.State != Running && run.State != CancelRequested {
-		r.turn.End(telemetry.Ending{State: string(run.State), Reason: run.Reason, Moved: moved, Head: run.Head, Events: run.EventCount, At: run.UpdatedAt})
-		r.turn = nil
+		r.segment.End(telemetry.Ending{State: string(run.State), Reason: run.Reason, Moved: moved, Head: run.Head, Events: run.EventCount, At: run.UpdatedAt})
+		r.segment = nil
 	}
 }
 
-func published(e Event) telemetry.Event {
+func forTelemetry(e Event) telemetry.Event {
 	return telemetry.Event{Kind: e.Kind, At: e.ObservedAt, Source: e.Site.Source, Payload: e.Payload}
 }

@@ -14,8 +14,8 @@ import (
 	"touba/trace/internal/telemetry"
 )
 
-// mostPending bounds the events that wait in memory.
-const mostPending = 512
+// maxPending bounds the events that wait in memory.
+const maxPending = 512
 
 // A Recorder writes one run's trace. Events wait in memory until [Recorder.Sync]
 // makes them durable. It is safe for concurrent use.
@@ -25,12 +25,12 @@ type Recorder struct {
 	// writing is held for the whole of a write, and mu only to reach the fields,
 	// so that recording never waits for the disk.
 	writing sync.Mutex
-	number  int64
+	rowID   int64
 	// stored is the head in the store, which a write expects to find there, and tip the hash of its last event.
-	stored Run
-	tip    string
-	// turn is the run's open span, and earlier the events that other processes wrote. Both are nil without telemetry.
-	turn    *telemetry.Turn
+	stored   Run
+	lastHash string
+	// segment is the run's open span, and earlier the events that other processes wrote. Both are nil without telemetry.
+	segment *telemetry.Turn
 	earlier []Link
 	// checkpoint is the digest of a guarded run's state, which one goroutine sets at a time.
 	checkpoint string
@@ -58,7 +58,7 @@ func now() time.Time { return time.Now().UTC().Truncate(time.Millisecond) }
 func (s *Store) Begin(run Run) *Recorder {
 	run.State, run.StartedAt = Running, now()
 	run.UpdatedAt, run.EventCount = run.StartedAt, 0
-	return &Recorder{store: s, run: run, tip: origin(run.ID), changed: true}
+	return &Recorder{store: s, run: run, lastHash: genesisHash(run.ID), changed: true}
 }
 
 // Continue goes on with the trace of a run that no process is writing. Of two
@@ -69,14 +69,14 @@ func (s *Store) Continue(id string) (*Recorder, error) {
 	if err != nil {
 		return nil, err
 	}
-	run, tip := chain.Run, origin(chain.Run.ID)
+	run, tip := chain.Run, genesisHash(chain.Run.ID)
 	if problems := chain.Verify(); problems != nil {
 		return nil, problems[0].In(s.name()).Hintf("a run whose trace has been changed cannot go on; `touba audit %s` lists every change", run.ID)
 	}
 	if n := len(chain.Links); n > 0 {
 		tip = chain.Links[n-1].Hash
 	}
-	r := &Recorder{store: s, number: number, stored: run, tip: tip, run: run, next: run.EventCount}
+	r := &Recorder{store: s, rowID: number, stored: run, lastHash: tip, run: run, next: run.EventCount}
 	if s.telemetry != nil {
 		r.earlier = chain.Links
 	}
@@ -92,7 +92,7 @@ func (r *Recorder) Record(d Draft) {
 	r.run.EventCount, r.run.UpdatedAt = r.next, e.ObservedAt
 	r.pending = append(r.pending, e)
 	r.changed = true
-	full := len(r.pending) >= mostPending
+	full := len(r.pending) >= maxPending
 	r.mu.Unlock()
 	if full {
 		_ = r.Sync() // The next Sync returns the same failure.
@@ -121,8 +121,8 @@ func (r *Recorder) Sync() error {
 	}
 
 	// Hashing comes before the transaction, for which other processes wait.
-	links, tip, err := extend(r.tip, events)
-	run.Head = seal(run, tip)
+	links, tip, err := extend(r.lastHash, events)
+	run.Head = headHash(run, tip)
 	if err == nil {
 		err = r.store.db.Transact(func(tx *sql.Tx) error {
 			if err := r.writeHead(tx, run); err != nil {
@@ -147,9 +147,9 @@ func (r *Recorder) Sync() error {
 		return r.failure
 	}
 	// A backup from before a guard's decision would give its session a cleaner label than it has.
-	r.store.db.Committed(database.Position{Row: r.number, Progress: int64(run.EventCount)}, run.State == Guarded)
+	r.store.db.Committed(database.Position{Row: r.rowID, Progress: int64(run.EventCount)}, run.State == Guarded)
 	r.publish(run, events)
-	r.stored, r.tip = run, tip
+	r.stored, r.lastHash = run, tip
 	return nil
 }
 
@@ -167,7 +167,7 @@ func (r *Recorder) writeLinks(tx *sql.Tx, links []Link) error {
 	}
 	defer insert.Close()
 	for i, link := range links {
-		if _, err := insert.Exec(r.number, r.stored.EventCount+i, string(link.Event), link.Hash); err != nil {
+		if _, err := insert.Exec(r.rowID, r.stored.EventCount+i, string(link.Event), link.Hash); err != nil {
 			return err
 		}
 	}
@@ -179,7 +179,7 @@ func (r *Recorder) writeHead(tx *sql.Tx, run Run) error {
 	if r.stored.Head == "" {
 		return tx.QueryRow("INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING number",
 			run.ID, string(run.Entry), string(run.State), run.Reason, run.AIRDigest,
-			run.StartedAt.Format(time.RFC3339Nano), updated, run.EventCount, run.Head).Scan(&r.number)
+			run.StartedAt.Format(time.RFC3339Nano), updated, run.EventCount, run.Head).Scan(&r.rowID)
 	}
 	columns, values := "reason = ?, updated_at = ?, events = ?, head = ?", []any{run.Reason, updated, run.EventCount, run.Head}
 	// Setting the state writes its index too, even when it is the same.
@@ -187,7 +187,7 @@ func (r *Recorder) writeHead(tx *sql.Tx, run Run) error {
 		columns, values = columns+", state = ?", append(values, string(run.State))
 	}
 	result, err := tx.Exec("UPDATE runs SET "+columns+" WHERE number = ? AND head = ? AND state = ?",
-		append(values, r.number, r.stored.Head, string(r.stored.State))...)
+		append(values, r.rowID, r.stored.Head, string(r.stored.State))...)
 	if err != nil {
 		return err
 	}

@@ -55,8 +55,8 @@ var schema = database.Schema{
 	Progress: "SELECT max(events, (SELECT coalesce(max(sequence) + 1, 0) FROM events WHERE run = number)) FROM runs WHERE number = ?",
 }
 
-// contents is what a user loses with the store.
-const contents = "the traces, the runs that could be resumed, and the labels of guarded sessions, which then pass for clean"
+// storeContents is what a user loses with the store.
+const storeContents = "the traces, the runs that could be resumed, and the labels of guarded sessions, which then pass for clean"
 
 // A Store holds the traces of one project. It is safe for concurrent use.
 type Store struct {
@@ -117,4 +117,4 @@ func IsStoreFailure(err error) bool {
 	return ok && (problem.Code == errcode.TraceStoreUnavailable || problem.Code == errcode.TraceWriteFailed)
 }
 
-func hint(err error) string { return database.Hint(err, storeName, contents) }
+func hint(err error) string { return database.Hint(err, storeName, storeContents) }

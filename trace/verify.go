@@ -12,12 +12,12 @@ import (
 
 const tamperedHint = "do not rely on this trace: compare it with a backup of the store, or with a bundle that was exported earlier"
 
-// A placed is a link with the index that it claims.
-type placed struct {
+// A indexedLink is a link with the index that it claims.
+type indexedLink struct {
 	Link
 	event Event
-	// named says that a problem already names the event.
-	named bool
+	// reported says that a problem already names the event.
+	reported bool
 }
 
 // String names an event for a person.
@@ -40,13 +40,13 @@ func (c *Chain) Verify() []*diag.Diagnostic {
 		problems = append(problems, diag.Errorf(code, format, args...).Hintf(tamperedHint))
 	}
 
-	byIndex := make(map[int]*placed, len(c.Links))
-	before := &placed{event: Event{Index: -1}}
+	byIndex := make(map[int]*indexedLink, len(c.Links))
+	before := &indexedLink{event: Event{Index: -1}}
 	for _, link := range c.Links {
-		p := &placed{Link: link}
+		p := &indexedLink{Link: link}
 		var err error
 		if p.event, err = link.Decode(); err != nil {
-			p.event, p.named = Event{Index: before.event.Index + 1}, true
+			p.event, p.reported = Event{Index: before.event.Index + 1}, true
 			report(errcode.TraceEventEdited, "%v was edited: it can no longer be read", p.event)
 		}
 		switch index := p.event.Index; {
@@ -58,13 +58,13 @@ func (c *Chain) Verify() []*diag.Diagnostic {
 			continue
 		case index < before.event.Index:
 			report(errcode.TraceEventReordered, "%v stands after %v", p.event, before.event)
-			p.named, before.named = true, true
+			p.reported, before.reported = true, true
 		}
 		byIndex[p.event.Index], before = p, p
 	}
 
 	// An edit of a hash alone leaves the next event matching the hash that was computed.
-	stored, computed, next := origin(c.Run.ID), origin(c.Run.ID), 0
+	stored, computed, next := genesisHash(c.Run.ID), genesisHash(c.Run.ID), 0
 	for _, index := range slices.Sorted(maps.Keys(byIndex)) {
 		p := byIndex[index]
 		text := p.Event.Clone()
@@ -75,8 +75,8 @@ func (c *Chain) Verify() []*diag.Diagnostic {
 		}
 		switch {
 		case index > next:
-			report(errcode.TraceEventDropped, "%s dropped, before %v", span(next, index-1), p.event)
-		case (err != nil || hash != p.Hash) && !p.named:
+			report(errcode.TraceEventDropped, "%s dropped, before %v", describeRange(next, index-1), p.event)
+		case (err != nil || hash != p.Hash) && !p.reported:
 			report(errcode.TraceEventEdited, "%v does not match its hash: it was edited, or the event before it was replaced", p.event)
 		}
 		stored, computed, next = p.Hash, hash, index+1
@@ -84,23 +84,23 @@ func (c *Chain) Verify() []*diag.Diagnostic {
 
 	switch {
 	case next < c.Run.EventCount:
-		report(errcode.TraceEventDropped, "%s dropped from the end", span(next, c.Run.EventCount-1))
-	case seal(c.Run, stored) != c.Run.Head:
+		report(errcode.TraceEventDropped, "%s dropped from the end", describeRange(next, c.Run.EventCount-1))
+	case headHash(c.Run, stored) != c.Run.Head:
 		report(errcode.TraceHeadEdited, "the run does not match its head: its state, reason, entry, AIR digest or times were edited, or its last events were replaced or dropped")
 	}
 	return problems
 }
 
-func span(first, last int) string {
+func describeRange(first, last int) string {
 	if first == last {
 		return fmt.Sprintf("event %d was", first)
 	}
 	return fmt.Sprintf("events %d to %d were", first, last)
 }
 
-// Had reports whether the run has or once had a head, and how many events it
+// HadHead reports whether the run has or once had a head, and how many events it
 // had then. The answer means something only if [Chain.Verify] finds nothing.
-func (c *Chain) Had(head string) (events int, ok bool) {
+func (c *Chain) HadHead(head string) (events int, ok bool) {
 	if head == c.Run.Head {
 		return c.Run.EventCount, true
 	}
@@ -116,7 +116,7 @@ func (c *Chain) Had(head string) (events int, ok bool) {
 		// A run that has ended gets no other head, so only the open states are tried.
 		then.EventCount, then.UpdatedAt = i+1, e.ObservedAt
 		for state, reason := range map[State]string{Running: "", Guarded: "", Interrupted: reason, Paused: reason, CancelRequested: reason} {
-			if then.State, then.Reason = state, reason; seal(then, link.Hash) == head {
+			if then.State, then.Reason = state, reason; headHash(then, link.Hash) == head {
 				return i + 1, true
 			}
 		}

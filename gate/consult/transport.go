@@ -88,7 +88,7 @@ func (c *Client) run(ctx context.Context, b *appa.Binding, q trajectory.Question
 		call.Env = []string{b.TokenEnv + "=" + value}
 	}
 	call.Connecting = func(connection sandbox.Connection) error {
-		*connections = append(*connections, connection.Without(call.Env))
+		*connections = append(*connections, connection.MaskSecrets(call.Env))
 		return nil
 	}
 	result, err := c.options.Run(ctx, b.Service, call)

@@ -50,7 +50,7 @@ func (r *Result) Failure() *Failure {
 		return s.tooMuchOutput("standard output")
 	case sandbox.StderrOverflowed:
 		return s.tooMuchOutput("standard error")
-	case sandbox.Uncovered:
+	case sandbox.ProtectionLost:
 		return &Failure{Problem: diag.Errorf(errcode.HandlerSandboxProtectionLost, "%s was ended, because a file that the sandbox protects in its granted folders was replaced from outside", s.name).
 			Hintf("saving a repository's configuration or a .env file does that: check what the call has done so far, and make it again")}
 	case sandbox.Cancelled:

@@ -302,7 +302,7 @@ func (s *Spec) prepare(ctx context.Context, call Call, enforced *sandbox.Enforce
 			return s.release(call, s.startEvent(e))
 		},
 		Connecting: func(c sandbox.Connection) error {
-			call.Recorder.Record(connectionEvent(c.Without(s.secretEnv)))
+			call.Recorder.Record(connectionEvent(c.MaskSecrets(s.secretEnv)))
 			return call.Recorder.Sync()
 		},
 	}, nil
@@ -313,7 +313,7 @@ func (s *Spec) masked(result *sandbox.Result) *Result {
 	r := &Result{Result: *result, spec: s}
 	r.Stderr = []byte(s.mask(string(result.Stderr)))
 	if result.Refused != nil {
-		r.Refused = new(result.Refused.Without(s.secretEnv))
+		r.Refused = new(result.Refused.MaskSecrets(s.secretEnv))
 	}
 	return r
 }

@@ -192,7 +192,7 @@ func (a *auditor) checkHead(intact bool) {
 		a.conclude(c)
 		return
 	}
-	switch events, had := a.chain.Had(a.options.Head); {
+	switch events, had := a.chain.HadHead(a.options.Head); {
 	case !had:
 		c.Detail = "it is not the expected one"
 		a.report(diag.Errorf(errcode.TraceHeadUnexpected, "%s never had the head %s", a.Run.ID, a.options.Head).

@@ -61,7 +61,7 @@ func audited(t testing.TB, o Options, edit func(*forgery)) *Report {
 	store := must(trace.Open(filepath.Join(dir, ".touba")))
 	defer store.Close()
 	r := store.Begin(f.run)
-	r.Keep(airData, first, second, lock)
+	r.KeepFiles(airData, first, second, lock)
 	for _, e := range f.events {
 		// Touba cannot write such events, so they are forged.
 		forged := event.Kind[event.None](e.Kind).With(event.None{})

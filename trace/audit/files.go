@@ -88,7 +88,7 @@ func (a *auditor) gather(store *trace.Store, project Project) error {
 			return diag.Errorf(errcode.ArgumentsInvalid, "cannot read it: %v", files.Cause(err)).In(place.Name).Hintf("check its path and its permissions")
 		}
 		for _, used := range a.used(role) {
-			data, err := store.Kept(used)
+			data, err := store.File(used)
 			if err != nil {
 				return err
 			}

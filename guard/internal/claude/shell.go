@@ -69,7 +69,7 @@ func (h *Host) shellPolicy(command, dir string, masked []string, network bool) s
 	policy := sandbox.Policy{
 		Command: "/bin/bash", Args: []string{"--noprofile", "--norc", "-c", shellScript, "bash", command}, Dir: dir,
 		Runtime:   slices.Concat(toolPaths, p.readable),
-		Workspace: sandbox.Workspace{Dirs: p.writable, Frozen: slices.DeleteFunc(slices.Clone(p.frozen), absent), Masked: masked},
+		Workspace: sandbox.Workspace{Dirs: p.writable, ReadOnly: slices.DeleteFunc(slices.Clone(p.frozen), absent), Masked: masked},
 		Process:   true,
 		Limits:    shellLimits,
 		Bounds:    sandbox.Bounds{Protected: h.Protected, Hidden: p.hidden},
@@ -154,7 +154,7 @@ func (h *Host) serveShell(w http.ResponseWriter, r *http.Request) {
 		}
 	case running.cut.Load():
 		fmt.Fprintln(w, "\n[appa] The command was ended: it had the network, and the session now holds restricted data. Run it again if it can do without.")
-	case result.Ending == sandbox.Uncovered:
+	case result.Ending == sandbox.ProtectionLost:
 		fmt.Fprintln(w, "\n[appa] The command was ended: a restricted or read-only file was replaced from outside the sandbox. Run it again.")
 	default:
 		fmt.Fprintln(w, "\n[appa] The command was ended: the kill switch is on, or it passed the sandbox's limit on memory, processor time, processes or /tmp.")
@@ -208,7 +208,7 @@ func (s *step) startShell(request shellRequest) (*shell, error) {
 	}
 	policy := s.shellPolicy(request.Command, request.Dir, masked, running.networked)
 	if s.checkWriter(c.by) != nil {
-		policy.Workspace.Frozen = append(policy.Workspace.Frozen, policy.Workspace.Dirs...)
+		policy.Workspace.ReadOnly = append(policy.Workspace.ReadOnly, policy.Workspace.Dirs...)
 	}
 	// This runs outside the host's turn, whose holder may be waiting for the command to end.
 	note, ctx := c.by.Note, s.ctx
