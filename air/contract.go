@@ -7,6 +7,8 @@ import (
 	"touba/flow"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/opcode"
+	"touba/internal/value"
 )
 
 // This file turns written rules into the values of package flow, for the
@@ -32,26 +34,26 @@ type ReaderSource func(path string) (flow.Readers, error)
 
 // ReadersIn returns the readers in the arguments of a call, which are in the order of the
 // parameters. Anything but one or more plain readers is the error FlowReaderInvalid, which holds no value.
-func (c *Callable) ReadersIn(args []Value) ReaderSource {
+func (c *Callable) ReadersIn(args []value.Value) ReaderSource {
 	return func(path string) (flow.Readers, error) {
-		var v Value
+		var v value.Value
 		steps := strings.Split(path, ".")
 		if i := c.ParamIndex(steps[0]); i >= 0 && i < len(args) {
 			v = args[i]
 		}
 		for _, step := range steps[1:] {
-			record, ok := v.(*Record)
-			if v = nil; ok && record.decl.FieldIndex(step) >= 0 {
-				v = record.fields[record.decl.FieldIndex(step)]
+			record, ok := v.(*value.Record)
+			if v = nil; ok && record.Decl().FieldIndex(step) >= 0 {
+				v = record.Fields()[record.Decl().FieldIndex(step)]
 			}
 		}
-		items := []Value{v}
-		if list, ok := v.(*List); ok {
-			items = list.items
+		items := []value.Value{v}
+		if list, ok := v.(*value.List); ok {
+			items = list.Items()
 		}
 		names := make([]string, len(items))
 		for i, item := range items {
-			text, _ := item.(Text)
+			text, _ := item.(value.Text)
 			names[i] = string(text)
 		}
 		readers, err := flow.PlainReaders(names...)
@@ -107,7 +109,7 @@ func (p *Program) InputLabel(entry *Callable, param string, source ReaderSource)
 // PayloadTrigger returns the first trigger that fills a parameter of a strategy from its payload, or nil.
 func (p *Program) PayloadTrigger(strategy Ref, param string) *Trigger {
 	for _, t := range p.Triggers {
-		if t.Runs == strategy && slices.ContainsFunc(t.Args, func(a Arg) bool { return a.Name == param && a.Value.Op == OpPayload }) {
+		if t.Runs == strategy && slices.ContainsFunc(t.Args, func(a Arg) bool { return a.Name == param && a.Value.Op == opcode.Payload }) {
 			return t
 		}
 	}

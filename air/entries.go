@@ -1,6 +1,10 @@
 package air
 
-import "slices"
+import (
+	"slices"
+
+	"touba/internal/opcode"
+)
 
 // BehindApproval returns the callables that the program reaches only after it has asked a person
 // for an approval. A run that started at one would skip that approval. The function says
@@ -39,7 +43,7 @@ func (p *Program) BehindApproval(waits func(tool *Callable) bool) map[Ref]bool {
 }
 
 func holdsApproval(c *Callable) (holds bool) {
-	EachStatement(c.Body, func(s *Stmt) { holds = holds || s.Kind == StmtApprove })
+	EachStatement(c.Body, func(s *Stmt) { holds = holds || s.Kind == opcode.StmtApprove })
 	return holds
 }
 
@@ -156,40 +160,40 @@ func (w *bodyReach) statement(s *Stmt) (goesOn bool) {
 	// These names may have had a value in a block that has ended.
 	delete(w.locals, s.Var)
 	delete(w.locals, s.Into)
-	mayBeEmpty := s.Value != nil && (s.Value.Op != OpList || len(s.Value.Args) == 0)
+	mayBeEmpty := s.Value != nil && (s.Value.Op != opcode.List || len(s.Value.Args) == 0)
 	switch s.Kind {
-	case StmtBind:
+	case opcode.StmtBind:
 		w.locals[s.Into] = value
-	case StmtCall:
+	case opcode.StmtCall:
 		o := w.callee(s.Target)
 		w.locals[s.Into] = o.value
 		return o.returns
-	case StmtParallel:
+	case opcode.StmtParallel:
 		return w.callee(s.Target).returns || mayBeEmpty
-	case StmtGive:
+	case opcode.StmtGive:
 		w.give(value)
 		return false
-	case StmtStop:
+	case opcode.StmtStop:
 		return false
-	case StmtApprove:
+	case opcode.StmtApprove:
 		if w.endsAtApproval {
 			return false
 		}
 		for _, c := range s.Cases {
 			w.block(c.Body)
 		}
-	case StmtIf, StmtIfPresent, StmtWhile:
+	case opcode.StmtIf, opcode.StmtIfPresent, opcode.StmtWhile:
 		then := value != false && value != (absent{}) && w.block(s.Body)
 		otherwise := value != true && w.block(s.Else)
 		return then || otherwise
-	case StmtMatch:
+	case opcode.StmtMatch:
 		for _, c := range s.Cases {
 			if (value == nil || value == c.Name) && w.block(c.Body) {
 				goesOn = true
 			}
 		}
 		return goesOn
-	case StmtFor:
+	case opcode.StmtFor:
 		return w.block(s.Body) || mayBeEmpty
 	}
 	return true
@@ -201,22 +205,22 @@ func (w *bodyReach) evaluate(e *Expr) constant {
 		return nil
 	}
 	switch e.Op {
-	case OpLiteral:
+	case opcode.Literal:
 		return e.Value
-	case OpNone:
+	case opcode.None:
 		return absent{}
-	case OpLocal:
+	case opcode.Local:
 		return w.locals[e.Name]
-	case OpNot:
+	case opcode.Not:
 		if holds, known := w.evaluate(e.Args[0]).(bool); known {
 			return !holds
 		}
-	case OpEqual, OpNotEqual:
+	case opcode.Equal, opcode.NotEqual:
 		if a, b := w.evaluate(e.Args[0]), w.evaluate(e.Args[1]); a != nil && b != nil {
-			return (a == b) == (e.Op == OpEqual)
+			return (a == b) == (e.Op == opcode.Equal)
 		}
-	case OpAnd, OpOr:
-		decisive := e.Op == OpOr
+	case opcode.And, opcode.Or:
+		decisive := e.Op == opcode.Or
 		if a, b := w.evaluate(e.Args[0]), w.evaluate(e.Args[1]); a == decisive || b == decisive {
 			return decisive
 		} else if a == b {

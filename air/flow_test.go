@@ -7,6 +7,7 @@ import (
 	"touba/flow"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/value"
 )
 
 const flowDocument = `{
@@ -109,7 +110,7 @@ func TestReadersFromArguments(t *testing.T) {
 	send := p.Callable("tool:m/Send")
 	contract := func(to ...any) (*Contract, error) {
 		box, _ := p.TypeIndex().Decode("type:m/Box", map[string]any{"to": append([]any{}, to...), "size": 1.0})
-		return p.Contract(send, send.ReadersIn([]Value{box}))
+		return p.Contract(send, send.ReadersIn([]value.Value{box}))
 	}
 	for _, to := range [][]any{{}, {"public"}, {"self"}, {"hr", "internal"}, {"@hr"}, {""}, {" "}} {
 		if _, err := contract(to...); err == nil || diag.From(err, "").Code != errcode.FlowReaderInvalid {

@@ -2,6 +2,7 @@ package air
 
 import (
 	"touba/internal/errcode"
+	"touba/internal/value"
 
 	_ "embed"
 	"errors"
@@ -110,8 +111,8 @@ func (p *Program) Module(name string) *Module {
 }
 
 // TypeIndex returns the program's types by reference.
-func (p *Program) TypeIndex() Types {
-	types := Types{TypeApproval: ApprovalDecl()}
+func (p *Program) TypeIndex() value.Types {
+	types := value.Types{value.TypeApproval: value.ApprovalDecl()}
 	for _, t := range p.Types {
 		types[t.Ref] = t
 	}

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"touba/flow"
+	"touba/internal/value"
 )
 
 // Version is the format version that this package writes and reads.
@@ -19,12 +20,12 @@ const Version = 1
 
 // A Program is one AIR document. Each list of declarations but the authorities is sorted by name or reference.
 type Program struct {
-	Version   int         `json:"air_version"`
-	Modules   []*Module   `json:"modules"`
-	Types     []*TypeDecl `json:"types,omitempty"`
-	Memories  []Ref       `json:"memories,omitempty"`
-	Callables []*Callable `json:"callables,omitempty"`
-	Triggers  []*Trigger  `json:"triggers,omitempty"`
+	Version   int               `json:"air_version"`
+	Modules   []*Module         `json:"modules"`
+	Types     []*value.TypeDecl `json:"types,omitempty"`
+	Memories  []Ref             `json:"memories,omitempty"`
+	Callables []*Callable       `json:"callables,omitempty"`
+	Triggers  []*Trigger        `json:"triggers,omitempty"`
 
 	// TrustChain names the ranks, lowest first. Authorities are in the order in
 	// which they are tried: by module, then as written.
@@ -96,7 +97,7 @@ type Callable struct {
 	Description string  `json:"description,omitempty"`
 	Takes       []Param `json:"takes,omitempty"`
 	// Gives is empty for a strategy or an agent that declares no result.
-	Gives Type `json:"gives,omitempty"`
+	Gives value.Type `json:"gives,omitempty"`
 
 	// Uses lists, in written order, what a skill, strategy or agent may call.
 	// A function needs no listing to be called by a body.
@@ -130,8 +131,8 @@ func (c *Callable) NeedsApproval() bool {
 
 // A Param is one parameter of a callable.
 type Param struct {
-	Name string `json:"name"`
-	Type Type   `json:"type"`
+	Name string     `json:"name"`
+	Type value.Type `json:"type"`
 }
 
 // A Capability is something that a tool requires and a manifest grants.

@@ -6,19 +6,21 @@ import (
 	"slices"
 	"strings"
 
+	"touba/internal/opcode"
 	"touba/internal/strictjson"
+	"touba/internal/value"
 )
 
 // A verifier checks what the schema cannot: that the parts of a program refer to each other.
 type verifier struct {
 	program     *Program
-	types       Types
+	types       value.Types
 	fields      map[fieldKey]bool
 	flowChecked bool
 }
 
 type fieldKey struct {
-	record Type
+	record value.Type
 	name   string
 }
 
@@ -36,7 +38,7 @@ func verify(p *Program) (strictjson.Path, error) {
 		disorder int
 	}{
 		{"modules", disorder(p.Modules, func(m *Module) string { return m.Name })},
-		{"types", disorder(p.Types, func(t *TypeDecl) Type { return t.Ref })},
+		{"types", disorder(p.Types, func(t *value.TypeDecl) value.Type { return t.Ref })},
 		{"memories", disorder(p.Memories, func(r Ref) Ref { return r })},
 		{"callables", disorder(p.Callables, func(c *Callable) Ref { return c.Ref })},
 		{"triggers", disorder(p.Triggers, func(t *Trigger) Ref { return t.Ref })},
@@ -106,13 +108,13 @@ func (v verifier) declared(ref Ref, kinds ...Kind) error {
 	return nil
 }
 
-func (v verifier) known(t Type) error {
+func (v verifier) known(t value.Type) error {
 	for range maxNesting {
 		if elem, ok := t.ListElem(); ok {
 			t = elem
 		} else if elem, ok := t.OptionalElem(); ok {
 			t = elem
-		} else if v.types[t] != nil || slices.Contains([]Type{TypeText, TypeBoolean, TypeInt, TypeFloat, TypeDate}, t) {
+		} else if v.types[t] != nil || slices.Contains([]value.Type{value.TypeText, value.TypeBoolean, value.TypeInt, value.TypeFloat, value.TypeDate}, t) {
 			return nil
 		} else {
 			return fmt.Errorf("there is no type %.80q", string(t))
@@ -129,13 +131,13 @@ func (v verifier) callable(ref Ref) (*Callable, error) {
 	return c, nil
 }
 
-func (v verifier) typeDecl(t *TypeDecl) error {
+func (v verifier) typeDecl(t *value.TypeDecl) error {
 	if (t.Fields == nil) == (t.Members == nil) {
 		return errors.New("a type has either fields or members")
 	}
 	errs := []error{
 		v.declared(Ref(t.Ref), KindType),
-		distinct(t.Fields, func(f *Field) string { return f.Name }),
+		distinct(t.Fields, func(f *value.Field) string { return f.Name }),
 		distinct(t.Members, func(m string) string { return m }),
 	}
 	for _, f := range t.Fields {
@@ -205,7 +207,7 @@ func (v verifier) trigger(t *Trigger) error {
 	}
 	errs := []error{v.declared(t.Ref, KindTrigger), v.declared(t.Runs, KindStrategy), matchParameters(t.Args, target)}
 	for _, arg := range t.Args {
-		if arg.Value.Op != OpPayload || t.Schedule != "" || strings.TrimSpace(arg.Value.Name) == "" {
+		if arg.Value.Op != opcode.Payload || t.Schedule != "" || strings.TrimSpace(arg.Value.Name) == "" {
 			errs = append(errs, v.literal(arg.Value))
 		}
 	}
@@ -213,7 +215,7 @@ func (v verifier) trigger(t *Trigger) error {
 }
 
 func (v verifier) literal(e *Expr) error {
-	if e.Op != OpLiteral {
+	if e.Op != opcode.Literal {
 		return fmt.Errorf("a literal is needed, not %.40q", e.Op)
 	}
 	if err := v.known(e.Type); err != nil {

@@ -6,7 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"touba/internal/opcode"
 	"touba/internal/strictjson"
+	"touba/internal/value"
 )
 
 // A bodyVerifier walks one body, and knows the names that are visible.
@@ -91,20 +93,20 @@ func (b bodyVerifier) branches(s *Stmt, depth int) (strictjson.Path, error) {
 }
 
 // The members that each kind of statement must have and, with "?", may have.
-var statementMembers = map[StmtKind][]string{
-	StmtCall:      {"target", "args?", "implicit?", "into?"},
-	StmtBind:      {"into", "type", "value"},
-	StmtGive:      {"value?"},
-	StmtStop:      {},
-	StmtShow:      {"value"},
-	StmtAsk:       {"value", "into"},
-	StmtApprove:   {"value", "into", "approval", "cases?"},
-	StmtIf:        {"value", "body", "else?"},
-	StmtIfPresent: {"value", "var", "body", "else?"},
-	StmtMatch:     {"value", "cases"},
-	StmtFor:       {"var", "value", "body"},
-	StmtWhile:     {"value", "body"},
-	StmtParallel:  {"target", "var", "value", "args?", "max_concurrency", "max_items", "into"},
+var statementMembers = map[opcode.StmtKind][]string{
+	opcode.StmtCall:      {"target", "args?", "implicit?", "into?"},
+	opcode.StmtBind:      {"into", "type", "value"},
+	opcode.StmtGive:      {"value?"},
+	opcode.StmtStop:      {},
+	opcode.StmtShow:      {"value"},
+	opcode.StmtAsk:       {"value", "into"},
+	opcode.StmtApprove:   {"value", "into", "approval", "cases?"},
+	opcode.StmtIf:        {"value", "body", "else?"},
+	opcode.StmtIfPresent: {"value", "var", "body", "else?"},
+	opcode.StmtMatch:     {"value", "cases"},
+	opcode.StmtFor:       {"var", "value", "body"},
+	opcode.StmtWhile:     {"value", "body"},
+	opcode.StmtParallel:  {"target", "var", "value", "args?", "max_concurrency", "max_items", "into"},
 }
 
 func checkMembers(s *Stmt) error {
@@ -136,8 +138,8 @@ func (b bodyVerifier) statement(s *Stmt, depth int) error {
 	if err := checkMembers(s); err != nil {
 		return err
 	}
-	impure := slices.Contains([]StmtKind{StmtShow, StmtAsk, StmtApprove, StmtParallel}, s.Kind) ||
-		s.Kind == StmtCall && s.Target.Kind() != KindFunction
+	impure := slices.Contains([]opcode.StmtKind{opcode.StmtShow, opcode.StmtAsk, opcode.StmtApprove, opcode.StmtParallel}, s.Kind) ||
+		s.Kind == opcode.StmtCall && s.Target.Kind() != KindFunction
 	switch {
 	case depth > maxNesting:
 		return errors.New("statements are nested too deeply")
@@ -149,7 +151,7 @@ func (b bodyVerifier) statement(s *Stmt, depth int) error {
 		return fmt.Errorf("the name %q is bound twice", s.Var)
 	case s.MaxConcurrency > s.MaxItems:
 		return errors.New(`"max_concurrency" is above "max_items"`)
-	case s.Kind == StmtApprove && slices.ContainsFunc(s.Cases, func(c Case) bool { return c.Name != "rejected" && c.Name != "expired" }):
+	case s.Kind == opcode.StmtApprove && slices.ContainsFunc(s.Cases, func(c Case) bool { return c.Name != "rejected" && c.Name != "expired" }):
 		return errors.New(`an approval has no branches but "rejected" and "expired"`)
 	}
 	b.nodes[s.Node] = true
@@ -212,20 +214,20 @@ func matchParameters(args []Arg, callee *Callable) error {
 }
 
 // operandCount returns the least and the greatest number of operands, or -1 for no such operation.
-func operandCount(op Op) (least, most int) {
+func operandCount(op opcode.Op) (least, most int) {
 	switch op {
-	case OpLiteral, OpLocal, OpNone, OpRecord:
+	case opcode.Literal, opcode.Local, opcode.None, opcode.Record:
 		return 0, 0
-	case OpField, OpSome, OpCopy, OpNot, OpNegate, OpText, OpDate, OpSum, OpSort, OpLength:
+	case opcode.Field, opcode.Some, opcode.Copy, opcode.Not, opcode.Negate, opcode.Text, opcode.Date, opcode.Sum, opcode.Sort, opcode.Length:
 		return 1, 1
-	case OpAdd, OpSubtract, OpMultiply, OpDivide, OpQuotient, OpRemainder, OpEqual, OpNotEqual, OpLess,
-		OpLessEqual, OpGreater, OpGreaterEqual, OpAnd, OpOr, OpConcat, OpJoin, OpContains:
+	case opcode.Add, opcode.Subtract, opcode.Multiply, opcode.Divide, opcode.Quotient, opcode.Remainder, opcode.Equal, opcode.NotEqual, opcode.Less,
+		opcode.LessEqual, opcode.Greater, opcode.GreaterEqual, opcode.And, opcode.Or, opcode.Concat, opcode.Join, opcode.Contains:
 		return 2, 2
-	case OpEach:
+	case opcode.Each:
 		return 2, 3
-	case OpAppend:
+	case opcode.Append:
 		return 1, MaxSize
-	case OpList:
+	case opcode.List:
 		return 0, MaxSize
 	}
 	return -1, -1
@@ -240,7 +242,7 @@ func (b bodyVerifier) expression(e *Expr, depth int) error {
 		return fmt.Errorf("a body has no operation %.40q", e.Op)
 	case len(e.Args) < least || len(e.Args) > most:
 		return fmt.Errorf("%q cannot have %d operands", e.Op, len(e.Args))
-	case len(e.Fields) > 0 && e.Op != OpRecord && e.Op != OpCopy:
+	case len(e.Fields) > 0 && e.Op != opcode.Record && e.Op != opcode.Copy:
 		return fmt.Errorf("%q has no fields", e.Op)
 	}
 	if err := b.operation(e); err != nil {
@@ -248,7 +250,7 @@ func (b bodyVerifier) expression(e *Expr, depth int) error {
 	}
 	for i, arg := range e.Args {
 		variable := ""
-		if e.Op == OpEach && i > 0 {
+		if e.Op == opcode.Each && i > 0 {
 			variable = e.Name
 		}
 		if err := b.seeing(variable, func() error { return b.expression(arg, depth+1) }); err != nil {
@@ -270,26 +272,26 @@ func (b bodyVerifier) operation(e *Expr) error {
 	}
 	var fits bool
 	switch e.Op {
-	case OpLiteral:
+	case opcode.Literal:
 		return b.literal(e)
-	case OpLocal:
+	case opcode.Local:
 		if !b.visible[e.Name] {
 			return fmt.Errorf("the name %.80q is not bound here", e.Name)
 		}
 		return nil
-	case OpList, OpEach:
+	case opcode.List, opcode.Each:
 		_, fits = e.Type.ListElem()
-	case OpSome, OpNone:
+	case opcode.Some, opcode.None:
 		_, fits = e.Type.OptionalElem()
-	case OpField:
+	case opcode.Field:
 		if !b.fields[fieldKey{e.Type, e.Name}] {
 			return fmt.Errorf("%.80q has no field %.80q", string(e.Type), e.Name)
 		}
 		return nil
-	case OpRecord, OpCopy:
-		fits = e.Type != TypeApproval && len(e.Fields) > 0 &&
+	case opcode.Record, opcode.Copy:
+		fits = e.Type != value.TypeApproval && len(e.Fields) > 0 &&
 			!slices.ContainsFunc(e.Fields, func(f Arg) bool { return !b.fields[fieldKey{e.Type, f.Name}] }) &&
-			(e.Op == OpCopy || len(e.Fields) == len(b.types[e.Type].Fields))
+			(e.Op == opcode.Copy || len(e.Fields) == len(b.types[e.Type].Fields))
 	default:
 		return nil
 	}

@@ -9,7 +9,9 @@ import (
 	"strings"
 
 	"touba/flow"
+	"touba/internal/opcode"
 	"touba/internal/strictjson"
+	"touba/internal/value"
 )
 
 // flows checks the rules of flow, in a program that is sound in every other way.
@@ -59,7 +61,7 @@ func (v verifier) flow(c *Callable) error {
 	case kind == KindTool && len(f.Inputs) == 0:
 		return v.contract(c)
 	case kind == KindAgent && f.SanitizesTrust != nil && reflect.DeepEqual(f, &Flow{SanitizesTrust: f.SanitizesTrust}):
-		if c.Gives == "" || v.types.Holds(c.Gives, TypeText) {
+		if c.Gives == "" || v.types.Holds(c.Gives, value.TypeText) {
 			return errors.New("an agent that can give Text cannot sanitize")
 		}
 		return v.ranks(f.SanitizesTrust.From, f.SanitizesTrust.To)
@@ -126,7 +128,7 @@ func validEntries(written []string) error {
 
 func (v verifier) readers(c *Callable, r Readers) error {
 	for _, path := range r.Params {
-		if t := v.types.TypeAt(c, path); t != TypeText && t != ListOf(TypeText) {
+		if t := c.TypeAt(v.types, path); t != value.TypeText && t != value.ListOf(value.TypeText) {
 			return fmt.Errorf("%.80q is no parameter or field of Text, or of List of Text", path)
 		}
 	}
@@ -137,7 +139,7 @@ func (v verifier) readers(c *Callable, r Readers) error {
 }
 
 // TypeAt returns the type of a parameter or of a field within one, by its dotted path, or "".
-func (ts Types) TypeAt(c *Callable, path string) Type {
+func (c *Callable) TypeAt(ts value.Types, path string) value.Type {
 	steps := strings.Split(path, ".")
 	i := c.ParamIndex(steps[0])
 	if i < 0 {
@@ -168,11 +170,11 @@ func (b bodyVerifier) implicit(callee *Callable) error {
 func ends(body []*Stmt) bool {
 	return slices.ContainsFunc(body, func(s *Stmt) bool {
 		switch s.Kind {
-		case StmtIf, StmtIfPresent:
+		case opcode.StmtIf, opcode.StmtIfPresent:
 			return ends(s.Body) && ends(s.Else)
-		case StmtMatch:
+		case opcode.StmtMatch:
 			return !slices.ContainsFunc(s.Cases, func(c Case) bool { return !ends(c.Body) })
 		}
-		return s.Kind == StmtGive || s.Kind == StmtStop
+		return s.Kind == opcode.StmtGive || s.Kind == opcode.StmtStop
 	})
 }

@@ -5,7 +5,8 @@ import (
 
 	"touba/air"
 	"touba/internal/errcode"
-	"touba/lang"
+	"touba/internal/syntax"
+	"touba/internal/value"
 )
 
 // An Approval stands for a person's decision in this run. This file refuses the declarations that
@@ -14,7 +15,7 @@ import (
 const approvalHint = "an Approval comes only from `human.approve` or `human.review`"
 
 func (m *module) checkToolResult(tool *callable) {
-	if m.typeIndex().Holds(tool.out.Gives, air.TypeApproval) {
+	if m.typeIndex().Holds(tool.out.Gives, value.TypeApproval) {
 		m.errorf(tool.name.Span, errcode.ApprovalSourceInvalid, "tool `%s` gives an Approval, which its handler would have to make up", tool.name.Text).
 			Hintf("%s; give a type of your own, or just the fields that you need", approvalHint)
 	}
@@ -23,16 +24,16 @@ func (m *module) checkToolResult(tool *callable) {
 // checkAgentApprovals lets an agent pass an Approval on only if it can get one, as an input or as a result.
 func (m *module) checkAgentApprovals(agent *callable) {
 	types := m.typeIndex()
-	var needs *lang.Word
-	if m.needsApproval(agent.out.Gives, map[air.Type]bool{}) {
+	var needs *syntax.Word
+	if m.needsApproval(agent.out.Gives, map[value.Type]bool{}) {
 		needs = &agent.name
 	}
-	gets := slices.ContainsFunc(agent.out.Takes, func(p air.Param) bool { return types.Holds(p.Type, air.TypeApproval) })
+	gets := slices.ContainsFunc(agent.out.Takes, func(p air.Param) bool { return types.Holds(p.Type, value.TypeApproval) })
 	for _, s := range agent.listed {
 		used := s.callable.out
-		if slices.ContainsFunc(used.Takes, func(p air.Param) bool { return m.needsApproval(p.Type, map[air.Type]bool{}) }) {
+		if slices.ContainsFunc(used.Takes, func(p air.Param) bool { return m.needsApproval(p.Type, map[value.Type]bool{}) }) {
 			needs = new(agent.uses[s])
-		} else if types.Holds(used.Gives, air.TypeApproval) {
+		} else if types.Holds(used.Gives, value.TypeApproval) {
 			gets = true
 		}
 	}
@@ -43,19 +44,19 @@ func (m *module) checkAgentApprovals(agent *callable) {
 }
 
 // needsApproval reports whether every value of a type holds an Approval. A list or an optional can be empty.
-func (m *module) needsApproval(t air.Type, seen map[air.Type]bool) bool {
-	if t == air.TypeApproval {
+func (m *module) needsApproval(t value.Type, seen map[value.Type]bool) bool {
+	if t == value.TypeApproval {
 		return true
 	}
 	if m.types[t] == nil || seen[t] {
 		return false
 	}
 	seen[t] = true
-	return slices.ContainsFunc(m.types[t].Fields, func(f *air.Field) bool { return m.needsApproval(f.Type, seen) })
+	return slices.ContainsFunc(m.types[t].Fields, func(f *value.Field) bool { return m.needsApproval(f.Type, seen) })
 }
 
-func (m *module) checkPayloadArgument(want air.Type, at lang.Span) {
-	if m.typeIndex().Holds(want, air.TypeApproval) {
+func (m *module) checkPayloadArgument(want value.Type, at syntax.Span) {
+	if m.typeIndex().Holds(want, value.TypeApproval) {
 		m.errorf(at, errcode.ApprovalSourceInvalid, "a request's payload cannot supply an Approval").
 			Hintf("%s; ask for it in the strategy", approvalHint)
 	}

@@ -6,13 +6,13 @@ import (
 	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
-	"touba/lang"
+	"touba/internal/syntax"
 )
 
 // This file holds the rules on who may reach what: `uses`, `callable_by`,
 // memory scopes and a tool's needs. The runner enforces them all again.
 
-func (m *module) use(c *callable, name lang.Word) {
+func (m *module) use(c *callable, name syntax.Word) {
 	target := m.resolve(name, aCallable, errcode.UnknownReference)
 	if target == nil {
 		c.unsure = true
@@ -26,7 +26,7 @@ func (m *module) use(c *callable, name lang.Word) {
 }
 
 // access reads a tool's `uses memory` line, or a caller's `memory` line.
-func (m *module) access(c *callable, l *lang.Line, form *lang.Access, seen *tally) {
+func (m *module) access(c *callable, l *syntax.Line, form *syntax.Access, seen *tally) {
 	memory := m.resolve(form.Memory.Word, aMemory, errcode.UnknownMemoryReference)
 	if !oneOf(m, form.Mode.Word, []string{"read", "write"}, errcode.InvalidMemoryAccess, "a way to access a memory") || memory == nil {
 		c.unsure = true
@@ -44,7 +44,7 @@ func (m *module) access(c *callable, l *lang.Line, form *lang.Access, seen *tall
 }
 
 // allowCaller reads a `callable_by` line. A qualified caller is not looked up, since its module may be no part of this build.
-func (m *module) allowCaller(c *callable, l *lang.Line, form *lang.CallableBy) {
+func (m *module) allowCaller(c *callable, l *syntax.Line, form *syntax.CallableBy) {
 	kind, name := form.Kind.Text, form.Caller.Name.Word
 	if !oneOf(m, form.Kind.Word, []string{"strategy", "agent"}, errcode.InvalidCallableByCallerKind, "a kind of declaration that may call an agent") {
 		c.unsure = true
@@ -82,7 +82,7 @@ func (m *module) toolNeeds(c *callable) {
 	seen, known := m.newTally(), true
 	for _, l := range c.line.Block {
 		switch form := l.Form.(type) {
-		case *lang.Requires:
+		case *syntax.Requires:
 			for _, name := range form.Names {
 				if !oneOf(m, name.Word, air.Capabilities(), errcode.UnknownToolCapability, "a capability") {
 					known = false
@@ -90,7 +90,7 @@ func (m *module) toolNeeds(c *callable) {
 					c.out.Requires = append(c.out.Requires, air.Capability(name.Text))
 				}
 			}
-		case *lang.Secrets:
+		case *syntax.Secrets:
 			for _, handle := range form.Handles {
 				if seen.once(handle.Text, handle.Span, errcode.DuplicateToolSecret) {
 					c.out.Secrets = append(c.out.Secrets, handle.Text)
@@ -105,7 +105,7 @@ func (m *module) toolNeeds(c *callable) {
 
 func (m *module) impliedCapabilities(c *callable) {
 	covered := slices.Clone(c.out.Requires)
-	need := func(l *lang.Line, capability air.Capability, code diag.Code, act string) {
+	need := func(l *syntax.Line, capability air.Capability, code diag.Code, act string) {
 		if !slices.Contains(covered, capability) {
 			covered = append(covered, capability)
 			m.errorf(l.Span, code, "`%s` %s, but does not require `%s`", c.name.Text, act, capability).Hintf("add `requires %s`", capability)
@@ -113,9 +113,9 @@ func (m *module) impliedCapabilities(c *callable) {
 	}
 	for _, l := range c.line.Block {
 		switch form := l.Form.(type) {
-		case *lang.Secrets:
+		case *syntax.Secrets:
 			need(l, air.SecretRead, errcode.MissingToolSecretReadCapability, "has secrets")
-		case *lang.Access:
+		case *syntax.Access:
 			switch form.Mode.Text {
 			case "read":
 				need(l, air.MemoryRead, errcode.MissingMemoryReadCapability, "reads a memory")
@@ -139,7 +139,7 @@ func (m *module) agentCapabilities(agent *callable) {
 }
 
 // admit checks that a caller has the authority to call a callee.
-func (m *module) admit(caller, callee *callable, at lang.Span) {
+func (m *module) admit(caller, callee *callable, at syntax.Span) {
 	if callee.is(air.KindFunction) || caller.admitted[callee] {
 		return
 	}
@@ -169,7 +169,7 @@ func (m *module) admit(caller, callee *callable, at lang.Span) {
 	}
 }
 
-func (m *module) callerNotAllowed(caller, agent *callable, at lang.Span) {
+func (m *module) callerNotAllowed(caller, agent *callable, at syntax.Span) {
 	from, to := caller.name.Text, agent.name.Text
 	d := m.errorf(at, errcode.AgentCallerNotAllowed, "agent `%s` does not allow `%s` to call it", to, from)
 	if caller.module != agent.module {

@@ -6,7 +6,9 @@ import (
 	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
-	"touba/lang"
+	"touba/internal/opcode"
+	"touba/internal/syntax"
+	"touba/internal/value"
 )
 
 // A body checks and lowers the statements of one callable.
@@ -17,18 +19,18 @@ type body struct {
 	locals map[string]local
 	bound  []string
 	// expired holds where each name whose block has ended was bound, for hints.
-	expired map[string]lang.Span
+	expired map[string]syntax.Span
 	nodes   int
 }
 
 // A local is a named value.
 type local struct {
-	t  air.Type
-	at lang.Span
+	t  value.Type
+	at syntax.Span
 }
 
 func newBody(owner *callable) *body {
-	b := &body{module: owner.module, owner: owner, locals: map[string]local{}, expired: map[string]lang.Span{}}
+	b := &body{module: owner.module, owner: owner, locals: map[string]local{}, expired: map[string]syntax.Span{}}
 	for i, p := range owner.out.Takes {
 		b.locals[p.Name] = local{p.Type, owner.paramNames[i].Span}
 	}
@@ -54,7 +56,7 @@ func (b *body) check() {
 // revealLeadingBinds shows a fallback the names that are bound before anything can be called.
 func (b *body) revealLeadingBinds() {
 	for _, s := range b.owner.out.Body {
-		if s.Kind != air.StmtBind {
+		if s.Kind != opcode.StmtBind {
 			return
 		}
 		b.locals[s.Into] = local{t: s.Type}
@@ -62,7 +64,7 @@ func (b *body) revealLeadingBinds() {
 }
 
 // bind makes a name visible to the end of the block.
-func (b *body) bind(name lang.Word, t air.Type, taken diag.Code) {
+func (b *body) bind(name syntax.Word, t value.Type, taken diag.Code) {
 	first, visible := b.locals[name.Text]
 	if visible {
 		d := b.errorf(name.Span, taken, "`%s` already names a value", name.Text).Hintf("choose another name: a value never changes, and no name hides another")
@@ -88,9 +90,9 @@ func (b *body) scoped() func() {
 	}
 }
 
-func (b *body) local(name lang.Word, missing diag.Code) typed {
+func (b *body) local(name syntax.Word, missing diag.Code) typed {
 	if l, ok := b.locals[name.Text]; ok {
-		return typed{&air.Expr{Op: air.OpLocal, Name: name.Text}, l.t}
+		return typed{&air.Expr{Op: opcode.Local, Name: name.Text}, l.t}
 	}
 	d := b.errorf(name.Span, missing, "no value is named `%s` here", name.Text).Hintf("give it a value first, with `takes`, `bind` or `into`")
 	if at, ok := b.expired[name.Text]; ok {
@@ -104,9 +106,9 @@ func (b *body) local(name lang.Word, missing diag.Code) typed {
 }
 
 // block lowers statements in a scope of their own, and reports whether every path through them ends.
-func (b *body) block(lines []*lang.Line) (stmts []*air.Stmt, ends bool) {
+func (b *body) block(lines []*syntax.Line) (stmts []*air.Stmt, ends bool) {
 	defer b.scoped()()
-	var ender *lang.Line
+	var ender *syntax.Line
 	for len(lines) > 0 {
 		l := lines[0]
 		if ender != nil {
@@ -127,50 +129,50 @@ func (b *body) block(lines []*lang.Line) (stmts []*air.Stmt, ends bool) {
 	return stmts, ends
 }
 
-func (b *body) newStmt(l *lang.Line) *air.Stmt {
+func (b *body) newStmt(l *syntax.Line) *air.Stmt {
 	b.nodes++
 	return &air.Stmt{Node: b.nodes, At: position(l)}
 }
 
 // statement fills s from a line and the `else` lines that follow it, and reports whether it ends every path.
-func (b *body) statement(s *air.Stmt, l *lang.Line, elses []*lang.Line) bool {
+func (b *body) statement(s *air.Stmt, l *syntax.Line, elses []*syntax.Line) bool {
 	switch form := l.Form.(type) {
-	case *lang.Call:
+	case *syntax.Call:
 		b.call(s, l, form)
-	case *lang.Parallel:
+	case *syntax.Parallel:
 		b.parallel(s, l, form)
-	case *lang.Bind:
-		s.Kind, s.Into, s.Type = air.StmtBind, form.Name.Text, b.resolveType(&form.Type)
+	case *syntax.Bind:
+		s.Kind, s.Into, s.Type = opcode.StmtBind, form.Name.Text, b.resolveType(&form.Type)
 		s.Value = b.value(form.Value, s.Type, inOperand, "`"+s.Into+"`")
 		b.bind(form.Name.Word, s.Type, errcode.DuplicateLocalBinding)
-	case *lang.Give:
+	case *syntax.Give:
 		b.give(s, l, form)
 		return true
-	case *lang.Keyword:
+	case *syntax.Keyword:
 		if l.Head.Text == "stop" {
-			s.Kind = air.StmtStop
+			s.Kind = opcode.StmtStop
 			return true
 		}
 		b.interaction(s, l)
-	case *lang.Approval:
+	case *syntax.Approval:
 		b.approval(s, l, form)
-	case *lang.If:
+	case *syntax.If:
 		return b.choice(s, form, l.Block, elses)
-	case *lang.Match:
+	case *syntax.Match:
 		return b.match(s, l, form)
-	case *lang.Each:
+	case *syntax.Each:
 		defer b.scoped()()
-		s.Kind = air.StmtFor
+		s.Kind = opcode.StmtFor
 		b.each(s, form)
 		s.Body, _ = b.block(l.Block)
-	case *lang.While:
+	case *syntax.While:
 		b.while(s, l, form)
 	}
 	return false
 }
 
-func (b *body) give(s *air.Stmt, l *lang.Line, form *lang.Give) {
-	s.Kind = air.StmtGive
+func (b *body) give(s *air.Stmt, l *syntax.Line, form *syntax.Give) {
+	s.Kind = opcode.StmtGive
 	switch gives := b.owner.out.Gives; {
 	case form.Value != nil && gives == "":
 		s.Value = b.expr(form.Value, "", inGive).Expr

@@ -3,13 +3,14 @@ package compiler
 import (
 	"slices"
 
-	"touba/air"
 	"touba/internal/errcode"
-	"touba/lang"
+	"touba/internal/opcode"
+	"touba/internal/syntax"
+	"touba/internal/value"
 )
 
-func listOfAny(want string, elements ...air.Type) operandRule {
-	return operandRule{want, func(t air.Type) bool {
+func listOfAny(want string, elements ...value.Type) operandRule {
+	return operandRule{want, func(t value.Type) bool {
 		element, ok := t.ListElem()
 		return ok && slices.Contains(elements, element)
 	}}
@@ -17,17 +18,17 @@ func listOfAny(want string, elements ...air.Type) operandRule {
 
 var (
 	aList      = operandRule{"a list", isList}
-	aSequence  = operandRule{"Text or a list", func(t air.Type) bool { return t == air.TypeText || isList(t) }}
-	aSummable  = listOfAny("a list of Int or of Float", air.TypeInt, air.TypeFloat)
-	aSortable  = listOfAny("a list of Int, of Float or of Text", air.TypeInt, air.TypeFloat, air.TypeText)
-	aTextsList = only(air.ListOf(air.TypeText))
+	aSequence  = operandRule{"Text or a list", func(t value.Type) bool { return t == value.TypeText || isList(t) }}
+	aSummable  = listOfAny("a list of Int or of Float", value.TypeInt, value.TypeFloat)
+	aSortable  = listOfAny("a list of Int, of Float or of Text", value.TypeInt, value.TypeFloat, value.TypeText)
+	aTextsList = only(value.ListOf(value.TypeText))
 )
 
 // builtin lowers a call of a built-in function. The parser has checked the number of its operands.
-func (b *body) builtin(e *lang.Expr, hint air.Type, in setting) typed {
-	op := air.Op(e.Name.Text)
+func (b *body) builtin(e *syntax.Expr, hint value.Type, in setting) typed {
+	op := opcode.Op(e.Name.Text)
 	// operand lowers one operand, whose type becomes unknown if it breaks the rule.
-	operand := func(i int, hint air.Type, rule operandRule) typed {
+	operand := func(i int, hint value.Type, rule operandRule) typed {
 		if hint != unknown && !rule.accepts(hint) {
 			hint = ""
 		}
@@ -38,36 +39,36 @@ func (b *body) builtin(e *lang.Expr, hint air.Type, in setting) typed {
 		return v
 	}
 	switch op {
-	case air.OpText:
-		return node(op, air.TypeText, operand(0, "", operandRule{"Text, a Boolean, a number, a Date or a member of an enum", b.printable}))
-	case air.OpDate:
-		if text := e.Args[0].Ungrouped(); text.Kind == lang.ExprText {
+	case opcode.Text:
+		return node(op, value.TypeText, operand(0, "", operandRule{"Text, a Boolean, a number, a Date or a member of an enum", b.printable}))
+	case opcode.Date:
+		if text := e.Args[0].Ungrouped(); text.Kind == syntax.ExprText {
 			return b.date(text, errcode.InvalidExpressionOperandType)
 		}
-		return node(op, air.TypeDate, operand(0, "", aText))
-	case air.OpSome:
-		v := b.expr(e.Args[0], inside(hint, air.Type.OptionalElem), in)
-		return container(op, b.wrap(air.OptionalOf, v.t, e.Span), v)
-	case air.OpSum:
+		return node(op, value.TypeDate, operand(0, "", aText))
+	case opcode.Some:
+		v := b.expr(e.Args[0], inside(hint, value.Type.OptionalElem), in)
+		return container(op, b.wrap(value.OptionalOf, v.t, e.Span), v)
+	case opcode.Sum:
 		if hint != unknown {
-			hint = air.ListOf(hint)
+			hint = value.ListOf(hint)
 		}
 		v := operand(0, hint, aSummable)
-		return node(op, inside(v.t, air.Type.ListElem), v)
-	case air.OpSort:
+		return node(op, inside(v.t, value.Type.ListElem), v)
+	case opcode.Sort:
 		v := operand(0, hint, aSortable)
 		return node(op, v.t, v)
-	case air.OpLength:
-		return node(op, air.TypeInt, operand(0, "", aSequence))
-	case air.OpJoin:
-		return node(op, air.TypeText, operand(0, air.ListOf(air.TypeText), aTextsList), operand(1, "", aText))
-	case air.OpContains:
+	case opcode.Length:
+		return node(op, value.TypeInt, operand(0, "", aSequence))
+	case opcode.Join:
+		return node(op, value.TypeText, operand(0, value.ListOf(value.TypeText), aTextsList), operand(1, "", aText))
+	case opcode.Contains:
 		return b.contains(e, operand(0, "", aSequence))
 	}
 	return b.concat(e, hint, operand)
 }
 
-func (b *body) contains(e *lang.Expr, whole typed) typed {
+func (b *body) contains(e *syntax.Expr, whole typed) typed {
 	want := whole.t
 	if element, ok := whole.t.ListElem(); ok {
 		want = element
@@ -76,11 +77,11 @@ func (b *body) contains(e *lang.Expr, whole typed) typed {
 	if !fits(part.t, want) {
 		b.badOperand(e.Args[1], part.t, "`contains` on "+whole.t.String(), want.String())
 	}
-	return node(air.OpContains, air.TypeBoolean, whole, part)
+	return node(opcode.Contains, value.TypeBoolean, whole, part)
 }
 
 // concat lets either list take its type from the other, so the one that can stand alone goes first.
-func (b *body) concat(e *lang.Expr, hint air.Type, operand func(int, air.Type, operandRule) typed) typed {
+func (b *body) concat(e *syntax.Expr, hint value.Type, operand func(int, value.Type, operandRule) typed) typed {
 	first, second := 0, 1
 	if needsHint(e.Args[0]) {
 		first, second = 1, 0
@@ -99,19 +100,19 @@ func (b *body) concat(e *lang.Expr, hint air.Type, operand func(int, air.Type, o
 			Hintf("convert the elements of one, as in `[text(x) for x in items]`")
 		return failed()
 	}
-	return node(air.OpConcat, lists[0].t, lists[0], lists[1])
+	return node(opcode.Concat, lists[0].t, lists[0], lists[1])
 }
 
 // needsHint reports whether an expression has no type without an expected one, as `[]` has none.
-func needsHint(e *lang.Expr) bool {
+func needsHint(e *syntax.Expr) bool {
 	switch e = e.Ungrouped(); e.Kind {
-	case lang.ExprList:
+	case syntax.ExprList:
 		return len(e.Args) == 0 || needsHint(e.Args[0])
-	case lang.ExprEach:
+	case syntax.ExprEach:
 		return needsHint(e.Args[1])
-	case lang.ExprBuiltin:
-		passesHint := slices.Contains([]air.Op{air.OpSome, air.OpSum, air.OpSort, air.OpConcat}, air.Op(e.Name.Text))
-		return passesHint && !slices.ContainsFunc(e.Args, func(arg *lang.Expr) bool { return !needsHint(arg) })
+	case syntax.ExprBuiltin:
+		passesHint := slices.Contains([]opcode.Op{opcode.Some, opcode.Sum, opcode.Sort, opcode.Concat}, opcode.Op(e.Name.Text))
+		return passesHint && !slices.ContainsFunc(e.Args, func(arg *syntax.Expr) bool { return !needsHint(arg) })
 	}
 	return false
 }

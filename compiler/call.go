@@ -7,25 +7,27 @@ import (
 	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
-	"touba/lang"
+	"touba/internal/opcode"
+	"touba/internal/syntax"
+	"touba/internal/value"
 )
 
 // The operands of a statement are its `with` lines, each name once, and its `into`.
 type operands struct {
-	with []*lang.With
-	into *lang.Word
+	with []*syntax.With
+	into *syntax.Word
 	seen *tally
 }
 
-func (m *module) operands(l *lang.Line, repeatedInto diag.Code) operands {
+func (m *module) operands(l *syntax.Line, repeatedInto diag.Code) operands {
 	o := operands{seen: m.newTally()}
 	for _, item := range l.Block {
 		switch form := item.Form.(type) {
-		case *lang.With:
+		case *syntax.With:
 			if o.seen.once("with "+form.Name.Text, form.Name.Span, errcode.DuplicateCallArgument) {
 				o.with = append(o.with, form)
 			}
-		case *lang.Into:
+		case *syntax.Into:
 			if o.seen.once("into", item.Span, repeatedInto) {
 				o.into = &form.Name.Word
 			}
@@ -35,14 +37,14 @@ func (m *module) operands(l *lang.Line, repeatedInto diag.Code) operands {
 }
 
 // bindResult binds the statement's `into`, if it has one. The name of a repeated one is bound too, so that its uses pass.
-func (b *body) bindResult(s *air.Stmt, l *lang.Line, o operands, t air.Type) {
+func (b *body) bindResult(s *air.Stmt, l *syntax.Line, o operands, t value.Type) {
 	if o.into == nil {
 		return
 	}
 	s.Into = o.into.Text
 	b.bind(*o.into, t, errcode.DuplicateResultBinding)
 	for _, item := range l.Block {
-		if extra, ok := item.Form.(*lang.Into); ok {
+		if extra, ok := item.Form.(*syntax.Into); ok {
 			if _, visible := b.locals[extra.Name.Text]; !visible {
 				b.bind(extra.Name.Word, t, errcode.DuplicateResultBinding)
 			}
@@ -51,7 +53,7 @@ func (b *body) bindResult(s *air.Stmt, l *lang.Line, o operands, t air.Type) {
 }
 
 // callee resolves the target of a call and checks the authority to call it. It returns nil after an error.
-func (b *body) callee(name lang.Word, notFound diag.Code) *callable {
+func (b *body) callee(name syntax.Word, notFound diag.Code) *callable {
 	target := b.resolve(name, aCallable, notFound)
 	if target == nil {
 		return nil
@@ -61,7 +63,7 @@ func (b *body) callee(name lang.Word, notFound diag.Code) *callable {
 }
 
 // result returns what a callee gives, and reports that it must give something.
-func (b *body) result(callee *callable, at lang.Span) air.Type {
+func (b *body) result(callee *callable, at syntax.Span) value.Type {
 	if callee.out.Gives != "" {
 		return callee.out.Gives
 	}
@@ -71,8 +73,8 @@ func (b *body) result(callee *callable, at lang.Span) air.Type {
 	return unknown
 }
 
-func (b *body) call(s *air.Stmt, l *lang.Line, form *lang.Call) {
-	s.Kind = air.StmtCall
+func (b *body) call(s *air.Stmt, l *syntax.Line, form *syntax.Call) {
+	s.Kind = opcode.StmtCall
 	callee, o := b.callee(form.Target.Word, errcode.UnknownReference), b.operands(l, errcode.MultipleCallResultBindings)
 	gives, bare := unknown, len(l.Block) == 0
 	switch {
@@ -96,14 +98,14 @@ func (b *body) call(s *air.Stmt, l *lang.Line, form *lang.Call) {
 }
 
 // arguments lowers the `with` lines, in the order of the callee's parameters. With no callee it only checks their values.
-func (b *body) arguments(callee *callable, o operands, at lang.Span) []air.Arg {
+func (b *body) arguments(callee *callable, o operands, at syntax.Span) []air.Arg {
 	if callee == nil {
 		for _, with := range o.with {
 			b.expr(with.Value, unknown, inArgument)
 		}
 		return nil
 	}
-	return b.matchArguments(callee, o.with, at, callArgumentCodes, func(e *lang.Expr, want air.Type, place string) *air.Expr {
+	return b.matchArguments(callee, o.with, at, callArgumentCodes, func(e *syntax.Expr, want value.Type, place string) *air.Expr {
 		return b.value(e, want, inArgument, place)
 	})
 }
@@ -114,8 +116,8 @@ type argumentCodes struct{ missing, unknown diag.Code }
 var callArgumentCodes = argumentCodes{errcode.MissingExplicitCallArgument, errcode.UnknownCallArgument}
 
 // matchArguments pairs `with` lines, whose names are distinct, with parameters.
-func (m *module) matchArguments(callee *callable, withs []*lang.With, at lang.Span, codes argumentCodes,
-	lower func(e *lang.Expr, want air.Type, place string) *air.Expr,
+func (m *module) matchArguments(callee *callable, withs []*syntax.With, at syntax.Span, codes argumentCodes,
+	lower func(e *syntax.Expr, want value.Type, place string) *air.Expr,
 ) []air.Arg {
 	params, name := namesOf(callee.out.Takes, func(p air.Param) string { return p.Name }), callee.name.Text
 	// A parameter that a misspelt name seems to mean is not also reported as missing.
@@ -145,7 +147,7 @@ func (m *module) matchArguments(callee *callable, withs []*lang.With, at lang.Sp
 }
 
 // implicitArguments warns of the first parameter that the visible names cannot fill.
-func (b *body) implicitArguments(callee *callable, at lang.Span) {
+func (b *body) implicitArguments(callee *callable, at syntax.Span) {
 	if !b.grow(at, len(callee.out.Ref)+len(callee.out.Takes)) {
 		return
 	}
@@ -164,8 +166,8 @@ func (b *body) implicitArguments(callee *callable, at lang.Span) {
 	}
 }
 
-func (b *body) parallel(s *air.Stmt, l *lang.Line, form *lang.Parallel) {
-	s.Kind = air.StmtParallel
+func (b *body) parallel(s *air.Stmt, l *syntax.Line, form *syntax.Parallel) {
+	s.Kind = opcode.StmtParallel
 	var callee *callable
 	if b.owner.is(air.KindFunction) {
 		b.errorf(l.Head.Span, errcode.FunctionNotPure, "a function cannot hold `parallel`").Hintf("use a list comprehension, or make `%s` a skill", b.owner.name.Text)
@@ -174,7 +176,7 @@ func (b *body) parallel(s *air.Stmt, l *lang.Line, form *lang.Parallel) {
 	}
 	gives := unknown
 	if callee != nil {
-		s.Target, gives = callee.out.Ref, b.wrap(air.ListOf, b.result(callee, form.Target.Span), l.Span)
+		s.Target, gives = callee.out.Ref, b.wrap(value.ListOf, b.result(callee, form.Target.Span), l.Span)
 	}
 	o := b.operands(l, errcode.DuplicateCallArgument)
 	leave := b.scoped()
@@ -186,14 +188,14 @@ func (b *body) parallel(s *air.Stmt, l *lang.Line, form *lang.Parallel) {
 }
 
 // fanout reads the lines that say how a `parallel` spreads out, and binds its variable.
-func (b *body) fanout(s *air.Stmt, l *lang.Line, seen *tally) {
+func (b *body) fanout(s *air.Stmt, l *syntax.Line, seen *tally) {
 	for _, item := range l.Block {
 		switch form := item.Form.(type) {
-		case *lang.Each:
+		case *syntax.Each:
 			if seen.once("each", item.Span, errcode.DuplicateCallArgument) {
 				b.each(s, form)
 			}
-		case *lang.Fanout:
+		case *syntax.Fanout:
 			if !seen.once(item.Head.Text, item.Span, errcode.DuplicateCallArgument) {
 				continue
 			}
@@ -217,11 +219,11 @@ func (b *body) fanout(s *air.Stmt, l *lang.Line, seen *tally) {
 }
 
 // rescue lowers an `on failure` clause.
-func (b *body) rescue(l *lang.Line) air.Rescue {
-	form, _ := l.Form.(*lang.OnFailure)
+func (b *body) rescue(l *syntax.Line) air.Rescue {
+	form, _ := l.Form.(*syntax.OnFailure)
 	out := air.Rescue{Family: form.Family, At: position(l)}
 	for i, action := range l.Block {
-		fallback, ok := action.Form.(*lang.Fallback)
+		fallback, ok := action.Form.(*syntax.Fallback)
 		// A reader would take the run to end after the fallback, and it goes on.
 		if !ok && out.Fallback != "" {
 			b.errorf(action.Span, errcode.FailureActionIgnored, "only the first line of `on failure` acts, so this `stop` never ends the run").

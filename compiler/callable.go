@@ -5,7 +5,7 @@ import (
 
 	"touba/air"
 	"touba/internal/errcode"
-	"touba/lang"
+	"touba/internal/syntax"
 )
 
 // A callable is a function, tool, skill, strategy or agent, with what its callers are checked against.
@@ -14,9 +14,9 @@ type callable struct {
 	out *air.Callable
 	// params holds the index of each parameter in out.Takes, and paramNames its place in the source.
 	params     map[string]int
-	paramNames []lang.Word
+	paramNames []syntax.Word
 
-	uses    map[*symbol]lang.Word
+	uses    map[*symbol]syntax.Word
 	listed  []*symbol
 	scopes  map[air.MemoryAccess]bool
 	callers map[air.Ref]bool
@@ -25,8 +25,8 @@ type callable struct {
 	// admitted holds the callees whose authority has been checked, so that a lack is reported once.
 	admitted map[*callable]bool
 
-	do, flow *lang.Line
-	rescues  []*lang.Line
+	do, flow *syntax.Line
+	rescues  []*syntax.Line
 }
 
 func (c *callable) is(kind air.Kind) bool { return c.kind == string(kind) }
@@ -35,7 +35,7 @@ func (c *callable) is(kind air.Kind) bool { return c.kind == string(kind) }
 func (m *module) signature(s *symbol) {
 	c := &callable{
 		symbol: s, out: &air.Callable{Ref: s.ref(), At: position(s.line)},
-		params: map[string]int{}, uses: map[*symbol]lang.Word{}, scopes: map[air.MemoryAccess]bool{},
+		params: map[string]int{}, uses: map[*symbol]syntax.Word{}, scopes: map[air.MemoryAccess]bool{},
 	}
 	s.callable = c
 	m.program.Callables = append(m.program.Callables, c.out)
@@ -65,7 +65,7 @@ func (m *module) signature(s *symbol) {
 	}
 }
 
-func (m *module) clause(c *callable, l *lang.Line, seen *tally) {
+func (m *module) clause(c *callable, l *syntax.Line, seen *tally) {
 	once := func(what string) bool { return seen.once(what, l.Head.Span, errcode.DuplicateClause) }
 	if isFlowClause(c.symbol, l) {
 		if once("flow") {
@@ -74,40 +74,40 @@ func (m *module) clause(c *callable, l *lang.Line, seen *tally) {
 		return
 	}
 	switch form := l.Form.(type) {
-	case *lang.Prose:
+	case *syntax.Prose:
 		m.prose(c, l, form, seen)
-	case *lang.Takes:
+	case *syntax.Takes:
 		for i := range form.Params {
 			m.parameter(c, &form.Params[i])
 		}
-	case *lang.Gives:
+	case *syntax.Gives:
 		if once("gives") {
 			c.out.Gives = m.resolveType(&form.Type)
 		} else {
 			c.out.Gives = unknown
 		}
-	case *lang.Keyword:
+	case *syntax.Keyword:
 		if once("do") {
 			c.do = l
 		}
-	case *lang.OnFailure:
+	case *syntax.OnFailure:
 		if once("on failure " + form.Family) {
 			c.rescues = append(c.rescues, l)
 		}
-	case *lang.Approval:
+	case *syntax.Approval:
 		if once("human.approve") {
 			c.out.Approval = m.toolApproval(l, form)
 		}
-	case *lang.Uses:
+	case *syntax.Uses:
 		m.use(c, form.Name.Word)
-	case *lang.Access:
+	case *syntax.Access:
 		m.access(c, l, form, seen)
-	case *lang.CallableBy:
+	case *syntax.CallableBy:
 		m.allowCaller(c, l, form)
 	}
 }
 
-func (m *module) prose(c *callable, l *lang.Line, form *lang.Prose, seen *tally) {
+func (m *module) prose(c *callable, l *syntax.Line, form *syntax.Prose, seen *tally) {
 	text := strings.TrimSpace(form.Text.Text)
 	if l.Head.Text == "description" {
 		seen.once(l.Head.Text, l.Head.Span, errcode.DuplicateClause)
@@ -121,7 +121,7 @@ func (m *module) prose(c *callable, l *lang.Line, form *lang.Prose, seen *tally)
 	c.out.Responsibility = text
 }
 
-func (m *module) parameter(c *callable, p *lang.Param) {
+func (m *module) parameter(c *callable, p *syntax.Param) {
 	if i, repeated := c.params[p.Name.Text]; repeated {
 		d := m.errorf(p.Name.Span, errcode.DuplicateParameter, "`%s` has two parameters named `%s`", c.name.Text, p.Name.Text).Hintf("rename or remove one")
 		m.note(d, c.paramNames[i].Span, "this is the first")

@@ -22,7 +22,8 @@ import (
 	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
-	"touba/lang"
+	"touba/internal/syntax"
+	"touba/internal/value"
 )
 
 // A Diagnostic is an error or a warning, with its code, its place and a hint.
@@ -68,9 +69,9 @@ type compilation struct {
 	nameless bool
 	// declarers finds a declaration of a name in any module, for hints.
 	declarers map[string]*symbol
-	types     map[air.Type]*typeInfo
+	types     map[value.Type]*typeInfo
 	// declaredTypes indexes the types as the AIR has them, once they are all checked.
-	declaredTypes air.Types
+	declaredTypes value.Types
 
 	// flowChecked is set if any declaration has a `flow` clause, and unsureChain if the ranks could not be read.
 	flowChecked, unsureChain bool
@@ -84,7 +85,7 @@ func newCompilation(options ...Option) *compilation {
 	c := &compilation{
 		byName:    map[string]*module{},
 		declarers: map[string]*symbol{},
-		types:     map[air.Type]*typeInfo{air.TypeApproval: approvalInfo()},
+		types:     map[value.Type]*typeInfo{value.TypeApproval: approvalInfo()},
 		program:   air.Program{Version: air.Version},
 	}
 	for _, option := range options {
@@ -135,7 +136,7 @@ func (c *compilation) run() (*air.Program, []*Diagnostic) {
 func (c *compilation) parse() {
 	slices.SortStableFunc(c.inputs, func(a, b input) int { return cmp.Compare(a.Path, b.Path) })
 	for _, in := range c.inputs {
-		file, diags := lang.Parse(in.Path, in.Text)
+		file, diags := syntax.Parse(in.Path, in.Text)
 		for _, d := range diags {
 			c.add(d)
 		}
@@ -151,7 +152,7 @@ func (c *compilation) parse() {
 func (c *compilation) sortedProgram() *air.Program {
 	p := c.program
 	slices.Sort(p.Memories)
-	slices.SortFunc(p.Types, func(a, b *air.TypeDecl) int { return cmp.Compare(a.Ref, b.Ref) })
+	slices.SortFunc(p.Types, func(a, b *value.TypeDecl) int { return cmp.Compare(a.Ref, b.Ref) })
 	slices.SortFunc(p.Callables, func(a, b *air.Callable) int { return cmp.Compare(a.Ref, b.Ref) })
 	slices.SortFunc(p.Triggers, func(a, b *air.Trigger) int { return cmp.Compare(a.Ref, b.Ref) })
 	return &p
@@ -159,7 +160,7 @@ func (c *compilation) sortedProgram() *air.Program {
 
 // grow accounts for bytes of AIR, and reports whether there is room for them.
 // Constants and defaults are copied to each use, so a small source can ask for a vast document.
-func (m *module) grow(at lang.Span, bytes int) bool {
+func (m *module) grow(at syntax.Span, bytes int) bool {
 	if m.size > air.MaxSize {
 		return false
 	}

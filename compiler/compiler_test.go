@@ -14,7 +14,7 @@ import (
 	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
-	"touba/lang"
+	"touba/internal/syntax"
 )
 
 func sourcesOf(texts ...string) []Source {
@@ -245,7 +245,7 @@ func TestCompileFiles(t *testing.T) {
 		t.Errorf("compiled %s", got)
 	}
 
-	if err := os.WriteFile(filepath.Join(app, "huge.tb"), make([]byte, lang.MaxSourceSize+1), 0o644); err != nil {
+	if err := os.WriteFile(filepath.Join(app, "huge.tb"), make([]byte, syntax.MaxSourceSize+1), 0o644); err != nil {
 		t.Fatal(err)
 	}
 	for path, want := range map[string]string{

@@ -7,63 +7,65 @@ import (
 	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
-	"touba/lang"
+	"touba/internal/opcode"
+	"touba/internal/syntax"
+	"touba/internal/value"
 )
 
 // A typed is a lowered expression and its type.
 type typed struct {
 	*air.Expr
-	t air.Type
+	t value.Type
 }
 
 // failed stands for an expression about which an error has been reported.
 func failed() typed { return typed{&air.Expr{}, unknown} }
 
-func literal(t air.Type, value any) typed {
-	return typed{&air.Expr{Op: air.OpLiteral, Type: t, Value: value}, t}
+func literal(t value.Type, value any) typed {
+	return typed{&air.Expr{Op: opcode.Literal, Type: t, Value: value}, t}
 }
 
 // scalar lowers a Text, Boolean, Int or Float literal.
-func scalar(e *lang.Expr) (typed, bool) {
+func scalar(e *syntax.Expr) (typed, bool) {
 	switch e.Kind {
-	case lang.ExprInt:
-		return literal(air.TypeInt, e.Number), true
-	case lang.ExprFloat:
-		return literal(air.TypeFloat, e.Number), true
-	case lang.ExprText:
-		return literal(air.TypeText, e.Text), true
-	case lang.ExprBoolean:
-		return literal(air.TypeBoolean, e.Name.Text == "true"), true
+	case syntax.ExprInt:
+		return literal(value.TypeInt, e.Number), true
+	case syntax.ExprFloat:
+		return literal(value.TypeFloat, e.Number), true
+	case syntax.ExprText:
+		return literal(value.TypeText, e.Text), true
+	case syntax.ExprBoolean:
+		return literal(value.TypeBoolean, e.Name.Text == "true"), true
 	}
 	return typed{}, false
 }
 
-func isDateLiteral(e *lang.Expr) bool {
-	return e.Kind == lang.ExprBuiltin && e.Name.Text == "date" && e.Args[0].Kind == lang.ExprText
+func isDateLiteral(e *syntax.Expr) bool {
+	return e.Kind == syntax.ExprBuiltin && e.Name.Text == "date" && e.Args[0].Kind == syntax.ExprText
 }
 
-func (m *module) date(text *lang.Expr, code diag.Code) typed {
-	if _, ok := air.ParseDate(text.Text); !ok {
+func (m *module) date(text *syntax.Expr, code diag.Code) typed {
+	if _, ok := value.ParseDate(text.Text); !ok {
 		m.errorf(text.Span, code, "%.40q is not a date", text.Text).Hintf(`write a real day of the years 0001 to 9999 as "YYYY-MM-DD"`)
 		return failed()
 	}
-	return literal(air.TypeDate, text.Text)
+	return literal(value.TypeDate, text.Text)
 }
 
 // isMember reports whether e is `Name.member`. A constant has no fields, so Name can only be an enum.
-func isMember(e *lang.Expr) bool {
-	return e.Kind == lang.ExprField && e.Args[0].Kind == lang.ExprGlobal
+func isMember(e *syntax.Expr) bool {
+	return e.Kind == syntax.ExprField && e.Args[0].Kind == syntax.ExprGlobal
 }
 
-func (m *module) member(e *lang.Expr, notEnum diag.Code) typed {
+func (m *module) member(e *syntax.Expr, notEnum diag.Code) typed {
 	enum := m.resolve(e.Args[0].Name, anEnum, notEnum)
-	if enum == nil || !m.hasMember(air.Type(enum.ref()), e.Name) {
+	if enum == nil || !m.hasMember(value.Type(enum.ref()), e.Name) {
 		return failed()
 	}
-	return literal(air.Type(enum.ref()), e.Name.Text)
+	return literal(value.Type(enum.ref()), e.Name.Text)
 }
 
-func (m *module) hasMember(enum air.Type, name lang.Word) bool {
+func (m *module) hasMember(enum value.Type, name syntax.Word) bool {
 	info := m.types[enum]
 	if !info.members[name.Text] {
 		d := m.errorf(name.Span, errcode.UnknownEnumVariant, "%s has no member `%s`", enum, name.Text).Hintf("its members are %s", listNames(info.Members, "and"))
@@ -73,7 +75,7 @@ func (m *module) hasMember(enum air.Type, name lang.Word) bool {
 }
 
 func (m *module) constant(s *symbol) {
-	form, _ := s.line.Form.(*lang.Define)
+	form, _ := s.line.Form.(*syntax.Define)
 	declared, e := m.resolveType(&form.Type), form.Value
 	value, ok := scalar(e)
 	switch {
@@ -102,16 +104,16 @@ func inline(constant *symbol) typed {
 	return typed{&node, constant.value.t}
 }
 
-func (m *module) fieldDefault(f *air.Field, e *lang.Expr) *air.Expr {
+func (m *module) fieldDefault(f *value.Field, e *syntax.Expr) *air.Expr {
 	value, ok := scalar(e)
 	switch {
 	case ok:
 	case isDateLiteral(e):
 		value = m.date(e.Args[0], errcode.InvalidFieldDefault)
-	case e.Kind == lang.ExprNone:
+	case e.Kind == syntax.ExprNone:
 		value = m.none(e)
-	case e.Kind == lang.ExprList && len(e.Args) == 0 && (isList(f.Type) || f.Type == unknown):
-		value = typed{&air.Expr{Op: air.OpList, Type: f.Type}, f.Type}
+	case e.Kind == syntax.ExprList && len(e.Args) == 0 && (isList(f.Type) || f.Type == unknown):
+		value = typed{&air.Expr{Op: opcode.List, Type: f.Type}, f.Type}
 	default:
 		m.errorf(e.Span, errcode.InvalidFieldDefault, "this cannot be the default of `%s`", f.Name).
 			Hintf("a default is a literal of the field's type, `date(\"…\")`, `none(Type)` or `[]`")
@@ -126,21 +128,21 @@ func (m *module) fieldDefault(f *air.Field, e *lang.Expr) *air.Expr {
 }
 
 // breaks returns the constraint of a field that e breaks, if e is a literal of the field's type.
-func breaks(f *air.Field, e *lang.Expr) error {
+func breaks(f *value.Field, e *syntax.Expr) error {
 	switch e.Kind {
-	case lang.ExprText:
-		return f.Check(air.Text(e.Text))
-	case lang.ExprInt, lang.ExprFloat:
-		return f.Check(air.Float(e.Number))
-	case lang.ExprList:
+	case syntax.ExprText:
+		return f.Check(value.Text(e.Text))
+	case syntax.ExprInt, syntax.ExprFloat:
+		return f.Check(value.Float(e.Number))
+	case syntax.ExprList:
 		// Only the count matters to a constraint.
-		return f.Check(air.NewList(f.Type, slices.Repeat([]air.Value{air.Int(0)}, len(e.Args))))
+		return f.Check(value.NewList(f.Type, slices.Repeat([]value.Value{value.Int(0)}, len(e.Args))))
 	}
 	return nil
 }
 
 // expect reports a value that does not fit the type of the place that takes it.
-func (m *module) expect(have, want air.Type, at lang.Span, place string) bool {
+func (m *module) expect(have, want value.Type, at syntax.Span, place string) bool {
 	if !fits(have, want) {
 		m.mismatch(errcode.IncompatibleExpressionType, have, want, at, place)
 		return false
@@ -148,22 +150,22 @@ func (m *module) expect(have, want air.Type, at lang.Span, place string) bool {
 	return true
 }
 
-func (m *module) mismatch(code diag.Code, have, want air.Type, at lang.Span, place string) {
+func (m *module) mismatch(code diag.Code, have, want value.Type, at syntax.Span, place string) {
 	d := m.errorf(at, code, "%s must be %s, but this is %s", place, want, have)
 	switch {
 	case have.String() == want.String():
 		d.Hintf("these are two types of one name: %s and %s", string(want), string(have))
-	case want == air.TypeText && m.printable(have):
+	case want == value.TypeText && m.printable(have):
 		d.Hintf("convert it with `text(…)`")
-	case want == air.TypeDate && have == air.TypeText:
+	case want == value.TypeDate && have == value.TypeText:
 		d.Hintf("convert it with `date(…)`")
-	case want == air.TypeBoolean && !isOptional(have):
+	case want == value.TypeBoolean && !isOptional(have):
 		d.Hintf("compare it with something, as in `count > 0`; nothing else counts as true or false")
-	case want == air.TypeInt && have == air.TypeFloat:
+	case want == value.TypeInt && have == value.TypeFloat:
 		d.Hintf("declare a Float, or keep to whole numbers: `//` divides them, while `/` always gives a Float")
-	case want == air.OptionalOf(have):
+	case want == value.OptionalOf(have):
 		d.Hintf("wrap it: `some(…)`")
-	case want == air.ListOf(have):
+	case want == value.ListOf(have):
 		d.Hintf("put it in a list: `[…]`")
 	case isOptional(have) && !isOptional(want):
 		d.Hintf("open it first, with `if present … as name`")
@@ -175,11 +177,11 @@ func (m *module) mismatch(code diag.Code, have, want air.Type, at lang.Span, pla
 }
 
 // printable reports whether `text` accepts a type.
-func (c *compilation) printable(t air.Type) bool {
-	return t == air.TypeText || t == air.TypeBoolean || t == air.TypeDate || isNumber(t) || c.isEnum(t)
+func (c *compilation) printable(t value.Type) bool {
+	return t == value.TypeText || t == value.TypeBoolean || t == value.TypeDate || isNumber(t) || c.isEnum(t)
 }
 
-func (m *module) none(e *lang.Expr) typed {
-	t := m.wrap(air.OptionalOf, m.resolveType(e.Type), e.Span)
-	return typed{&air.Expr{Op: air.OpNone, Type: t}, t}
+func (m *module) none(e *syntax.Expr) typed {
+	t := m.wrap(value.OptionalOf, m.resolveType(e.Type), e.Span)
+	return typed{&air.Expr{Op: opcode.None, Type: t}, t}
 }

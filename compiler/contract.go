@@ -8,13 +8,14 @@ import (
 	"touba/flow"
 	"touba/internal/diag"
 	"touba/internal/errcode"
-	"touba/lang"
+	"touba/internal/syntax"
+	"touba/internal/value"
 )
 
 // This file lowers `flow` clauses. The loader checks all of it again.
 
 // isFlowClause tells a callable's `flow` from a field or a member of that name.
-func isFlowClause(owner *symbol, l *lang.Line) bool {
+func isFlowClause(owner *symbol, l *syntax.Line) bool {
 	return l.Head.Text == "flow" && aCallable.holds(owner)
 }
 
@@ -65,21 +66,21 @@ func (m *module) checkGrants(tool *callable) {
 	}
 }
 
-func (f flowClause) first(what string, l *lang.Line) bool {
+func (f flowClause) first(what string, l *syntax.Line) bool {
 	return f.once(what, l.Span, errcode.DuplicateClause)
 }
 
-func (f flowClause) rule(l *lang.Line) {
+func (f flowClause) rule(l *syntax.Line) {
 	switch form := l.Form.(type) {
-	case *lang.Delta:
+	case *syntax.Delta:
 		f.delta(l, form)
-	case *lang.Requirement:
+	case *syntax.Requirement:
 		f.requirement(l, form)
-	case *lang.Effects:
+	case *syntax.Effects:
 		f.rules.Effects = f.names(f.rules.Effects, form.Names, errcode.InvalidFlowRule, "an effect")
-	case *lang.Sanitizes:
+	case *syntax.Sanitizes:
 		f.sanitizes(l, form)
-	case *lang.Input:
+	case *syntax.Input:
 		if !f.hasParameter(form.Name.Word) {
 			return
 		}
@@ -92,7 +93,7 @@ func (f flowClause) rule(l *lang.Line) {
 	}
 }
 
-func (f flowClause) delta(l *lang.Line, form *lang.Delta) {
+func (f flowClause) delta(l *syntax.Line, form *syntax.Delta) {
 	switch {
 	case f.rules.Delta == nil:
 		f.rules.Delta = new(air.Label)
@@ -108,7 +109,7 @@ func (f flowClause) delta(l *lang.Line, form *lang.Delta) {
 }
 
 // half sets the half of a label that a line states.
-func (f flowClause) half(label *air.Label, of string, l *lang.Line, rank lang.Lower, readers []lang.Reader) {
+func (f flowClause) half(label *air.Label, of string, l *syntax.Line, rank syntax.Lower, readers []syntax.Reader) {
 	if readers == nil && f.first(of+" trust", l) {
 		label.Trust = f.rank(rank)
 	}
@@ -117,7 +118,7 @@ func (f flowClause) half(label *air.Label, of string, l *lang.Line, rank lang.Lo
 	}
 }
 
-func (f flowClause) requirement(l *lang.Line, form *lang.Requirement) {
+func (f flowClause) requirement(l *syntax.Line, form *syntax.Requirement) {
 	switch out := f.rules; {
 	case form.Readers != nil:
 		f.readers(&out.RequiresAudience, form.Readers)
@@ -142,7 +143,7 @@ func (f flowClause) requirement(l *lang.Line, form *lang.Requirement) {
 	}
 }
 
-func (f flowClause) sanitizes(l *lang.Line, form *lang.Sanitizes) {
+func (f flowClause) sanitizes(l *syntax.Line, form *syntax.Sanitizes) {
 	agent, name := f.owner.is(air.KindAgent), f.owner.name.Text
 	switch {
 	case form.From != nil && agent:
@@ -153,21 +154,21 @@ func (f flowClause) sanitizes(l *lang.Line, form *lang.Sanitizes) {
 		}
 	case f.first("sanitizes trust", l):
 		f.rules.SanitizesTrust = &air.Change[string]{From: f.rank(form.FromRank), To: f.rank(form.ToRank)}
-		if gives := f.owner.out.Gives; agent && (gives == "" || f.typeIndex().Holds(gives, air.TypeText)) {
+		if gives := f.owner.out.Gives; agent && (gives == "" || f.typeIndex().Holds(gives, value.TypeText)) {
 			f.errorf(l.Span, errcode.SanitizerGivesText, "`%s` can give Text, so it cannot sanitize", name).
 				Hintf("text can carry an instruction on; give only enums, numbers, dates and Booleans, or records and lists of them")
 		}
 	}
 }
 
-func (c *compilation) typeIndex() air.Types {
+func (c *compilation) typeIndex() value.Types {
 	if c.declaredTypes == nil {
 		c.declaredTypes = c.program.TypeIndex()
 	}
 	return c.declaredTypes
 }
 
-func (f flowClause) hasParameter(name lang.Word) bool {
+func (f flowClause) hasParameter(name syntax.Word) bool {
 	if _, ok := f.owner.params[name.Text]; ok {
 		return true
 	}
@@ -177,12 +178,12 @@ func (f flowClause) hasParameter(name lang.Word) bool {
 }
 
 // readers adds to a list.
-func (f flowClause) readers(list *air.Readers, written []lang.Reader) {
+func (f flowClause) readers(list *air.Readers, written []syntax.Reader) {
 	errorsBefore := f.errors
-	var quoted []lang.String
+	var quoted []syntax.String
 	for _, r := range written {
 		if r.Quoted {
-			quoted = append(quoted, lang.String{Word: r.Word})
+			quoted = append(quoted, syntax.String{Word: r.Word})
 		} else if !slices.Contains(list.Params, r.Text) {
 			f.checkReaderPath(r.Word)
 			list.Params = append(list.Params, r.Text)
@@ -194,14 +195,14 @@ func (f flowClause) readers(list *air.Readers, written []lang.Reader) {
 	}
 }
 
-func (f flowClause) checkReaderPath(path lang.Word) {
+func (f flowClause) checkReaderPath(path syntax.Word) {
 	root, _, _ := strings.Cut(path.Text, ".")
 	i, isParameter := f.owner.params[root]
 	if isParameter && f.owner.out.Takes[i].Type == unknown {
 		return
 	}
-	switch t := f.typeIndex().TypeAt(f.owner.out, path.Text); t {
-	case air.TypeText, air.ListOf(air.TypeText), unknown:
+	switch t := f.owner.out.TypeAt(f.typeIndex(), path.Text); t {
+	case value.TypeText, value.ListOf(value.TypeText), unknown:
 	case "":
 		d := f.errorf(path.Span, errcode.FlowReaderInvalid, "`%s` is no parameter of `%s`, and no field of one", path.Text, f.owner.name.Text).
 			Hintf("name one, or write a fixed reader in quotes: %q", path.Text)
@@ -212,27 +213,27 @@ func (f flowClause) checkReaderPath(path lang.Word) {
 }
 
 // entries adds quoted readers to a list, and checks the whole.
-func (m *module) entries(list []string, written []lang.String) []string {
+func (m *module) entries(list []string, written []syntax.String) []string {
 	if len(written) == 0 {
 		return list
 	}
 	list = appendDistinct(list, written)
 	if _, err := flow.ParseReaders(list...); err != nil {
-		m.errorf(lang.Span{Start: written[0].Start, End: written[len(written)-1].End}, errcode.FlowReaderInvalid, "%v", err).
+		m.errorf(syntax.Span{Start: written[0].Start, End: written[len(written)-1].End}, errcode.FlowReaderInvalid, "%v", err).
 			Hintf("write \"public\" alone, or any of \"internal\" or \"self\", \"@group\" and single readers")
 	}
 	return list
 }
 
 // names adds effects or marks to a list.
-func (m *module) names(list []string, written []lang.String, code diag.Code, what string) []string {
+func (m *module) names(list []string, written []syntax.String, code diag.Code, what string) []string {
 	for _, name := range written {
 		m.shortName(name.Word, code, what)
 	}
 	return appendDistinct(list, written)
 }
 
-func appendDistinct(list []string, written []lang.String) []string {
+func appendDistinct(list []string, written []syntax.String) []string {
 	for _, s := range written {
 		list = append(list, s.Text)
 	}

@@ -5,16 +5,18 @@ import (
 
 	"touba/air"
 	"touba/internal/errcode"
-	"touba/lang"
+	"touba/internal/opcode"
+	"touba/internal/syntax"
+	"touba/internal/value"
 )
 
 // choice lowers an `if` and its chain of `else` lines, and reports whether every branch ends.
-func (b *body) choice(s *air.Stmt, form *lang.If, then, elses []*lang.Line) bool {
+func (b *body) choice(s *air.Stmt, form *syntax.If, then, elses []*syntax.Line) bool {
 	leave := b.scoped()
 	if form.Optional != nil {
 		b.present(s, form)
 	} else {
-		s.Kind, s.Value = air.StmtIf, b.condition(form.Condition)
+		s.Kind, s.Value = opcode.StmtIf, b.condition(form.Condition)
 	}
 	var thenEnds, elseEnds bool
 	s.Body, thenEnds = b.block(then)
@@ -24,7 +26,7 @@ func (b *body) choice(s *air.Stmt, form *lang.If, then, elses []*lang.Line) bool
 		return false
 	}
 	next := elses[0]
-	if chained, _ := next.Form.(*lang.Else); chained.If != nil {
+	if chained, _ := next.Form.(*syntax.Else); chained.If != nil {
 		s.Else = []*air.Stmt{b.newStmt(next)}
 		elseEnds = b.choice(s.Else[0], chained.If, next.Block, elses[1:])
 	} else {
@@ -33,31 +35,31 @@ func (b *body) choice(s *air.Stmt, form *lang.If, then, elses []*lang.Line) bool
 	return thenEnds && elseEnds
 }
 
-func (b *body) condition(e *lang.Expr) *air.Expr {
-	return b.value(e, air.TypeBoolean, inCondition, "a condition")
+func (b *body) condition(e *syntax.Expr) *air.Expr {
+	return b.value(e, value.TypeBoolean, inCondition, "a condition")
 }
 
-func (b *body) present(s *air.Stmt, form *lang.If) {
+func (b *body) present(s *air.Stmt, form *syntax.If) {
 	subject := b.expr(form.Optional, "", inCondition)
 	inner, ok := subject.t.OptionalElem()
 	if !ok {
 		inner = unknown
 		b.badOperand(form.Optional, subject.t, "`if present`", "an Optional").Hintf("this value is always there, so use it directly")
 	}
-	s.Kind, s.Value, s.Var = air.StmtIfPresent, subject.Expr, form.Name.Text
+	s.Kind, s.Value, s.Var = opcode.StmtIfPresent, subject.Expr, form.Name.Text
 	b.bind(form.Name.Word, inner, errcode.DuplicateLocalBinding)
 }
 
 // each lowers the head of a `for`, or the `each` line of a `parallel`, and binds its variable.
-func (b *body) each(s *air.Stmt, form *lang.Each) {
-	var element air.Type
+func (b *body) each(s *air.Stmt, form *syntax.Each) {
+	var element value.Type
 	s.Var = form.Name.Text
 	s.Value, element = b.collection(form.Source)
 	b.bind(form.Name.Word, element, errcode.DuplicateResultBinding)
 }
 
 // collection lowers the list that something visits, and returns the type of its elements.
-func (b *body) collection(e *lang.Expr) (*air.Expr, air.Type) {
+func (b *body) collection(e *syntax.Expr) (*air.Expr, value.Type) {
 	source := b.expr(e, "", inCollection)
 	element, ok := source.t.ListElem()
 	if ok {
@@ -72,28 +74,28 @@ func (b *body) collection(e *lang.Expr) (*air.Expr, air.Type) {
 	return source.Expr, unknown
 }
 
-func (b *body) while(s *air.Stmt, l *lang.Line, form *lang.While) {
-	if e := form.Condition; e.Kind == lang.ExprBoolean {
+func (b *body) while(s *air.Stmt, l *syntax.Line, form *syntax.While) {
+	if e := form.Condition; e.Kind == syntax.ExprBoolean {
 		b.errorf(e.Span, errcode.InvariantLoopCondition, "`while %s` has a condition that never depends on anything", e.Name.Text).
 			Hintf("visit a list with `for`, or repeat by recursion with a count")
 	}
-	s.Kind, s.Value = air.StmtWhile, b.condition(form.Condition)
+	s.Kind, s.Value = opcode.StmtWhile, b.condition(form.Condition)
 	s.Body, _ = b.block(l.Block)
 }
 
 // match lowers a `match`, and reports whether every case ends.
-func (b *body) match(s *air.Stmt, l *lang.Line, form *lang.Match) bool {
+func (b *body) match(s *air.Stmt, l *syntax.Line, form *syntax.Match) bool {
 	subject := b.expr(form.Value, "", inCondition)
 	enum := subject.t
 	if !b.isEnum(enum) && enum != unknown {
 		b.errorf(form.Value.Span, errcode.MatchRequiresEnum, "`match` needs a member of an enum, and this is %s", enum).Hintf("choose with `if` and `else if`")
 		enum = unknown
 	}
-	s.Kind, s.Value = air.StmtMatch, subject.Expr
+	s.Kind, s.Value = opcode.StmtMatch, subject.Expr
 
 	covered, sound, ends := b.newTally(), enum != unknown, true
 	for _, caseLine := range l.Block {
-		c, _ := caseLine.Form.(*lang.Case)
+		c, _ := caseLine.Form.(*syntax.Case)
 		if enum != unknown && !b.coverCase(enum, c, covered) {
 			sound = false
 		}
@@ -107,12 +109,12 @@ func (b *body) match(s *air.Stmt, l *lang.Line, form *lang.Match) bool {
 	return ends
 }
 
-func (b *body) coverCase(enum air.Type, c *lang.Case, covered *tally) bool {
+func (b *body) coverCase(enum value.Type, c *syntax.Case, covered *tally) bool {
 	named := b.resolve(c.Enum.Word, anEnum, errcode.MatchCaseTypeMismatch)
 	if named == nil {
 		return false
 	}
-	if air.Type(named.ref()) != enum {
+	if value.Type(named.ref()) != enum {
 		b.errorf(c.Enum.Span, errcode.MatchCaseTypeMismatch, "this case is of %s, but the value is of %s", c.Enum.Text, string(enum)).
 			Hintf("name a member of %s", enum)
 		return false
@@ -124,7 +126,7 @@ func (b *body) coverCase(enum air.Type, c *lang.Case, covered *tally) bool {
 	return true
 }
 
-func (b *body) checkExhaustive(l *lang.Line, enum *typeInfo, covered *tally) {
+func (b *body) checkExhaustive(l *syntax.Line, enum *typeInfo, covered *tally) {
 	if missing := lacking(slices.Values(enum.Members), covered.has); len(missing) > 0 {
 		b.errorf(l.Span, errcode.NonExhaustiveMatch, "this `match` has no case for %s", listNames(missing, "and")).
 			Hintf("add `case %s.%s`; there is no default case", enum.Ref, missing[0])

@@ -4,7 +4,9 @@ import (
 	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
-	"touba/lang"
+	"touba/internal/opcode"
+	"touba/internal/syntax"
+	"touba/internal/value"
 )
 
 // A setting is where an expression stands. It decides the codes for a name that is no value.
@@ -22,7 +24,7 @@ var (
 const nodeSize = len(`{"op":"+"}`)
 
 // value lowers an expression that must fit a type. The place is what messages call the thing that takes it.
-func (b *body) value(e *lang.Expr, want air.Type, in setting, place string) *air.Expr {
+func (b *body) value(e *syntax.Expr, want value.Type, in setting, place string) *air.Expr {
 	v := b.expr(e, want, in)
 	b.expect(v.t, want, e.Span, place)
 	return v.Expr
@@ -30,7 +32,7 @@ func (b *body) value(e *lang.Expr, want air.Type, in setting, place string) *air
 
 // expr lowers an expression and infers its type. The hint is the type that is
 // expected, or empty. It gives list literals their element type, and proves nothing.
-func (b *body) expr(e *lang.Expr, hint air.Type, in setting) typed {
+func (b *body) expr(e *syntax.Expr, hint value.Type, in setting) typed {
 	e = e.Ungrouped()
 	v := b.infer(e, hint, in)
 	text, _ := v.Value.(string)
@@ -40,41 +42,41 @@ func (b *body) expr(e *lang.Expr, hint air.Type, in setting) typed {
 	return v
 }
 
-func (b *body) operand(e *lang.Expr) typed { return b.expr(e, "", inOperand) }
+func (b *body) operand(e *syntax.Expr) typed { return b.expr(e, "", inOperand) }
 
-func (b *body) infer(e *lang.Expr, hint air.Type, in setting) typed {
+func (b *body) infer(e *syntax.Expr, hint value.Type, in setting) typed {
 	switch e.Kind {
-	case lang.ExprLocal:
+	case syntax.ExprLocal:
 		return b.local(e.Name, in.local)
-	case lang.ExprGlobal:
+	case syntax.ExprGlobal:
 		return b.global(e.Name, in.global)
-	case lang.ExprTemplate:
+	case syntax.ExprTemplate:
 		return b.template(e)
-	case lang.ExprField:
+	case syntax.ExprField:
 		return b.fieldOf(e)
-	case lang.ExprOperator:
+	case syntax.ExprOperator:
 		if len(e.Args) == 1 {
 			return b.unary(e)
 		}
 		return b.binary(e)
-	case lang.ExprBuiltin:
+	case syntax.ExprBuiltin:
 		return b.builtin(e, hint, in)
-	case lang.ExprList:
+	case syntax.ExprList:
 		return b.list(e, hint, in)
-	case lang.ExprEach:
+	case syntax.ExprEach:
 		return b.comprehension(e, hint)
-	case lang.ExprNone:
+	case syntax.ExprNone:
 		return b.none(e)
-	case lang.ExprRecord:
+	case syntax.ExprRecord:
 		return b.record(e)
-	case lang.ExprCopy:
+	case syntax.ExprCopy:
 		return b.copy(e)
 	}
 	v, _ := scalar(e)
 	return v
 }
 
-func (b *body) global(name lang.Word, code diag.Code) typed {
+func (b *body) global(name syntax.Word, code diag.Code) typed {
 	constant, d := b.resolveOrExplain(name, aConstant, code)
 	switch s := b.scope[name.Text]; {
 	case d == nil:
@@ -87,7 +89,7 @@ func (b *body) global(name lang.Word, code diag.Code) typed {
 	case aRecord.holds(s):
 		d.Hintf("a type is not a value; build one with `record %s { field as value }`", name.Text)
 	case anEnum.holds(s):
-		d.Hintf("name one of its members, as in `%s.%s`", name.Text, b.types[air.Type(s.ref())].Members[0])
+		d.Hintf("name one of its members, as in `%s.%s`", name.Text, b.types[value.Type(s.ref())].Members[0])
 	case aCallable.holds(s):
 		d.Hintf("a call is a statement: put `%s` on a line of its own, with `into result` below it", name.Text)
 	}
@@ -95,7 +97,7 @@ func (b *body) global(name lang.Word, code diag.Code) typed {
 }
 
 // node makes an operation whose result has the given type.
-func node(op air.Op, t air.Type, args ...typed) typed {
+func node(op opcode.Op, t value.Type, args ...typed) typed {
 	e := &air.Expr{Op: op, Args: make([]*air.Expr, len(args))}
 	for i, arg := range args {
 		e.Args[i] = arg.Expr
@@ -104,14 +106,14 @@ func node(op air.Op, t air.Type, args ...typed) typed {
 }
 
 // container is node for the operations that state their type in AIR.
-func container(op air.Op, t air.Type, args ...typed) typed {
+func container(op opcode.Op, t value.Type, args ...typed) typed {
 	v := node(op, t, args...)
 	v.Type = t
 	return v
 }
 
 // badOperand reports an operand of the wrong type. For one of unknown type, the diagnostic that it returns is listed nowhere.
-func (b *body) badOperand(e *lang.Expr, have air.Type, user, want string) *Diagnostic {
+func (b *body) badOperand(e *syntax.Expr, have value.Type, user, want string) *Diagnostic {
 	if have == unknown {
 		return &Diagnostic{}
 	}
@@ -125,32 +127,32 @@ func (b *body) badOperand(e *lang.Expr, have air.Type, user, want string) *Diagn
 	return d.Hintf("use %s here", want)
 }
 
-func (b *body) template(e *lang.Expr) typed {
+func (b *body) template(e *syntax.Expr) typed {
 	pieces := make([]typed, len(e.Args))
 	for i, arg := range e.Args {
-		if pieces[i] = b.operand(arg); pieces[i].t != air.TypeText {
+		if pieces[i] = b.operand(arg); pieces[i].t != value.TypeText {
 			b.badOperand(arg, pieces[i].t, "a hole of a template", "Text")
 		}
 	}
 	switch len(pieces) {
 	case 0:
-		return literal(air.TypeText, "")
+		return literal(value.TypeText, "")
 	case 1:
-		return typed{pieces[0].Expr, air.TypeText}
+		return typed{pieces[0].Expr, value.TypeText}
 	}
-	return node(air.OpAppend, air.TypeText, pieces...)
+	return node(opcode.Append, value.TypeText, pieces...)
 }
 
 // inside returns the hint for what a list or an optional holds.
-func inside(hint air.Type, open func(air.Type) (air.Type, bool)) air.Type {
+func inside(hint value.Type, open func(value.Type) (value.Type, bool)) value.Type {
 	if inner, ok := open(hint); ok || hint == unknown {
 		return inner
 	}
 	return ""
 }
 
-func (b *body) list(e *lang.Expr, hint air.Type, in setting) typed {
-	element := inside(hint, air.Type.ListElem)
+func (b *body) list(e *syntax.Expr, hint value.Type, in setting) typed {
+	element := inside(hint, value.Type.ListElem)
 	if len(e.Args) == 0 && element == "" {
 		d := b.errorf(e.Span, errcode.InvalidExpressionOperandType, "nothing here says what this empty list holds").
 			Hintf("name it first, as in `bind empty as List of Text = []`, or test a list with `length(items) == 0`")
@@ -166,11 +168,11 @@ func (b *body) list(e *lang.Expr, hint air.Type, in setting) typed {
 		}
 		b.expect(items[i].t, element, arg.Span, "an element of this list")
 	}
-	return container(air.OpList, b.wrap(air.ListOf, element, e.Span), items...)
+	return container(opcode.List, b.wrap(value.ListOf, element, e.Span), items...)
 }
 
 // comprehension lowers `[e for x in xs if c]`, whose variable alone may hide another name.
-func (b *body) comprehension(e *lang.Expr, hint air.Type) typed {
+func (b *body) comprehension(e *syntax.Expr, hint value.Type) typed {
 	source, variable := b.collection(e.Args[0])
 	name := e.Name.Text
 	if hidden, hides := b.locals[name]; hides {
@@ -180,8 +182,8 @@ func (b *body) comprehension(e *lang.Expr, hint air.Type) typed {
 	}
 	b.locals[name] = local{variable, e.Name.Span}
 
-	element := b.expr(e.Args[1], inside(hint, air.Type.ListElem), inOperand)
-	v := container(air.OpEach, b.wrap(air.ListOf, element.t, e.Span), typed{Expr: source}, element)
+	element := b.expr(e.Args[1], inside(hint, value.Type.ListElem), inOperand)
+	v := container(opcode.Each, b.wrap(value.ListOf, element.t, e.Span), typed{Expr: source}, element)
 	v.Name = name
 	if len(e.Args) > 2 {
 		v.Args = append(v.Args, b.condition(e.Args[2]))

@@ -8,7 +8,9 @@ import (
 	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
-	"touba/lang"
+	"touba/internal/opcode"
+	"touba/internal/syntax"
+	"touba/internal/value"
 )
 
 const (
@@ -22,10 +24,10 @@ var (
 )
 
 // interaction lowers `show` and `ask`.
-func (b *body) interaction(s *air.Stmt, l *lang.Line) {
+func (b *body) interaction(s *air.Stmt, l *syntax.Line) {
 	keyword, argument, missing := l.Head.Text, "message", errcode.MissingUserInteractionMessageArgument
-	if s.Kind = air.StmtShow; keyword == "ask" {
-		s.Kind, argument, missing = air.StmtAsk, "prompt", errcode.MissingUserInteractionPromptArgument
+	if s.Kind = opcode.StmtShow; keyword == "ask" {
+		s.Kind, argument, missing = opcode.StmtAsk, "prompt", errcode.MissingUserInteractionPromptArgument
 	}
 	if b.owner.is(air.KindFunction) {
 		b.errorf(l.Span, errcode.UserInteractionInFunction, "a function cannot `%s`", keyword).Hintf("a function only computes; make `%s` a skill", b.owner.name.Text)
@@ -33,28 +35,28 @@ func (b *body) interaction(s *air.Stmt, l *lang.Line) {
 	o := b.operands(l, errcode.MultipleCallResultBindings)
 	for _, with := range o.with {
 		if oneOf(b.module, with.Name.Word, []string{argument}, errcode.UnknownUserInteractionArgument, "an argument of `"+keyword+"`") {
-			s.Value = b.value(with.Value, air.TypeText, inArgument, "the "+argument)
+			s.Value = b.value(with.Value, value.TypeText, inArgument, "the "+argument)
 		}
 	}
 	if s.Value == nil && !o.misspells(argument) {
 		b.errorf(l.Span, missing, "`%s` needs a %s", keyword, argument).Hintf("indent `with %s as \"…\"` below it", argument)
 	}
 	switch {
-	case s.Kind == air.StmtAsk && o.into == nil:
+	case s.Kind == opcode.StmtAsk && o.into == nil:
 		b.errorf(l.Span, errcode.MissingUserInteractionResultBinding, "`ask` needs a name for the answer").Hintf("indent `into answer` below it")
-	case s.Kind == air.StmtShow && o.into != nil:
+	case s.Kind == opcode.StmtShow && o.into != nil:
 		b.errorf(o.seen.first["into"], errcode.UnexpectedUserInteractionResultBinding, "`show` has no result").Hintf("delete this line, or use `ask`")
 	}
-	b.bindResult(s, l, o, air.TypeText)
+	b.bindResult(s, l, o, value.TypeText)
 }
 
 // misspells reports whether a `with` line seems to mean the argument, which is then not also reported as missing.
 func (o operands) misspells(argument string) bool {
-	return slices.ContainsFunc(o.with, func(w *lang.With) bool { return diag.Nearest(w.Name.Text, []string{argument}) != "" })
+	return slices.ContainsFunc(o.with, func(w *syntax.With) bool { return diag.Nearest(w.Name.Text, []string{argument}) != "" })
 }
 
-func (b *body) approval(s *air.Stmt, l *lang.Line, form *lang.Approval) {
-	s.Kind, s.Approval = air.StmtApprove, &air.Approval{Review: form.Review}
+func (b *body) approval(s *air.Stmt, l *syntax.Line, form *syntax.Approval) {
+	s.Kind, s.Approval = opcode.StmtApprove, &air.Approval{Review: form.Review}
 	if b.owner.is(air.KindFunction) {
 		b.errorf(l.Span, errcode.HumanApprovalInFunction, "a function cannot ask for an approval").Hintf("a function only computes; make `%s` a skill", b.owner.name.Text)
 	}
@@ -76,13 +78,13 @@ func (b *body) approval(s *air.Stmt, l *lang.Line, form *lang.Approval) {
 	if o.into == nil {
 		b.errorf(l.Span, errcode.MissingHumanApprovalDecisionBinding, "this approval has no name for its decision").Hintf("indent `into decision` below it")
 	}
-	b.bindResult(s, l, o, air.TypeApproval)
+	b.bindResult(s, l, o, value.TypeApproval)
 	b.decisionBranches(s, l, o.seen)
 }
 
-func (b *body) decisionBranches(s *air.Stmt, l *lang.Line, seen *tally) {
+func (b *body) decisionBranches(s *air.Stmt, l *syntax.Line, seen *tally) {
 	for _, item := range l.Block {
-		branch, ok := item.Form.(*lang.OnDecision)
+		branch, ok := item.Form.(*syntax.OnDecision)
 		if !ok {
 			continue
 		}
@@ -100,12 +102,12 @@ func (b *body) decisionBranches(s *air.Stmt, l *lang.Line, seen *tally) {
 }
 
 // toolApproval lowers a tool's `human.approve`, which holds literal policy and nothing else.
-func (m *module) toolApproval(l *lang.Line, form *lang.Approval) *air.Approval {
+func (m *module) toolApproval(l *syntax.Line, form *syntax.Approval) *air.Approval {
 	if form.Review {
 		m.errorf(l.Span, errcode.InvalidHumanApprovalPolicy, "a tool cannot have `human.review`").Hintf("write `human.approve`")
 	}
 	for _, item := range l.Block {
-		if with, ok := item.Form.(*lang.With); !ok || with.Name.Text == "context" {
+		if with, ok := item.Form.(*syntax.With); !ok || with.Name.Text == "context" {
 			m.errorf(item.Span, errcode.InvalidHumanApprovalPolicy, "a tool's approval has no `context`, `into` or branches").
 				Hintf("delete this; the person is shown the call's arguments, and anything but approval stops the run")
 		}
@@ -116,8 +118,8 @@ func (m *module) toolApproval(l *lang.Line, form *lang.Approval) *air.Approval {
 		case name == "context" || !oneOf(m, with.Name.Word, policyArguments, errcode.UnknownHumanApprovalArgument, "an argument of a tool's approval"):
 		case name != "timeout_ms":
 			m.policyText(policy, with)
-		case with.Value.Kind == lang.ExprInt:
-			policy.TimeoutMS = m.timeout(literal(air.TypeInt, with.Value.Number), with.Value.Span)
+		case with.Value.Kind == syntax.ExprInt:
+			policy.TimeoutMS = m.timeout(literal(value.TypeInt, with.Value.Number), with.Value.Span)
 		default:
 			m.errorf(with.Value.Span, errcode.InvalidHumanApprovalPolicy, "on a tool, `timeout_ms` is a whole number, written out").Hintf("write it as in `with timeout_ms as 60000`")
 		}
@@ -125,25 +127,25 @@ func (m *module) toolApproval(l *lang.Line, form *lang.Approval) *air.Approval {
 	return policy
 }
 
-func (m *module) timeout(value typed, at lang.Span) *air.Expr {
-	millis, known := value.Value.(float64)
-	if !fits(value.t, air.TypeInt) || known && (millis < 1 || millis > maxApprovalMillis) {
+func (m *module) timeout(duration typed, at syntax.Span) *air.Expr {
+	millis, known := duration.Value.(float64)
+	if !fits(duration.t, value.TypeInt) || known && (millis < 1 || millis > maxApprovalMillis) {
 		m.errorf(at, errcode.InvalidHumanApprovalPolicy, "`timeout_ms` must be an Int from 1 to %d, which is 30 days", int64(maxApprovalMillis)).
 			Hintf("write it in milliseconds, as in `with timeout_ms as 60000`")
 	}
-	return value.Expr
+	return duration.Expr
 }
 
 // policyText reads `role`, `distinct_from` or `exclude_signers`. Each is a literal, so that a reader of the source sees who may decide.
-func (m *module) policyText(policy *air.Approval, with *lang.With) {
+func (m *module) policyText(policy *air.Approval, with *syntax.With) {
 	name, e := with.Name.Text, with.Value
 	switch text := e.Text; {
-	case e.Kind != lang.ExprText:
+	case e.Kind != syntax.ExprText:
 		m.errorf(e.Span, errcode.InvalidHumanApprovalPolicy, "`%s` must be plain text in quotes", name).Hintf("write it out: who may decide is never computed")
 	case name == "distinct_from":
-		oneOf(m, lang.Word{Span: e.Span, Text: text[:min(len(text), maxRoleBytes)]}, separations, errcode.InvalidHumanApprovalPolicy, "a value of `distinct_from`")
+		oneOf(m, syntax.Word{Span: e.Span, Text: text[:min(len(text), maxRoleBytes)]}, separations, errcode.InvalidHumanApprovalPolicy, "a value of `distinct_from`")
 		policy.DistinctFrom = text
-	case !m.shortName(lang.Word{Span: e.Span, Text: text}, errcode.InvalidHumanApprovalPolicy, "`"+name+"`"):
+	case !m.shortName(syntax.Word{Span: e.Span, Text: text}, errcode.InvalidHumanApprovalPolicy, "`"+name+"`"):
 	case name == "role":
 		policy.Role = text
 	default:
@@ -152,7 +154,7 @@ func (m *module) policyText(policy *air.Approval, with *lang.With) {
 }
 
 // shortName checks the name of a role, an effect or a mark.
-func (m *module) shortName(name lang.Word, code diag.Code, what string) bool {
+func (m *module) shortName(name syntax.Word, code diag.Code, what string) bool {
 	if text := name.Text; text != "" && len(text) <= maxRoleBytes && text == strings.TrimSpace(text) && !strings.ContainsFunc(text, unicode.IsControl) {
 		return true
 	}

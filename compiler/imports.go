@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"touba/internal/errcode"
-	"touba/lang"
+	"touba/internal/syntax"
 )
 
 var importKinds = []string{"type", "define", "function", "tool", "skill", "strategy", "agent", "memory"}
@@ -14,14 +14,14 @@ var importKinds = []string{"type", "define", "function", "tool", "skill", "strat
 // An edge is an import of one module by another.
 type edge struct {
 	to *module
-	at lang.Span
+	at syntax.Span
 }
 
 // link adds the module's imports to its scope. A name that cannot be imported is entered muted.
 func (m *module) link() {
 	imported := m.newTally()
 	for _, l := range m.file.Lines {
-		form, ok := l.Form.(*lang.Import)
+		form, ok := l.Form.(*syntax.Import)
 		if !ok {
 			continue
 		}
@@ -45,7 +45,7 @@ func (m *module) link() {
 }
 
 // importSource returns the module that a line imports from, or nil if the line cannot be followed.
-func (m *module) importSource(form *lang.Import) *module {
+func (m *module) importSource(form *syntax.Import) *module {
 	if form.Kind.Text == "enum" {
 		m.errorf(form.Kind.Span, errcode.ImportKindUnsupported, "there is no `import enum`").Hintf("`import type` serves records and enums")
 		return nil
@@ -64,7 +64,7 @@ func (m *module) importSource(form *lang.Import) *module {
 	return from
 }
 
-func (m *module) importName(from *module, kind lang.Lower, name lang.Word) *symbol {
+func (m *module) importName(from *module, kind syntax.Lower, name syntax.Word) *symbol {
 	missing := &symbol{name: name, module: m, muted: true}
 	if from == nil {
 		return missing
@@ -94,7 +94,7 @@ func (m *module) importName(from *module, kind lang.Lower, name lang.Word) *symb
 	return s
 }
 
-func (m *module) notDeclaredIn(from *module, name lang.Word) {
+func (m *module) notDeclaredIn(from *module, name syntax.Word) {
 	d := m.errorf(name.Span, errcode.ImportDeclarationNotFound, "module `%s` does not declare `%s`", from.out.Name, name.Text).
 		Hintf("import a name from the module that declares it")
 	if other := m.declarers[name.Text]; other != nil {

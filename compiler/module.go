@@ -9,16 +9,16 @@ import (
 	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
-	"touba/lang"
+	"touba/internal/syntax"
 )
 
 // A module is one source file and the names that it sees.
 type module struct {
 	*compilation
-	file *lang.File
+	file *syntax.File
 	out  *air.Module
 	// name is the path in the `module` line, and is empty without one.
-	name lang.Word
+	name syntax.Word
 
 	// scope holds what is declared or imported; declared holds, in order, the declarations to check.
 	scope    map[string]*symbol
@@ -32,9 +32,9 @@ type module struct {
 type symbol struct {
 	// kind is the keyword that declares it.
 	kind   string
-	name   lang.Word
+	name   syntax.Word
 	module *module
-	line   *lang.Line
+	line   *syntax.Line
 	// muted is set once an error makes the declaration doubtful. Nothing is then reported about its uses.
 	muted bool
 
@@ -67,7 +67,7 @@ func (s *symbol) noun() string {
 	return "a " + s.kind
 }
 
-func position(l *lang.Line) air.Pos { return air.Pos{l.Number, l.Column} }
+func position(l *syntax.Line) air.Pos { return air.Pos{l.Number, l.Column} }
 
 // A category is the kinds of declaration that a place in the source accepts.
 type category struct {
@@ -93,13 +93,13 @@ var (
 
 // resolve returns the declaration that a name stands for. If there is none of
 // the wanted category it returns nil, and reports that unless the cause is known.
-func (m *module) resolve(name lang.Word, want category, code diag.Code) *symbol {
+func (m *module) resolve(name syntax.Word, want category, code diag.Code) *symbol {
 	s, _ := m.resolveOrExplain(name, want, code)
 	return s
 }
 
 // resolveOrExplain is resolve for a caller that adds to the diagnostic, if there is one.
-func (m *module) resolveOrExplain(name lang.Word, want category, code diag.Code) (*symbol, *Diagnostic) {
+func (m *module) resolveOrExplain(name syntax.Word, want category, code diag.Code) (*symbol, *Diagnostic) {
 	s := m.scope[name.Text]
 	switch {
 	case s == nil && m.partial, s != nil && s.muted:
@@ -125,7 +125,7 @@ func (m *module) resolveOrExplain(name lang.Word, want category, code diag.Code)
 }
 
 // newModule finds the file's `module` line, and checks the order of what stands around it.
-func (c *compilation) newModule(file *lang.File, in input) *module {
+func (c *compilation) newModule(file *syntax.File, in input) *module {
 	m := &module{compilation: c, file: file, out: &air.Module{File: strings.ToValidUTF8(in.airPath, "\uFFFD")}, scope: map[string]*symbol{}}
 	if m.out.File == "" {
 		m.out.File = "-"
@@ -133,7 +133,7 @@ func (c *compilation) newModule(file *lang.File, in input) *module {
 	m.partial = mayHideNames(file, in.Text)
 	headers := m.newTally()
 	for _, l := range file.Lines {
-		if form, ok := l.Form.(*lang.Module); ok && headers.once("module", l.Span, errcode.DuplicateModule) {
+		if form, ok := l.Form.(*syntax.Module); ok && headers.once("module", l.Span, errcode.DuplicateModule) {
 			m.name, m.out.Name = form.Path.Word, form.Path.Text
 		}
 	}
@@ -152,8 +152,8 @@ var namingLine = regexp.MustCompile(`^[^#\w]*((import|define)\s|(memory|type|enu
 
 // mayHideNames reports whether a syntax error may have cost the file a name:
 // a top line is unreadable, or a wrong indentation or an open bracket has swallowed one.
-func mayHideNames(file *lang.File, text []byte) bool {
-	if !slices.ContainsFunc(file.Lines, func(l *lang.Line) bool { return l.Broken }) {
+func mayHideNames(file *syntax.File, text []byte) bool {
+	if !slices.ContainsFunc(file.Lines, func(l *syntax.Line) bool { return l.Broken }) {
 		return false
 	}
 	read := map[int]bool{}
@@ -174,11 +174,11 @@ func mayHideNames(file *lang.File, text []byte) bool {
 
 func (m *module) missingModule() {
 	m.nameless = true
-	var at lang.Span
+	var at syntax.Span
 	if len(m.file.Lines) > 0 {
 		at = m.file.Lines[0].Head.Span
 	}
-	if slices.ContainsFunc(m.file.Lines, func(l *lang.Line) bool { return l.Form == nil }) {
+	if slices.ContainsFunc(m.file.Lines, func(l *syntax.Line) bool { return l.Form == nil }) {
 		return
 	}
 	example := "main"
@@ -194,14 +194,14 @@ func (m *module) checkOrder(headers *tally) {
 	for _, l := range m.file.Lines {
 		switch l.Form.(type) {
 		case nil:
-		case *lang.Module:
+		case *syntax.Module:
 			afterModule = true
-		case *lang.Import:
+		case *syntax.Import:
 			if !afterModule || afterDeclaration || headers.has("limits run") {
 				m.errorf(l.Span, errcode.ImportPlacementInvalid, "this import is out of place").
 					Hintf("put imports directly below the `module` line, before `limits run` and any declaration")
 			}
-		case *lang.Limits:
+		case *syntax.Limits:
 			if headers.once("limits run", l.Span, errcode.InvalidRunLimits) && (!afterModule || afterDeclaration) {
 				m.errorf(l.Span, errcode.InvalidRunLimits, "`limits run` is out of place").
 					Hintf("put it after the `module` line and the imports, before any declaration")
@@ -214,17 +214,17 @@ func (m *module) checkOrder(headers *tally) {
 }
 
 // limits reads a block of settings, each a positive whole number. It also says whether all their names are known.
-func limits[K ~string](m *module, block *lang.Line, names []K, invalid, repeated diag.Code) (values map[K]int64, known bool) {
+func limits[K ~string](m *module, block *syntax.Line, names []K, invalid, repeated diag.Code) (values map[K]int64, known bool) {
 	values, known = map[K]int64{}, true
 	seen := m.newTally()
 	for _, l := range block.Block {
-		setting, ok := l.Form.(*lang.Setting)
+		setting, ok := l.Form.(*syntax.Setting)
 		if !ok || !oneOf(m, setting.Name.Word, names, invalid, "a limit that can be set here") {
 			known = false
 			continue
 		}
 		seen.once(setting.Name.Text, setting.Name.Span, repeated)
-		if v := setting.Value; v.Kind != lang.ExprInt || v.Number < 1 {
+		if v := setting.Value; v.Kind != syntax.ExprInt || v.Number < 1 {
 			m.errorf(v.Span, invalid, "`%s` must be a whole number above zero, written out", setting.Name.Text).
 				Hintf("write it as in `%s as 100`", setting.Name.Text)
 		}
@@ -247,14 +247,14 @@ func (m *module) declare() {
 	for i, l := range m.file.Lines {
 		s := &symbol{kind: l.Head.Text, module: m, line: l}
 		switch form := l.Form.(type) {
-		case *lang.Declaration:
+		case *syntax.Declaration:
 			s.name = form.Name.Word
-		case *lang.Define:
+		case *syntax.Define:
 			s.name = form.Name.Word
 		default:
 			continue
 		}
-		m.flowChecked = m.flowChecked || slices.ContainsFunc(l.Block, func(l *lang.Line) bool { return isFlowClause(s, l) })
+		m.flowChecked = m.flowChecked || slices.ContainsFunc(l.Block, func(l *syntax.Line) bool { return isFlowClause(s, l) })
 		// An unreadable line after a declaration may be a part of it that lost its indentation.
 		s.muted = l.Broken || i+1 < len(m.file.Lines) && m.file.Lines[i+1].Form == nil
 		m.enter(s)

@@ -1,36 +1,37 @@
 package compiler
 
 import (
-	"touba/air"
 	"touba/internal/errcode"
-	"touba/lang"
+	"touba/internal/opcode"
+	"touba/internal/syntax"
+	"touba/internal/value"
 )
 
 // An operandRule is what an operator or a built-in demands of one operand.
 type operandRule struct {
 	want    string
-	accepts func(air.Type) bool
+	accepts func(value.Type) bool
 }
 
-func only(want air.Type) operandRule {
-	return operandRule{want.String(), func(t air.Type) bool { return t == want }}
+func only(want value.Type) operandRule {
+	return operandRule{want.String(), func(t value.Type) bool { return t == want }}
 }
 
 var (
 	aNumber  = operandRule{"a number", isNumber}
-	anInt    = only(air.TypeInt)
-	aText    = only(air.TypeText)
-	aBoolean = only(air.TypeBoolean)
+	anInt    = only(value.TypeInt)
+	aText    = only(value.TypeText)
+	aBoolean = only(value.TypeBoolean)
 )
 
 // demand reports whether the operand at an index meets a rule, and the error if it does not.
-func (b *body) demand(e *lang.Expr, index int, have air.Type, rule operandRule) bool {
+func (b *body) demand(e *syntax.Expr, index int, have value.Type, rule operandRule) bool {
 	if rule.accepts(have) {
 		return true
 	}
 	d := b.badOperand(e.Args[index], have, "`"+e.Name.Text+"`", rule.want)
 	switch operator := e.Name.Text; {
-	case operator == "+" && have == air.TypeText:
+	case operator == "+" && have == value.TypeText:
 		d.Hintf("texts are joined with `++`")
 	case (operator == "+" || operator == "++") && isList(have):
 		d.Hintf("lists are joined with `concat(first, second)`")
@@ -40,11 +41,11 @@ func (b *body) demand(e *lang.Expr, index int, have air.Type, rule operandRule) 
 	return false
 }
 
-func (b *body) unary(e *lang.Expr) typed {
+func (b *body) unary(e *syntax.Expr) typed {
 	arg := b.operand(e.Args[0])
-	op, rule := air.OpNot, aBoolean
+	op, rule := opcode.Not, aBoolean
 	if e.Name.Text == "-" {
-		op, rule = air.OpNegate, aNumber
+		op, rule = opcode.Negate, aNumber
 	}
 	if !b.demand(e, 0, arg.t, rule) {
 		return failed()
@@ -52,48 +53,48 @@ func (b *body) unary(e *lang.Expr) typed {
 	return node(op, arg.t, arg)
 }
 
-func (b *body) binary(e *lang.Expr) typed {
-	op := air.Op(e.Name.Text)
+func (b *body) binary(e *syntax.Expr) typed {
+	op := opcode.Op(e.Name.Text)
 	left, right := b.operand(e.Args[0]), b.operand(e.Args[1])
-	both := func(rule operandRule, result air.Type) typed {
+	both := func(rule operandRule, result value.Type) typed {
 		if !b.demand(e, 0, left.t, rule) || !b.demand(e, 1, right.t, rule) {
 			return failed()
 		}
 		return node(op, result, left, right)
 	}
 	switch op {
-	case air.OpAnd, air.OpOr:
-		return both(aBoolean, air.TypeBoolean)
-	case air.OpAppend:
-		return both(aText, air.TypeText)
-	case air.OpAdd, air.OpSubtract, air.OpMultiply:
-		if left.t == air.TypeInt && right.t == air.TypeInt {
-			return node(op, air.TypeInt, left, right)
+	case opcode.And, opcode.Or:
+		return both(aBoolean, value.TypeBoolean)
+	case opcode.Append:
+		return both(aText, value.TypeText)
+	case opcode.Add, opcode.Subtract, opcode.Multiply:
+		if left.t == value.TypeInt && right.t == value.TypeInt {
+			return node(op, value.TypeInt, left, right)
 		}
-		return both(aNumber, air.TypeFloat)
-	case air.OpDivide:
+		return both(aNumber, value.TypeFloat)
+	case opcode.Divide:
 		b.checkDivisor(e.Args[1])
-		return both(aNumber, air.TypeFloat)
-	case air.OpQuotient, air.OpRemainder:
+		return both(aNumber, value.TypeFloat)
+	case opcode.Quotient, opcode.Remainder:
 		b.checkDivisor(e.Args[1])
-		return both(anInt, air.TypeInt)
+		return both(anInt, value.TypeInt)
 	}
 	b.checkComparison(e, left.t, right.t)
-	return node(op, air.TypeBoolean, left, right)
+	return node(op, value.TypeBoolean, left, right)
 }
 
-func (b *body) checkDivisor(e *lang.Expr) {
-	if n := e.Ungrouped(); (n.Kind == lang.ExprInt || n.Kind == lang.ExprFloat) && n.Number == 0 {
+func (b *body) checkDivisor(e *syntax.Expr) {
+	if n := e.Ungrouped(); (n.Kind == syntax.ExprInt || n.Kind == syntax.ExprFloat) && n.Number == 0 {
 		b.errorf(e.Span, errcode.StaticExpressionDivisionByZero, "this divides by zero").Hintf("divide by another number")
 	}
 }
 
-func (b *body) checkComparison(e *lang.Expr, left, right air.Type) {
+func (b *body) checkComparison(e *syntax.Expr, left, right value.Type) {
 	equality := e.Name.Text == "==" || e.Name.Text == "!="
 	switch {
 	case left == unknown || right == unknown, isNumber(left) && isNumber(right):
 		return
-	case left == right && (left == air.TypeDate || equality && !isOptional(left)):
+	case left == right && (left == value.TypeDate || equality && !isOptional(left)):
 		return
 	}
 	d := b.errorf(e.Span, errcode.InvalidExpressionOperandType, "`%s` cannot compare %s with %s", e.Name.Text, left, right)

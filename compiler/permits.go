@@ -6,7 +6,7 @@ import (
 	"touba/air"
 	"touba/flow"
 	"touba/internal/errcode"
-	"touba/lang"
+	"touba/internal/syntax"
 )
 
 // This file lowers what the `flow` clauses of a whole program share: its ranks and its authorities.
@@ -14,11 +14,11 @@ import (
 // trustChain reads the program's ranks. Several modules may state them, if they agree.
 func (c *compilation) trustChain() {
 	var firstModule *module
-	var firstLine *lang.Line
+	var firstLine *syntax.Line
 	for _, m := range c.modules {
 		for _, l := range m.file.Lines {
 			c.unsureChain = c.unsureChain || l.Form == nil
-			form, ok := l.Form.(*lang.TrustChain)
+			form, ok := l.Form.(*syntax.TrustChain)
 			if !ok {
 				continue
 			}
@@ -35,7 +35,7 @@ func (c *compilation) trustChain() {
 	}
 }
 
-func (m *module) ranks(l *lang.Line, form *lang.TrustChain) (chain flow.Chain) {
+func (m *module) ranks(l *syntax.Line, form *syntax.TrustChain) (chain flow.Chain) {
 	if len(form.Ranks) > flow.MaxRanks {
 		m.unsureChain = true
 		m.errorf(l.Head.Span, errcode.InvalidTrustChain, "a chain has at most %d ranks", flow.MaxRanks).Hintf("merge those that no rule tells apart")
@@ -51,13 +51,13 @@ func (m *module) ranks(l *lang.Line, form *lang.TrustChain) (chain flow.Chain) {
 }
 
 // needsFlowClause warns of a declaration that makes a program look flow-checked when it is not.
-func (m *module) needsFlowClause(at lang.Span, what string) {
+func (m *module) needsFlowClause(at syntax.Span, what string) {
 	if !m.flowChecked {
 		m.warningf(at, errcode.FlowNotChecked, "%s has no effect, since nothing in the program has a `flow` clause", what).Hintf("give each tool a `flow` clause")
 	}
 }
 
-func (m *module) rank(name lang.Lower) string {
+func (m *module) rank(name syntax.Lower) string {
 	if !m.unsureChain {
 		oneOf(m, name.Word, m.program.TrustChain.Names(), errcode.UnknownTrustRank, "a rank of the trust chain")
 	}
@@ -71,17 +71,17 @@ func (m *module) authority(s *symbol) {
 	seen, permits := m.newTally(), false
 	for _, l := range s.line.Block {
 		switch form := l.Form.(type) {
-		case *lang.Role:
+		case *syntax.Role:
 			if seen.once("role", l.Span, errcode.DuplicateClause) && m.shortName(form.Name.Word, errcode.InvalidAuthority, "a role") {
 				out.Role = form.Name.Text
 			}
-		case *lang.Covers:
+		case *syntax.Covers:
 			for _, name := range form.Tools {
 				if tool := m.resolve(name.Word, aTool, errcode.UnknownReference); tool != nil {
 					out.Covers = append(out.Covers, tool.ref())
 				}
 			}
-		case *lang.Permits:
+		case *syntax.Permits:
 			permits = true
 			m.permit(out, l, form, seen)
 		}
@@ -96,7 +96,7 @@ func (m *module) authority(s *symbol) {
 	}
 }
 
-func (m *module) permit(out *air.Authority, l *lang.Line, form *lang.Permits, seen *tally) {
+func (m *module) permit(out *air.Authority, l *syntax.Line, form *syntax.Permits, seen *tally) {
 	switch form.Kind {
 	case "audience_missing":
 		out.AudienceMissing = m.entries(out.AudienceMissing, form.Names)
@@ -104,7 +104,7 @@ func (m *module) permit(out *air.Authority, l *lang.Line, form *lang.Permits, se
 		out.EffectsContaining = m.names(out.EffectsContaining, form.Names, errcode.InvalidAuthority, "an effect")
 	case "attention":
 		out.Attention = m.names(out.Attention, form.Names, errcode.InvalidAuthority, "a mark")
-		if i := slices.IndexFunc(form.Names, func(s lang.String) bool { return s.Text == flow.Blocked }); i >= 0 {
+		if i := slices.IndexFunc(form.Names, func(s syntax.String) bool { return s.Text == flow.Blocked }); i >= 0 {
 			m.errorf(form.Names[i].Span, errcode.InvalidAuthority, "no authority may approve the mark %q", flow.Blocked).Hintf("that mark forbids a call; choose another for one that needs approval")
 		} else if len(out.Attention) > 1 && slices.Contains(out.Attention, "*") {
 			m.errorf(l.Span, errcode.InvalidAuthority, "\"*\" is every mark, so it stands alone").Hintf("keep either \"*\" or the other marks")

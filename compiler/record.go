@@ -9,10 +9,12 @@ import (
 	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
-	"touba/lang"
+	"touba/internal/opcode"
+	"touba/internal/syntax"
+	"touba/internal/value"
 )
 
-func (b *body) fieldOf(e *lang.Expr) typed {
+func (b *body) fieldOf(e *syntax.Expr) typed {
 	if isMember(e) {
 		if s := b.scope[e.Args[0].Name.Text]; s == nil || !aConstant.holds(s) {
 			return b.member(e, errcode.UnsupportedExpression)
@@ -31,17 +33,17 @@ func (b *body) fieldOf(e *lang.Expr) typed {
 	if f == nil {
 		return failed()
 	}
-	v := node(air.OpField, f.Type, owner)
+	v := node(opcode.Field, f.Type, owner)
 	v.Type, v.Name = owner.t, f.Name
 	return v
 }
 
 func (t *typeInfo) fieldNames() iter.Seq[string] {
-	return namesOf(t.Fields, func(f *air.Field) string { return f.Name })
+	return namesOf(t.Fields, func(f *value.Field) string { return f.Name })
 }
 
 // fieldNamed returns the field of a name, if there is one, and the name of the field that seems to be meant.
-func (b *body) fieldNamed(info *typeInfo, name lang.Word, code diag.Code) (f *air.Field, meant string) {
+func (b *body) fieldNamed(info *typeInfo, name syntax.Word, code diag.Code) (f *value.Field, meant string) {
 	if f = info.fields[name.Text]; f != nil {
 		return f, f.Name
 	}
@@ -49,12 +51,12 @@ func (b *body) fieldNamed(info *typeInfo, name lang.Word, code diag.Code) (f *ai
 	return nil, b.suggest(d, name.Text, maps.Keys(info.fields))
 }
 
-func (b *body) record(e *lang.Expr) typed {
+func (b *body) record(e *syntax.Expr) typed {
 	var info *typeInfo
 	if t := builtinTypes[e.Name.Text]; t != "" && b.scope[e.Name.Text] == nil {
 		b.notBuildable(e.Name.Span, t)
 	} else if s := b.resolve(e.Name, aRecord, errcode.UnknownRecordType); s != nil {
-		info = b.types[air.Type(s.ref())]
+		info = b.types[value.Type(s.ref())]
 	}
 	fields, given := b.fieldValues(info, e)
 	if info == nil || !b.grow(e.Span, len(info.Fields)*nodeSize) {
@@ -72,10 +74,10 @@ func (b *body) record(e *lang.Expr) typed {
 			fields = append(fields, air.Arg{Name: f.Name, Value: new(*value)})
 		}
 	}
-	return typed{&air.Expr{Op: air.OpRecord, Type: info.Ref, Fields: sortedByName(fields)}, info.Ref}
+	return typed{&air.Expr{Op: opcode.Record, Type: info.Ref, Fields: sortedByName(fields)}, info.Ref}
 }
 
-func (b *body) copy(e *lang.Expr) typed {
+func (b *body) copy(e *syntax.Expr) typed {
 	original := b.operand(e.Args[0])
 	info := b.types[original.t]
 	if info == nil || info.defaults == nil {
@@ -84,24 +86,24 @@ func (b *body) copy(e *lang.Expr) typed {
 		}
 		info, original.t = nil, unknown
 	}
-	v := container(air.OpCopy, original.t, original)
+	v := container(opcode.Copy, original.t, original)
 	fields, _ := b.fieldValues(info, e)
 	v.Fields = sortedByName(fields)
 	return v
 }
 
-func (b *body) notBuildable(at lang.Span, t air.Type) {
+func (b *body) notBuildable(at syntax.Span, t value.Type) {
 	d := b.errorf(at, errcode.UnknownRecordType, "%s is not a record type", t).Hintf("`record` and `copy` build values of a type declared with `type`")
-	if t == air.TypeApproval {
+	if t == value.TypeApproval {
 		d.Hintf(approvalHint)
 	}
 }
 
 // fieldValues lowers the fields in braces, and says which are given, if misspelt. With no type it only checks their values.
-func (b *body) fieldValues(info *typeInfo, e *lang.Expr) (fields []air.Arg, given map[string]bool) {
+func (b *body) fieldValues(info *typeInfo, e *syntax.Expr) (fields []air.Arg, given map[string]bool) {
 	seen, given := b.newTally(), map[string]bool{}
 	for _, init := range e.Fields {
-		var f *air.Field
+		var f *value.Field
 		if seen.once(init.Name.Text, init.Name.Span, errcode.DuplicateRecordField) && info != nil {
 			var meant string
 			f, meant = b.fieldNamed(info, init.Name.Word, errcode.UnknownRecordField)

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"touba/internal/diag"
-	"touba/lang"
+	"touba/internal/syntax"
 )
 
 const (
@@ -64,23 +64,23 @@ func (r *reporter) suggest(d *Diagnostic, name string, candidates iter.Seq[strin
 	return near
 }
 
-func (m *module) report(d *Diagnostic, at lang.Span) *Diagnostic {
+func (m *module) report(d *Diagnostic, at syntax.Span) *Diagnostic {
 	if m.add(d) {
 		m.file.Locate(d, at)
 	}
 	return d
 }
 
-func (m *module) errorf(at lang.Span, code diag.Code, format string, args ...any) *Diagnostic {
+func (m *module) errorf(at syntax.Span, code diag.Code, format string, args ...any) *Diagnostic {
 	return m.report(diag.Errorf(code, format, args...), at)
 }
 
-func (m *module) warningf(at lang.Span, code diag.Code, format string, args ...any) *Diagnostic {
+func (m *module) warningf(at syntax.Span, code diag.Code, format string, args ...any) *Diagnostic {
 	return m.report(diag.Warningf(code, format, args...), at)
 }
 
 // strictf reports a warning, which in a flow-checked program is an error: it concerns a value with no clear label.
-func (m *module) strictf(at lang.Span, code diag.Code, format string, args ...any) *Diagnostic {
+func (m *module) strictf(at syntax.Span, code diag.Code, format string, args ...any) *Diagnostic {
 	if !m.flowChecked {
 		return m.warningf(at, code, format, args...)
 	}
@@ -88,7 +88,7 @@ func (m *module) strictf(at lang.Span, code diag.Code, format string, args ...an
 }
 
 // note adds a fact about a place in this module to a diagnostic.
-func (m *module) note(d *Diagnostic, at lang.Span, format string, args ...any) *Diagnostic {
+func (m *module) note(d *Diagnostic, at syntax.Span, format string, args ...any) *Diagnostic {
 	if m.errors > maxReported {
 		return d
 	}
@@ -98,19 +98,19 @@ func (m *module) note(d *Diagnostic, at lang.Span, format string, args ...any) *
 // A tally remembers where each thing was first written, to report those that may be written only once.
 type tally struct {
 	*module
-	first map[string]lang.Span
+	first map[string]syntax.Span
 }
 
 func (m *module) newTally() *tally { return &tally{module: m} }
 
 // once reports whether this is the first occurrence of what, which the message quotes.
-func (t *tally) once(what string, at lang.Span, code diag.Code) bool {
+func (t *tally) once(what string, at syntax.Span, code diag.Code) bool {
 	if first, seen := t.first[what]; seen {
 		t.note(t.errorf(at, code, "`%s` is repeated", what), first, "it is first written here").Hintf("keep one of the two")
 		return false
 	}
 	if t.first == nil {
-		t.first = map[string]lang.Span{}
+		t.first = map[string]syntax.Span{}
 	}
 	t.first[what] = at
 	return true
@@ -160,7 +160,7 @@ func listNames[S ~string](names []S, conjunction string) string {
 }
 
 // oneOf reports a word that is not among a fixed few.
-func oneOf[S ~string](m *module, word lang.Word, allowed []S, code diag.Code, what string) bool {
+func oneOf[S ~string](m *module, word syntax.Word, allowed []S, code diag.Code, what string) bool {
 	if slices.Contains(allowed, S(word.Text)) {
 		return true
 	}

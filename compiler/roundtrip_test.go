@@ -13,6 +13,7 @@ import (
 
 	"touba/air"
 	"touba/compiler"
+	"touba/internal/value"
 )
 
 // sameMeaning takes an empty list or map for an absent one. Nothing else may differ,
@@ -55,7 +56,7 @@ func fill(t *testing.T, r *rand.Rand, v reflect.Value, depth int) {
 	case reflect.Bool:
 		v.SetBool(r.IntN(2) == 0)
 	case reflect.Int, reflect.Int64:
-		v.SetInt(pick[int64](r, 0, 1, air.MaxInt))
+		v.SetInt(pick[int64](r, 0, 1, value.MaxInt))
 	case reflect.Float64:
 		v.SetFloat(pick(r, 0, -0.1))
 	default:

@@ -12,7 +12,7 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/files"
-	"touba/lang"
+	"touba/internal/syntax"
 )
 
 const (
@@ -136,12 +136,12 @@ func (f finder) folder(path string) {
 }
 
 func (f finder) file(path string, size int64) {
-	if size > lang.MaxSourceSize {
+	if size > syntax.MaxSourceSize {
 		f.nameless = true
-		f.add(lang.TooLarge(path))
+		f.add(syntax.TooLarge(path))
 		return
 	}
-	text, err := files.Read(f.locate(path), lang.MaxSourceSize)
+	text, err := files.Read(f.locate(path), syntax.MaxSourceSize)
 	if err != nil {
 		f.unreadable(path, err)
 		return
@@ -156,7 +156,7 @@ func (f finder) file(path string, size int64) {
 var canonicalPath = regexp.MustCompile(`^src(/[a-z_]\w*)+\.tb$`)
 
 // checkPath enforces the convention that lets a reader find a module by its name.
-func (m *module) checkPath(name lang.Word) {
+func (m *module) checkPath(name syntax.Word) {
 	want := pathOf(name.Text)
 	switch path := m.out.File; {
 	case !canonicalPath.MatchString(path):

@@ -7,7 +7,9 @@ import (
 
 	"touba/air"
 	"touba/internal/errcode"
-	"touba/lang"
+	"touba/internal/opcode"
+	"touba/internal/syntax"
+	"touba/internal/value"
 )
 
 var (
@@ -18,10 +20,10 @@ var (
 // trigger checks the event, the target, the limits and the arguments, and stops at the first that is unusable.
 func (m *module) trigger(s *symbol) {
 	out := &air.Trigger{Ref: s.ref(), At: position(s.line)}
-	clauses, seen := map[string]*lang.Line{}, m.newTally()
-	var withs []*lang.With
+	clauses, seen := map[string]*syntax.Line{}, m.newTally()
+	var withs []*syntax.With
 	for _, l := range s.line.Block {
-		if with, ok := l.Form.(*lang.With); ok {
+		if with, ok := l.Form.(*syntax.With); ok {
 			if seen.once("with "+with.Name.Text, with.Name.Span, errcode.DuplicateTriggerArgument) {
 				withs = append(withs, with)
 			}
@@ -38,10 +40,10 @@ func (m *module) trigger(s *symbol) {
 	}
 	out.Runs = target.ref()
 	out.Args = m.matchArguments(target.callable, withs, clauses["runs"].Span, argumentCodes{errcode.MissingTriggerArgument, errcode.UnknownTriggerArgument},
-		func(e *lang.Expr, want air.Type, place string) *air.Expr {
+		func(e *syntax.Expr, want value.Type, place string) *air.Expr {
 			v := m.triggerArgument(out, e)
 			m.expect(v.t, want, e.Span, place)
-			if v.Op == air.OpPayload {
+			if v.Op == opcode.Payload {
 				m.checkPayloadArgument(want, e.Span)
 			}
 			return v.Expr
@@ -49,17 +51,17 @@ func (m *module) trigger(s *symbol) {
 	m.program.Triggers = append(m.program.Triggers, out)
 }
 
-func (m *module) event(out *air.Trigger, s *symbol, l *lang.Line) bool {
+func (m *module) event(out *air.Trigger, s *symbol, l *syntax.Line) bool {
 	const forms = "`on schedule \"every 5m\"` or `on request POST \"/path\"`"
 	if l == nil {
 		m.errorf(s.name.Span, errcode.MissingTriggerEvent, "trigger `%s` has no event", s.name.Text).Hintf("add " + forms)
 		return false
 	}
-	form, _ := l.Form.(*lang.Event)
+	form, _ := l.Form.(*syntax.Event)
 	if !oneOf(m, form.Kind.Word, []string{"schedule", "request"}, errcode.UnsupportedTriggerEventKind, "a kind of event") {
 		return false
 	}
-	invalid := func(at lang.Span, message string) bool {
+	invalid := func(at syntax.Span, message string) bool {
 		m.errorf(at, errcode.InvalidTriggerEventValue, "%s", message).Hintf("write " + forms)
 		return false
 	}
@@ -82,12 +84,12 @@ func (m *module) event(out *air.Trigger, s *symbol, l *lang.Line) bool {
 	return true
 }
 
-func (m *module) triggerTarget(s *symbol, l *lang.Line) *symbol {
+func (m *module) triggerTarget(s *symbol, l *syntax.Line) *symbol {
 	if l == nil {
 		m.errorf(s.name.Span, errcode.MissingTriggerTarget, "trigger `%s` runs nothing", s.name.Text).Hintf("add `runs strategy Name`")
 		return nil
 	}
-	form, _ := l.Form.(*lang.Runs)
+	form, _ := l.Form.(*syntax.Runs)
 	if form.Kind.Text != "strategy" {
 		m.errorf(form.Kind.Span, errcode.UnsupportedTriggerTargetKind, "a trigger runs a strategy, and nothing else").
 			Hintf("call `%s` from a strategy, and write `runs strategy Name`", form.Target.Text)
@@ -96,7 +98,7 @@ func (m *module) triggerTarget(s *symbol, l *lang.Line) *symbol {
 	return m.resolve(form.Target.Word, aStrategy, errcode.UnknownTriggerTarget)
 }
 
-func (m *module) triggerLimits(out *air.Trigger, s *symbol, l *lang.Line) bool {
+func (m *module) triggerLimits(out *air.Trigger, s *symbol, l *syntax.Line) bool {
 	if l == nil {
 		m.errorf(s.name.Span, errcode.MissingTriggerLimits, "trigger `%s` has no limits", s.name.Text).
 			Hintf("add a `limits` block with `max_runs_per_day as 24` and `timeout_ms as 30000`")
@@ -114,15 +116,15 @@ func (m *module) triggerLimits(out *air.Trigger, s *symbol, l *lang.Line) bool {
 }
 
 // triggerArgument lowers a literal, a constant or a path into the payload, whose type is unknown until an event brings one.
-func (m *module) triggerArgument(trigger *air.Trigger, e *lang.Expr) typed {
+func (m *module) triggerArgument(trigger *air.Trigger, e *syntax.Expr) typed {
 	v, ok := scalar(e)
 	path, inPayload := strings.CutPrefix(e.Dotted(), "payload.")
 	switch {
 	case ok:
-	case e.Kind == lang.ExprGlobal:
+	case e.Kind == syntax.ExprGlobal:
 		v = inline(m.resolve(e.Name, aConstant, errcode.InvalidTriggerArgument))
 	case inPayload && trigger.Schedule == "":
-		v = typed{&air.Expr{Op: air.OpPayload, Name: path}, unknown}
+		v = typed{&air.Expr{Op: opcode.Payload, Name: path}, unknown}
 	case inPayload:
 		v = failed()
 		m.errorf(e.Span, errcode.InvalidTriggerArgument, "a schedule has no payload").Hintf("pass a literal or a constant")

@@ -8,19 +8,20 @@ import (
 
 	"touba/air"
 	"touba/internal/errcode"
-	"touba/lang"
+	"touba/internal/syntax"
+	"touba/internal/value"
 )
 
 // unknown is the type of whatever an error has left in doubt. It fits every
 // type and every operator, so that one mistake is reported once.
-const unknown air.Type = "?"
+const unknown value.Type = "?"
 
 // maxTypeDepth bounds `List of` and `Optional of` in an inferred type, as the parser does in a written one.
 const maxTypeDepth = 256
 
-var builtinTypes = map[string]air.Type{
-	"Text": air.TypeText, "Boolean": air.TypeBoolean, "Int": air.TypeInt,
-	"Float": air.TypeFloat, "Date": air.TypeDate, "Approval": air.TypeApproval,
+var builtinTypes = map[string]value.Type{
+	"Text": value.TypeText, "Boolean": value.TypeBoolean, "Int": value.TypeInt,
+	"Float": value.TypeFloat, "Date": value.TypeDate, "Approval": value.TypeApproval,
 }
 
 // foreignTypes maps other languages' names of types to this one's.
@@ -31,41 +32,43 @@ var foreignTypes = map[string]string{
 
 // A typeInfo is a record or an enum, indexed by name.
 type typeInfo struct {
-	*air.TypeDecl
-	fields   map[string]*air.Field
+	*value.TypeDecl
+	fields   map[string]*value.Field
 	defaults map[string]*air.Expr
 	members  map[string]bool
 }
 
 func approvalInfo() *typeInfo {
-	info := &typeInfo{TypeDecl: air.ApprovalDecl(), fields: map[string]*air.Field{}}
+	info := &typeInfo{TypeDecl: value.ApprovalDecl(), fields: map[string]*value.Field{}}
 	for _, f := range info.Fields {
 		info.fields[f.Name] = f
 	}
 	return info
 }
 
-func (c *compilation) isEnum(t air.Type) bool { return c.types[t] != nil && c.types[t].members != nil }
+func (c *compilation) isEnum(t value.Type) bool {
+	return c.types[t] != nil && c.types[t].members != nil
+}
 
-func isNumber(t air.Type) bool { return t == air.TypeInt || t == air.TypeFloat }
+func isNumber(t value.Type) bool { return t == value.TypeInt || t == value.TypeFloat }
 
-func isList(t air.Type) bool {
+func isList(t value.Type) bool {
 	_, ok := t.ListElem()
 	return ok
 }
 
-func isOptional(t air.Type) bool {
+func isOptional(t value.Type) bool {
 	_, ok := t.OptionalElem()
 	return ok
 }
 
 // fits reports whether a value of one type may stand where another is wanted.
-func fits(have, want air.Type) bool {
-	return have == want || have == unknown || want == unknown || have == air.TypeInt && want == air.TypeFloat
+func fits(have, want value.Type) bool {
+	return have == want || have == unknown || want == unknown || have == value.TypeInt && want == value.TypeFloat
 }
 
 // wrap returns a list or an optional of t.
-func (m *module) wrap(container func(air.Type) air.Type, t air.Type, at lang.Span) air.Type {
+func (m *module) wrap(container func(value.Type) value.Type, t value.Type, at syntax.Span) value.Type {
 	if t == unknown {
 		return unknown
 	}
@@ -78,7 +81,7 @@ func (m *module) wrap(container func(air.Type) air.Type, t air.Type, at lang.Spa
 }
 
 // resolveType returns the type that is written. A declared type hides a built-in one of its name.
-func (m *module) resolveType(written *lang.Type) air.Type {
+func (m *module) resolveType(written *syntax.Type) value.Type {
 	name := written.Name.Word
 	t, builtin := builtinTypes[name.Text]
 	if s := m.scope[name.Text]; !builtin || s != nil && aType.holds(s) {
@@ -92,13 +95,13 @@ func (m *module) resolveType(written *lang.Type) air.Type {
 		if s == nil {
 			return unknown
 		}
-		t = air.Type(s.ref())
+		t = value.Type(s.ref())
 	}
 	for _, wrapper := range slices.Backward(written.Wrappers) {
 		if wrapper == "List" {
-			t = air.ListOf(t)
+			t = value.ListOf(t)
 		} else {
-			t = air.OptionalOf(t)
+			t = value.OptionalOf(t)
 		}
 	}
 	m.grow(written.Span, len(t))
@@ -106,21 +109,21 @@ func (m *module) resolveType(written *lang.Type) air.Type {
 }
 
 func (m *module) typeDeclaration(s *symbol) {
-	info := &typeInfo{TypeDecl: &air.TypeDecl{Ref: air.Type(s.ref()), At: position(s.line)}}
+	info := &typeInfo{TypeDecl: &value.TypeDecl{Ref: value.Type(s.ref()), At: position(s.line)}}
 	if anEnum.holds(s) {
 		info.members = map[string]bool{}
 	} else {
-		info.fields, info.defaults = map[string]*air.Field{}, map[string]*air.Expr{}
+		info.fields, info.defaults = map[string]*value.Field{}, map[string]*air.Expr{}
 	}
 	names := m.newTally()
 	for _, l := range s.line.Block {
 		switch form := l.Form.(type) {
-		case *lang.Member:
+		case *syntax.Member:
 			if names.once(form.Name.Text, form.Name.Span, errcode.DuplicateEnumVariant) {
 				info.members[form.Name.Text] = true
 				info.Members = append(info.Members, form.Name.Text)
 			}
-		case *lang.Field:
+		case *syntax.Field:
 			if names.once(form.Name.Text, form.Name.Span, errcode.DuplicateField) {
 				m.field(info, form)
 			}
@@ -135,8 +138,8 @@ func (m *module) typeDeclaration(s *symbol) {
 	m.program.Types = append(m.program.Types, info.TypeDecl)
 }
 
-func (m *module) field(owner *typeInfo, form *lang.Field) {
-	f := &air.Field{Name: form.Name.Text, Type: m.resolveType(&form.Type)}
+func (m *module) field(owner *typeInfo, form *syntax.Field) {
+	f := &value.Field{Name: form.Name.Text, Type: m.resolveType(&form.Type)}
 	kinds := m.newTally()
 	for _, bound := range form.Bounds {
 		m.constrain(f, bound, kinds)
@@ -153,18 +156,18 @@ func (m *module) field(owner *typeInfo, form *lang.Field) {
 }
 
 // constrain adds one constraint to a field, if it is sound.
-func (m *module) constrain(f *air.Field, bound lang.Bound, kinds *tally) {
-	applies := func(kind string, at lang.Span, ok bool, types string) bool {
+func (m *module) constrain(f *value.Field, bound syntax.Bound, kinds *tally) {
+	applies := func(kind string, at syntax.Span, ok bool, types string) bool {
 		if !ok && f.Type != unknown {
 			m.errorf(at, errcode.InvalidFieldConstraint, "`%s` does not apply to %s", kind, f.Type).Hintf("it applies to a field of type %s", types)
 		}
 		return kinds.once(kind, at, errcode.InvalidFieldConstraint) && ok
 	}
-	limit := func(kind string, n *lang.Number) *float64 {
+	limit := func(kind string, n *syntax.Number) *float64 {
 		if !applies(kind, n.Span, isNumber(f.Type), "Int or Float") {
 			return nil
 		}
-		if f.Type == air.TypeInt && (!n.Whole || math.Abs(n.Value) > air.MaxInt) {
+		if f.Type == value.TypeInt && (!n.Whole || math.Abs(n.Value) > value.MaxInt) {
 			m.errorf(n.Span, errcode.InvalidFieldConstraint, "`%s` on an Int must be an Int", kind).Hintf("write a whole number, or make the field a Float")
 			return nil
 		}
@@ -176,7 +179,7 @@ func (m *module) constrain(f *air.Field, bound lang.Bound, kinds *tally) {
 	case bound.Max != nil:
 		f.Max = limit("max", bound.Max)
 	case bound.Format != nil:
-		if !applies("format", bound.Format.Span, f.Type == air.TypeText, "Text") {
+		if !applies("format", bound.Format.Span, f.Type == value.TypeText, "Text") {
 			return
 		}
 		if bound.Format.Text != "digits" {
@@ -186,8 +189,8 @@ func (m *module) constrain(f *air.Field, bound lang.Bound, kinds *tally) {
 		f.Format = bound.Format.Text
 	default:
 		least, most := bound.Length[0], bound.Length[len(bound.Length)-1]
-		at := lang.Span{Start: least.Start, End: most.End}
-		if !applies("length", at, f.Type == air.TypeText || isList(f.Type), "Text or List") {
+		at := syntax.Span{Start: least.Start, End: most.End}
+		if !applies("length", at, f.Type == value.TypeText || isList(f.Type), "Text or List") {
 			return
 		}
 		if least.Value > most.Value {

@@ -9,7 +9,7 @@ import (
 	"touba/flow"
 	"touba/internal/diag"
 	"touba/internal/errcode"
-	"touba/lang"
+	"touba/internal/syntax"
 )
 
 // A Verdict is what is known of a call before it runs. The runner checks every call, whatever its verdict.
@@ -91,7 +91,7 @@ func (c *compilation) checkFlows(p *air.Program) {
 }
 
 // spanOf finds the callee's name at a site.
-func (c *compilation) spanOf(caller *callable, s *prove.Site) lang.Span {
+func (c *compilation) spanOf(caller *callable, s *prove.Site) syntax.Span {
 	if caller.is(air.KindAgent) {
 		if name, ok := caller.uses[c.callableOf(s.Callee).symbol]; ok && s.Callee != s.Caller {
 			return name.Span
@@ -100,16 +100,16 @@ func (c *compilation) spanOf(caller *callable, s *prove.Site) lang.Span {
 	}
 	l := caller.line
 	for l.Number != s.At[0] {
-		i, found := slices.BinarySearchFunc(l.Block, s.At[0], func(l *lang.Line, number int) int { return l.Number - number })
+		i, found := slices.BinarySearchFunc(l.Block, s.At[0], func(l *syntax.Line, number int) int { return l.Number - number })
 		if !found {
 			i--
 		}
 		l = l.Block[i]
 	}
 	switch form := l.Form.(type) {
-	case *lang.Parallel:
+	case *syntax.Parallel:
 		return form.Target.Span
-	case *lang.OnFailure:
+	case *syntax.OnFailure:
 		return l.Block[0].Span
 	}
 	return l.Head.Span

@@ -111,7 +111,7 @@ func TestEveryProtectionHasARow(t *testing.T) {
 
 // languageWords returns the keywords of the grammar's lines, the capabilities, the budgets, and the settings of an approval and a trigger.
 func languageWords(t *testing.T) (words []string) {
-	grammar := textOf(t, "../lang/syntax.go") + textOf(t, "../lang/flow.go")
+	grammar := textOf(t, "../internal/syntax/tree.go") + textOf(t, "../internal/syntax/flow.go")
 	for _, tag := range regexp.MustCompile(`parser:".*"`).FindAllString(grammar, -1) {
 		for _, word := range regexp.MustCompile(`'([a-z_]+)'`).FindAllStringSubmatch(tag, -1) {
 			words = append(words, word[1])

@@ -7,6 +7,7 @@ import (
 	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/value"
 	"touba/sandbox"
 	"touba/trace/event"
 )
@@ -60,17 +61,17 @@ func (p *passage) recordAuthorization(context.Context) error {
 func (p *passage) checkInput(context.Context) error {
 	p.arguments = make(map[string]any, len(p.Args))
 	for i, param := range p.Tool.Takes {
-		value, fits := air.Fit(p.Args[i], param.Type)
+		arg, fits := value.Fit(p.Args[i], param.Type)
 		if !fits {
 			found := "has no value"
-			if value != nil {
-				found = "is " + value.Type().String()
+			if arg != nil {
+				found = "is " + arg.Type().String()
 			}
 			p.Details = event.Details{SchemaPath: "$." + param.Name}
 			return diag.Errorf(errcode.ToolInputSchemaInvalid, "%s takes `%s` as %s, and here it %s", p.Tool.Ref.Name(), param.Name, param.Type, found).
 				Hintf("pass it with `with %s as …`", param.Name)
 		}
-		p.arguments[param.Name] = air.Plain(value)
+		p.arguments[param.Name] = value.Plain(arg)
 	}
 	path, err := p.Manifest.CheckInput(p.Tool.Ref, p.arguments)
 	if err != nil {
@@ -124,7 +125,7 @@ func (p *passage) findPolicy(ctx context.Context) error {
 }
 
 func (p *passage) checkOutput(context.Context) error {
-	path, err := p.Manifest.CheckOutput(p.Tool.Ref, air.Plain(p.Value))
+	path, err := p.Manifest.CheckOutput(p.Tool.Ref, value.Plain(p.Value))
 	if err != nil {
 		p.Value, p.Details = nil, event.Details{ConstraintPath: path}
 	}

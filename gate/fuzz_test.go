@@ -6,6 +6,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/value"
 	"touba/manifest"
 	"touba/sandbox"
 	"touba/secrets"
@@ -25,7 +26,7 @@ func FuzzReply(f *testing.F) {
 	if err != nil {
 		f.Fatal(err)
 	}
-	tool := &air.Callable{Ref: "tool:m/T", Gives: air.ListOf(air.TypeInt)}
+	tool := &air.Callable{Ref: "tool:m/T", Gives: value.ListOf(value.TypeInt)}
 	f.Fuzz(func(t *testing.T, output []byte, writes bool) {
 		p := &passage{Gate: &Gate{Secrets: vault, Trace: noTrace{}}, Call: &Call{Tool: tool}, binding: new(manifest.Binding)}
 		if writes {

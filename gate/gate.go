@@ -12,6 +12,7 @@ import (
 
 	"touba/air"
 	"touba/flow"
+	"touba/internal/value"
 	"touba/manifest"
 	"touba/sandbox"
 	"touba/secrets"
@@ -32,7 +33,7 @@ type Gate struct {
 	// Salt goes into each effect id, so that a handler cannot work out the path of its call.
 	Salt      string
 	Program   *air.Program
-	Types     air.Types
+	Types     value.Types
 	Manifest  *manifest.Manifest
 	Policies  *manifest.Policies
 	Snapshots *supplychain.Snapshots
@@ -57,7 +58,7 @@ type Gate struct {
 type Call struct {
 	Tool *air.Callable
 	// Args holds a value for each parameter, or nil where a bare call had none.
-	Args []air.Value
+	Args []value.Value
 	// Caller is nil if the tool is the run's entry.
 	Caller *air.Callable
 	Site   trace.Site
@@ -88,7 +89,7 @@ type Dispatch struct {
 
 // An Outcome is what came of a call. It means something beside an error too.
 type Outcome struct {
-	Value air.Value
+	Value value.Value
 	// Started says that the call's dispatch is on the disk, and that its handler was let go.
 	Started bool
 	// Irreversible says that the call changed the outside world, or may have.

@@ -10,6 +10,7 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/mcpdef"
+	"touba/internal/value"
 	"touba/trace/event"
 )
 
@@ -68,16 +69,16 @@ func (p *passage) replyOf(a answer, definition mcpdef.Definition) *reply {
 	}
 	var result map[string]any
 	_ = decodeExactly(a.data, &result) // It has been decoded once.
-	var value any
+	var data any
 	switch {
 	case result["isError"] == true:
 		return failure("McpToolError", textOf(result))
-	case p.Tool.Gives == air.TypeText:
-		value = textOf(result)
+	case p.Tool.Gives == value.TypeText:
+		data = textOf(result)
 	case result["structuredContent"] != nil:
-		value = p.plainValue(mcpdef.ShapeOf(definition["outputSchema"]), p.Tool.Gives, result["structuredContent"])
+		data = p.plainValue(mcpdef.ShapeOf(definition["outputSchema"]), p.Tool.Gives, result["structuredContent"])
 	}
-	return &reply{ok: true, fields: map[string]any{"value": value}}
+	return &reply{ok: true, fields: map[string]any{"value": data}}
 }
 
 // textOf gives each block of a result on a line of its own: a text as it is, and any other as JSON.
@@ -97,7 +98,7 @@ func textOf(result map[string]any) string {
 	return strings.Join(lines, "\n")
 }
 
-// wireFields turns arguments or a record, in the form of [air.Plain], into the object that a server expects.
+// wireFields turns arguments or a record, in the form of [value.Plain], into the object that a server expects.
 func (p *passage) wireFields(shape *mcpdef.Shape, declared []air.Param, plain map[string]any, path string) (map[string]any, error) {
 	object := map[string]any{}
 	for _, d := range declared {
@@ -105,19 +106,19 @@ func (p *passage) wireFields(shape *mcpdef.Shape, declared []air.Param, plain ma
 		if f == nil {
 			return nil, fmt.Errorf("%s: the schema has no %q", path, d.Name)
 		}
-		value, err := p.wireValue(f.Shape, d.Type, plain[d.Name], path+"."+d.Name)
+		data, err := p.wireValue(f.Shape, d.Type, plain[d.Name], path+"."+d.Name)
 		if err != nil {
 			return nil, err
 		}
-		if value != nil || f.Required {
-			object[f.Key] = value
+		if data != nil || f.Required {
+			object[f.Key] = data
 		}
 	}
 	return object, nil
 }
 
 // wireValue returns nil for an optional with no value.
-func (p *passage) wireValue(shape *mcpdef.Shape, t air.Type, plain any, path string) (value any, err error) {
+func (p *passage) wireValue(shape *mcpdef.Shape, t value.Type, plain any, path string) (data any, err error) {
 	object, _ := plain.(map[string]any)
 	if elem, ok := t.OptionalElem(); ok {
 		if object["present"] == false {
@@ -127,11 +128,11 @@ func (p *passage) wireValue(shape *mcpdef.Shape, t air.Type, plain any, path str
 	}
 	elem, isList := t.ListElem()
 	switch {
-	case shape.Kind == mcpdef.JSON && t == air.TypeText:
-		if err := decodeExactly([]byte(plain.(string)), &value); err != nil {
+	case shape.Kind == mcpdef.JSON && t == value.TypeText:
+		if err := decodeExactly([]byte(plain.(string)), &data); err != nil {
 			return nil, fmt.Errorf("%s has no .tb type, so its Text holds JSON, and this one does not", path)
 		}
-		return value, nil
+		return data, nil
 	case shape.Kind == mcpdef.List && isList:
 		items := plain.([]any)
 		list := make([]any, len(items))
@@ -152,19 +153,19 @@ func (p *passage) wireValue(shape *mcpdef.Shape, t air.Type, plain any, path str
 }
 
 // plainValue is the way back. It passes over keys that the type lacks, and leaves any misfit for the type's own check to name.
-func (p *passage) plainValue(shape *mcpdef.Shape, t air.Type, value any) any {
+func (p *passage) plainValue(shape *mcpdef.Shape, t value.Type, data any) any {
 	if elem, ok := t.OptionalElem(); ok {
-		if value == nil {
+		if data == nil {
 			return map[string]any{"present": false}
 		}
-		return map[string]any{"present": true, "value": p.plainValue(shape, elem, value)}
+		return map[string]any{"present": true, "value": p.plainValue(shape, elem, data)}
 	}
 	elem, isList := t.ListElem()
-	items, _ := value.([]any)
-	object, _ := value.(map[string]any)
+	items, _ := data.([]any)
+	object, _ := data.(map[string]any)
 	switch decl := p.Types[t]; {
-	case shape.Kind == mcpdef.JSON && t == air.TypeText:
-		return spellExactly(value)
+	case shape.Kind == mcpdef.JSON && t == value.TypeText:
+		return spellExactly(data)
 	case shape.Kind == mcpdef.List && isList && items != nil:
 		list := make([]any, len(items))
 		for i, item := range items {
@@ -179,11 +180,11 @@ func (p *passage) plainValue(shape *mcpdef.Shape, t air.Type, value any) any {
 				continue
 			}
 			// A Text that holds JSON would otherwise take an absent key for null.
-			if item, given := object[f.Key]; given || d.Type != air.TypeText {
+			if item, given := object[f.Key]; given || d.Type != value.TypeText {
 				fields[d.Name] = p.plainValue(f.Shape, d.Type, item)
 			}
 		}
 		return fields
 	}
-	return withFloats(value)
+	return withFloats(data)
 }

@@ -11,6 +11,7 @@ import (
 	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/value"
 )
 
 const maxConfigurationBytes = 16 << 10
@@ -59,8 +60,8 @@ func (m *Manifest) checkConfiguration(tool air.Ref, c *Configuration) (problems 
 	return problems
 }
 
-func (s setting) broken(value any) string {
-	switch value := value.(type) {
+func (s setting) broken(data any) string {
+	switch data := data.(type) {
 	case bool:
 		if s.Type == "boolean" {
 			return ""
@@ -69,13 +70,13 @@ func (s setting) broken(value any) string {
 		if s.Type != "string" {
 			break
 		}
-		if s.MaxBytes != nil && int64(len(value)) > *s.MaxBytes {
+		if s.MaxBytes != nil && int64(len(data)) > *s.MaxBytes {
 			return fmt.Sprintf("is longer than %d bytes", *s.MaxBytes)
 		}
 		return ""
 	case float64:
-		if s.Type == "number" || s.Type == "integer" && value == math.Trunc(value) && math.Abs(value) <= air.MaxInt {
-			return Rule{Min: s.Min, Max: s.Max}.broken(value)
+		if s.Type == "number" || s.Type == "integer" && data == math.Trunc(data) && math.Abs(data) <= value.MaxInt {
+			return Rule{Min: s.Min, Max: s.Max}.broken(data)
 		}
 	}
 	return "is not of the type " + s.Type

@@ -11,6 +11,7 @@ import (
 	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/value"
 )
 
 // Constraints maps a dotted path in a payload, or "$" for all of it, to the rule for the value there.
@@ -69,14 +70,14 @@ func (m *Manifest) checkPayload(tool air.Ref, side string, constraints Constrain
 }
 
 // broken says how a value breaks the rule, or returns "".
-func (r Rule) broken(value any) string {
-	text, isText := value.(string)
-	number, isNumber := value.(float64)
-	list, isList := value.([]any)
-	_, isBoolean := value.(bool)
+func (r Rule) broken(data any) string {
+	text, isText := data.(string)
+	number, isNumber := data.(float64)
+	list, isList := data.([]any)
+	_, isBoolean := data.(bool)
 	blank := func(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' }
 	switch {
-	case value == nil:
+	case data == nil:
 		return "is missing"
 	case !isText && (r.NonEmpty != nil || r.MaxLength != nil):
 		return "is not text"
@@ -89,14 +90,14 @@ func (r Rule) broken(value any) string {
 	case r.MaxLength != nil && int64(len(utf16.Encode([]rune(text)))) > *r.MaxLength:
 		return fmt.Sprintf("is longer than %d (max_length)", *r.MaxLength)
 	case r.Min != nil && number < *r.Min:
-		return fmt.Sprintf("is below %s (min)", air.Encode(air.Float(*r.Min)))
+		return fmt.Sprintf("is below %s (min)", value.Encode(value.Float(*r.Min)))
 	case r.Max != nil && number > *r.Max:
-		return fmt.Sprintf("is above %s (max)", air.Encode(air.Float(*r.Max)))
+		return fmt.Sprintf("is above %s (max)", value.Encode(value.Float(*r.Max)))
 	case r.MinItems != nil && int64(len(list)) < *r.MinItems:
 		return fmt.Sprintf("has fewer than %d items (min_items)", *r.MinItems)
 	case r.MaxItems != nil && int64(len(list)) > *r.MaxItems:
 		return fmt.Sprintf("has more than %d items (max_items)", *r.MaxItems)
-	case r.AllowedValues != nil && (!isText && !isNumber && !isBoolean || !slices.Contains(r.AllowedValues, value)):
+	case r.AllowedValues != nil && (!isText && !isNumber && !isBoolean || !slices.Contains(r.AllowedValues, data)):
 		return "is none of its allowed_values"
 	}
 	return ""

@@ -5,10 +5,10 @@ import (
 	"context"
 	"errors"
 
-	"touba/air"
 	"touba/flow"
 	"touba/gate"
 	"touba/internal/diag"
+	"touba/internal/value"
 	"touba/manifest"
 	"touba/runner/internal/input"
 	"touba/runner/internal/journal"
@@ -57,17 +57,17 @@ func (s *session) recoverCall(ctx context.Context, call *gate.Call, entry, earli
 			return outcome, err
 		}
 	}
-	value, err := s.approvals.ResolveOutcome(call, earlier.Authorities)
+	result, err := s.approvals.ResolveOutcome(call, earlier.Authorities)
 	switch {
 	case err != nil:
 		return gate.Outcome{Irreversible: true}, err
-	case value == nil:
+	case result == nil:
 		return s.makeCall(ctx, call, entry, false)
 	}
 	s.gate.Settle(earlier.Effects, flow.Succeeded)
-	earlier.Value, earlier.Irreversible, earlier.Settled = air.Plain(value), true, flow.Succeeded
+	earlier.Value, earlier.Irreversible, earlier.Settled = value.Plain(result), true, flow.Succeeded
 	s.journal.FinishCall(call.Path, earlier)
-	return gate.Outcome{Value: value, Irreversible: true}, nil
+	return gate.Outcome{Value: result, Irreversible: true}, nil
 }
 
 // errRetryRefused means that the gate refused the automatic retry of an idempotent
@@ -108,7 +108,7 @@ func (s *session) makeCall(ctx context.Context, call *gate.Call, entry *journal.
 	case failed:
 		s.mask(&Result{Problems: []*Diagnostic{problem}})
 	}
-	entry.Value, entry.Problem = air.Plain(outcome.Value), problem
+	entry.Value, entry.Problem = value.Plain(outcome.Value), problem
 	entry.Details, entry.Irreversible, entry.Settled = outcome.Details, outcome.Irreversible, outcome.Effects
 	s.journal.FinishCall(call.Path, entry)
 	// The outcome of a call with a side effect is made durable at once. Any other

@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 
-	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/value"
 	"touba/runner/internal/interp"
 	"touba/runner/internal/journal"
 	"touba/trace"
@@ -57,7 +57,7 @@ func (s *session) conclude(execution interp.Execution, err error) (trace.State, 
 	case err == nil:
 		r.Status, r.Reason = Success, "completed"
 		if execution.Value != nil {
-			r.Value = air.Encode(execution.Value)
+			r.Value = value.Encode(execution.Value)
 		}
 		return trace.Succeeded, trace.Site{}
 	case cancelled && request.source == "timeout" && s.journal.Origin.Event != nil:

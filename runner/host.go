@@ -8,6 +8,7 @@ import (
 	"touba/air"
 	"touba/gate"
 	"touba/gate/provider"
+	"touba/internal/value"
 	"touba/manifest"
 	"touba/runner/internal/interp"
 	"touba/runner/internal/journal"
@@ -39,9 +40,9 @@ func (s *session) Decide(ctx context.Context, c *gate.Consultation, wait time.Du
 	return reply, err
 }
 
-func (s *session) Ask(q interp.Question) (air.Text, error) { return s.approvals.Ask(q) }
+func (s *session) Ask(q interp.Question) (value.Text, error) { return s.approvals.Ask(q) }
 
-func (s *session) Approve(q interp.Question) (*air.Record, error) { return s.approvals.Approve(q) }
+func (s *session) Approve(q interp.Question) (*value.Record, error) { return s.approvals.Approve(q) }
 
 func (s *session) Screen(m interp.Message) error { return s.approvals.Screen(m.Path, m.Text) }
 

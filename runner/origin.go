@@ -5,10 +5,10 @@ import (
 	"maps"
 	"time"
 
-	"touba/air"
 	"touba/internal/errcode"
 	"touba/internal/jsonenc"
 	"touba/internal/strictjson"
+	"touba/internal/value"
 	"touba/runner/internal/approval"
 	"touba/runner/internal/input"
 	"touba/runner/internal/journal"
@@ -16,7 +16,7 @@ import (
 )
 
 // newOrigin returns what the journal must keep so that this run can be resumed.
-func (s *session) newOrigin(args []air.Value) journal.Origin {
+func (s *session) newOrigin(args []value.Value) journal.Origin {
 	o, l := s.options, s.Layout
 	origin := journal.Origin{
 		Entry: s.entry.Ref, Salt: rand.Text(), Initiator: approval.LocalAccount().String(),

@@ -11,6 +11,7 @@ import (
 	"touba/gate/admit"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/value"
 	"touba/manifest"
 	"touba/runner/internal/approval"
 	"touba/runner/internal/input"
@@ -64,7 +65,7 @@ func Resume(ctx context.Context, r ResumeOptions) *Result {
 	if s.admission != nil {
 		defer s.admission.Close()
 	}
-	var args []air.Value
+	var args []value.Value
 	if err == nil {
 		args, err = input.Arguments(s.entry, s.Program.TypeIndex(), s.options.Inputs, nil)
 	}

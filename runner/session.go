@@ -11,6 +11,7 @@ import (
 	"touba/gate"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/value"
 	"touba/manifest"
 	"touba/runner/internal/approval"
 	"touba/runner/internal/input"
@@ -84,7 +85,7 @@ func (s *session) newLedger() *approval.Ledger {
 }
 
 // execute runs the entry, unless there is a refusal already, and closes the turn.
-func (s *session) execute(ctx context.Context, opening event.Kind[event.RunStart], args []air.Value, refusal error) *Result {
+func (s *session) execute(ctx context.Context, opening event.Kind[event.RunStart], args []value.Value, refusal error) *Result {
 	o, program := s.options, interp.Link(s.Program)
 	site := program.Site(s.entry.Ref)
 	s.gate = &gate.Gate{
@@ -138,7 +139,7 @@ func (s *session) execute(ctx context.Context, opening event.Kind[event.RunStart
 }
 
 // checkEnding refuses a result that holds a secret, and a pause that could not be resumed.
-func (s *session) checkEnding(value air.Value, err error) error {
+func (s *session) checkEnding(result value.Value, err error) error {
 	_, pauses := errors.AsType[*interp.Pause](err)
 	switch {
 	case pauses && s.options.CancelOnPause:
@@ -146,8 +147,8 @@ func (s *session) checkEnding(value air.Value, err error) error {
 	case pauses && s.journal.Origin.Inputs == nil:
 		return diag.Errorf(errcode.SecretValueInCheckpoint, "the run cannot pause, because its inputs hold the value of a secret, and no journal keeps one").
 			Hintf("a tool gets a secret by its handle: take the value out of the inputs")
-	case err == nil && value != nil:
-		if handle := s.Secrets.Find(air.Plain(value)); handle != "" {
+	case err == nil && result != nil:
+		if handle := s.Secrets.Find(value.Plain(result)); handle != "" {
 			return diag.Errorf(errcode.SecretValueInResult, "the result of the run holds the value of the secret %s", handle).
 				Hintf("a tool gets a secret by its handle: keep the value out of the program and its inputs")
 		}

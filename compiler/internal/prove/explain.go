@@ -44,7 +44,7 @@ type Way struct {
 type explainer struct {
 	*Finding
 	// starts remembers where each callee's value leads, so that no callee is searched twice.
-	starts map[*value]*value
+	starts map[*abstractValue]*abstractValue
 	// blamed holds the sources that are already explained.
 	blamed flow.Label
 }
@@ -54,7 +54,7 @@ func (f *Finding) Explain() (way Way) {
 	e := &explainer{Finding: f}
 	// One source is enough, unless it takes several to leave no reader at all.
 	for range 3 {
-		e.starts = map[*value]*value{}
+		e.starts = map[*abstractValue]*abstractValue{}
 		end := e.culprit(f.suspects())
 		if end == nil {
 			break
@@ -80,15 +80,15 @@ func (f *Finding) Explain() (way Way) {
 }
 
 // suspects returns the inputs that the failing rule sees.
-func (f *Finding) suspects() []*value {
+func (f *Finding) suspects() []*abstractValue {
 	callee := f.call.site.callee
 	for _, rule := range callee.Flow.RequiresTrust {
-		var seen []*value
+		var seen []*abstractValue
 		for _, name := range rule.For {
 			seen = append(seen, f.call.inputs[callee.ParamIndex(name)])
 		}
 		rank, _ := f.program.TrustChain.Rank(rule.Rank)
-		if f.Gap.Kind == flow.TrustGap && rank == f.Gap.Trust && slices.ContainsFunc(seen, func(v *value) bool { return f.Gap.CausedBy(f.label(v.labels()), nil) }) {
+		if f.Gap.Kind == flow.TrustGap && rank == f.Gap.Trust && slices.ContainsFunc(seen, func(v *abstractValue) bool { return f.Gap.CausedBy(f.label(v.labels()), nil) }) {
 			return seen
 		}
 	}
@@ -117,7 +117,7 @@ func (e *explainer) guilt(b bounds) int {
 	return 1
 }
 
-func (e *explainer) culprit(values []*value) (found *value) {
+func (e *explainer) culprit(values []*abstractValue) (found *abstractValue) {
 	most := 0
 	for _, v := range values {
 		if guilt := e.guilt(v.labels()); guilt > most {
@@ -129,7 +129,7 @@ func (e *explainer) culprit(values []*value) (found *value) {
 
 // before returns the value that v has its guilt from, within v's body. For a call it looks
 // into the callee if the source lies there, and otherwise straight at the argument.
-func (e *explainer) before(v *value) (previous *value, enters bool) {
+func (e *explainer) before(v *abstractValue) (previous *abstractValue, enters bool) {
 	if own := e.guilt(v.own); own > 0 && own >= e.guilt(v.bounds) {
 		return nil, false
 	}
@@ -144,7 +144,7 @@ func (e *explainer) before(v *value) (previous *value, enters bool) {
 }
 
 // start returns the source or the input that a value of a callee leads back to.
-func (e *explainer) start(v *value) *value {
+func (e *explainer) start(v *abstractValue) *abstractValue {
 	if e.starts[v] == nil {
 		last := v
 		for previous := v; previous != nil; previous, _ = e.before(last) {
@@ -156,7 +156,7 @@ func (e *explainer) start(v *value) *value {
 }
 
 // trail returns the steps from the source to a value.
-func (e *explainer) trail(v *value) (trail []value) {
+func (e *explainer) trail(v *abstractValue) (trail []abstractValue) {
 	for on := e.on; v != nil; {
 		step := *v
 		previous, enters := e.before(v)
@@ -179,7 +179,7 @@ func (e *explainer) trail(v *value) (trail []value) {
 	return trail
 }
 
-func (e *explainer) describe(trail []value) (steps []Step) {
+func (e *explainer) describe(trail []abstractValue) (steps []Step) {
 	last := "that"
 	for i, v := range trail {
 		this := "the result of " + v.actor
@@ -200,7 +200,7 @@ func (e *explainer) describe(trail []value) (steps []Step) {
 	return steps
 }
 
-func sentence(v value, this, last string) string {
+func sentence(v abstractValue, this, last string) string {
 	keyword := cmp.Or(map[string]string{"if_present": "if present", "approve": "human.approve"}[v.actor], v.actor)
 	switch v.role {
 	case computed:
@@ -231,7 +231,7 @@ func sentence(v value, this, last string) string {
 	return ""
 }
 
-func (e *explainer) origin(v value, this string) string {
+func (e *explainer) origin(v abstractValue, this string) string {
 	l := e.label(v.own)
 	rank, audience := e.program.TrustChain.Name(l.Trust), Spell(l.Audience.String())
 	if this == "the result of "+v.actor {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"touba/air"
+	"touba/internal/opcode"
 )
 
 // A unit is a callable, with what holds for it on every chain of callers.
@@ -82,7 +83,7 @@ func (a *analysis) indexBlock(u *unit, body []*air.Stmt) (gives bool) {
 		if s.Target != "" {
 			u.calls[s] = a.link(&site{owner: u, node: s.Node, pos: s.At, args: s.Args, into: s.Into}, s.Target)
 		}
-		if s.Kind == air.StmtBind {
+		if s.Kind == opcode.StmtBind {
 			u.bindings[s.Into] = append(u.bindings[s.Into], s.Value)
 		}
 		holds := a.indexBlock(u, s.Body)
@@ -93,7 +94,7 @@ func (a *analysis) indexBlock(u *unit, body []*air.Stmt) (gives bool) {
 		if holds {
 			u.giving[s] = true
 		}
-		gives = gives || holds || s.Kind == air.StmtGive
+		gives = gives || holds || s.Kind == opcode.StmtGive
 	}
 	return gives
 }

@@ -17,7 +17,7 @@ type judgement struct {
 }
 
 // judge checks a call against its contract, and returns its result.
-func (w *walker) judge(c *call) *value {
+func (w *walker) judge(c *call) *abstractValue {
 	j, callee := judgement{call: c}, c.site.callee.Callable
 	refuse := func(path string) {
 		if !slices.Contains(j.invalid, path) {
@@ -46,7 +46,7 @@ func (w *walker) judge(c *call) *value {
 		w.v.judgements = append(w.v.judgements, j)
 	}
 
-	result := &value{
+	result := &abstractValue{
 		bounds: w.bounded(w.intern(contract.Result(best[:n]...)), w.intern(strictest.Result(worst[:n]...))),
 		own:    bounds{w.intern(contract.Result()), w.intern(strictest.Result())},
 		from:   c.inputs[:n], role: computed, at: c.site.place(), actor: callee.Ref.Name(), name: c.site.into,

@@ -8,6 +8,8 @@ import (
 
 	"touba/air"
 	"touba/flow"
+	"touba/internal/opcode"
+	"touba/internal/value"
 )
 
 // This file follows texts that are written out, as far as they can become the readers of a rule.
@@ -47,15 +49,15 @@ func (k known) field(name string) known {
 
 func knownOf(e *air.Expr, locals map[string]known) known {
 	switch e.Op {
-	case air.OpLiteral:
-		if text, ok := e.Value.(string); ok && e.Type == air.TypeText {
+	case opcode.Literal:
+		if text, ok := e.Value.(string); ok && e.Type == value.TypeText {
 			return known{"": {items: []string{text}}}
 		}
-	case air.OpLocal:
+	case opcode.Local:
 		return locals[e.Name]
-	case air.OpField:
+	case opcode.Field:
 		return knownOf(e.Args[0], locals).field(e.Name)
-	case air.OpList, air.OpConcat:
+	case opcode.List, opcode.Concat:
 		var list texts
 		for _, arg := range e.Args {
 			part, ok := knownOf(arg, locals)[""]
@@ -65,7 +67,7 @@ func knownOf(e *air.Expr, locals map[string]known) known {
 			list.open = list.open || part.open || !ok
 		}
 		return known{"": list}
-	case air.OpRecord, air.OpCopy:
+	case opcode.Record, opcode.Copy:
 		return knownRecord(e, locals)
 	}
 	return nil
@@ -73,7 +75,7 @@ func knownOf(e *air.Expr, locals map[string]known) known {
 
 func knownRecord(e *air.Expr, locals map[string]known) known {
 	record := known{}
-	if e.Op == air.OpCopy {
+	if e.Op == opcode.Copy {
 		maps.Copy(record, knownOf(e.Args[0], locals))
 	}
 	for _, f := range e.Fields {
@@ -154,11 +156,11 @@ func eachLocal(e *air.Expr, visit func(string)) {
 	if e == nil {
 		return
 	}
-	if e.Op == air.OpLocal {
+	if e.Op == opcode.Local {
 		visit(e.Name)
 	}
 	for i, arg := range e.Args {
-		if e.Op != air.OpEach || i == 0 {
+		if e.Op != opcode.Each || i == 0 {
 			eachLocal(arg, visit)
 			continue
 		}

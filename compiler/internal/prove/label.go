@@ -123,7 +123,7 @@ func (t lattice) bounded(best, worst *label) bounds {
 }
 
 // both returns what is made from a and b.
-func (t lattice) both(a, b *value) *value {
+func (t lattice) both(a, b *abstractValue) *abstractValue {
 	if a == nil || b == nil {
 		return orElse(a, b)
 	}
@@ -131,22 +131,22 @@ func (t lattice) both(a, b *value) *value {
 }
 
 // oneOf returns what is a on some runs, and b on the others.
-func (t lattice) oneOf(a, b *value) *value {
+func (t lattice) oneOf(a, b *abstractValue) *abstractValue {
 	x, y := a.labels(), b.labels()
 	return pair(t.bounded(t.either(x.best, y.best), t.join(x.worst, y.worst)), a, b)
 }
 
-func pair(of bounds, a, b *value) *value {
+func pair(of bounds, a, b *abstractValue) *abstractValue {
 	switch of {
 	case a.labels():
 		return a
 	case b.labels():
 		return b
 	}
-	return &value{bounds: of, from: []*value{a, b}}
+	return &abstractValue{bounds: of, from: []*abstractValue{a, b}}
 }
 
-func orElse(a, b *value) *value {
+func orElse(a, b *abstractValue) *abstractValue {
 	if a != nil {
 		return a
 	}

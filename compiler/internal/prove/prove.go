@@ -109,7 +109,7 @@ func (a *analysis) starts() (starts []*call) {
 }
 
 func (a *analysis) start(u *unit, args []air.Arg, certain bool) *call {
-	c := &call{inputs: make([]*value, len(u.Takes)+1), known: make([]known, len(u.Takes))}
+	c := &call{inputs: make([]*abstractValue, len(u.Takes)+1), known: make([]known, len(u.Takes))}
 	for i, arg := range args {
 		c.known[i] = knownOf(arg.Value, nil)
 	}
@@ -117,7 +117,7 @@ func (a *analysis) start(u *unit, args []air.Arg, certain bool) *call {
 		// These sources never fail.
 		best, _ := a.program.InputLabel(u.Callable, p.Name, readersIn(u.Callable, c.known, false, func(string) {}))
 		worst, _ := a.program.InputLabel(u.Callable, p.Name, readersIn(u.Callable, c.known, true, func(string) {}))
-		input := &value{bounds: bounds{a.intern(best), a.intern(worst)}, role: entered, at: place{u.Ref, u.At}, actor: u.Ref.Name(), name: p.Name}
+		input := &abstractValue{bounds: bounds{a.intern(best), a.intern(worst)}, role: entered, at: place{u.Ref, u.At}, actor: u.Ref.Name(), name: p.Name}
 		input.own = input.bounds
 		if c.inputs[i] = input.orNil(); !certain {
 			c.inputs[i] = c.inputs[i].maybe()

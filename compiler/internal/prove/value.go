@@ -3,9 +3,9 @@ package prove
 import "touba/air"
 
 // A value is the bounds of a label, with how they came about. Nil is public and trusted. It is immutable.
-type value struct {
+type abstractValue struct {
 	bounds
-	from []*value
+	from []*abstractValue
 
 	// A value with a role is a step of an explanation. Name is the local that holds it, if any.
 	role  role
@@ -19,7 +19,7 @@ type value struct {
 	input int
 }
 
-func (v *value) labels() bounds {
+func (v *abstractValue) labels() bounds {
 	if v == nil {
 		return bounds{}
 	}
@@ -49,23 +49,23 @@ const (
 )
 
 // as returns v as a step of an explanation.
-func (v *value) as(r role, at place, actor, name string) *value {
+func (v *abstractValue) as(r role, at place, actor, name string) *abstractValue {
 	if v == nil {
 		return nil
 	}
-	return &value{bounds: v.bounds, from: []*value{v}, role: r, at: at, actor: actor, name: name}
+	return &abstractValue{bounds: v.bounds, from: []*abstractValue{v}, role: r, at: at, actor: actor, name: name}
 }
 
 // maybe returns what some runs have of v, and others do not.
-func (v *value) maybe() *value {
+func (v *abstractValue) maybe() *abstractValue {
 	if v == nil || v.best == nil {
 		return v
 	}
-	return &value{bounds: bounds{worst: v.worst}, from: []*value{v}}
+	return &abstractValue{bounds: bounds{worst: v.worst}, from: []*abstractValue{v}}
 }
 
 // orNil keeps nil the only value that restricts nothing.
-func (v *value) orNil() *value {
+func (v *abstractValue) orNil() *abstractValue {
 	if v.bounds == (bounds{}) {
 		return nil
 	}

@@ -16,7 +16,7 @@ const (
 type call struct {
 	site *site
 	// inputs holds the arguments and then the context, and known what is written out of the arguments.
-	inputs []*value
+	inputs []*abstractValue
 	known  []known
 	// guarded is set below a skill with `on failure`.
 	guarded bool
@@ -26,7 +26,7 @@ type call struct {
 // A variant is a callable for one set of inputs. All the chains of callers that agree on those share it.
 type variant struct {
 	*unit
-	inputs  []*value
+	inputs  []*abstractValue
 	known   []known
 	guarded bool
 
@@ -44,9 +44,9 @@ type variant struct {
 type summary struct {
 	// returns is false as long as no path is known to return.
 	returns bool
-	result  *value
+	result  *abstractValue
 	// seen is all that it has looked at when it returns, and risked all that a failure can depend on.
-	seen, risked *value
+	seen, risked *abstractValue
 }
 
 func (s summary) same(other summary) bool {
@@ -55,7 +55,7 @@ func (s summary) same(other summary) bool {
 }
 
 // note adds one way to return.
-func (s *summary) note(t lattice, result, seen *value) {
+func (s *summary) note(t lattice, result, seen *abstractValue) {
 	if s.returns {
 		result, seen = t.oneOf(s.result, result), t.oneOf(s.seen, seen)
 	}
@@ -83,7 +83,7 @@ func (c *call) key() string {
 }
 
 // learn records the facts of a call's inputs, and reports whether one is new.
-func (u *unit) learn(inputs []*value, written []known) (novel bool) {
+func (u *unit) learn(inputs []*abstractValue, written []known) (novel bool) {
 	add := func(input int, what string) {
 		novel = novel || !u.facts[fact{input, what}]
 		u.facts[fact{input, what}] = true
@@ -121,7 +121,7 @@ func (a *analysis) enter(u *unit, c *call) {
 		a.merge(u, c)
 		return
 	}
-	c.callee = &variant{unit: u, inputs: make([]*value, len(c.inputs)), known: c.known, guarded: c.guarded}
+	c.callee = &variant{unit: u, inputs: make([]*abstractValue, len(c.inputs)), known: c.known, guarded: c.guarded}
 	for i, v := range c.inputs {
 		c.callee.setInput(i, v.labels())
 	}
@@ -130,7 +130,7 @@ func (a *analysis) enter(u *unit, c *call) {
 }
 
 func (v *variant) setInput(i int, to bounds) {
-	input := &value{bounds: to, role: passed, input: i, actor: v.Ref.Name()}
+	input := &abstractValue{bounds: to, role: passed, input: i, actor: v.Ref.Name()}
 	if i < len(v.Takes) {
 		input.name = v.Takes[i].Name
 	}
@@ -142,7 +142,7 @@ func (v *variant) setInput(i int, to bounds) {
 func (a *analysis) merge(u *unit, c *call) {
 	v, changed := u.merged[c.guarded], false
 	if v == nil {
-		v, changed = &variant{unit: u, inputs: make([]*value, len(c.inputs)), known: make([]known, len(c.known)), guarded: c.guarded}, true
+		v, changed = &variant{unit: u, inputs: make([]*abstractValue, len(c.inputs)), known: make([]known, len(c.known)), guarded: c.guarded}, true
 		u.merged[c.guarded] = v
 	}
 	for i, input := range c.inputs {

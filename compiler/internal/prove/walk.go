@@ -3,6 +3,7 @@ package prove
 import (
 	"touba/air"
 	"touba/flow"
+	"touba/internal/opcode"
 )
 
 // A walker follows one body, as the interpreter would on every path at once.
@@ -10,7 +11,7 @@ type walker struct {
 	*analysis
 	v      *variant
 	found  summary
-	locals map[string]*value
+	locals map[string]*abstractValue
 	known  map[string]known
 	state
 	// guarded is set while a failure may be caught: all that has been seen is then context.
@@ -20,13 +21,13 @@ type walker struct {
 // A state is what one statement leaves to the next.
 type state struct {
 	// lasting holds the conditions under which the body could already have given, and seen all that it has looked at.
-	lasting, seen *value
+	lasting, seen *abstractValue
 	// ended is set where no path arrives.
 	ended bool
 }
 
 func (a *analysis) walk(v *variant) summary {
-	w := &walker{analysis: a, v: v, locals: map[string]*value{}, known: map[string]known{}, guarded: v.guarded || len(v.Rescues) > 0}
+	w := &walker{analysis: a, v: v, locals: map[string]*abstractValue{}, known: map[string]known{}, guarded: v.guarded || len(v.Rescues) > 0}
 	for i, p := range v.Takes {
 		w.locals[p.Name] = v.inputs[i]
 		if v.known[i] != nil {
@@ -55,12 +56,12 @@ func (a *analysis) walk(v *variant) summary {
 
 func (w *walker) at(pos air.Pos) place { return place{w.v.Ref, pos} }
 
-func (w *walker) see(v *value) {
+func (w *walker) see(v *abstractValue) {
 	w.seen, w.found.risked = w.both(w.seen, v), w.both(w.found.risked, v.maybe())
 }
 
 // watched returns what has been seen, as a step that says why it matters.
-func (w *walker) watched() *value {
+func (w *walker) watched() *abstractValue {
 	if len(w.v.Rescues) == 0 {
 		return w.seen.as(guarded, w.at(w.v.At), "a caller of "+w.v.Ref.Name(), "")
 	}
@@ -68,7 +69,7 @@ func (w *walker) watched() *value {
 }
 
 // context returns that of a statement, given the conditions around it.
-func (w *walker) context(around *value) *value {
+func (w *walker) context(around *abstractValue) *abstractValue {
 	context := w.both(w.both(around, w.lasting), w.v.inputs[len(w.v.Takes)])
 	if w.guarded {
 		return w.both(context, w.watched())
@@ -76,7 +77,7 @@ func (w *walker) context(around *value) *value {
 	return context
 }
 
-func (w *walker) give(v, around *value, pos air.Pos) {
+func (w *walker) give(v, around *abstractValue, pos air.Pos) {
 	v = w.both(v, w.both(around, w.lasting))
 	if len(w.v.Rescues) > 0 {
 		v = w.both(v, w.watched())
@@ -85,13 +86,13 @@ func (w *walker) give(v, around *value, pos air.Pos) {
 	w.ended = true
 }
 
-func (w *walker) expression(e *air.Expr) (v *value) {
+func (w *walker) expression(e *air.Expr) (v *abstractValue) {
 	eachLocal(e, func(name string) { v = w.both(v, w.locals[name]) })
 	return v
 }
 
 // block walks statements, whose names end with it.
-func (w *walker) block(body []*air.Stmt, around *value) {
+func (w *walker) block(body []*air.Stmt, around *abstractValue) {
 	for _, s := range body {
 		if !w.ended {
 			w.statement(s, around)
@@ -103,33 +104,33 @@ func (w *walker) block(body []*air.Stmt, around *value) {
 	}
 }
 
-func (w *walker) statement(s *air.Stmt, around *value) {
+func (w *walker) statement(s *air.Stmt, around *abstractValue) {
 	at, v := w.at(s.At), w.expression(s.Value)
 	// No variable hides a name, so its label may stay. That of a `parallel` can share its name with the result.
 	if s.Var != "" {
 		w.locals[s.Var] = v.as(computed, at, "", s.Var)
 	}
 	switch s.Kind {
-	case air.StmtBind:
+	case opcode.StmtBind:
 		w.locals[s.Into] = v.as(computed, at, "", s.Into)
 		if w.v.wanted[s.Into] {
 			w.known[s.Into] = knownOf(s.Value, w.known)
 		}
-	case air.StmtCall:
+	case opcode.StmtCall:
 		w.locals[s.Into] = w.call(w.v.unit.calls[s], around)
-	case air.StmtParallel:
+	case opcode.StmtParallel:
 		// The results count even for the best label: a call that passes only with an empty list is a mistake.
 		before := w.state
 		results := w.call(w.v.unit.calls[s], w.condition(s, v, around))
 		w.locals[s.Into] = w.both(results, v.as(computed, at, "", s.Into))
 		w.state = w.meet(before, w.state)
-	case air.StmtGive:
+	case opcode.StmtGive:
 		w.give(v, around, s.At)
-	case air.StmtStop:
+	case opcode.StmtStop:
 		w.ended = true
-	case air.StmtAsk:
+	case opcode.StmtAsk:
 		w.answer(s, v, around)
-	case air.StmtApprove:
+	case opcode.StmtApprove:
 		approval := w.both(w.answer(s, v, around), w.expression(s.Approval.TimeoutMS).as(computed, at, "", s.Into))
 		w.locals[s.Into] = approval
 		inside := w.condition(s, approval, around)
@@ -138,21 +139,21 @@ func (w *walker) statement(s *air.Stmt, around *value) {
 			w.block(c.Body, inside)
 			w.state = approved
 		}
-	case air.StmtIf, air.StmtIfPresent:
+	case opcode.StmtIf, opcode.StmtIfPresent:
 		w.branches(w.condition(s, v, around), s.Body, s.Else)
-	case air.StmtMatch:
+	case opcode.StmtMatch:
 		bodies := make([][]*air.Stmt, len(s.Cases))
 		for i, c := range s.Cases {
 			bodies[i] = c.Body
 		}
 		w.branches(w.condition(s, v, around), bodies...)
-	case air.StmtFor, air.StmtWhile:
+	case opcode.StmtFor, opcode.StmtWhile:
 		w.loop(s.Body, w.condition(s, v, around))
 	}
 }
 
 // condition returns the conditions around what a statement holds. If that can give, its condition lasts.
-func (w *walker) condition(s *air.Stmt, v, around *value) *value {
+func (w *walker) condition(s *air.Stmt, v, around *abstractValue) *abstractValue {
 	if v == nil {
 		return around
 	}
@@ -173,7 +174,7 @@ func (w *walker) meet(a, b state) state {
 	return state{lasting: w.oneOf(a.lasting, b.lasting), seen: w.oneOf(a.seen, b.seen)}
 }
 
-func (w *walker) branches(around *value, bodies ...[]*air.Stmt) {
+func (w *walker) branches(around *abstractValue, bodies ...[]*air.Stmt) {
 	before, after := w.state, state{ended: true}
 	for _, body := range bodies {
 		w.state = before
@@ -184,7 +185,7 @@ func (w *walker) branches(around *value, bodies ...[]*air.Stmt) {
 }
 
 // loop walks a body until a pass leaves nothing new to the next.
-func (w *walker) loop(body []*air.Stmt, around *value) {
+func (w *walker) loop(body []*air.Stmt, around *abstractValue) {
 	for {
 		before := w.state
 		w.block(body, around)
@@ -196,12 +197,12 @@ func (w *walker) loop(body []*air.Stmt, around *value) {
 }
 
 // answer binds what a person replies: it is trusted, and has the audience of what they were shown, and of why.
-func (w *walker) answer(s *air.Stmt, shown, around *value) *value {
+func (w *walker) answer(s *air.Stmt, shown, around *abstractValue) *abstractValue {
 	shown = w.both(shown, w.context(around))
 	audience := func(l *label) *label { return w.intern(flow.Label{Audience: l.get().Audience}) }
-	reply := &value{
+	reply := &abstractValue{
 		bounds: bounds{audience(shown.labels().best), audience(shown.labels().worst)},
-		from:   []*value{shown}, role: answered, at: w.at(s.At), name: s.Into,
+		from:   []*abstractValue{shown}, role: answered, at: w.at(s.At), name: s.Into,
 	}
 	w.locals[s.Into] = reply.orNil()
 	w.see(w.locals[s.Into])
@@ -209,11 +210,11 @@ func (w *walker) answer(s *air.Stmt, shown, around *value) *value {
 }
 
 // call makes the call of a statement or a fallback.
-func (w *walker) call(s *site, around *value) *value {
+func (w *walker) call(s *site, around *abstractValue) *abstractValue {
 	params := s.callee.Takes
-	c := &call{site: s, inputs: make([]*value, len(params)+1), known: make([]known, len(params))}
+	c := &call{site: s, inputs: make([]*abstractValue, len(params)+1), known: make([]known, len(params))}
 	for i, p := range params {
-		e := &air.Expr{Op: air.OpLocal, Name: p.Name}
+		e := &air.Expr{Op: opcode.Local, Name: p.Name}
 		if s.args != nil {
 			e = s.args[i].Value
 		}
@@ -228,7 +229,7 @@ func (w *walker) call(s *site, around *value) *value {
 	return w.invoke(c)
 }
 
-func (w *walker) invoke(c *call) *value {
+func (w *walker) invoke(c *call) *abstractValue {
 	s := c.site
 	if s.callee.Ref.Kind() == air.KindTool {
 		result := w.judge(c)
@@ -238,7 +239,7 @@ func (w *walker) invoke(c *call) *value {
 	w.enter(s.callee, c)
 	w.v.calls = append(w.v.calls, c)
 	c.callee.dependents = append(c.callee.dependents, w.v)
-	back := func(v *value, name string) *value {
+	back := func(v *abstractValue, name string) *abstractValue {
 		if v = v.as(returned, s.place(), s.callee.Ref.Name(), name); v != nil {
 			v.call = c
 		}
@@ -257,11 +258,11 @@ func (w *walker) invoke(c *call) *value {
 func (w *walker) agent() {
 	uses, answer := w.v.others[:len(w.v.others)-1], w.v.others[len(w.v.others)-1]
 	w.see(w.v.inputs[len(w.v.Takes)])
-	var label *value
+	var label *abstractValue
 	for settled := false; !settled; settled = w.seen.labels() == label.labels() {
 		label = w.seen.as(observed, w.at(w.v.At), w.v.Ref.Name(), "")
 		for _, s := range uses {
-			c := &call{site: s, inputs: make([]*value, len(s.callee.Takes)+1), known: make([]known, len(s.callee.Takes)), guarded: w.guarded}
+			c := &call{site: s, inputs: make([]*abstractValue, len(s.callee.Takes)+1), known: make([]known, len(s.callee.Takes)), guarded: w.guarded}
 			for i := range c.inputs {
 				c.inputs[i] = label
 			}
@@ -272,7 +273,7 @@ func (w *walker) agent() {
 	}
 	result := label
 	if w.v.Flow != nil {
-		result = w.judge(&call{site: answer, inputs: []*value{label, nil}})
+		result = w.judge(&call{site: answer, inputs: []*abstractValue{label, nil}})
 	}
 	w.found.note(w.lattice, result, w.seen)
 }

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"touba/air"
 	"touba/gate"
+	"touba/internal/value"
 	"touba/manifest"
 	"touba/runner/internal/input"
 	"touba/runner/internal/journal"
@@ -109,7 +109,7 @@ func (l *Ledger) AskedAboutOutcome(call *gate.Call) bool {
 //
 // Repeating the call is as serious as making it, so the signer needs every role
 // that the call needed, including those of the given flow authorities.
-func (l *Ledger) ResolveOutcome(call *gate.Call, authorityRoles []string) (air.Value, error) {
+func (l *Ledger) ResolveOutcome(call *gate.Call, authorityRoles []string) (value.Value, error) {
 	r := l.callRequest(UnknownOutcome, call)
 	r.ID = l.requestID(UnknownOutcome, call.Path, call.Attempt)
 	r.addCallPolicies(call, l.Manifest.Bindings[call.Tool.Ref])

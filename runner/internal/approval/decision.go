@@ -6,9 +6,9 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/value"
 	"touba/runner/internal/input"
 	"touba/runner/internal/interp"
 	"touba/trace"
@@ -176,7 +176,7 @@ func (d *Decision) validate(r *storedRequest) (verdict, answer string, err error
 		problem, hint = "is an answer, and the request is for an approval", "give --approve or --reject"
 	case !utf8.ValidString(answer) || !utf8.ValidString(d.Comment):
 		problem, hint = "is not UTF-8", "check the encoding of the terminal or the script"
-	case utf8.RuneCountInString(d.Comment) > maxCommentLength || len(answer) > air.MaxValueSize:
+	case utf8.RuneCountInString(d.Comment) > maxCommentLength || len(answer) > value.MaxValueSize:
 		problem, hint = "is too long", "a comment has at most 4096 characters"
 	default:
 		return verdicts[0], answer, nil
@@ -191,12 +191,12 @@ func (l *Ledger) parseAnswer(r *storedRequest, answer string) (any, error) {
 		return answer, nil
 	}
 	types, tool := l.Program.TypeIndex(), l.Program.Callable(r.Tool)
-	value, mismatch := input.FromText(answer, tool.Gives, types)
+	result, mismatch := input.FromText(answer, tool.Gives, types)
 	if mismatch != nil {
 		return nil, diag.Errorf(errcode.InvalidHumanApprovalDecision, "%s gives %s, and in the answer %v", tool.Ref.Name(), tool.Gives, mismatch).
 			Hintf("give the result that the call had, as in --answer %s", input.Example(tool.Gives, types))
 	}
-	data := air.Plain(value)
+	data := value.Plain(result)
 	_, err := l.Manifest.CheckOutput(tool.Ref, data)
 	return data, err
 }

@@ -15,6 +15,7 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/strictjson"
+	"touba/internal/value"
 )
 
 // Parse decodes a JSON object of inputs. Nil data means that there are none.
@@ -36,7 +37,7 @@ func Parse(data []byte) (map[string]any, error) {
 // Arguments returns a value for each of the entry's parameters. Each parameter
 // needs exactly one input, and each input needs a parameter. The messages of
 // its errors go into the trace, which holds no data, so only hints quote a value.
-func Arguments(entry *air.Callable, types air.Types, jsonInputs []byte, textInputs map[string]string) ([]air.Value, error) {
+func Arguments(entry *air.Callable, types value.Types, jsonInputs []byte, textInputs map[string]string) ([]value.Value, error) {
 	inputs, err := Parse(jsonInputs)
 	if err != nil {
 		return nil, err
@@ -62,19 +63,19 @@ func Arguments(entry *air.Callable, types air.Types, jsonInputs []byte, textInpu
 			misspelt[diag.Nearest(given, names)] = true
 		}
 	}
-	args := make([]air.Value, len(entry.Takes))
+	args := make([]value.Value, len(entry.Takes))
 	for i, p := range entry.Takes {
 		data, inJSON := inputs[p.Name]
 		text, inText := textInputs[p.Name]
-		var mismatch *air.Mismatch
+		var mismatch *value.Mismatch
 		switch {
 		case inJSON && inText:
 			refuse("the input `%s` is given twice", p.Name).Hintf("give it with --input or in --inputs-json, not both")
 			continue
 		case !inJSON && !inText && misspelt[p.Name]:
 			continue
-		case !inJSON && !inText && p.Type == air.TypeApproval:
-			refuse("%s takes `%s` as Approval, which no input can be, so a run cannot start there", name, p.Name).Hintf(air.ApprovalHint)
+		case !inJSON && !inText && p.Type == value.TypeApproval:
+			refuse("%s takes `%s` as Approval, which no input can be, so a run cannot start there", name, p.Name).Hintf(value.ApprovalHint)
 			continue
 		case !inJSON && !inText:
 			refuse("%s takes `%s` as %s, and no such input is given", name, p.Name, p.Type).Hintf("add --input %s=%s", p.Name, Example(p.Type, types))
@@ -96,10 +97,10 @@ func Arguments(entry *air.Callable, types air.Types, jsonInputs []byte, textInpu
 }
 
 // ByName is the reverse of [Arguments]: it returns a callee's arguments as decoded JSON, keyed by parameter name.
-func ByName(callee *air.Callable, args []air.Value) map[string]any {
+func ByName(callee *air.Callable, args []value.Value) map[string]any {
 	named := map[string]any{}
 	for i, arg := range args {
-		named[callee.Takes[i].Name] = air.Plain(arg)
+		named[callee.Takes[i].Name] = value.Plain(arg)
 	}
 	return named
 }

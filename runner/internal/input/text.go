@@ -5,18 +5,18 @@ import (
 	"strconv"
 	"strings"
 
-	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/internal/strictjson"
+	"touba/internal/value"
 )
 
 var (
-	numberForms = map[air.Type]*regexp.Regexp{
-		air.TypeFloat: regexp.MustCompile(`^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$`),
+	numberForms = map[value.Type]*regexp.Regexp{
+		value.TypeFloat: regexp.MustCompile(`^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$`),
 		// An Int may end in ".0" or ".00", but not in ".000": in some countries "1.000" means a thousand.
-		air.TypeInt: regexp.MustCompile(`^[+-]?\d+(\.00?)?([eE]\+?\d+)?$`),
+		value.TypeInt: regexp.MustCompile(`^[+-]?\d+(\.00?)?([eE]\+?\d+)?$`),
 	}
 	// explicitOptional matches an optional in its JSON form. Any other text is the optional's value.
 	explicitOptional = regexp.MustCompile(`^\{\s*"(present|value)"\s*:`)
@@ -24,7 +24,7 @@ var (
 
 // FromText reads what a person typed as a value of type t. It never guesses,
 // so ambiguous text such as "1,000" or "01/02/2024" is refused.
-func FromText(text string, t air.Type, types air.Types) (air.Value, *air.Mismatch) {
+func FromText(text string, t value.Type, types value.Types) (value.Value, *value.Mismatch) {
 	data, mismatch := textToJSON(text, t, types)
 	if mismatch != nil {
 		return nil, mismatch
@@ -33,16 +33,16 @@ func FromText(text string, t air.Type, types air.Types) (air.Value, *air.Mismatc
 }
 
 // textToJSON returns the decoded JSON that the text stands for.
-func textToJSON(text string, t air.Type, types air.Types) (any, *air.Mismatch) {
+func textToJSON(text string, t value.Type, types value.Types) (any, *value.Mismatch) {
 	decoded, err := files.Text([]byte(text))
 	if err != nil {
-		return nil, &air.Mismatch{Problem: "is not UTF-8", Hint: "check the encoding of the terminal or the script"}
+		return nil, &value.Mismatch{Problem: "is not UTF-8", Hint: "check the encoding of the terminal or the script"}
 	}
 	trimmed := strings.TrimSpace(string(decoded))
 	elem, isOptional := t.OptionalElem()
 	decl := types[t]
 	switch {
-	case t == air.TypeText:
+	case t == value.TypeText:
 		return text, nil
 	case isOptional && !explicitOptional.MatchString(trimmed):
 		value, mismatch := textToJSON(text, elem, types)
@@ -50,24 +50,24 @@ func textToJSON(text string, t air.Type, types air.Types) (any, *air.Mismatch) {
 			mismatch.Hint = "for example, " + Example(t, types)
 		}
 		return map[string]any{"present": true, "value": value}, mismatch
-	case t == air.TypeDate:
+	case t == value.TypeDate:
 		return trimmed, nil
 	case decl != nil && decl.Members != nil:
 		return strings.TrimPrefix(trimmed, t.String()+"."), nil
-	case t == air.TypeBoolean && (strings.EqualFold(trimmed, "true") || strings.EqualFold(trimmed, "false")):
+	case t == value.TypeBoolean && (strings.EqualFold(trimmed, "true") || strings.EqualFold(trimmed, "false")):
 		return strings.EqualFold(trimmed, "true"), nil
-	case t == air.TypeBoolean:
-		return nil, &air.Mismatch{Problem: "must be true or false"}
+	case t == value.TypeBoolean:
+		return nil, &value.Mismatch{Problem: "must be true or false"}
 	case numberForms[t] != nil:
 		number, err := strconv.ParseFloat(trimmed, 64)
 		if err != nil || !numberForms[t].MatchString(trimmed) {
-			return nil, &air.Mismatch{Problem: "must be " + t.String(), Hint: "write digits with no grouping or unit, as in " + Example(t, types)}
+			return nil, &value.Mismatch{Problem: "must be " + t.String(), Hint: "write digits with no grouping or unit, as in " + Example(t, types)}
 		}
 		return number, nil
 	}
 	doc, err := strictjson.ParseValue("", []byte(trimmed), errcode.EntryInputSchemaInvalid)
 	if err != nil {
-		return nil, &air.Mismatch{
+		return nil, &value.Mismatch{
 			Problem: "must be " + t.String() + ", written as JSON",
 			Hint:    diag.From(err, errcode.EntryInputSchemaInvalid).Message + "; quote it for the shell, as in " + Example(t, types),
 		}
@@ -76,12 +76,12 @@ func textToJSON(text string, t air.Type, types air.Types) (any, *air.Mismatch) {
 }
 
 // Example returns a valid text for the type, quoted for a shell, for use in a hint.
-func Example(t air.Type, types air.Types) string {
+func Example(t value.Type, types value.Types) string {
 	if elem, ok := t.OptionalElem(); ok {
 		return Example(elem, types) + ` (or '{"present": false}' for none)`
 	}
 	if elem, ok := t.ListElem(); ok {
-		return "'[" + map[air.Type]string{air.TypeText: `"a", "b"`, air.TypeInt: "1, 2", air.TypeFloat: "1.5, 2"}[elem] + "]'"
+		return "'[" + map[value.Type]string{value.TypeText: `"a", "b"`, value.TypeInt: "1, 2", value.TypeFloat: "1.5, 2"}[elem] + "]'"
 	}
 	switch decl := types[t]; {
 	case decl != nil && decl.Members != nil:
@@ -89,7 +89,7 @@ func Example(t air.Type, types air.Types) string {
 	case decl != nil:
 		return `'{"` + decl.Fields[0].Name + `": …}'`
 	}
-	return map[air.Type]string{
-		air.TypeText: "VALUE", air.TypeBoolean: "true", air.TypeInt: "1200", air.TypeFloat: "1200.5", air.TypeDate: "2030-12-31",
+	return map[value.Type]string{
+		value.TypeText: "VALUE", value.TypeBoolean: "true", value.TypeInt: "1200", value.TypeFloat: "1200.5", value.TypeDate: "2030-12-31",
 	}[t]
 }

@@ -8,6 +8,7 @@ import (
 	"touba/gate/provider"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/value"
 	"touba/manifest"
 	"touba/trace/event"
 )
@@ -26,7 +27,7 @@ type invocation struct {
 	// hidden holds the value behind each reference.
 	hidden map[string]result
 	// approvals holds those that the model has been shown, which are the only ones that it can write.
-	approvals []*air.Record
+	approvals []*value.Record
 }
 
 func (f *frame) callAgent(agent *procedure, args arguments, at site, path string) (result, error) {
@@ -71,7 +72,7 @@ func (a *invocation) useOnlyCapability() (result, error) {
 		return gave, err
 	}
 	var fits bool
-	if gave.Value, fits = air.Fit(gave.Value, a.proc.Gives); !fits || !a.readable(a.procedures[a.proc.Uses[0]]) {
+	if gave.Value, fits = value.Fit(gave.Value, a.proc.Gives); !fits || !a.readable(a.procedures[a.proc.Uses[0]]) {
 		return result{}, diag.Errorf(errcode.AgentInterfaceResultTypeMismatch, "%s gives %s, and its only capability does not", name, a.proc.Gives).
 			Hintf(`add a "provider" to the manifest, or make the two agree`)
 	}
@@ -218,7 +219,7 @@ func (a *invocation) carryOut(action provider.Action, o *provider.Observation) e
 // review waits for a person. The agent goes on only with an approval.
 func (a *invocation) review(prompt string, o *provider.Observation) error {
 	a.note(event.AgentHumanReviewRequested.With(event.None{}))
-	approval, err := a.host.Approve(Question{Site: a.at.traced(), Path: a.stepPath(), Subject: air.Text(prompt), Policy: &air.Approval{Review: true}})
+	approval, err := a.host.Approve(Question{Site: a.at.traced(), Path: a.stepPath(), Subject: value.Text(prompt), Policy: &air.Approval{Review: true}})
 	if err != nil {
 		return err
 	}
@@ -226,7 +227,7 @@ func (a *invocation) review(prompt string, o *provider.Observation) error {
 	if decision != "approved" {
 		return &Stop{"human_approval_" + string(decision), a.at.traced()}
 	}
-	o.Value = map[string]any{"decision": decision, "comment": air.Plain(approval).(map[string]any)["comment"]}
+	o.Value = map[string]any{"decision": decision, "comment": value.Plain(approval).(map[string]any)["comment"]}
 	a.request.Step++
 	return nil
 }
@@ -236,7 +237,7 @@ func (a *invocation) answer(data any) (result, error) {
 	a.note(event.AgentDirectAnswerReturned.With(event.None{}))
 	gives := a.proc.Gives
 	if gives == "" {
-		gave, _ := a.read(air.TypeText, data)
+		gave, _ := a.read(value.TypeText, data)
 		return gave, nil
 	}
 	gave, bad := a.read(gives, data)

@@ -12,6 +12,7 @@ import (
 	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/value"
 	"touba/trace"
 	"touba/trace/event"
 )
@@ -215,18 +216,18 @@ func (f *frame) checkCount(n int, what string) error {
 }
 
 func checkSize(size int) error {
-	if size > air.MaxValueSize {
-		return diag.Errorf(errcode.ValueSizeLimitExceeded, "this value would be larger than the limit of %d MiB", air.MaxValueSize>>20).
+	if size > value.MaxValueSize {
+		return diag.Errorf(errcode.ValueSizeLimitExceeded, "this value would be larger than the limit of %d MiB", value.MaxValueSize>>20).
 			Hintf("look for a text or a list that doubles; leave large data in a file, and pass its name")
 	}
 	return nil
 }
 
 // bounded returns a container that has just been built, unless it is too large or too deep.
-func bounded(v air.Value) (air.Value, error) {
-	if air.Depth(v) > air.MaxValueDepth {
-		return nil, diag.Errorf(errcode.ValueSizeLimitExceeded, "this value would be nested more than %d levels deep", air.MaxValueDepth).
+func bounded(v value.Value) (value.Value, error) {
+	if value.Depth(v) > value.MaxValueDepth {
+		return nil, diag.Errorf(errcode.ValueSizeLimitExceeded, "this value would be nested more than %d levels deep", value.MaxValueDepth).
 			Hintf("keep the parts in a list")
 	}
-	return v, checkSize(air.Size(v))
+	return v, checkSize(value.Size(v))
 }

@@ -9,102 +9,104 @@ import (
 	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/opcode"
+	"touba/internal/value"
 )
 
 // unary returns what an operation on one operand does.
-func (l *linker) unary(e *air.Expr) func(*frame, air.Value) (air.Value, error) {
-	plain := func(apply func(air.Value) (air.Value, error)) func(*frame, air.Value) (air.Value, error) {
-		return func(_ *frame, v air.Value) (air.Value, error) { return apply(v) }
+func (l *linker) unary(e *air.Expr) func(*frame, value.Value) (value.Value, error) {
+	plain := func(apply func(value.Value) (value.Value, error)) func(*frame, value.Value) (value.Value, error) {
+		return func(_ *frame, v value.Value) (value.Value, error) { return apply(v) }
 	}
 	switch e.Op {
-	case air.OpField:
+	case opcode.Field:
 		return plain(field(l.types[e.Type], e.Name))
-	case air.OpSome:
-		return plain(func(v air.Value) (air.Value, error) { return some(v, e.Type) })
-	case air.OpNot:
+	case opcode.Some:
+		return plain(func(v value.Value) (value.Value, error) { return some(v, e.Type) })
+	case opcode.Not:
 		return plain(not)
-	case air.OpNegate:
-		return plain(func(v air.Value) (air.Value, error) { return arithmetic(air.OpSubtract, air.Int(0), v) })
-	case air.OpText:
+	case opcode.Negate:
+		return plain(func(v value.Value) (value.Value, error) { return arithmetic(opcode.Subtract, value.Int(0), v) })
+	case opcode.Text:
 		return plain(text)
-	case air.OpDate:
+	case opcode.Date:
 		return plain(date)
-	case air.OpLength:
+	case opcode.Length:
 		return plain(length)
-	case air.OpSum:
+	case opcode.Sum:
 		return sum
-	case air.OpSort:
+	case opcode.Sort:
 		at := l.at
-		return func(f *frame, v air.Value) (air.Value, error) { return sorted(f, v, at) }
+		return func(f *frame, v value.Value) (value.Value, error) { return sorted(f, v, at) }
 	}
 	panic("interp: air.Load let through the operation " + e.Op)
 }
 
 // binary returns what an operation on two operands does.
-func binary(op air.Op) func(a, b air.Value) (air.Value, error) {
+func binary(op opcode.Op) func(a, b value.Value) (value.Value, error) {
 	switch op {
-	case air.OpEqual, air.OpNotEqual:
-		return func(a, b air.Value) (air.Value, error) {
-			return air.Boolean(air.Equal(a, b) == (op == air.OpEqual)), nil
+	case opcode.Equal, opcode.NotEqual:
+		return func(a, b value.Value) (value.Value, error) {
+			return value.Boolean(value.Equal(a, b) == (op == opcode.Equal)), nil
 		}
-	case air.OpLess, air.OpLessEqual, air.OpGreater, air.OpGreaterEqual:
-		return func(a, b air.Value) (air.Value, error) { return order(op, a, b) }
-	case air.OpConcat:
+	case opcode.Less, opcode.LessEqual, opcode.Greater, opcode.GreaterEqual:
+		return func(a, b value.Value) (value.Value, error) { return order(op, a, b) }
+	case opcode.Concat:
 		return concat
-	case air.OpJoin:
+	case opcode.Join:
 		return join
-	case air.OpContains:
+	case opcode.Contains:
 		return contains
 	}
-	return func(a, b air.Value) (air.Value, error) { return arithmetic(op, a, b) }
+	return func(a, b value.Value) (value.Value, error) { return arithmetic(op, a, b) }
 }
 
-func field(decl *air.TypeDecl, name string) func(air.Value) (air.Value, error) {
+func field(decl *value.TypeDecl, name string) func(value.Value) (value.Value, error) {
 	i := decl.FieldIndex(name)
-	return func(v air.Value) (air.Value, error) {
-		if record, ok := v.(*air.Record); ok && record.Type() == decl.Ref {
+	return func(v value.Value) (value.Value, error) {
+		if record, ok := v.(*value.Record); ok && record.Type() == decl.Ref {
 			return record.Fields()[i], nil
 		}
 		return nil, wrongOperands("."+name, v)
 	}
 }
 
-func some(v air.Value, t air.Type) (air.Value, error) {
+func some(v value.Value, t value.Type) (value.Value, error) {
 	elem, _ := t.OptionalElem()
-	v, fits := air.Fit(v, elem)
+	v, fits := value.Fit(v, elem)
 	if !fits {
 		return nil, wrongOperands("some", v)
 	}
-	return bounded(air.NewOptional(t, v))
+	return bounded(value.NewOptional(t, v))
 }
 
-func not(v air.Value) (air.Value, error) {
-	if holds, ok := v.(air.Boolean); ok {
+func not(v value.Value) (value.Value, error) {
+	if holds, ok := v.(value.Boolean); ok {
 		return !holds, nil
 	}
 	return nil, wrongOperands("not", v)
 }
 
-func text(v air.Value) (air.Value, error) {
+func text(v value.Value) (value.Value, error) {
 	switch v := v.(type) {
-	case air.Text:
+	case value.Text:
 		return v, nil
-	case air.Date:
-		return air.Text(v), nil
-	case air.Enum:
-		return air.Text(v.Member), nil
-	case air.Boolean, air.Int, air.Float:
-		return air.Text(air.Encode(v)), nil
+	case value.Date:
+		return value.Text(v), nil
+	case value.Enum:
+		return value.Text(v.Member), nil
+	case value.Boolean, value.Int, value.Float:
+		return value.Text(value.Encode(v)), nil
 	}
 	return nil, wrongOperands("text", v)
 }
 
-func date(v air.Value) (air.Value, error) {
-	written, ok := v.(air.Text)
+func date(v value.Value) (value.Value, error) {
+	written, ok := v.(value.Text)
 	if !ok {
 		return nil, wrongOperands("date", v)
 	}
-	day, valid := air.ParseDate(string(written))
+	day, valid := value.ParseDate(string(written))
 	if !valid {
 		return nil, diag.Errorf(errcode.DateValueInvalid, "the text given to `date` is not a day").
 			Hintf("it is %.40q; write a real day of the years 0001 to 9999 as YYYY-MM-DD", string(written))
@@ -112,24 +114,24 @@ func date(v air.Value) (air.Value, error) {
 	return day, nil
 }
 
-func length(v air.Value) (air.Value, error) {
+func length(v value.Value) (value.Value, error) {
 	switch v := v.(type) {
-	case air.Text:
-		return air.Int(utf8.RuneCountInString(string(v))), nil
-	case *air.List:
-		return air.Int(len(v.Items())), nil
+	case value.Text:
+		return value.Int(utf8.RuneCountInString(string(v))), nil
+	case *value.List:
+		return value.Int(len(v.Items())), nil
 	}
 	return nil, wrongOperands("length", v)
 }
 
-func contains(whole, part air.Value) (air.Value, error) {
+func contains(whole, part value.Value) (value.Value, error) {
 	switch whole := whole.(type) {
-	case air.Text:
-		if part, ok := part.(air.Text); ok {
-			return air.Boolean(containsText(string(whole), string(part))), nil
+	case value.Text:
+		if part, ok := part.(value.Text); ok {
+			return value.Boolean(containsText(string(whole), string(part))), nil
 		}
-	case *air.List:
-		return air.Boolean(slices.ContainsFunc(whole.Items(), func(item air.Value) bool { return air.Equal(item, part) })), nil
+	case *value.List:
+		return value.Boolean(slices.ContainsFunc(whole.Items(), func(item value.Value) bool { return value.Equal(item, part) })), nil
 	}
 	return nil, wrongOperands("contains", whole, part)
 }
@@ -161,72 +163,72 @@ func containsText(whole, part string) bool {
 	return int(matched) == len(part)
 }
 
-func concat(a, b air.Value) (air.Value, error) {
-	first, isList := a.(*air.List)
-	second, _ := b.(*air.List)
+func concat(a, b value.Value) (value.Value, error) {
+	first, isList := a.(*value.List)
+	second, _ := b.(*value.List)
 	if !isList || a.Type() != b.Type() {
 		return nil, wrongOperands("concat", a, b)
 	}
 	// The two lists together count the container twice.
-	if err := checkSize(air.Size(a) + air.Size(b) - air.Size(air.NewList(a.Type(), nil))); err != nil {
+	if err := checkSize(value.Size(a) + value.Size(b) - value.Size(value.NewList(a.Type(), nil))); err != nil {
 		return nil, err
 	}
-	return air.NewList(a.Type(), slices.Concat(first.Items(), second.Items())), nil
+	return value.NewList(a.Type(), slices.Concat(first.Items(), second.Items())), nil
 }
 
-func join(a, b air.Value) (air.Value, error) {
-	list, _ := a.(*air.List)
-	separator, isText := b.(air.Text)
-	if !isText || a.Type() != air.ListOf(air.TypeText) {
+func join(a, b value.Value) (value.Value, error) {
+	list, _ := a.(*value.List)
+	separator, isText := b.(value.Text)
+	if !isText || a.Type() != value.ListOf(value.TypeText) {
 		return nil, wrongOperands("join", a, b)
 	}
 	parts, size := make([]string, len(list.Items())), -len(separator)
 	for i, item := range list.Items() {
-		parts[i] = string(item.(air.Text))
+		parts[i] = string(item.(value.Text))
 		size += len(parts[i]) + len(separator)
 	}
 	if err := checkSize(size); err != nil {
 		return nil, err
 	}
-	return air.Text(strings.Join(parts, string(separator))), nil
+	return value.Text(strings.Join(parts, string(separator))), nil
 }
 
-func sum(f *frame, v air.Value) (total air.Value, err error) {
+func sum(f *frame, v value.Value) (total value.Value, err error) {
 	switch v.Type() {
-	case air.ListOf(air.TypeInt):
-		total = air.Int(0)
-	case air.ListOf(air.TypeFloat):
-		total = air.Float(0)
+	case value.ListOf(value.TypeInt):
+		total = value.Int(0)
+	case value.ListOf(value.TypeFloat):
+		total = value.Float(0)
 	default:
 		return nil, wrongOperands("sum", v)
 	}
-	items := v.(*air.List).Items()
+	items := v.(*value.List).Items()
 	err = f.checkCount(len(items), "the length of the list given to `sum`")
 	for i := 0; i < len(items) && err == nil; i++ {
-		total, err = arithmetic(air.OpAdd, total, items[i])
+		total, err = arithmetic(opcode.Add, total, items[i])
 	}
 	return total, err
 }
 
-func sorted(f *frame, v air.Value, at *site) (air.Value, error) {
-	var compare func(a, b air.Value) int
+func sorted(f *frame, v value.Value, at *site) (value.Value, error) {
+	var compare func(a, b value.Value) int
 	switch v.Type() {
-	case air.ListOf(air.TypeInt):
-		compare = func(a, b air.Value) int { return cmp.Compare(a.(air.Int), b.(air.Int)) }
-	case air.ListOf(air.TypeFloat):
-		compare = func(a, b air.Value) int { return cmp.Compare(a.(air.Float), b.(air.Float)) }
-	case air.ListOf(air.TypeText):
-		compare = func(a, b air.Value) int { return compareUTF16(string(a.(air.Text)), string(b.(air.Text))) }
+	case value.ListOf(value.TypeInt):
+		compare = func(a, b value.Value) int { return cmp.Compare(a.(value.Int), b.(value.Int)) }
+	case value.ListOf(value.TypeFloat):
+		compare = func(a, b value.Value) int { return cmp.Compare(a.(value.Float), b.(value.Float)) }
+	case value.ListOf(value.TypeText):
+		compare = func(a, b value.Value) int { return compareUTF16(string(a.(value.Text)), string(b.(value.Text))) }
 	default:
 		return nil, wrongOperands("sort", v)
 	}
-	items := v.(*air.List).Items()
+	items := v.(*value.List).Items()
 	if err := f.checkCount(len(items), "the length of the list given to `sort`"); err != nil {
 		return nil, err
 	}
 	// A sort cannot be abandoned, but it ends quickly once all elements compare as equal.
 	var err error
-	items = slices.SortedStableFunc(slices.Values(items), func(a, b air.Value) int {
+	items = slices.SortedStableFunc(slices.Values(items), func(a, b value.Value) int {
 		if err == nil {
 			err = f.interrupted(at)
 		}
@@ -235,7 +237,7 @@ func sorted(f *frame, v air.Value, at *site) (air.Value, error) {
 		}
 		return compare(a, b)
 	})
-	return air.NewList(v.Type(), items), err
+	return value.NewList(v.Type(), items), err
 }
 
 // compareUTF16 orders texts by UTF-16 code unit. That is the order of their

@@ -7,6 +7,7 @@ import (
 	"touba/gate"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/value"
 	"touba/trace/event"
 )
 
@@ -65,7 +66,7 @@ func (f *frame) invoke(callee *procedure, args arguments, at site, path string) 
 // enter makes the frame of a callee, with its parameters in the first slots.
 func (f *frame) enter(callee *procedure, args arguments, path string) (*frame, error) {
 	inner := &frame{
-		run: f.run, proc: callee, slots: make([]air.Value, callee.slots),
+		run: f.run, proc: callee, slots: make([]value.Value, callee.slots),
 		depth: f.depth + 1, path: path, held: f.held, guard: f.guard, agent: f.agent, strand: f.strand,
 	}
 	if f.checked {
@@ -74,7 +75,7 @@ func (f *frame) enter(callee *procedure, args arguments, path string) (*frame, e
 	}
 	for i, param := range callee.Takes {
 		var fits bool
-		if inner.slots[i], fits = air.Fit(args.values[i], param.Type); !fits && (args.values[i] != nil || callee.kind == air.KindAgent) {
+		if inner.slots[i], fits = value.Fit(args.values[i], param.Type); !fits && (args.values[i] != nil || callee.kind == air.KindAgent) {
 			return nil, mismatch("the parameter `"+param.Name+"` of "+callee.Ref.Name(), param.Type, args.values[i])
 		}
 	}
@@ -107,7 +108,7 @@ func (f *frame) runBody(callee *procedure, args arguments, path string) (result,
 		return gave, nil
 	}
 	var fits bool
-	if gave.Value, fits = air.Fit(gave.Value, callee.Gives); !fits {
+	if gave.Value, fits = value.Fit(gave.Value, callee.Gives); !fits {
 		return result{}, inner.failed(mismatch("the result of "+callee.Ref.Name(), callee.Gives, gave.Value).
 			Hintf("give a value of that type on every path, and from a fallback"), callee.site)
 	}
@@ -147,7 +148,7 @@ func (f *frame) callTool(tool *procedure, args arguments, at site, path string) 
 }
 
 // mismatch reports a value that is not of the type that its place needs.
-func mismatch(place string, want air.Type, found air.Value) *diag.Diagnostic {
+func mismatch(place string, want value.Type, found value.Value) *diag.Diagnostic {
 	if found == nil {
 		return diag.Errorf(errcode.RuntimeFailure, "%s must be %s, and has no value", place, want)
 	}

@@ -7,14 +7,16 @@ import (
 	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/opcode"
+	"touba/internal/value"
 )
 
 // An evaluator computes an expression. It has no effect but to fail.
-type evaluator func(*frame) (air.Value, error)
+type evaluator func(*frame) (value.Value, error)
 
 const editedHint = "the compiler refuses this, so the AIR was edited: run `touba build`"
 
-func wrongOperands(operation string, operands ...air.Value) error {
+func wrongOperands(operation string, operands ...value.Value) error {
 	types := make([]string, len(operands))
 	for i, v := range operands {
 		types[i] = v.Type().String()
@@ -22,8 +24,8 @@ func wrongOperands(operation string, operands ...air.Value) error {
 	return diag.Errorf(errcode.RuntimeFailure, "`%s` cannot take %s", operation, strings.Join(types, " and ")).Hintf(editedHint)
 }
 
-func evaluateAll(f *frame, evaluators []evaluator) (values []air.Value, err error) {
-	values = make([]air.Value, len(evaluators))
+func evaluateAll(f *frame, evaluators []evaluator) (values []value.Value, err error) {
+	values = make([]value.Value, len(evaluators))
 	for i, evaluate := range evaluators {
 		if values[i], err = evaluate(f); err != nil {
 			return nil, err
@@ -34,23 +36,23 @@ func evaluateAll(f *frame, evaluators []evaluator) (values []air.Value, err erro
 
 func (l *linker) expression(e *air.Expr) evaluator {
 	switch e.Op {
-	case air.OpLiteral:
-		value, _ := l.types.Decode(e.Type, e.Value) // Loading has checked it.
-		return func(*frame) (air.Value, error) { return value, nil }
-	case air.OpLocal:
+	case opcode.Literal:
+		constant, _ := l.types.Decode(e.Type, e.Value) // Loading has checked it.
+		return func(*frame) (value.Value, error) { return constant, nil }
+	case opcode.Local:
 		return l.local(e.Name)
-	case air.OpNone:
-		value := air.NewOptional(e.Type, nil)
-		return func(*frame) (air.Value, error) { return value, nil }
-	case air.OpAnd, air.OpOr:
+	case opcode.None:
+		constant := value.NewOptional(e.Type, nil)
+		return func(*frame) (value.Value, error) { return constant, nil }
+	case opcode.And, opcode.Or:
 		return l.logic(e)
-	case air.OpEach:
+	case opcode.Each:
 		return l.comprehension(e)
-	case air.OpList:
+	case opcode.List:
 		return l.list(e)
-	case air.OpAppend:
+	case opcode.Append:
 		return l.appendText(e)
-	case air.OpRecord, air.OpCopy:
+	case opcode.Record, opcode.Copy:
 		return l.record(e)
 	}
 
@@ -58,7 +60,7 @@ func (l *linker) expression(e *air.Expr) evaluator {
 	left, at := l.expression(e.Args[0]), l.at
 	if len(e.Args) == 1 {
 		apply := l.unary(e)
-		return func(f *frame) (air.Value, error) {
+		return func(f *frame) (value.Value, error) {
 			v, err := left(f)
 			if err == nil {
 				err = f.interrupted(at)
@@ -70,7 +72,7 @@ func (l *linker) expression(e *air.Expr) evaluator {
 		}
 	}
 	right, apply := l.expression(e.Args[1]), binary(e.Op)
-	return func(f *frame) (air.Value, error) {
+	return func(f *frame) (value.Value, error) {
 		a, err := left(f)
 		if err != nil {
 			return nil, err
@@ -88,7 +90,7 @@ func (l *linker) expression(e *air.Expr) evaluator {
 
 func (l *linker) local(name string) evaluator {
 	slot := l.scope[name]
-	return func(f *frame) (air.Value, error) {
+	return func(f *frame) (value.Value, error) {
 		if v := f.slots[slot]; v != nil {
 			return v, nil
 		}
@@ -98,10 +100,10 @@ func (l *linker) local(name string) evaluator {
 }
 
 func (l *linker) condition(e *air.Expr, operation string) func(*frame) (bool, error) {
-	value := l.expression(e)
+	evaluate := l.expression(e)
 	return func(f *frame) (bool, error) {
-		v, err := value(f)
-		holds, ok := v.(air.Boolean)
+		v, err := evaluate(f)
+		holds, ok := v.(value.Boolean)
 		if err == nil && !ok {
 			err = wrongOperands(operation, v)
 		}
@@ -111,13 +113,13 @@ func (l *linker) condition(e *air.Expr, operation string) func(*frame) (bool, er
 
 func (l *linker) logic(e *air.Expr) evaluator {
 	left, right := l.condition(e.Args[0], string(e.Op)), l.condition(e.Args[1], string(e.Op))
-	decisive := e.Op == air.OpOr
-	return func(f *frame) (air.Value, error) {
+	decisive := e.Op == opcode.Or
+	return func(f *frame) (value.Value, error) {
 		holds, err := left(f)
 		if err == nil && holds != decisive {
 			holds, err = right(f)
 		}
-		return air.Boolean(holds), err
+		return value.Boolean(holds), err
 	}
 }
 
@@ -131,7 +133,7 @@ func (l *linker) operands(e *air.Expr) []evaluator {
 
 func (l *linker) appendText(e *air.Expr) evaluator {
 	parts, at := l.operands(e), l.at
-	return func(f *frame) (air.Value, error) {
+	return func(f *frame) (value.Value, error) {
 		var joined strings.Builder
 		for _, part := range parts {
 			v, err := part(f)
@@ -141,7 +143,7 @@ func (l *linker) appendText(e *air.Expr) evaluator {
 			if err != nil {
 				return nil, err
 			}
-			text, ok := v.(air.Text)
+			text, ok := v.(value.Text)
 			if !ok {
 				return nil, wrongOperands("++", v)
 			}
@@ -150,14 +152,14 @@ func (l *linker) appendText(e *air.Expr) evaluator {
 			}
 			joined.WriteString(string(text))
 		}
-		return air.Text(joined.String()), nil
+		return value.Text(joined.String()), nil
 	}
 }
 
 // A listBuilder checks the type and the size of a list as it grows.
 type listBuilder struct {
-	typ   air.Type
-	items []air.Value
+	typ   value.Type
+	items []value.Value
 	size  int
 }
 
@@ -167,25 +169,25 @@ func (b *listBuilder) add(f *frame, element evaluator) error {
 		return err
 	}
 	elem, _ := b.typ.ListElem()
-	v, fits := air.Fit(v, elem)
+	v, fits := value.Fit(v, elem)
 	if !fits {
 		return mismatch("an element", elem, v).Hintf(editedHint)
 	}
 	b.items = append(b.items, v)
-	b.size += air.Size(v)
+	b.size += value.Size(v)
 	return checkSize(b.size)
 }
 
 func (l *linker) list(e *air.Expr) evaluator {
 	elements := l.operands(e)
-	return func(f *frame) (air.Value, error) {
-		b := listBuilder{typ: e.Type, items: make([]air.Value, 0, len(elements))}
+	return func(f *frame) (value.Value, error) {
+		b := listBuilder{typ: e.Type, items: make([]value.Value, 0, len(elements))}
 		for _, element := range elements {
 			if err := b.add(f, element); err != nil {
 				return nil, err
 			}
 		}
-		return bounded(air.NewList(e.Type, b.items))
+		return bounded(value.NewList(e.Type, b.items))
 	}
 }
 
@@ -199,12 +201,12 @@ func (l *linker) comprehension(e *air.Expr) evaluator {
 			keep = l.condition(e.Args[2], "if")
 		}
 	})
-	return func(f *frame) (air.Value, error) {
+	return func(f *frame) (value.Value, error) {
 		v, err := source(f)
 		if err != nil {
 			return nil, err
 		}
-		list, ok := v.(*air.List)
+		list, ok := v.(*value.List)
 		if !ok {
 			return nil, wrongOperands("for", v)
 		}
@@ -225,7 +227,7 @@ func (l *linker) comprehension(e *air.Expr) evaluator {
 				return nil, err
 			}
 		}
-		return bounded(air.NewList(e.Type, b.items))
+		return bounded(value.NewList(e.Type, b.items))
 	}
 }
 
@@ -237,16 +239,16 @@ func (l *linker) record(e *air.Expr) evaluator {
 	for i, field := range e.Fields {
 		values[i], indexes[i] = l.expression(field.Value), decl.FieldIndex(field.Name)
 	}
-	return func(f *frame) (air.Value, error) {
-		var fields []air.Value
-		if e.Op == air.OpRecord {
-			fields = make([]air.Value, len(decl.Fields))
+	return func(f *frame) (value.Value, error) {
+		var fields []value.Value
+		if e.Op == opcode.Record {
+			fields = make([]value.Value, len(decl.Fields))
 		} else {
 			v, err := base[0](f)
 			if err != nil {
 				return nil, err
 			}
-			original, ok := v.(*air.Record)
+			original, ok := v.(*value.Record)
 			if !ok || v.Type() != decl.Ref {
 				return nil, wrongOperands("copy", v)
 			}
@@ -264,14 +266,14 @@ func (l *linker) record(e *air.Expr) evaluator {
 				return nil, err
 			}
 		}
-		return bounded(air.NewRecord(decl, fields))
+		return bounded(value.NewRecord(decl, fields))
 	}
 }
 
-func setField(decl *air.TypeDecl, fields []air.Value, i int, v air.Value) error {
+func setField(decl *value.TypeDecl, fields []value.Value, i int, v value.Value) error {
 	name := decl.Fields[i].Name
 	var fits bool
-	if fields[i], fits = air.Fit(v, decl.Fields[i].Type); !fits {
+	if fields[i], fits = value.Fit(v, decl.Fields[i].Type); !fits {
 		return mismatch("the field `"+name+"`", decl.Fields[i].Type, v).Hintf(editedHint)
 	}
 	if err := decl.Fields[i].Check(fields[i]); err != nil {

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/value"
 	"touba/trace"
 	"touba/trace/event"
 )
@@ -123,7 +123,7 @@ func (f *frame) failedWith(err error, at site, details event.Details) error {
 
 // spends reports whether an error says that something shared by the whole run is used up.
 func (f *frame) spends(code diag.Code) bool {
-	return code == errcode.ValueSizeLimitExceeded && f.shown.Load() > air.MaxValueSize ||
+	return code == errcode.ValueSizeLimitExceeded && f.shown.Load() > value.MaxValueSize ||
 		slices.ContainsFunc(append(f.counted(), &f.time), func(m *meter) bool { return m.code == code })
 }
 

@@ -20,6 +20,7 @@ import (
 	"touba/gate"
 	"touba/gate/provider"
 	"touba/internal/diag"
+	"touba/internal/value"
 	"touba/manifest"
 	"touba/runner/internal/interp"
 	"touba/trace"
@@ -97,7 +98,7 @@ func runInProcess(t *testing.T, s sample, w world) outcome {
 		Limits: interp.Limits{Budgets: air.Limits{air.MaxSteps: 2000}, LoopIterations: 100, CallDepth: 50, AgentSteps: 8},
 	}
 	for _, p := range entry.Takes {
-		arg, _ := air.Types{}.Decode(p.Type, w.inputs()[p.Name])
+		arg, _ := value.Types{}.Decode(p.Type, w.inputs()[p.Name])
 		start.Args = append(start.Args, arg)
 	}
 	_, err := interp.Link(s.program).Run(t.Context(), h, start)
@@ -127,13 +128,13 @@ func (h *host) CallTool(_ context.Context, c *gate.Call) (gate.Outcome, error) {
 	h.passed = append(h.passed, site)
 	args := map[string]string{}
 	for i, p := range c.Tool.Takes {
-		args[p.Name] = string(c.Args[i].(air.Text))
+		args[p.Name] = string(c.Args[i].(value.Text))
 	}
 	value, err := h.handle(c.Tool.Ref.Name(), args["to"], args["a"]+args["b"])
 	return gate.Outcome{Value: value}, err
 }
 
-func (h *host) handle(tool, to, text string) (air.Value, error) {
+func (h *host) handle(tool, to, text string) (value.Value, error) {
 	reply := scramble(tool, to, text)
 	switch tool {
 	case "ReadHR", "ReadLegal", "ReadTeam", "Fetch":
@@ -147,18 +148,18 @@ func (h *host) handle(tool, to, text string) (air.Value, error) {
 			return nil, diag.Errorf("ToolHandlerReportedError", "not this time")
 		}
 	case "Split":
-		var items []air.Value
+		var items []value.Value
 		for i := range digest(text)[0] % 4 {
-			items = append(items, air.Text(scramble(i, text)))
+			items = append(items, value.Text(scramble(i, text)))
 		}
-		return air.NewList(air.ListOf(air.TypeText), items), nil
+		return value.NewList(value.ListOf(value.TypeText), items), nil
 	case "WriteVault", "WriteBoard":
 		h.memories[tool[len("Write"):]] += text
 	}
 	if (toolSpec{name: tool}).isSink() {
 		h.delivered = append(h.delivered, delivery{tool, to, text})
 	}
-	return air.Text(reply), nil
+	return value.Text(reply), nil
 }
 
 // Decide picks a call and its arguments at random from all that the model has been shown. Its choice depends on all of that too.
@@ -194,15 +195,15 @@ func (h *host) Provider(air.Ref) *manifest.Provider {
 	return &manifest.Provider{Kind: "openai", MaxRetries: new(0), MaxObservationBytes: 1 << 20}
 }
 
-func (h *host) Ask(q interp.Question) (air.Text, error) {
-	return air.Text(scramble(h.Seed, q.Subject)), nil
+func (h *host) Ask(q interp.Question) (value.Text, error) {
+	return value.Text(scramble(h.Seed, q.Subject)), nil
 }
 
-func (h *host) Approve(q interp.Question) (*air.Record, error) {
-	decl := air.ApprovalDecl()
-	fields := slices.Repeat([]air.Value{air.Text("")}, len(decl.Fields))
-	fields[decl.FieldIndex("decision")] = []air.Text{"approved", "rejected"}[digest(h.Seed, q.Subject)[0]%2]
-	return air.NewRecord(decl, fields), nil
+func (h *host) Approve(q interp.Question) (*value.Record, error) {
+	decl := value.ApprovalDecl()
+	fields := slices.Repeat([]value.Value{value.Text("")}, len(decl.Fields))
+	fields[decl.FieldIndex("decision")] = []value.Text{"approved", "rejected"}[digest(h.Seed, q.Subject)[0]%2]
+	return value.NewRecord(decl, fields), nil
 }
 
 func (*host) Screen(interp.Message) error { return nil }

@@ -23,6 +23,7 @@ import (
 	"touba/gate"
 	"touba/gate/provider"
 	"touba/internal/diag"
+	"touba/internal/value"
 	"touba/manifest"
 	"touba/trace"
 	"touba/trace/event"
@@ -38,8 +39,8 @@ type Host interface {
 	// if an earlier process made this attempt and died.
 	Decide(ctx context.Context, c *gate.Consultation, wait time.Duration) (*provider.Reply, error)
 	// Ask and Approve return a [*Pause] if nobody has answered yet.
-	Ask(Question) (air.Text, error)
-	Approve(Question) (*air.Record, error)
+	Ask(Question) (value.Text, error)
+	Approve(Question) (*value.Record, error)
 	// Screen refuses a message that a person must not be shown.
 	Screen(Message) error
 	// Show takes each message, in order.
@@ -59,7 +60,7 @@ type Question struct {
 	Site trace.Site
 	Path string
 	// Subject is the prompt, or the context of an approval.
-	Subject air.Value
+	Subject value.Value
 	// Policy and Timeout belong to an approval. A Timeout of zero is none.
 	Policy  *air.Approval
 	Timeout time.Duration
@@ -85,7 +86,7 @@ type Start struct {
 	Directory *flow.Directory
 	Entry     air.Ref
 	// Args holds a value for each of the entry's parameters.
-	Args   []air.Value
+	Args   []value.Value
 	Limits Limits
 	// Journal holds what earlier executions of the run remembered.
 	Journal trace.Journal
@@ -96,7 +97,7 @@ type Start struct {
 // A Program is AIR that is ready to run, any number of times.
 type Program struct {
 	source     *air.Program
-	types      air.Types
+	types      value.Types
 	procedures map[air.Ref]*procedure
 	// checked says that the program is flow-checked, so that its values have marks.
 	checked bool
@@ -157,13 +158,13 @@ type run struct {
 
 // A result is a value with its mark.
 type result struct {
-	air.Value
+	value.Value
 	mark *mark
 }
 
 // arguments holds a value and a mark for each parameter. A nil value is none.
 type arguments struct {
-	values []air.Value
+	values []value.Value
 	marks  []*mark
 }
 
@@ -172,7 +173,7 @@ type frame struct {
 	*run
 	// proc is nil in the frame from which the entry is called.
 	proc  *procedure
-	slots []air.Value
+	slots []value.Value
 	// last is the value that the body gave, or else the one that it produced last.
 	last  result
 	depth int
@@ -206,7 +207,7 @@ func (f *frame) record(at site, path string, data event.Data) {
 // An Execution is what a run produced, whether or not it finished.
 type Execution struct {
 	// Value is nil if the entry gave none.
-	Value air.Value
+	Value value.Value
 	Used  map[air.Budget]int64
 }
 

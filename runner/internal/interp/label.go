@@ -9,6 +9,8 @@ import (
 	"touba/gate"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/opcode"
+	"touba/internal/value"
 )
 
 // A mark is a value's label, with the reads that it comes from. It is immutable.
@@ -142,11 +144,11 @@ func (l *linker) marker(expressions ...*air.Expr) marker {
 	var slots []int
 	var walk func(e *air.Expr, bound []string)
 	walk = func(e *air.Expr, bound []string) {
-		if e.Op == air.OpLocal && !slices.Contains(bound, e.Name) && !slices.Contains(slots, l.scope[e.Name]) {
+		if e.Op == opcode.Local && !slices.Contains(bound, e.Name) && !slices.Contains(slots, l.scope[e.Name]) {
 			slots = append(slots, l.scope[e.Name])
 		}
 		for i, arg := range e.Args {
-			if e.Op == air.OpEach && i == 1 {
+			if e.Op == opcode.Each && i == 1 {
 				bound = append(slices.Clip(bound), e.Name)
 			}
 			walk(arg, bound)
@@ -177,7 +179,7 @@ func (l *linker) conditional(s *air.Stmt, act valueAction) valueAction {
 		return act
 	}
 	lasts := holdsGive(s)
-	return func(f *frame, v air.Value, m *mark) (bool, error) {
+	return func(f *frame, v value.Value, m *mark) (bool, error) {
 		around := f.branch
 		if f.branch = around.and(m); lasts {
 			f.lasting = f.lasting.and(m)
@@ -189,7 +191,7 @@ func (l *linker) conditional(s *air.Stmt, act valueAction) valueAction {
 }
 
 func holdsGive(s *air.Stmt) bool {
-	return s.Kind == air.StmtGive || slices.ContainsFunc(s.Body, holdsGive) || slices.ContainsFunc(s.Else, holdsGive) ||
+	return s.Kind == opcode.StmtGive || slices.ContainsFunc(s.Body, holdsGive) || slices.ContainsFunc(s.Else, holdsGive) ||
 		slices.ContainsFunc(s.Cases, func(c air.Case) bool { return slices.ContainsFunc(c.Body, holdsGive) })
 }
 
@@ -200,7 +202,7 @@ func (f *frame) fromPerson(shown *mark, at site) *mark {
 }
 
 // inputMarks returns the marks of the entry's arguments.
-func (p *Program) inputMarks(entry *procedure, args []air.Value) ([]*mark, error) {
+func (p *Program) inputMarks(entry *procedure, args []value.Value) ([]*mark, error) {
 	marks := make([]*mark, len(entry.Takes))
 	if !p.checked {
 		return marks, nil

@@ -2,6 +2,8 @@ package interp
 
 import (
 	"touba/air"
+	"touba/internal/opcode"
+	"touba/internal/value"
 	"touba/trace/event"
 )
 
@@ -110,10 +112,10 @@ func (l *linker) arguments(callee *procedure, args []air.Arg, implicit bool) fun
 		case !implicit:
 			values[i], markers[i] = l.expression(args[i].Value), l.marker(args[i].Value)
 		case visible:
-			values[i] = func(f *frame) (air.Value, error) { return f.slots[slot], nil }
-			markers[i] = l.marker(&air.Expr{Op: air.OpLocal, Name: param.Name})
+			values[i] = func(f *frame) (value.Value, error) { return f.slots[slot], nil }
+			markers[i] = l.marker(&air.Expr{Op: opcode.Local, Name: param.Name})
 		default:
-			values[i], markers[i] = func(*frame) (air.Value, error) { return nil, nil }, l.marker()
+			values[i], markers[i] = func(*frame) (value.Value, error) { return nil, nil }, l.marker()
 		}
 	}
 	return func(f *frame) (args arguments, err error) {

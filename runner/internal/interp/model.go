@@ -9,6 +9,7 @@ import (
 	"touba/gate/provider"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/value"
 )
 
 // This file is the border between a model's JSON and the program's values.
@@ -48,7 +49,7 @@ func (a *invocation) describe() error {
 	}
 	r.Inputs = map[string]any{}
 	for i, param := range agent.Takes {
-		text, isText := a.slots[i].(air.Text)
+		text, isText := a.slots[i].(value.Text)
 		intent := isText && slices.Contains(intentNames, param.Name) && len([]rune(text)) <= longestIntent
 		r.Inputs[param.Name] = a.present(result{Value: a.slots[i]}, "runtime_input/"+param.Name, r.Opaque && !intent)
 	}
@@ -59,8 +60,8 @@ func (a *invocation) describe() error {
 func (a *invocation) present(r result, name string, hide bool) any {
 	if !hide {
 		a.outer = a.outer.and(r.mark)
-		a.approvals = append(a.approvals, air.Approvals(r.Value)...)
-		return air.Plain(r.Value)
+		a.approvals = append(a.approvals, value.Approvals(r.Value)...)
+		return value.Plain(r.Value)
 	}
 	ref := provider.Reference{Ref: referencePrefix + name, Summary: "a hidden " + r.Type().String()}
 	ref.Metadata.Kind = r.Type().String()
@@ -69,15 +70,15 @@ func (a *invocation) present(r result, name string, hide bool) any {
 }
 
 // read turns what the model wrote into a value of a type. It has the agent's mark, and that of a reference if it is one.
-func (a *invocation) read(t air.Type, data any) (r result, bad *air.Mismatch) {
+func (a *invocation) read(t value.Type, data any) (r result, bad *value.Mismatch) {
 	object, _ := data.(map[string]any)
 	name, _ := object["ref"].(string)
 	if !a.request.References || !strings.HasPrefix(name, referencePrefix) {
 		r.Value, bad = a.types.Decode(t, data, a.approvals...)
-	} else if value, fits := air.Fit(a.hidden[name].Value, t); fits {
-		r = result{value, a.hidden[name].mark}
+	} else if fitted, fits := value.Fit(a.hidden[name].Value, t); fits {
+		r = result{fitted, a.hidden[name].mark}
 	} else {
-		bad = &air.Mismatch{Problem: "is no reference to " + t.String() + " that the model was given"}
+		bad = &value.Mismatch{Problem: "is no reference to " + t.String() + " that the model was given"}
 	}
 	r.mark = r.mark.and(a.context())
 	return r, bad
@@ -101,8 +102,8 @@ func (a *invocation) arguments(callee *procedure, given any) (args arguments, er
 			data, found = listed[i], true
 		}
 		if own := slices.IndexFunc(a.proc.Takes, func(p air.Param) bool { return p.Name == param.Name }); given == nil && own >= 0 {
-			if value, fits := air.Fit(a.slots[own], param.Type); fits {
-				args.values, args.marks = append(args.values, value), append(args.marks, a.context())
+			if fitted, fits := value.Fit(a.slots[own], param.Type); fits {
+				args.values, args.marks = append(args.values, fitted), append(args.marks, a.context())
 				continue
 			}
 		}
@@ -128,7 +129,7 @@ func (p *Program) signature(c *procedure) (s provider.Signature) {
 	return s
 }
 
-func (p *Program) slot(name string, t air.Type) provider.Slot {
+func (p *Program) slot(name string, t value.Type) provider.Slot {
 	records := mostSchemaRecords
 	return provider.Slot{Name: name, Type: t.String(), Schema: p.schema(t, nil, &records)}
 }
@@ -136,11 +137,11 @@ func (p *Program) slot(name string, t air.Type) provider.Slot {
 // mostSchemaRecords bounds one schema, since records that share their parts grow fast when written out.
 const mostSchemaRecords = 200
 
-var scalarSchemas = map[air.Type]string{air.TypeText: "string", air.TypeDate: "string", air.TypeBoolean: "boolean", air.TypeInt: "integer", air.TypeFloat: "number"}
+var scalarSchemas = map[value.Type]string{value.TypeText: "string", value.TypeDate: "string", value.TypeBoolean: "boolean", value.TypeInt: "integer", value.TypeFloat: "number"}
 
 // schema returns the JSON Schema of a type, with no "$ref", which not every server
-// resolves. It only guides the model: [air.Types.Decode] is what checks.
-func (p *Program) schema(t air.Type, within []air.Type, records *int) map[string]any {
+// resolves. It only guides the model: [value.Types.Decode] is what checks.
+func (p *Program) schema(t value.Type, within []value.Type, records *int) map[string]any {
 	if elem, ok := t.ListElem(); ok {
 		return map[string]any{"type": "array", "items": p.schema(elem, within, records)}
 	}
@@ -152,7 +153,7 @@ func (p *Program) schema(t air.Type, within []air.Type, records *int) map[string
 	}
 	decl := p.types[t]
 	switch {
-	case t == air.TypeDate:
+	case t == value.TypeDate:
 		return map[string]any{"type": "string", "format": "date"}
 	case decl == nil:
 		return map[string]any{"type": scalarSchemas[t]}
@@ -169,11 +170,11 @@ func (p *Program) schema(t air.Type, within []air.Type, records *int) map[string
 	return map[string]any{"type": "object", "title": t.String(), "properties": properties, "required": names, "additionalProperties": false}
 }
 
-func constrain(schema map[string]any, f *air.Field) map[string]any {
+func constrain(schema map[string]any, f *value.Field) map[string]any {
 	if f.Format != "" {
 		schema["pattern"] = "^[0-9]+$"
 	}
-	if f.Length != nil && f.Type == air.TypeText {
+	if f.Length != nil && f.Type == value.TypeText {
 		schema["minLength"], schema["maxLength"] = f.Length[0], f.Length[1]
 	} else if f.Length != nil {
 		schema["minItems"], schema["maxItems"] = f.Length[0], f.Length[1]

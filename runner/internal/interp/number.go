@@ -4,48 +4,49 @@ import (
 	"cmp"
 	"math"
 
-	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/opcode"
+	"touba/internal/value"
 )
 
 // asFloat returns a number as a float, which holds every Int exactly.
-func asFloat(v air.Value) (float64, bool) {
+func asFloat(v value.Value) (float64, bool) {
 	switch v := v.(type) {
-	case air.Int:
+	case value.Int:
 		return float64(v), true
-	case air.Float:
+	case value.Float:
 		return float64(v), true
 	}
 	return 0, false
 }
 
-func arithmetic(op air.Op, a, b air.Value) (air.Value, error) {
+func arithmetic(op opcode.Op, a, b value.Value) (value.Value, error) {
 	x, isNumber := asFloat(a)
 	y, bothNumbers := asFloat(b)
-	i, isInt := a.(air.Int)
-	j, bothInts := b.(air.Int)
+	i, isInt := a.(value.Int)
+	j, bothInts := b.(value.Int)
 	bothNumbers, bothInts = bothNumbers && isNumber, bothInts && isInt
-	wholeOnly := op == air.OpQuotient || op == air.OpRemainder
+	wholeOnly := op == opcode.Quotient || op == opcode.Remainder
 
 	switch {
 	case !bothNumbers || wholeOnly && !bothInts:
 		return nil, wrongOperands(string(op), a, b)
-	case y == 0 && (wholeOnly || op == air.OpDivide):
+	case y == 0 && (wholeOnly || op == opcode.Divide):
 		return nil, diag.Errorf(errcode.RuntimeFailure, "the divisor of `%s` is zero", op).Hintf("test it with `if` first")
-	case op == air.OpQuotient:
+	case op == opcode.Quotient:
 		return i / j, nil
-	case op == air.OpRemainder:
+	case op == opcode.Remainder:
 		return i % j, nil
 	}
 
 	var result float64
 	switch op {
-	case air.OpAdd:
+	case opcode.Add:
 		result = x + y
-	case air.OpSubtract:
+	case opcode.Subtract:
 		result = x - y
-	case air.OpMultiply:
+	case opcode.Multiply:
 		result = x * y
 	default:
 		result = x / y
@@ -53,32 +54,32 @@ func arithmetic(op air.Op, a, b air.Value) (air.Value, error) {
 	switch {
 	case math.IsInf(result, 0):
 		return nil, diag.Errorf(errcode.RuntimeFailure, "the result of `%s` is too large for a Float", op).Hintf("scale the operands down")
-	case !bothInts || op == air.OpDivide:
-		return air.Float(result), nil
+	case !bothInts || op == opcode.Divide:
+		return value.Float(result), nil
 	// A whole result within the range is exact, and rounding never brings one from outside into it.
-	case math.Abs(result) > air.MaxInt:
-		return nil, diag.Errorf(errcode.RuntimeFailure, "the result of `%s` is outside the range of Int, ±%d", op, int64(air.MaxInt)).
+	case math.Abs(result) > value.MaxInt:
+		return nil, diag.Errorf(errcode.RuntimeFailure, "the result of `%s` is outside the range of Int, ±%d", op, int64(value.MaxInt)).
 			Hintf("use Float if an approximate result will do")
 	}
-	return air.Int(result), nil
+	return value.Int(result), nil
 }
 
-func order(op air.Op, a, b air.Value) (air.Value, error) {
+func order(op opcode.Op, a, b value.Value) (value.Value, error) {
 	x, isNumber := asFloat(a)
 	y, bothNumbers := asFloat(b)
 	sign := cmp.Compare(x, y)
-	if a.Type() == air.TypeDate && b.Type() == air.TypeDate {
-		sign = cmp.Compare(a.(air.Date), b.(air.Date))
+	if a.Type() == value.TypeDate && b.Type() == value.TypeDate {
+		sign = cmp.Compare(a.(value.Date), b.(value.Date))
 	} else if !isNumber || !bothNumbers {
 		return nil, wrongOperands(string(op), a, b)
 	}
 	switch op {
-	case air.OpLess:
-		return air.Boolean(sign < 0), nil
-	case air.OpLessEqual:
-		return air.Boolean(sign <= 0), nil
-	case air.OpGreater:
-		return air.Boolean(sign > 0), nil
+	case opcode.Less:
+		return value.Boolean(sign < 0), nil
+	case opcode.LessEqual:
+		return value.Boolean(sign <= 0), nil
+	case opcode.Greater:
+		return value.Boolean(sign > 0), nil
 	}
-	return air.Boolean(sign >= 0), nil
+	return value.Boolean(sign >= 0), nil
 }

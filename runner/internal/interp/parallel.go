@@ -10,6 +10,8 @@ import (
 	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/opcode"
+	"touba/internal/value"
 )
 
 // mostBranches bounds the extra branches that run at once in a whole run,
@@ -17,7 +19,7 @@ import (
 const mostBranches = 256
 
 // mostArgumentBytes bounds the arguments that one `parallel` computes before it starts.
-const mostArgumentBytes = 8 * air.MaxValueSize
+const mostArgumentBytes = 8 * value.MaxValueSize
 
 // A branch is one call of a `parallel`.
 type branch struct {
@@ -35,8 +37,8 @@ func (l *linker) parallel(s *air.Stmt, at site) valueAction {
 	slot := l.seeing(s.Var, func() { argumentsOf = l.arguments(callee, s.Args, false) })
 	store := l.store(s.Into)
 
-	return func(f *frame, v air.Value, source *mark) (bool, error) {
-		list, ok := v.(*air.List)
+	return func(f *frame, v value.Value, source *mark) (bool, error) {
+		list, ok := v.(*value.List)
 		if !ok {
 			return false, wrongOperands("parallel", v)
 		}
@@ -58,8 +60,8 @@ func (l *linker) parallel(s *air.Stmt, at site) valueAction {
 			}
 			// What the branches share costs nothing, and what is computed for each must not grow without bound.
 			for j, arg := range args.values {
-				if op := s.Args[j].Value.Op; op != air.OpLocal && op != air.OpField && op != air.OpLiteral {
-					size += air.Size(arg)
+				if op := s.Args[j].Value.Op; op != opcode.Local && op != opcode.Field && op != opcode.Literal {
+					size += value.Size(arg)
 				}
 			}
 			if size > mostArgumentBytes {
@@ -72,7 +74,7 @@ func (l *linker) parallel(s *air.Stmt, at site) valueAction {
 		f.runBranches(callee, branches, s.MaxConcurrency, at)
 		results, err := f.gather(branches)
 		if err == nil {
-			v, err = bounded(air.NewList(air.ListOf(callee.Gives), results))
+			v, err = bounded(value.NewList(value.ListOf(callee.Gives), results))
 		}
 		if err == nil {
 			for _, b := range branches {
@@ -152,7 +154,7 @@ func (f *frame) runBranches(callee *procedure, branches []branch, concurrency in
 				b.gave, b.err = own.invoke(callee, b.args, at, branchPath(path, i))
 			}
 			if b.err == nil {
-				b.err = checkSize(int(size.Add(int64(air.Size(b.gave.Value)))))
+				b.err = checkSize(int(size.Add(int64(value.Size(b.gave.Value)))))
 			}
 			if b.err != nil && f.guard != nil {
 				b.gave, b.err = result{}, own.failed(b.err, at)
@@ -208,8 +210,8 @@ func paused(err error) bool {
 // from one hides no stop or failure of another branch; or else a pause for all that wait.
 // That pause comes first if the others outlast the error. So does one for unknown outcomes,
 // without the other requests, which the error would have dropped.
-func (f *frame) gather(branches []branch) (values []air.Value, err error) {
-	values = make([]air.Value, len(branches))
+func (f *frame) gather(branches []branch) (values []value.Value, err error) {
+	values = make([]value.Value, len(branches))
 	var waiting *Pause
 	for i, b := range branches {
 		f.say(b.messages...)

@@ -6,6 +6,7 @@ import (
 	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/value"
 	"touba/trace/event"
 )
 
@@ -13,13 +14,13 @@ import (
 const longestApprovalMS = 30 * 24 * 60 * 60 * 1000
 
 func show(at site) valueAction {
-	return func(f *frame, v air.Value, _ *mark) (bool, error) {
-		text, ok := v.(air.Text)
+	return func(f *frame, v value.Value, _ *mark) (bool, error) {
+		text, ok := v.(value.Text)
 		if !ok {
 			return false, wrongOperands("show", v)
 		}
-		if f.shown.Add(int64(air.Size(text))) > air.MaxValueSize {
-			return false, diag.Errorf(errcode.ValueSizeLimitExceeded, "the run's messages would be larger than the limit of %d MiB", air.MaxValueSize>>20).
+		if f.shown.Add(int64(value.Size(text))) > value.MaxValueSize {
+			return false, diag.Errorf(errcode.ValueSizeLimitExceeded, "the run's messages would be larger than the limit of %d MiB", value.MaxValueSize>>20).
 				Hintf("have a tool write them to a file")
 		}
 		message := Message{f.pathTo(at.node), string(text)}
@@ -45,8 +46,8 @@ func (f *frame) say(messages ...Message) {
 
 func (l *linker) ask(s *air.Stmt, at site) valueAction {
 	store := l.store(s.Into)
-	return func(f *frame, prompt air.Value, shown *mark) (bool, error) {
-		if prompt.Type() != air.TypeText {
+	return func(f *frame, prompt value.Value, shown *mark) (bool, error) {
+		if prompt.Type() != value.TypeText {
 			return false, wrongOperands("ask", prompt)
 		}
 		answer, err := f.host.Ask(Question{Site: at.traced(), Path: f.pathTo(at.node), Subject: prompt})
@@ -60,13 +61,13 @@ func (l *linker) ask(s *air.Stmt, at site) valueAction {
 func (l *linker) approve(s *air.Stmt, at site) valueAction {
 	timeout, timeoutMark := l.approvalTimeout(s.Approval.TimeoutMS), l.marker(s.Approval.TimeoutMS)
 	store := l.store(s.Into)
-	branches := map[air.Value]block{}
+	branches := map[value.Value]block{}
 	var handled []string
 	for _, c := range s.Cases {
-		branches[air.Text(c.Name)], handled = l.block(c.Body), append(handled, c.Name)
+		branches[value.Text(c.Name)], handled = l.block(c.Body), append(handled, c.Name)
 	}
-	follow := l.conditional(s, func(f *frame, approval air.Value, _ *mark) (bool, error) {
-		decision := decisionOf(approval.(*air.Record))
+	follow := l.conditional(s, func(f *frame, approval value.Value, _ *mark) (bool, error) {
+		decision := decisionOf(approval.(*value.Record))
 		if decision == "approved" {
 			return false, nil
 		}
@@ -76,7 +77,7 @@ func (l *linker) approve(s *air.Stmt, at site) valueAction {
 		}
 		return false, &Stop{"human_approval_" + string(decision), at.traced()}
 	})
-	return func(f *frame, context air.Value, shown *mark) (gave bool, err error) {
+	return func(f *frame, context value.Value, shown *mark) (gave bool, err error) {
 		q := Question{Site: at.traced(), Path: f.pathTo(at.node), Subject: context, Policy: s.Approval, Handled: handled}
 		timed := timeoutMark(f)
 		if q.Timeout, err = timeout(f); err != nil {
@@ -93,21 +94,23 @@ func (l *linker) approve(s *air.Stmt, at site) valueAction {
 	}
 }
 
-var decisionField = air.ApprovalDecl().FieldIndex("decision")
+var decisionField = value.ApprovalDecl().FieldIndex("decision")
 
-func decisionOf(approval *air.Record) air.Text { return approval.Fields()[decisionField].(air.Text) }
+func decisionOf(approval *value.Record) value.Text {
+	return approval.Fields()[decisionField].(value.Text)
+}
 
 func (l *linker) approvalTimeout(e *air.Expr) func(*frame) (time.Duration, error) {
 	if e == nil {
 		return func(*frame) (time.Duration, error) { return 0, nil }
 	}
-	value := l.expression(e)
+	evaluate := l.expression(e)
 	return func(f *frame) (time.Duration, error) {
-		v, err := value(f)
+		v, err := evaluate(f)
 		if err != nil {
 			return 0, err
 		}
-		ms, _ := v.(air.Int)
+		ms, _ := v.(value.Int)
 		if ms < 1 || ms > longestApprovalMS {
 			return 0, diag.Errorf(errcode.RuntimeFailure, "the `timeout_ms` of this approval is not from 1 to %d", int64(longestApprovalMS)).
 				Hintf("keep it between a millisecond and 30 days")

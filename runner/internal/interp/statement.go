@@ -6,11 +6,13 @@ import (
 	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/opcode"
+	"touba/internal/value"
 )
 
 func (l *linker) statement(s *air.Stmt, at site) action {
 	switch s.Kind {
-	case air.StmtCall:
+	case opcode.StmtCall:
 		call, store := l.call(l.procedures[s.Target], s.Args, s.Implicit, at), l.store(s.Into)
 		return func(f *frame) (bool, error) {
 			value, err := call(f)
@@ -19,12 +21,12 @@ func (l *linker) statement(s *air.Stmt, at site) action {
 			}
 			return false, err
 		}
-	case air.StmtWhile:
+	case opcode.StmtWhile:
 		return l.while(s, at)
 	}
 
 	// Every other statement takes a step, then computes its value, then acts on it.
-	value := func(*frame) (air.Value, error) { return nil, nil }
+	value := func(*frame) (value.Value, error) { return nil, nil }
 	if s.Value != nil {
 		value = l.expression(s.Value)
 	}
@@ -44,42 +46,42 @@ func (l *linker) statement(s *air.Stmt, at site) action {
 }
 
 // A valueAction is the rest of a statement, after its value and its mark are known.
-type valueAction func(*frame, air.Value, *mark) (gave bool, err error)
+type valueAction func(*frame, value.Value, *mark) (gave bool, err error)
 
 func (l *linker) actOnValue(s *air.Stmt, at site) valueAction {
 	switch s.Kind {
-	case air.StmtBind:
+	case opcode.StmtBind:
 		store := l.store(s.Into)
-		return func(f *frame, v air.Value, m *mark) (bool, error) {
-			v, fits := air.Fit(v, s.Type)
+		return func(f *frame, v value.Value, m *mark) (bool, error) {
+			v, fits := value.Fit(v, s.Type)
 			if !fits {
 				return false, mismatch("`"+s.Into+"`", s.Type, v)
 			}
 			store(f, result{v, m})
 			return false, nil
 		}
-	case air.StmtGive:
-		return func(f *frame, v air.Value, m *mark) (bool, error) {
+	case opcode.StmtGive:
+		return func(f *frame, v value.Value, m *mark) (bool, error) {
 			f.last = result{v, m.and(f.branch)}
 			return true, nil
 		}
-	case air.StmtStop:
-		return func(*frame, air.Value, *mark) (bool, error) { return false, &Stop{"explicit_stop", at.traced()} }
-	case air.StmtShow:
+	case opcode.StmtStop:
+		return func(*frame, value.Value, *mark) (bool, error) { return false, &Stop{"explicit_stop", at.traced()} }
+	case opcode.StmtShow:
 		return show(at)
-	case air.StmtAsk:
+	case opcode.StmtAsk:
 		return l.ask(s, at)
-	case air.StmtApprove:
+	case opcode.StmtApprove:
 		return l.approve(s, at)
-	case air.StmtIf:
+	case opcode.StmtIf:
 		return l.conditional(s, l.choice(s))
-	case air.StmtIfPresent:
+	case opcode.StmtIfPresent:
 		return l.conditional(s, l.ifPresent(s, at))
-	case air.StmtMatch:
+	case opcode.StmtMatch:
 		return l.conditional(s, l.match(s, at))
-	case air.StmtFor:
+	case opcode.StmtFor:
 		return l.conditional(s, l.forEach(s, at))
-	case air.StmtParallel:
+	case opcode.StmtParallel:
 		return l.conditional(s, l.parallel(s, at))
 	}
 	panic("interp: air.Load let through the statement " + s.Kind)
@@ -87,8 +89,8 @@ func (l *linker) actOnValue(s *air.Stmt, at site) valueAction {
 
 func (l *linker) choice(s *air.Stmt) valueAction {
 	then, otherwise := l.block(s.Body), l.block(s.Else)
-	return func(f *frame, v air.Value, _ *mark) (bool, error) {
-		holds, ok := v.(air.Boolean)
+	return func(f *frame, v value.Value, _ *mark) (bool, error) {
+		holds, ok := v.(value.Boolean)
 		switch {
 		case !ok:
 			return false, wrongOperands("if", v)
@@ -103,8 +105,8 @@ func (l *linker) ifPresent(s *air.Stmt, at site) valueAction {
 	var then block
 	slot := l.seeing(s.Var, func() { then = l.block(s.Body) })
 	otherwise := l.block(s.Else)
-	return func(f *frame, v air.Value, m *mark) (bool, error) {
-		optional, ok := v.(*air.Optional)
+	return func(f *frame, v value.Value, m *mark) (bool, error) {
+		optional, ok := v.(*value.Optional)
 		switch {
 		case !ok:
 			return false, wrongOperands("if present", v)
@@ -125,8 +127,8 @@ func (l *linker) match(s *air.Stmt, at site) valueAction {
 	for i, c := range s.Cases {
 		bodies[i] = l.block(c.Body)
 	}
-	return func(f *frame, v air.Value, _ *mark) (bool, error) {
-		subject, _ := v.(air.Enum)
+	return func(f *frame, v value.Value, _ *mark) (bool, error) {
+		subject, _ := v.(value.Enum)
 		chosen := slices.IndexFunc(s.Cases, func(c air.Case) bool { return c.Name == subject.Member })
 		if chosen < 0 {
 			return false, diag.Errorf(errcode.RuntimeFailure, "this match has no case for its %s", v.Type()).Hintf(editedHint)
@@ -155,8 +157,8 @@ func (f *frame) pass(n int, body block) (gave bool, err error) {
 func (l *linker) forEach(s *air.Stmt, at site) valueAction {
 	var body block
 	slot := l.seeing(s.Var, func() { body = l.block(s.Body) })
-	return func(f *frame, v air.Value, m *mark) (bool, error) {
-		list, ok := v.(*air.List)
+	return func(f *frame, v value.Value, m *mark) (bool, error) {
+		list, ok := v.(*value.List)
 		if !ok {
 			return false, wrongOperands("for", v)
 		}
@@ -176,7 +178,7 @@ func (l *linker) forEach(s *air.Stmt, at site) valueAction {
 
 func (l *linker) while(s *air.Stmt, at site) action {
 	condition, marker, body := l.condition(s.Value, "while"), l.marker(s.Value), l.block(s.Body)
-	loop := l.conditional(s, func(f *frame, _ air.Value, _ *mark) (bool, error) {
+	loop := l.conditional(s, func(f *frame, _ value.Value, _ *mark) (bool, error) {
 		for n := 0; ; n++ {
 			if err := f.step(at); err != nil {
 				return false, err

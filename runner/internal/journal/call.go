@@ -9,6 +9,7 @@ import (
 	"touba/gate"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/value"
 	"touba/trace"
 	"touba/trace/event"
 )
@@ -42,7 +43,7 @@ type Call struct {
 
 // Replay returns the recorded outcome of a finished call. It checks the value
 // against the tool's result type, because the store could have been edited.
-func (c *Call) Replay(tool *air.Callable, types air.Types) (gate.Outcome, error) {
+func (c *Call) Replay(tool *air.Callable, types value.Types) (gate.Outcome, error) {
 	outcome := gate.Outcome{Irreversible: c.Irreversible, Details: c.Details}
 	if c.Problem != nil {
 		return outcome, c.Problem

@@ -14,6 +14,7 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/jsonenc"
+	"touba/internal/opcode"
 	"touba/manifest"
 	"touba/runner/internal/serve/schedule"
 )
@@ -88,7 +89,7 @@ func (p *Project) bindTrigger(declared *air.Trigger, settings *manifest.Trigger)
 		return nil, diag.Errorf(errcode.TriggerSourceMismatch, "%s has a route that the server needs for itself", name).At(inSource).Hintf("choose another path")
 	}
 	for _, input := range slices.Sorted(maps.Keys(settings.Payload.Map)) {
-		if !slices.ContainsFunc(t.Args, func(arg air.Arg) bool { return arg.Name == input && arg.Value.Op == air.OpPayload }) {
+		if !slices.ContainsFunc(t.Args, func(arg air.Arg) bool { return arg.Name == input && arg.Value.Op == opcode.Payload }) {
 			return nil, diag.Errorf(errcode.TriggerPayloadInvalid, "%s takes no `%s` from a payload", name, input).
 				At(place("payload", "map", input)).Hintf("the map can move an input that the source reads from `payload`, and cannot add one")
 		}
@@ -122,7 +123,7 @@ func (t *trigger) inputs(p *Project, payload any) ([]byte, *diag.Diagnostic) {
 	for i, param := range t.target.Takes {
 		expr := t.Args[i].Value
 		data, path := expr.Value, "its literal"
-		if expr.Op == air.OpPayload {
+		if expr.Op == opcode.Payload {
 			path = cmp.Or(t.settings.Payload.Map[param.Name], "$."+expr.Name)
 			var problem string
 			data, problem = lookUp(payload, path)
@@ -186,7 +187,7 @@ func (t *trigger) withCurrentLiterals(arguments []byte) []byte {
 		return arguments // The run's admission reports the error.
 	}
 	for _, arg := range t.Args {
-		if arg.Value.Op != air.OpPayload {
+		if arg.Value.Op != opcode.Payload {
 			inputs[arg.Name] = arg.Value.Value
 		}
 	}

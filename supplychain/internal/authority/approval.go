@@ -9,6 +9,7 @@ import (
 
 	"touba/air"
 	"touba/internal/jsonenc"
+	"touba/internal/opcode"
 )
 
 // requiredApproval is the approval of a tool that has only `requires human_approval`.
@@ -30,7 +31,7 @@ func (r Record) OmitRequiredApprovals(older Record) {
 func (b *builder) approvals(f Facts, c *air.Callable) {
 	var held []string
 	air.EachStatement(c.Body, func(s *air.Stmt) {
-		if s.Kind == air.StmtApprove {
+		if s.Kind == opcode.StmtApprove {
 			held = append(held, describeApproval(s.Approval))
 		}
 	})
@@ -48,7 +49,7 @@ func (b *builder) approvals(f Facts, c *air.Callable) {
 			todo = append(todo, rescue.Fallback)
 		}
 		air.EachStatement(callee.Body, func(s *air.Stmt) {
-			guarded = guarded || s.Kind == air.StmtApprove
+			guarded = guarded || s.Kind == opcode.StmtApprove
 			todo = append(todo, s.Target)
 		})
 	}
@@ -131,9 +132,9 @@ func describeKeys(keys map[string]any) string {
 
 func describeExpr(e *air.Expr) any {
 	switch e.Op {
-	case air.OpLiteral:
+	case opcode.Literal:
 		return e.Value
-	case air.OpPayload:
+	case opcode.Payload:
 		return map[string]any{"payload": e.Name}
 	}
 	return compiled(e)

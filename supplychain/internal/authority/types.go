@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"touba/air"
+	"touba/internal/value"
 )
 
 // signature records what a callable takes and gives where a model, a handler or the outside meets it.
@@ -25,21 +26,21 @@ func (b *builder) signature(f Facts, c *air.Callable) {
 }
 
 // typeName spells a type with its module, and records the declarations that it leads to.
-func (b *builder) typeName(t air.Type) string {
+func (b *builder) typeName(t value.Type) string {
 	if elem, ok := t.ListElem(); ok {
 		return "List of " + b.typeName(elem)
 	}
 	if elem, ok := t.OptionalElem(); ok {
 		return "Optional of " + b.typeName(elem)
 	}
-	if i := slices.IndexFunc(b.program.Types, func(d *air.TypeDecl) bool { return d.Ref == t }); i >= 0 && b.record[string(t)] == nil {
+	if i := slices.IndexFunc(b.program.Types, func(d *value.TypeDecl) bool { return d.Ref == t }); i >= 0 && b.record[string(t)] == nil {
 		b.declaration(b.subject(string(t)), b.program.Types[i])
 	}
 	_, name, _ := strings.Cut(string(t), ":")
 	return name
 }
 
-func (b *builder) declaration(f Facts, d *air.TypeDecl) {
+func (b *builder) declaration(f Facts, d *value.TypeDecl) {
 	f.set("members", sorted(d.Members))
 	f.rest("", compiled(d), "ref", "fields", "members")
 	for _, field := range d.Fields {

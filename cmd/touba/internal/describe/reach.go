@@ -6,6 +6,7 @@ import (
 	"touba/air"
 	"touba/compiler"
 	"touba/flow"
+	"touba/internal/opcode"
 )
 
 // This file finds which sources reach which call sites. It asks the compiler's own prover, about copies of the
@@ -95,8 +96,8 @@ func isolate(p *air.Program, kept source) *air.Program {
 		quiet := *t
 		quiet.Args = slices.Clone(t.Args)
 		for i, arg := range t.Args {
-			if arg.Value.Op == air.OpPayload && (t.Runs != kept.owner || arg.Name != kept.param) {
-				quiet.Args[i].Value = &air.Expr{Op: air.OpLocal} // As unknown as a payload, and with no label.
+			if arg.Value.Op == opcode.Payload && (t.Runs != kept.owner || arg.Name != kept.param) {
+				quiet.Args[i].Value = &air.Expr{Op: opcode.Local} // As unknown as a payload, and with no label.
 			}
 		}
 		alone.Triggers = append(alone.Triggers, &quiet)

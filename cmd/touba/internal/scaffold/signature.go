@@ -8,9 +8,10 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/value"
 )
 
-const argumentsType air.Type = "type:/Arguments"
+const argumentsType value.Type = "type:/Arguments"
 
 // Names that a skeleton or its language already uses.
 var reservedTypes = []string{
@@ -22,22 +23,22 @@ var reservedTypes = []string{
 type signature struct {
 	tool *air.Callable
 	// decls has each type after those that it holds, unless they hold it too. The last is the record of the arguments.
-	decls []*air.TypeDecl
-	names map[air.Type]string
+	decls []*value.TypeDecl
+	names map[value.Type]string
 	taken names
 }
 
 func newSignature(program *air.Program, tool *air.Callable) *signature {
-	s := &signature{tool: tool, names: map[air.Type]string{}, taken: slices.Clone(reservedTypes)}
-	arguments := &air.TypeDecl{Ref: argumentsType}
+	s := &signature{tool: tool, names: map[value.Type]string{}, taken: slices.Clone(reservedTypes)}
+	arguments := &value.TypeDecl{Ref: argumentsType}
 	for _, param := range tool.Takes {
-		arguments.Fields = append(arguments.Fields, &air.Field{Name: param.Name, Type: param.Type})
+		arguments.Fields = append(arguments.Fields, &value.Field{Name: param.Name, Type: param.Type})
 	}
 	s.names[argumentsType] = s.taken.fresh("Arguments")
 
 	index := program.TypeIndex()
-	var visit func(air.Type)
-	visit = func(t air.Type) {
+	var visit func(value.Type)
+	visit = func(t value.Type) {
 		if elem, ok := t.ListElem(); ok {
 			visit(elem)
 		} else if elem, ok := t.OptionalElem(); ok {
@@ -66,7 +67,7 @@ type spelling struct {
 	optional func(elem string) string
 }
 
-func (s *signature) spell(t air.Type, in *spelling) string {
+func (s *signature) spell(t value.Type, in *spelling) string {
 	if elem, ok := t.ListElem(); ok {
 		return fmt.Sprintf(in.list, s.spell(elem, in))
 	}
@@ -74,13 +75,13 @@ func (s *signature) spell(t air.Type, in *spelling) string {
 		return in.optional(s.spell(elem, in))
 	}
 	switch t {
-	case air.TypeText, air.TypeDate:
+	case value.TypeText, value.TypeDate:
 		return in.text
-	case air.TypeBoolean:
+	case value.TypeBoolean:
 		return in.boolean
-	case air.TypeInt:
+	case value.TypeInt:
 		return in.integer
-	case air.TypeFloat:
+	case value.TypeFloat:
 		return in.float
 	}
 	return s.names[t]

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"touba/air"
+	"touba/internal/value"
 )
 
 var pythonKeywords = strings.Fields(`and as assert async await break class continue def del elif else except finally for
@@ -70,7 +70,7 @@ if __name__ == "__main__":
 }
 
 // unfitForPythonClass holds for a name that is a keyword, that a class would mangle, or that would hide a type.
-func unfitForPythonClass(f *air.Field) bool {
+func unfitForPythonClass(f *value.Field) bool {
 	return slices.Contains(pythonKeywords, f.Name) || strings.HasPrefix(f.Name, "__") ||
 		slices.Contains([]string{"str", "bool", "int", "float", "list"}, f.Name)
 }

@@ -1,4 +1,4 @@
-package air
+package value
 
 import "strings"
 
@@ -56,7 +56,7 @@ func (t Type) String() string {
 // A TypeDecl is a record, with Fields, or an enum, with Members. Both keep their written order.
 type TypeDecl struct {
 	Ref     Type     `json:"ref"`
-	At      Pos      `json:"at"`
+	At      [2]int   `json:"at"`
 	Fields  []*Field `json:"fields,omitempty"`
 	Members []string `json:"members,omitempty"`
 }

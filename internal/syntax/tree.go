@@ -1,4 +1,4 @@
-package lang
+package syntax
 
 // Each struct here is the grammar of one kind of line, and the [Line.Form] that holds its parts.
 // A line must match to its end, which the tags call EOF.

@@ -1,8 +1,8 @@
-package lang
+package syntax
 
 import "github.com/alecthomas/participle/v2/lexer"
 
-// The lines that say where data may flow. As in syntax.go, each struct is the grammar of one kind of line.
+// The lines that say where data may flow. As in tree.go, each struct is the grammar of one kind of line.
 
 // TrustChain is `trust_chain suspicious, trusted`.
 type TrustChain struct {

@@ -6,13 +6,13 @@
 //     width of its indentation. A logical line goes on while a bracket is open.
 //  2. The parser walks down the indentation. Each kind of block has a table of the
 //     lines that it may hold (grammar.go), and a line's first word picks its entry.
-//  3. participle matches the line against that entry's struct (syntax.go), and hands
+//  3. participle matches the line against that entry's struct (tree.go), and hands
 //     expressions to a Pratt parser (pratt.go).
 //
 // A line that fails is reported once and skipped together with its block, so the
 // lines around it are still read. The package knows nothing of names or types,
 // nor of how often a clause may occur: those are the compiler's rules.
-package lang
+package syntax
 
 import (
 	"fmt"
@@ -57,7 +57,7 @@ type Line struct {
 	// Head is the line's first word, which stands at Number and Column, counted from 1.
 	Head           Word
 	Number, Column int
-	// Form points to one of the structs of syntax.go. It is nil if the line could not be read.
+	// Form points to one of the structs of tree.go. It is nil if the line could not be read.
 	Form  any
 	Block []*Line
 	// Broken says that this line, or one below it, could not be read.

@@ -1,4 +1,9 @@
-package air
+// Package value holds the types of the language and the values that a run computes.
+//
+// A [Type] is a string such as "list:builtin:Text", so types compare with ==. A [Value] is
+// immutable and knows its type, its size and its depth, so a limit is checked without a walk over
+// it. [Types.Decode] is the one way from outside JSON to a value, and [Encode] is the way back.
+package value
 
 import (
 	"fmt"
@@ -111,6 +116,9 @@ func (l *List) Items() []Value { return l.items }
 
 // Value returns the value, or nil if it is absent.
 func (o *Optional) Value() Value { return o.value }
+
+// Decl returns the declaration of the record's type.
+func (r *Record) Decl() *TypeDecl { return r.decl }
 
 // Fields returns the values in the declaration's order. The caller must not change them.
 func (r *Record) Fields() []Value { return r.fields }

@@ -1,4 +1,4 @@
-package air
+package value
 
 import (
 	"fmt"
@@ -19,7 +19,7 @@ import (
 func Encode(v Value) []byte {
 	data, err := json.Marshal(Plain(v), json.Deterministic(true))
 	if err != nil {
-		panic("air: a value holds invalid text or a number that is not finite: " + err.Error())
+		panic("value: a value holds invalid text or a number that is not finite: " + err.Error())
 	}
 	return data
 }

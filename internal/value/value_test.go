@@ -1,4 +1,4 @@
-package air
+package value
 
 import (
 	"math"

@@ -1,0 +1,100 @@
+// Package opcode names the kinds of statement and the operations of expressions in AIR.
+//
+// The compiler writes them, package air validates them, and the interpreter runs them.
+// Their values are part of the AIR format, so air/schema.json lists them too.
+package opcode
+
+// A StmtKind says what a statement does, and so which fields of an air.Stmt it sets.
+type StmtKind string
+
+// The kinds of statement, each with the fields that it sets.
+const (
+	// StmtCall: Target, Args in the callee's parameter order, and maybe Into.
+	// With Implicit there are no Args: each parameter takes the caller's value of its name.
+	StmtCall StmtKind = "call"
+	// StmtBind: Into, Type, Value.
+	StmtBind StmtKind = "bind"
+	// StmtGive: Value, unless it is bare.
+	StmtGive StmtKind = "give"
+	// StmtStop sets nothing.
+	StmtStop StmtKind = "stop"
+	// StmtShow: Value, the message.
+	StmtShow StmtKind = "show"
+	// StmtAsk: Value, the prompt, and Into.
+	StmtAsk StmtKind = "ask"
+	// StmtApprove: Value, the context, Approval, Into, and maybe Cases named "rejected" and "expired".
+	StmtApprove StmtKind = "approve"
+	// StmtIf: Value, Body, and maybe Else. An `else if` is an Else of one statement.
+	StmtIf StmtKind = "if"
+	// StmtIfPresent: Value, Var, Body, and maybe Else.
+	StmtIfPresent StmtKind = "if_present"
+	// StmtMatch: Value, and Cases in written order, named by member.
+	StmtMatch StmtKind = "match"
+	// StmtFor: Var, Value, Body.
+	StmtFor StmtKind = "for"
+	// StmtWhile: Value, Body.
+	StmtWhile StmtKind = "while"
+	// StmtParallel: Target, Var, Value, Args, MaxConcurrency, MaxItems, Into.
+	StmtParallel StmtKind = "parallel"
+)
+
+// An Op says what an expression computes, and so which fields of an air.Expr it sets.
+type Op string
+
+// The operations that take more than operands, each with the fields that it sets.
+const (
+	// Literal: Type, a scalar or an enum, and Value.
+	Literal Op = "literal"
+	// Local: Name.
+	Local Op = "local"
+	// Field: Type, of the record; Name; and the record in Args.
+	Field Op = "field"
+	// List: Type, of the list, and the elements in Args.
+	List Op = "list"
+	// Each is a comprehension: Type, of the list; Name, the variable; and in
+	// Args the source, the element and maybe a condition.
+	Each Op = "each"
+	// Some: Type, of the optional, and the value in Args.
+	Some Op = "some"
+	// None: Type, of the optional.
+	None Op = "none"
+	// Record: Type, and every field in Fields, defaults included, sorted by name.
+	Record Op = "record"
+	// Copy: Type, the record in Args, and the changed Fields, sorted by name.
+	Copy Op = "copy"
+	// Payload, in a trigger only: Name, the dotted path below `payload`.
+	Payload Op = "payload"
+)
+
+// The operations on one operand.
+const (
+	Not    Op = "not"
+	Negate Op = "negate"
+	Text   Op = "text"
+	Date   Op = "date"
+	Sum    Op = "sum"
+	Sort   Op = "sort"
+	Length Op = "length"
+)
+
+// The operations on two operands. Append takes two or more, which is how a template is lowered.
+const (
+	Add          Op = "+"
+	Subtract     Op = "-"
+	Multiply     Op = "*"
+	Divide       Op = "/"
+	Quotient     Op = "//"
+	Remainder    Op = "%"
+	Append       Op = "++"
+	Equal        Op = "=="
+	NotEqual     Op = "!="
+	Less         Op = "<"
+	LessEqual    Op = "<="
+	Greater      Op = ">"
+	GreaterEqual Op = ">="
+	And          Op = "and"
+	Or           Op = "or"
+	Concat       Op = "concat"
+	Join         Op = "join"
+	Contains     Op = "contains"
+)
