@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json"
+
+	"touba/internal/jsonenc"
 )
 
 // An Audience is the set of people who may read some data. It is stored as a list of clauses, and a
@@ -102,7 +104,7 @@ func (a Audience) String() string {
 
 // MarshalJSON writes a list of clauses: [] is public, and [[]] is nobody.
 func (a Audience) MarshalJSON() ([]byte, error) {
-	return json.Marshal(append([]Readers{}, a.clauses...))
+	return jsonenc.Marshal(append([]Readers{}, a.clauses...))
 }
 
 // UnmarshalJSON reads a list of clauses. It refuses null, which would otherwise be read as public.

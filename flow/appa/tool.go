@@ -10,7 +10,7 @@ import (
 	"touba/flow/trajectory"
 	"touba/internal/errcode"
 
-	"github.com/go-json-experiment/json"
+	"touba/internal/jsonenc"
 )
 
 func (l *loader) readTool(n node) {
@@ -85,7 +85,7 @@ func (l *loader) readParameters(n node, tool *trajectory.Tool) {
 	if as[map[string]any](n, "a table", `{ type = "object" }, or under a [heading]`) == nil {
 		return
 	}
-	data, err := json.Marshal(n.value, json.Deterministic(true))
+	data, err := jsonenc.Marshal(n.value)
 	if err == nil {
 		tool.Parameters, err = schema.Parse(data)
 	}

@@ -6,11 +6,11 @@ import (
 	"slices"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"touba/flow"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/jsonenc"
 )
 
 const snapshotVersion = 1
@@ -28,8 +28,7 @@ type snapshot struct {
 // It contains arguments and results, so keep it private.
 func (f *Family) Snapshot() ([]byte, error) {
 	history := f.state.History
-	return json.Marshal(snapshot{snapshotVersion, f.policy.Digest, f.policy.Chain.Names(), history.Recorded, history.Reserved, &f.state},
-		json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+	return jsonenc.Marshal(snapshot{snapshotVersion, f.policy.Digest, f.policy.Chain.Names(), history.Recorded, history.Reserved, &f.state})
 }
 
 // Restore rebuilds a family from a snapshot.

@@ -13,6 +13,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"touba/internal/jsonenc"
 )
 
 const maxDepth = 100
@@ -27,12 +29,7 @@ func (n Number) MarshalJSON() ([]byte, error) { return []byte(n), nil }
 // Encode returns the JSON of a value, with its keys sorted. The digests in
 // stored guard states are hashes of these bytes, so the options must not change.
 func Encode(value any) []byte {
-	data, err := json.Marshal(value, json.Deterministic(true), json.FormatNilSliceAsNull(true),
-		jsontext.EscapeForJS(true), jsontext.AllowInvalidUTF8(true))
-	if err != nil {
-		panic(err) // Callers pass only decoded JSON and types that always encode.
-	}
-	return data
+	return jsonenc.Must(value, json.FormatNilSliceAsNull(true), jsontext.EscapeForJS(true))
 }
 
 // Decode reads exactly one JSON value. It refuses a repeated key, because
