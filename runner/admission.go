@@ -19,9 +19,9 @@ import (
 // Trust says what a run demands of the project's lock.
 type Trust struct {
 	// Unlocked ignores the lock, and the trace says so.
-	Unlocked bool `json:"unlocked,omitzero"`
+	Unlocked bool
 	// Demands asks for a review, a signer or the profile prod. Each needs a lock, and so rules out Unlocked.
-	Demands supplychain.Demands `json:"demands,omitzero"`
+	Demands supplychain.Demands
 }
 
 // mergeDemands returns all that either argument demands. If both name a signer, it keeps the first's.
@@ -31,6 +31,13 @@ func mergeDemands(first, second supplychain.Demands) supplychain.Demands {
 	}
 }
 
+// These stages follow those of package admit. The trace of a refusal records the stage.
+const (
+	stageInputs   admit.Stage = "inputs"
+	stageEntry    admit.Stage = "entry"
+	stageTriggers admit.Stage = "triggers"
+)
+
 // An admission is an admitted project, with the entry that a run starts at.
 type admission struct {
 	*admit.Project
@@ -38,7 +45,7 @@ type admission struct {
 }
 
 // admitRun admits the project, and then checks the run's inputs and chooses its entry.
-// Beside a refusal it returns what was loaded until then.
+// With an error it also returns what it had loaded until then, for reporting the refusal.
 func admitRun(layout *manifest.Layout, o *Options) (*admission, error) {
 	project, err := admit.Admit(context.Background(), admit.Options{Purpose: admit.Run, Layout: *layout, Unlocked: o.Trust.Unlocked, Demands: o.Trust.Demands})
 	project.Layout = layout
@@ -46,21 +53,16 @@ func admitRun(layout *manifest.Layout, o *Options) (*admission, error) {
 	if err != nil {
 		return a, err
 	}
-	a.Stage = "inputs"
-	err = checkInputsJSON(o)
+	a.Stage = stageInputs
+	_, err = input.Parse(o.Inputs)
 	if err == nil {
-		a.Stage = "entry"
+		a.Stage = stageEntry
 		err = a.chooseEntry(o)
 	}
 	if err != nil {
 		a.Close()
 	}
 	return a, err
-}
-
-func checkInputsJSON(o *Options) error {
-	_, err := input.Parse(o.Inputs)
-	return err
 }
 
 // mask removes the project's secrets from a result's messages.
@@ -83,41 +85,47 @@ func (a *admission) airDigest() string {
 	return supplychain.Digest(a.AIRData)
 }
 
-// refuse leaves a trace of a refused admission, unless the folder is no project at all.
-func refuse(layout *manifest.Layout, a *admission, refusal error) *Result {
-	result := new(Result).fail(refusal)
+// traceRefusal records a refused admission as a run of its own, and returns its result.
+func (a *admission) traceRefusal(refusal error) *Result {
+	result := failedResult(refusal)
 	a.mask(result)
-	if _, err := os.Stat(layout.State()); err != nil && a.AIRData == nil {
+	// A folder with neither AIR nor state is not a project, so no store is created in it.
+	if _, err := os.Stat(a.Layout.State()); err != nil && a.AIRData == nil {
 		return result
 	}
-	store, err := trace.Open(layout.State())
+	runID, err := a.storeRefusal(result)
 	if err == nil {
-		defer store.Close()
-		id := trace.NewRunID()
-		r := store.Begin(trace.Run{ID: id, AIRDigest: a.airDigest()})
-		for _, problem := range result.Problems {
-			e := trace.NewEvent(trace.Site{Source: problem.Place.String()}, event.AdmissionRefused.With(event.AdmissionRefusal{Code: problem.Code, Stage: string(a.Stage)}))
-			// A message about inputs may quote them.
-			if a.Stage != "inputs" {
-				e.Message = problem.Message
-			}
-			r.Record(e)
-			if a.Stage == "triggers" {
-				refusal := event.Trigger{Code: problem.Code}
-				if problem.Code == errcode.TriggerLimitExceeded {
-					refusal.Reason = "manifest_limit_exceeds_air"
-				}
-				e.Data = event.TriggerEventRefused.With(refusal)
-				r.Record(e)
-			}
-		}
-		r.SetState(trace.Refused, result.Reason)
-		if err = r.Sync(); err == nil {
-			result.RunID = id
-		}
-	}
-	if err != nil && result.Reason != string(errcode.ProjectStateUnavailable) {
+		result.RunID = runID
+	} else if result.Reason != string(errcode.ProjectStateUnavailable) {
 		result.Problems = append(result.Problems, diag.From(err, errcode.InternalError))
 	}
 	return result
+}
+
+func (a *admission) storeRefusal(result *Result) (runID string, err error) {
+	store, err := trace.Open(a.Layout.State())
+	if err != nil {
+		return "", err
+	}
+	defer store.Close()
+	runID = trace.NewRunID()
+	r := store.Begin(trace.Run{ID: runID, AIRDigest: a.airDigest()})
+	for _, problem := range result.Problems {
+		e := trace.NewEvent(trace.Site{Source: problem.Place.String()}, event.AdmissionRefused.With(event.AdmissionRefusal{Code: problem.Code, Stage: string(a.Stage)}))
+		// A message about the inputs may quote them, and the trace must hold no data.
+		if a.Stage != stageInputs {
+			e.Message = problem.Message
+		}
+		r.Record(e)
+		if a.Stage == stageTriggers {
+			refusal := event.Trigger{Code: problem.Code}
+			if problem.Code == errcode.TriggerLimitExceeded {
+				refusal.Reason = reasonManifestRaisesLimit
+			}
+			e.Data = event.TriggerEventRefused.With(refusal)
+			r.Record(e)
+		}
+	}
+	r.SetState(trace.Refused, result.Reason)
+	return runID, r.Sync()
 }

@@ -14,16 +14,21 @@ import (
 	"touba/manifest"
 )
 
-// errClaimed says that a living process has the run.
+// errClaimed means that a live process holds the claim on the run.
 var errClaimed = errors.New("another process has the run")
 
-// A claim is the right to write one run's trace: a locked file, named after
-// the run. The kernel drops the lock when its process dies, so a run is never
-// taken for alive when it is not. Other processes write to the file to ask the run to stop.
+// A claim is the exclusive right to write one run's trace. It is a lock on a file
+// that is named after the run. The kernel releases the lock when its process dies,
+// so a dead run is never mistaken for a live one.
+//
+// The file also carries requests to stop. Another process sets the file's size to
+// a value from requestSizes, and the holder polls it. Unlike writing data, that
+// needs no free space, so a run can be cancelled even when the disk is full.
 type claim struct{ file *os.File }
 
 func claimsDir(l *manifest.Layout) string { return filepath.Join(l.State(), "active") }
 
+// claimRun takes the claim on a run, or returns errClaimed.
 func claimRun(l *manifest.Layout, id string) (*claim, error) {
 	if err := os.Mkdir(claimsDir(l), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return nil, err
@@ -38,7 +43,7 @@ func claimRun(l *manifest.Layout, id string) (*claim, error) {
 	return &claim{f}, nil
 }
 
-// awaitClaim outwaits a process that has the claim only to look at the run.
+// awaitClaim is like claimRun but retries briefly, since a reader such as `touba runs` may hold the claim for a moment.
 func awaitClaim(l *manifest.Layout, id string) (*claim, error) {
 	for range 20 {
 		c, err := claimRun(l, id)
@@ -58,9 +63,10 @@ func (c *claim) release() {
 	c.file.Close()
 }
 
-// A request is the size of the claim's file, since setting that needs no free space.
+// requestSizes holds the size of a claim's file that stands for each request to stop.
 var requestSizes = map[*stopRequest]int64{cancelCommand: 1, projectSwitch: 2}
 
+// request returns the request to stop that another process has left, or nil.
 func (c *claim) request() *stopRequest {
 	if info, err := c.file.Stat(); err == nil {
 		for request, size := range requestSizes {
@@ -72,7 +78,7 @@ func (c *claim) request() *stopRequest {
 	return nil
 }
 
-// askToStop leaves a request for the process that has the run, if one does.
+// askToStop leaves a request for the process that holds a run's claim. It does nothing if none does.
 func askToStop(l *manifest.Layout, id string, request *stopRequest) error {
 	err := os.Truncate(filepath.Join(claimsDir(l), id), requestSizes[request])
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {

@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -10,8 +9,9 @@ import (
 	"touba/internal/errcode"
 )
 
+// chooseEntry sets a.entry to the one callable that the options name or imply.
 func (a *admission) chooseEntry(o *Options) error {
-	// A server admits the project before any trigger has fired.
+	// A server also admits the project when no trigger has fired, and then there is no entry.
 	if o.service != nil && o.Entry == "" {
 		return nil
 	}
@@ -49,7 +49,9 @@ func (a *admission) chooseEntry(o *Options) error {
 	return a.checkEntry()
 }
 
-// checkEntry refuses an entry that the manifest does not list or, if it lists none, that would skip an approval.
+// checkEntry refuses an entry that the manifest does not list. If the manifest lists
+// none, it refuses an entry that the program reaches only after an approval, because
+// anyone who can start a run could otherwise skip that approval.
 func (a *admission) checkEntry() error {
 	ref, allowed := a.entry.Ref, a.Manifest.Entries
 	switch {
@@ -63,8 +65,8 @@ func (a *admission) checkEntry() error {
 	return nil
 }
 
-// defaultEntries returns the manifest's entries, or else the strategies that
-// nothing else uses, or else all strategies.
+// defaultEntries returns the candidates for a run that names no entry: the manifest's
+// entries, or else the strategies that nothing else uses, or else all strategies.
 func (a *admission) defaultEntries() []*air.Callable {
 	used := map[air.Ref]bool{}
 	for _, c := range a.Program.Callables {
@@ -83,40 +85,4 @@ func (a *admission) defaultEntries() []*air.Callable {
 		}
 	}
 	return nil
-}
-
-// programLimits returns the smallest limits over the entry's module and all that it links.
-func (a *admission) programLimits() air.Limits {
-	limits := air.Limits{}
-	seen := map[string]bool{}
-	for todo := []string{a.entry.Ref.Module()}; len(todo) > 0; todo = todo[1:] {
-		if module := a.Program.Module(todo[0]); !seen[module.Name] {
-			seen[module.Name] = true
-			lower(limits, module.Limits)
-			todo = append(todo, module.Links...)
-		}
-	}
-	return limits
-}
-
-func lower(limits, to air.Limits) {
-	for budget, limit := range to {
-		if old, set := limits[budget]; !set || limit < old {
-			limits[budget] = limit
-		}
-	}
-}
-
-// budgets returns the run's limits. A manifest that would widen one of the program's is refused.
-func (a *admission) budgets(host air.Limits) (air.Limits, air.Budget, error) {
-	limits := a.programLimits()
-	for _, budget := range slices.Sorted(maps.Keys(limits)) {
-		if granted := a.Manifest.RunLimits[budget]; granted > limits[budget] {
-			return nil, budget, diag.Errorf(errcode.BudgetExceeded, "the manifest sets %s to %d, above the program's %d", budget, granted, limits[budget]).
-				At(a.Manifest.Place("run_limits", string(budget))).Hintf("a manifest can only lower a limit: change `limits run` in the source")
-		}
-	}
-	lower(limits, a.Manifest.RunLimits)
-	lower(limits, host)
-	return limits, "", nil
 }

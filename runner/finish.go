@@ -13,18 +13,19 @@ import (
 	"touba/trace/event"
 )
 
-// finish closes the turn's trace. A result whose trace could not be written is a failure.
+// finish records how the session ended, commits its trace, and returns its result.
+// If the commit fails, so does the run, even if the program succeeded.
 func (s *session) finish(execution interp.Execution, err error) *Result {
 	r := &s.result
-	state, site := s.conclude(execution, err)
-	var lost []*Diagnostic
+	state, site := s.fillResult(execution, err)
+	var warnings []*Diagnostic
 	if state != trace.Paused && state != trace.Interrupted {
-		lost = journal.ReportUnknownOutcomes(s.recorder, s.journal.UnknownOutcomes())
+		warnings = journal.ReportUnknownOutcomes(s.recorder, s.journal.UnknownOutcomes())
 	}
 	s.mask(r)
 
 	// From here on, a request to stop comes too late to be recorded.
-	s.stopNoted.Do(func() {})
+	s.recordStopOnce.Do(func() {})
 	closing := event.RunCompleted
 	end := event.RunEnd{Status: string(r.Status), Reason: r.Reason, Usage: &event.Usage{Consumed: execution.Used, ActiveMS: s.ActiveTime().Milliseconds()}}
 	switch trigger := s.journal.Origin.Event; {
@@ -40,14 +41,15 @@ func (s *session) finish(execution interp.Execution, err error) *Result {
 	s.recorder.Record(trace.NewEvent(site, closing.With(end)))
 	s.recorder.SetState(state, r.Reason)
 	if err := s.recorder.Sync(); err != nil {
-		return s.interrupted(err)
+		return s.resultAfterStoreFailure(err)
 	}
-	r.Problems = append(r.Problems, lost...)
+	r.Problems = append(r.Problems, warnings...)
 	return r
 }
 
-// conclude fills in the result, and returns the state that the run is left in.
-func (s *session) conclude(execution interp.Execution, err error) (trace.State, trace.Site) {
+// fillResult turns the interpreter's outcome into the session's result. It returns the
+// state that the run is left in, and the statement at which it stopped or paused.
+func (s *session) fillResult(execution interp.Execution, err error) (trace.State, trace.Site) {
 	r := &s.result
 	request, cancelled := errors.AsType[*stopRequest](context.Cause(s.ctx))
 	stop, stopped := errors.AsType[*interp.Stop](err)
@@ -60,8 +62,8 @@ func (s *session) conclude(execution interp.Execution, err error) (trace.State, 
 			r.Value = value.Encode(execution.Value)
 		}
 		return trace.Succeeded, trace.Site{}
-	case cancelled && request.source == "timeout" && s.journal.Origin.Event != nil:
-		r.fail(diag.Errorf(errcode.TriggerLimitExceeded, "the run was still going after its trigger's timeout of %v", s.options.Timeout).
+	case cancelled && request.source == sourceTimeout && s.journal.Origin.Event != nil:
+		r.fail(diag.Errorf(errcode.TriggerLimitExceeded, "the run was still running after its trigger's timeout of %v", s.options.Timeout).
 			Hintf("raise `timeout_ms` in the trigger's `limits`"))
 	case cancelled:
 		r.Status, r.Reason, r.Detail = Cancelled, request.reason, request.detail
@@ -71,6 +73,7 @@ func (s *session) conclude(execution interp.Execution, err error) (trace.State, 
 		r.Status, r.Reason, r.Detail = Stopped, stop.Reason, "at "+stop.Site.Source
 		return trace.Stopped, stop.Site
 	case paused && (len(pause.Requests) == 0 || s.suspension() != nil):
+		// The server is shutting down. The next one replays the run, and reaches any requests again.
 		r.Status, r.Reason, r.Resumable = Stopped, "suspended", true
 		return trace.Interrupted, trace.Site{}
 	case paused:
@@ -84,10 +87,6 @@ func (s *session) conclude(execution interp.Execution, err error) (trace.State, 
 		r.fail(err)
 	}
 	return trace.Failed, trace.Site{}
-}
-
-func completedEvent(status Status, reason string) trace.Draft {
-	return trace.Draft{Data: event.RunCompleted.With(event.RunEnd{Status: string(status), Reason: reason})}
 }
 
 // journalDigest commits the journal and returns its digest, which the trace keeps so that a resume can detect an edit.

@@ -1,14 +1,17 @@
 package runner
 
 import (
+	"cmp"
 	"crypto/rand"
 	"maps"
 	"time"
 
+	"touba/air"
 	"touba/internal/errcode"
 	"touba/internal/jsonenc"
 	"touba/internal/strictjson"
 	"touba/internal/value"
+	"touba/manifest"
 	"touba/runner/internal/approval"
 	"touba/runner/internal/input"
 	"touba/runner/internal/journal"
@@ -34,6 +37,26 @@ func (s *session) newOrigin(args []value.Value) journal.Origin {
 		origin.Inputs = jsonenc.Must(inputs)
 	}
 	return origin
+}
+
+// restore is the reverse of newOrigin: it sets the options to those that a run
+// began with. A file that given names replaces the run's own.
+func (o *Options) restore(origin journal.Origin, given manifest.Layout) {
+	o.Layout = manifest.Layout{
+		Dir: given.Dir, AIR: cmp.Or(given.AIR, origin.Files[0]), Manifest: cmp.Or(given.Manifest, origin.Files[1]),
+		Lock: cmp.Or(given.Lock, origin.Files[2]), Secrets: cmp.Or(given.Secrets, origin.Files[3]),
+	}
+	o.Entry = string(origin.Entry)
+	o.Inputs = origin.Inputs
+	o.Trust = Trust(origin.Trust)
+	o.Timeout = time.Duration(origin.TimeoutMS) * time.Millisecond
+	o.Limits = air.Limits{}
+	maps.Copy(o.Limits, origin.Limits)
+	o.MaxLoopIterations = origin.LoopIterations
+	o.MaxCallDepth = origin.CallDepth
+	o.MaxAgentSteps = origin.AgentSteps
+	o.CatalogueFirst = origin.CatalogueFirst
+	o.triggered = origin.Event != nil
 }
 
 // fixedManifestDigest returns the digest of the part of a manifest that must not

@@ -3,15 +3,12 @@ package runner
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
-	"time"
 
 	"touba/air"
 	"touba/gate/admit"
 	"touba/internal/diag"
 	"touba/internal/errcode"
-	"touba/internal/value"
 	"touba/manifest"
 	"touba/runner/internal/approval"
 	"touba/runner/internal/input"
@@ -20,44 +17,44 @@ import (
 	"touba/trace/event"
 )
 
-// ResumeOptions says which run goes on, and with what decision.
+// ResumeOptions says which run to resume, and with what decision.
 type ResumeOptions struct {
-	// Layout needs only Dir: the run's own files are used, unless it names others.
+	// Layout needs only Dir. The run uses the files that it began with, unless Layout names others.
 	Layout manifest.Layout
-	// Run is an identifier, the start of one, or "last".
+	// Run is the run's ID, a prefix of it, or "last".
 	Run string
-	// Decision is nil for a run whose process died, or whose request is past its deadline.
+	// Decision may be nil for a run whose process died, or whose request is past its deadline.
 	Decision *Decision
 	// Limits can only lower those that the run has.
 	Limits air.Limits
-	// Trust is demanded as well as what the run has, and the run keeps its demands.
+	// Trust adds to the demands that the run already has. They also apply to later resumes.
 	Trust    Trust
 	Observer Observer
 
 	service *service
-	// signer is zero for the account that runs this process.
+	// signer is who made the decision. The zero value means the account that runs this process.
 	signer approval.Signer
 }
 
-// Resume goes on with a run that is paused, or whose process died. It replays
-// the run's journal, so no finished call is made again. If it refuses, the run stays as it was.
+// Resume continues a run that is paused, or whose process died. It replays the run's
+// journal, so no finished call is repeated. If it refuses, the run stays as it was.
 func Resume(ctx context.Context, r ResumeOptions) *Result {
 	layout, err := r.Layout.Resolve()
 	if err != nil {
-		return new(Result).fail(err)
+		return failedResult(err)
 	}
 	id, err := findRun(layout, r.Run)
 	if err != nil {
-		return new(Result).fail(err)
+		return failedResult(err)
 	}
 	s, err := newSession(layout, &Options{Observer: r.Observer, service: r.service}, id)
 	if err != nil {
-		return new(Result).fail(err)
+		return failedResult(err)
 	}
 	defer s.close()
 	run, err := s.reopen()
 	if err != nil {
-		return new(Result).fail(err)
+		return failedResult(err)
 	}
 
 	who := cmp.Or(r.signer, approval.LocalAccount())
@@ -65,25 +62,27 @@ func Resume(ctx context.Context, r ResumeOptions) *Result {
 	if s.admission != nil {
 		defer s.admission.Close()
 	}
-	var args []value.Value
-	if err == nil {
-		args, err = input.Arguments(s.entry, s.Program.TypeIndex(), s.options.Inputs, nil)
-	}
-	if err == nil {
-		s.approvals = s.newLedger()
-		if s.verdict, err = s.approvals.Decide(r.Decision, who, run.State); err != nil {
-			s.result.Requests = s.approvals.Open()
-		}
-	}
 	if err != nil {
 		return s.refuseResume(layout, who, err)
 	}
+	args, err := input.Arguments(s.entry, s.Program.TypeIndex(), s.options.Inputs, nil)
+	if err != nil {
+		return s.refuseResume(layout, who, err)
+	}
+	s.approvals = s.newLedger()
+	s.verdict, err = s.approvals.Decide(r.Decision, who, run.State)
+	if err != nil {
+		s.result.Requests = s.approvals.Open()
+		return s.refuseResume(layout, who, err)
+	}
+	// Lower limits and higher demands are saved, so that a later resume cannot undo them.
 	s.journal.Origin.Limits, s.journal.Origin.Trust.Demands = s.options.Limits, s.options.Trust.Demands
 	s.journal.SaveOrigin()
 	s.recorder.SetState(trace.Running, "")
 	return s.execute(ctx, event.RunResumed, args, nil)
 }
 
+// findRun returns the full ID of a run.
 func findRun(l *manifest.Layout, id string) (string, error) {
 	store, err := OpenTraces(l)
 	if store == nil {
@@ -94,7 +93,7 @@ func findRun(l *manifest.Layout, id string) (string, error) {
 	return run.ID, err
 }
 
-// reopen loads what earlier turns left, now that no other process has the run.
+// reopen loads the run's state and journal. The session holds the claim, so they can no longer change.
 func (s *session) reopen() (trace.Run, error) {
 	id := s.result.RunID
 	run, err := s.store.Run(id)
@@ -102,37 +101,35 @@ func (s *session) reopen() (trace.Run, error) {
 		return run, err
 	}
 	if !slices.Contains(journal.OpenStates, run.State) || run.State == trace.CancelRequested {
-		return run, notGoing(errcode.HumanApprovalCheckpointAlreadyConsumed, run)
+		return run, notOpen(errcode.HumanApprovalCheckpointAlreadyConsumed, run)
 	}
 	s.journal, s.recorder, err = journal.Open(s.store, run)
 	return run, err
 }
 
-// readmit admits the project again, and refuses one that is not what the run began with, or is less protected.
+// readmit admits the project again, with the options that the run began with.
+//
+// A replay is only valid for the same program, and an approval was only given for
+// the same grants. So readmit refuses a changed AIR or manifest. It also refuses to
+// check the lock less strictly than before, since a pause must not be a way around it.
 func (s *session) readmit(r *ResumeOptions, run trace.Run) error {
-	start, o, given := s.journal.Origin, s.options, r.Layout
-	o.Layout = manifest.Layout{
-		Dir: given.Dir, AIR: cmp.Or(given.AIR, start.Files[0]), Manifest: cmp.Or(given.Manifest, start.Files[1]),
-		Lock: cmp.Or(given.Lock, start.Files[2]), Secrets: cmp.Or(given.Secrets, start.Files[3]),
-	}
-	o.Entry, o.Inputs, o.Trust, o.Timeout = string(start.Entry), start.Inputs, Trust(start.Trust), time.Duration(start.TimeoutMS)*time.Millisecond
-	o.MaxLoopIterations, o.MaxCallDepth, o.MaxAgentSteps, o.CatalogueFirst = start.LoopIterations, start.CallDepth, start.AgentSteps, start.CatalogueFirst
-	o.Limits, o.triggered = air.Limits{}, start.Event != nil
-	maps.Copy(o.Limits, start.Limits)
-	lower(o.Limits, r.Limits)
-	if err := o.check(); err != nil {
+	origin, o := s.journal.Origin, s.options
+	o.restore(origin, r.Layout)
+	lowerLimits(o.Limits, r.Limits)
+	if err := o.applyDefaults(); err != nil {
 		return err
 	}
 	layout, err := o.Layout.Resolve()
 	if err != nil {
 		return err
 	}
-	o.Trust.Demands = mergeDemands(start.Trust.Demands, r.Trust.Demands)
-	if start.Trust.Unlocked && o.Trust != Trust(start.Trust) {
-		return diag.Errorf(errcode.HumanApprovalCheckpointIncompatible, "%s began with --unlocked, so no lock vouches for it", run.ID).
+	o.Trust.Demands = mergeDemands(origin.Trust.Demands, r.Trust.Demands)
+	if origin.Trust.Unlocked && o.Trust != Trust(origin.Trust) {
+		return diag.Errorf(errcode.HumanApprovalCheckpointIncompatible, "%s began with --unlocked, so it was never checked against a lock", run.ID).
 			Hintf("resume it without demands on the lock, or end it with `touba cancel %s`", run.ID)
 	}
-	if start.Trust == (journal.Trust{}) && !start.Locked {
+	// Only a run that began without a lock, and without demands, may ignore one that was added during the pause.
+	if origin.Trust == (journal.Trust{}) && !origin.Locked {
 		o.Trust.Unlocked = r.Trust.Unlocked
 	}
 
@@ -140,30 +137,33 @@ func (s *session) readmit(r *ResumeOptions, run trace.Run) error {
 	incompatible := func(what, hint string) error {
 		return diag.Errorf(errcode.HumanApprovalCheckpointIncompatible, "%s since %s began", what, run.ID).Hintf("%s, or end the run with `touba cancel %s`", hint, run.ID)
 	}
+	// A change to the files is reported first, because it is the likely cause of any other refusal.
 	switch {
 	case s.Program != nil && s.airDigest() != run.AIRDigest:
 		return incompatible("the AIR has changed", "restore the AIR that the run began with, together with its sources and any lock")
-	case s.Manifest != nil && fixedManifestDigest(s.ManifestData) != start.ManifestDigest:
-		return incompatible("the manifest has changed", `only "approvers" and "audiences" may change: put the rest back`)
+	case s.Manifest != nil && fixedManifestDigest(s.ManifestData) != origin.ManifestDigest:
+		return incompatible("the manifest has changed", `only "approvers" and "audiences" may change: restore the rest`)
 	case err != nil:
 		return err
-	case start.Locked && (s.Lock == nil || r.Trust.Unlocked):
-		return incompatible("the lock has been removed or passed over", "resume it with the lock")
+	case origin.Locked && (s.Lock == nil || r.Trust.Unlocked):
+		return incompatible("the lock has been removed or ignored", "resume it with the lock")
 	case r.Trust.Unlocked && !o.Trust.Unlocked:
 		return o.Trust.Demands.LockRequired("--unlocked ignores the lock")
 	}
-	// A lock has one signature, so another signer passes only as another name for the run's own.
+	// The merge above kept the run's own signer. If this resume demands another, the lock must satisfy
+	// that one too. A lock has one signature, so this passes only if both describe the same signer.
 	if second := mergeDemands(r.Trust.Demands, o.Trust.Demands); second != o.Trust.Demands {
 		return s.CheckDemands(context.Background(), second)
 	}
 	return nil
 }
 
-// refuseResume leaves the attempt in the trace, and the run as it was.
+// refuseResume records a refused attempt in the trace, and leaves the run's state unchanged.
 func (s *session) refuseResume(l *manifest.Layout, who approval.Signer, refusal error) *Result {
 	r := s.result.fail(refusal)
 	r.Resumable = true
 	cmp.Or(s.admission, &admission{Project: &admit.Project{Layout: l}}).mask(r)
+	// Resuming without a decision only lists the open requests, and is not worth an event.
 	if r.Reason == string(errcode.HumanApprovalResumeDecisionRequired) {
 		return r
 	}

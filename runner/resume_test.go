@@ -180,6 +180,47 @@ func TestAnEditedJournalIsRefused(t *testing.T) {
 	p.same("log", p.read("out/log"), "Pay ten\n")
 }
 
+const approveThenWrite = `module signoff
+
+import tool Write from desk
+
+strategy SignOff
+    takes amount as Text
+    gives Text
+    uses Write
+    do
+        human.approve
+            with context as amount
+        Write
+            with word as "hold"
+            into done
+        give amount
+`
+
+// A run whose process died has no journal digest in its trace, so only the request's own digest can show this edit.
+func TestAnApprovalCoversNoOtherValues(t *testing.T) {
+	p := newProject(t)
+	p.write("src/signoff.tb", approveThenWrite)
+	p.holdWrites()
+	interrupt := func() string {
+		p.write("out/log", "")
+		run := p.begin("run", "--entry", "SignOff", "--input", "amount=ten").ends(3, "human_approval_pending").Run
+		c := p.begin("resume", run, "--approve")
+		p.untilLogged("hold")
+		p.check(c.Process.Kill())
+		c.outcome()
+		return run
+	}
+
+	untouched := interrupt()
+	p.begin("resume", untouched).ends(3, "unknown_outcome_pending")
+	p.same("result", p.begin("resume", untouched, "--answer", "written").ends(0, "completed").Result, "ten")
+
+	edited := interrupt()
+	p.editOrigin(`"ten"`, `"a million"`)
+	p.begin("resume", edited).ends(1, "ToolApprovalOperationMismatch")
+}
+
 func TestALostOutcomeIsReported(t *testing.T) {
 	p := newProject(t)
 	p.holdWrites()

@@ -57,20 +57,20 @@ func (r *serverRunner) Admit(checkTriggers func(*serve.Project) error, traceRefu
 	a, err := admitRun(r.layout, &Options{Trust: r.options.Trust, service: new(service)})
 	if err == nil {
 		a.Close()
-		a.Stage = "triggers"
+		a.Stage = stageTriggers
 		err = checkTriggers(&serve.Project{Program: a.Program, Manifest: a.Manifest, Secrets: a.Secrets})
 	}
 	switch {
 	case err == nil:
 		return nil
 	case traceRefusal:
-		return diag.List(refuse(r.layout, a, err).Problems)
+		return diag.List(a.traceRefusal(err).Problems)
 	}
 	return maskedError(a, err)
 }
 
 func maskedError(a *admission, err error) error {
-	result := new(Result).fail(err)
+	result := failedResult(err)
 	a.mask(result)
 	return diag.List(result.Problems)
 }
@@ -86,8 +86,8 @@ func (r *serverRunner) start(ctx context.Context, start serve.Start) *Result {
 		service:   &service{event: &start.Event, closing: start.Closing},
 		triggered: true,
 	}
-	if err := o.check(); err != nil {
-		return new(Result).fail(err)
+	if err := o.applyDefaults(); err != nil {
+		return failedResult(err)
 	}
 	a, err := admitRun(r.layout, o)
 	if err != nil {
@@ -96,11 +96,11 @@ func (r *serverRunner) start(ctx context.Context, start serve.Start) *Result {
 		defer a.Close()
 	}
 	if err := start.AfterAdmission(err); err != nil {
-		return new(Result).fail(err)
+		return failedResult(err)
 	}
 	s, err := newSession(r.layout, o, start.RunID)
 	if err != nil {
-		return new(Result).fail(err)
+		return failedResult(err)
 	}
 	defer s.close()
 	return s.begin(ctx, a)
@@ -114,7 +114,7 @@ func (r *serverRunner) Resume(ctx context.Context, resume serve.Resume) serve.Ou
 }
 
 func (r *serverRunner) Recover(store *trace.Store, runID string) error {
-	return settle(r.layout, store, runID, nil)
+	return closeUnclaimed(r.layout, store, runID, nil)
 }
 
 func outcomeOf(r *Result) serve.Outcome {

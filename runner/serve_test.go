@@ -396,7 +396,7 @@ func TestACancelOutlivesTheProcessThatIgnoredIt(t *testing.T) {
 	p.untilLogged("hold")
 	p.check(s.Process.Signal(syscall.SIGSTOP))
 	refusal := p.command("cancel", run).start().outcome().printed
-	p.same("the refusal", strings.Contains(refusal, "the request stands"), true)
+	p.same("the refusal", strings.Contains(refusal, "the request remains in force"), true)
 	s.stop(syscall.SIGKILL)
 	p.same("states", p.states(), "map[cancelled:1]")
 	p.same("the call that it leaves", len(p.events(run, "unknown_outcome_left")), 1)

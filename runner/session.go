@@ -22,7 +22,8 @@ import (
 	"touba/trace/event"
 )
 
-// A session is one process's turn at one run. It is the interpreter's host.
+// A session is one process's work on one run, from its start or a resume to its end
+// or the next pause. It is the interpreter's host (see host.go).
 type session struct {
 	*admission
 	options  *Options
@@ -37,18 +38,19 @@ type session struct {
 
 	// started is when this session began to execute the program.
 	started time.Time
-	// verdict is what became of the decision that this session was given.
+	// verdict is that of the decision with which the run was resumed.
 	verdict string
 	// overBudget, if set, refuses each new call: earlier sessions used more than this session's limits allow.
 	overBudget error
 
-	// ctx ends, with a *stopRequest as its cause, when the run is told to stop.
-	ctx       context.Context
-	stop      context.CancelCauseFunc
-	stopNoted sync.Once
+	// ctx ends when the run is told to stop. Its cause is a *stopRequest or errSuspended.
+	ctx            context.Context
+	stop           context.CancelCauseFunc
+	recordStopOnce sync.Once
 }
 
-// newSession claims a run, so that it can be cancelled from the moment that it has a trace.
+// newSession opens the store and claims the run. The claim comes before the first
+// write, so that the run can be cancelled from the moment that it appears in the store.
 func newSession(l *manifest.Layout, o *Options, id string) (*session, error) {
 	s := &session{options: o, result: Result{RunID: id}, ctx: context.Background()}
 	var err error
@@ -84,7 +86,8 @@ func (s *session) newLedger() *approval.Ledger {
 	return &approval.Ledger{Journal: s.journal, Program: s.Program, Manifest: s.Manifest, Secrets: s.Secrets, Record: s.record}
 }
 
-// execute runs the entry, unless there is a refusal already, and closes the turn.
+// execute runs the program and finishes the session. If refusal is set, it records
+// the start of the run and then fails it with that error, without running anything.
 func (s *session) execute(ctx context.Context, opening event.Kind[event.RunStart], args []value.Value, refusal error) *Result {
 	o, program := s.options, interp.Link(s.Program)
 	site := program.Site(s.entry.Ref)
@@ -93,16 +96,17 @@ func (s *session) execute(ctx context.Context, opening event.Kind[event.RunStart
 		Snapshots: s.Snapshots, Secrets: s.Secrets, Trace: gateTrace{s}, ShowStderr: o.Observer.ShowStderr,
 	}
 	s.restoreGate()
-	budgets, widened, err := s.budgets(o.Limits)
-	s.overBudget = interp.Overdrawn(budgets, s.journal.Earlier, s.journal.ActiveBefore)
-	s.recordOpening(opening, site, budgets)
-	opened := sync.OnceValue(s.recorder.Sync)
+	budgets, raised, err := s.budgets(o.Limits)
+	s.overBudget = interp.CheckUsage(budgets, s.journal.Earlier, s.journal.ActiveBefore)
+	s.recordStart(opening, site, budgets)
+	firstCommit := sync.OnceValue(s.recorder.Sync)
 	if opening == event.RunStarted && o.Observer.Started == nil {
-		// Nobody waits for this write, so the first sandbox is set up meanwhile. No handler
-		// or model is reached before a later Sync, which follows this one and shares its failure.
-		go func() { _ = opened() }() // It is asked again below.
-	} else if err := opened(); err != nil {
-		return s.notOpened(err)
+		// Nobody needs this commit yet, so it overlaps with the setup of the first sandbox.
+		// That is safe, because the gate commits again before it reaches a handler or
+		// a model. That commit waits for this one, and fails if this one did.
+		go func() { _ = firstCommit() }() // The error is checked below.
+	} else if err := firstCommit(); err != nil {
+		return s.resultWithoutStart(err)
 	}
 	if o.Observer.Started != nil {
 		o.Observer.Started(s.result.RunID)
@@ -112,10 +116,12 @@ func (s *session) execute(ctx context.Context, opening event.Kind[event.RunStart
 	}
 
 	s.started = time.Now()
-	endWatch, endClock := s.watch(ctx), s.keepClock()
+	stopWatching := s.watchForStop(ctx)
+	stopSavingTime := s.saveTimePeriodically()
 	if err != nil {
-		s.record(trace.Draft{Data: event.BudgetLimitExceeded.With(event.Budget{Kind: widened, Reason: "manifest_limit_exceeds_air"}), Site: site})
+		s.record(trace.Draft{Data: event.BudgetLimitExceeded.With(event.Budget{Kind: raised, Reason: reasonManifestRaisesLimit}), Site: site})
 	} else if s.ctx.Err() == nil {
+		// A request to stop takes priority over the refusal.
 		err = refusal
 	}
 	var execution interp.Execution
@@ -125,27 +131,28 @@ func (s *session) execute(ctx context.Context, opening event.Kind[event.RunStart
 			Salt: s.journal.Origin.Salt, Directory: &flow.Directory{Members: s.Manifest.Audiences},
 			Limits: interp.Limits{Budgets: budgets, LoopIterations: o.MaxLoopIterations, CallDepth: o.MaxCallDepth, AgentSteps: o.MaxAgentSteps},
 		})
-		err = s.checkEnding(execution.Value, err)
+		err = s.checkOutcome(execution.Value, err)
 	}
 	if problem, ok := errors.AsType[*diag.Diagnostic](err); ok {
 		s.record(trace.Draft{Data: event.FailureDetected.With(event.Failure{Code: problem.Code}), Site: site, Message: problem.Message})
 	}
-	endClock()
-	endWatch()
-	if err := opened(); err != nil && !s.recorder.Stored() {
-		return new(Result).fail(err)
+	stopSavingTime()
+	stopWatching()
+	if err := firstCommit(); err != nil && !s.recorder.Stored() {
+		return failedResult(err)
 	}
 	return s.finish(execution, err)
 }
 
-// checkEnding refuses a result that holds a secret, and a pause that could not be resumed.
-func (s *session) checkEnding(result value.Value, err error) error {
+// checkOutcome returns the error that the session ends with. It refuses a result that
+// contains a secret, and a pause of a run that could not be resumed.
+func (s *session) checkOutcome(result value.Value, err error) error {
 	_, pauses := errors.AsType[*interp.Pause](err)
 	switch {
 	case pauses && s.options.CancelOnPause:
 		s.stop(&stopRequest{reasonCancelled, "host", "it would have waited for a person, and --cancel-on-pause was given"})
 	case pauses && s.journal.Origin.Inputs == nil:
-		return diag.Errorf(errcode.SecretValueInCheckpoint, "the run cannot pause, because its inputs hold the value of a secret, and no journal keeps one").
+		return diag.Errorf(errcode.SecretValueInCheckpoint, "the run cannot pause, because its inputs hold the value of a secret, which the journal must not store").
 			Hintf("a tool gets a secret by its handle: take the value out of the inputs")
 	case err == nil && result != nil:
 		if handle := s.Secrets.Find(value.Plain(result)); handle != "" {
@@ -156,7 +163,8 @@ func (s *session) checkEnding(result value.Value, err error) error {
 	return err
 }
 
-func (s *session) recordOpening(kind event.Kind[event.RunStart], site trace.Site, budgets air.Limits) {
+// recordStart records the first events of a session.
+func (s *session) recordStart(kind event.Kind[event.RunStart], site trace.Site, budgets air.Limits) {
 	payload := event.RunStart{
 		AIRDigest: s.airDigest(), RunLimits: budgets, Initiator: s.journal.Origin.Initiator, Lock: s.DescribeLock(),
 		MaxLoopIterations: s.options.MaxLoopIterations, MaxCallDepth: s.options.MaxCallDepth, MaxAgentSteps: s.options.MaxAgentSteps,
@@ -164,6 +172,7 @@ func (s *session) recordOpening(kind event.Kind[event.RunStart], site trace.Site
 	if s.Manifest.Exists() {
 		payload.ManifestDigest = supplychain.Digest(s.ManifestData)
 	}
+	// The store keeps the files that the run used, for an audit. It must never hold a secret.
 	for _, file := range [][]byte{s.AIRData, s.ManifestData, s.Lock.Bytes()} {
 		if s.Secrets.FindInFile(file) == "" {
 			s.recorder.KeepFiles(file)
@@ -189,24 +198,27 @@ func (s *session) recordOpening(kind event.Kind[event.RunStart], site trace.Site
 	}
 }
 
-// record adds an event, with no secret in it, after that of any request to stop that led to it.
+// record adds an event to the trace, with secrets masked. If the run has been told
+// to stop, that is recorded first, so that the trace shows the cause before its effects.
 func (s *session) record(e trace.Draft) {
-	s.noteStop()
+	s.recordStop()
 	s.recorder.Record(e.Masked(s.Secrets))
 }
 
-// gateTrace takes the gate's events. A replay reaches the gate only with a call that is new.
+// gateTrace records the gate's events. Unlike the interpreter's, they are never
+// repetitions, because a replay sends only new calls to the gate.
 type gateTrace struct{ *session }
 
 func (g gateTrace) Record(e trace.Draft) { g.record(e) }
 
+// Sync commits the trace and the journal, with the current active time.
 func (s *session) Sync() error {
 	s.journal.SaveActiveTime(s.ActiveTime())
 	return s.recorder.Sync()
 }
 
-// keepClock commits the active time every second, so that killing a run does not reset its time budget.
-func (s *session) keepClock() (end func()) {
+// saveTimePeriodically commits the active time every second, so that killing a run does not reset its time budget.
+func (s *session) saveTimePeriodically() (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan struct{})
 	go func() {

@@ -12,17 +12,21 @@ import (
 	"touba/trace/event"
 )
 
-// The reasons of a cancelled run.
+// The reasons for which a run is cancelled.
 const (
 	reasonCancelled  = "cancelled"
 	reasonTimeout    = "timeout"
 	reasonKillSwitch = "kill_switch"
 )
 
+// sourceTimeout is the source of a request that comes from [Options.Timeout].
+const sourceTimeout = "timeout"
+
 // pollInterval is how often a run looks for a request from another process.
 const pollInterval = 15 * time.Millisecond
 
-// A stopRequest says why a run is being cancelled, and on whose authority.
+// A stopRequest says why a run is being cancelled. The source names who asked, for
+// the trace, and the detail is a sentence for the user.
 type stopRequest struct{ reason, source, detail string }
 
 func (r *stopRequest) Error() string { return r.detail }
@@ -32,25 +36,28 @@ var (
 	projectSwitch = &stopRequest{reasonKillSwitch, "project", "the project's kill switch is on; `touba kill-switch off` allows runs again"}
 )
 
-// A Signal is a cause for the context given to [Run], which has the trace name the signal that ended the run.
+// A Signal can be the cause with which the context of [Run] is cancelled. The trace then names the signal.
 type Signal struct{ os.Signal }
 
 func (s Signal) Error() string { return fmt.Sprintf("it got the signal %q", s.Signal) }
 
-// watch sets s.ctx, and ends it on any request to stop until the function that it returns is called.
-func (s *session) watch(outer context.Context) (end func()) {
+// watchForStop creates s.ctx, and cancels it on any request to stop: from another
+// process, the kill switch, the timeout or the caller's context. It watches until
+// stop is called. s.ctx does not inherit the caller's cancellation, so that its
+// cause always says which of these it was.
+func (s *session) watchForStop(callerCtx context.Context) (stop func()) {
 	o := s.options
-	s.ctx, s.stop = context.WithCancelCause(context.WithoutCancel(outer))
+	s.ctx, s.stop = context.WithCancelCause(context.WithoutCancel(callerCtx))
 	poll := func() {
 		switch request := s.claim.request(); {
 		case request != nil:
 			s.stop(request)
 		case admit.KillSwitchOn(s.Layout):
 			s.stop(projectSwitch)
-		case outer.Err() != nil && o.service != nil:
+		case callerCtx.Err() != nil && o.service != nil:
 			s.stop(errSuspended)
-		case outer.Err() != nil:
-			s.stop(hostRequest(outer))
+		case callerCtx.Err() != nil:
+			s.stop(callerRequest(callerCtx))
 		}
 	}
 	if o.KillSwitch {
@@ -68,16 +75,16 @@ func (s *session) watch(outer context.Context) (end func()) {
 			s.stop(timeoutRequest(o.Timeout))
 		}
 	}
-	finished, gone := make(chan struct{}), make(chan struct{})
+	finished, done := make(chan struct{}), make(chan struct{})
 	go func() {
-		defer close(gone)
+		defer close(done)
 		ticker := time.NewTicker(pollInterval)
 		defer ticker.Stop()
 		for s.ctx.Err() == nil {
 			select {
 			case <-ticker.C:
 				poll()
-			case <-outer.Done():
+			case <-callerCtx.Done():
 				poll()
 			case <-expired:
 				s.stop(timeoutRequest(o.Timeout))
@@ -86,21 +93,22 @@ func (s *session) watch(outer context.Context) (end func()) {
 				return
 			}
 		}
-		// The handlers are already being ended, so a slow disk delays only the record.
-		s.noteStop()
-		_ = s.recorder.Sync() // The closing Sync returns the same failure.
+		// The handlers are already being killed, so a slow disk delays only the record.
+		s.recordStop()
+		_ = s.recorder.Sync() // The session's last Sync returns the same error.
 	}()
 	return func() {
 		close(finished)
-		<-gone
+		<-done
 	}
 }
 
 func timeoutRequest(timeout time.Duration) *stopRequest {
-	return &stopRequest{reasonTimeout, "timeout", fmt.Sprintf("it was still going after its timeout of %v", timeout)}
+	return &stopRequest{reasonTimeout, sourceTimeout, fmt.Sprintf("it was still running after its timeout of %v", timeout)}
 }
 
-func hostRequest(ctx context.Context) *stopRequest {
+// callerRequest explains why the caller's context has ended.
+func callerRequest(ctx context.Context) *stopRequest {
 	cause := context.Cause(ctx)
 	if _, ok := errors.AsType[Signal](cause); ok {
 		return &stopRequest{reasonCancelled, "signal", cause.Error()}
@@ -111,14 +119,14 @@ func hostRequest(ctx context.Context) *stopRequest {
 	return &stopRequest{reasonCancelled, "host", "the program that started it cancelled it"}
 }
 
-// noteStop records the request to stop, once, if there has been one.
-func (s *session) noteStop() {
+// recordStop records the request to stop, if there is one and it is not recorded yet.
+func (s *session) recordStop() {
 	if request, ok := errors.AsType[*stopRequest](context.Cause(s.ctx)); ok {
-		s.stopNoted.Do(func() { recordRequest(s.recorder, request) })
+		s.recordStopOnce.Do(func() { recordStopRequest(s.recorder, request) })
 	}
 }
 
-func recordRequest(r *trace.Recorder, request *stopRequest) {
+func recordStopRequest(r *trace.Recorder, request *stopRequest) {
 	switch request.reason {
 	case reasonTimeout:
 		r.Record(trace.Draft{Data: event.RunTimeoutExceeded.With(event.None{})})

@@ -8,6 +8,7 @@ import (
 	"touba/internal/value"
 	"touba/manifest"
 	"touba/runner/internal/input"
+	"touba/runner/internal/interp"
 	"touba/runner/internal/journal"
 	"touba/trace"
 	"touba/trace/event"
@@ -47,7 +48,7 @@ func (l *Ledger) ApproveCall(call *gate.Call, b *manifest.Binding, rulings []gat
 			return err
 		}
 		if d.Verdict != Approved {
-			return d.stop(call.Site)
+			return interp.NotApproved(d.Verdict, call.Site)
 		}
 		events = append(events, r.event(event.ToolApprovalAuthorized.With(event.Signer{Subject: d.Signer})))
 	}
@@ -125,7 +126,7 @@ func (l *Ledger) ResolveOutcome(call *gate.Call, authorityRoles []string) (value
 	case d.Verdict == Approved:
 		return nil, nil
 	case d.Verdict != answered:
-		return nil, d.stop(call.Site)
+		return nil, interp.NotApproved(d.Verdict, call.Site)
 	}
 	answer := journal.Call{Value: d.Answer}
 	outcome, err := answer.Replay(call.Tool, l.Program.TypeIndex())

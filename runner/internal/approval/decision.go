@@ -10,7 +10,6 @@ import (
 	"touba/internal/errcode"
 	"touba/internal/value"
 	"touba/runner/internal/input"
-	"touba/runner/internal/interp"
 	"touba/trace"
 	"touba/trace/event"
 )
@@ -47,11 +46,6 @@ type storedDecision struct {
 	Signer  string    `json:"subject_ref,omitempty"`
 	Roles   []string  `json:"attested_roles,omitempty"`
 	At      time.Time `json:"accepted_at"`
-}
-
-// stop returns the error that ends a run after a rejection or an expiry.
-func (d *storedDecision) stop(at trace.Site) error {
-	return &interp.Stop{Reason: "human_approval_" + d.Verdict, Site: at}
 }
 
 // Open returns the requests of the run's latest pause that have no decision, or none if the journal is damaged.

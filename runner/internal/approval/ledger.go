@@ -145,7 +145,7 @@ func (l *Ledger) CheckNotRejected() error {
 			return err
 		}
 		if !slices.Contains(r.Handled, d.Verdict) {
-			return d.stop(r.Site)
+			return interp.NotApproved(d.Verdict, r.Site)
 		}
 	}
 	return nil

@@ -13,20 +13,37 @@ import (
 	"touba/trace/event"
 )
 
-// An invocation is one call of an agent. Its frame has the agent as its
-// procedure, so what the model picks is checked as the agent's own call.
-// The frame's outer context is the agent's one label: its inputs, its context
-// and all that the model has been shown.
+// Agents.
+//
+// An agent has no body. The interpreter describes its task, its inputs and its
+// capabilities (the callables in its `uses`) to a model, and then loops. The model
+// selects capabilities or asks for a person's review. The interpreter carries that
+// out and shows the model an observation of the outcome. The loop ends when the
+// model answers, gives up, or runs out of steps.
+//
+// The model is not trusted. What it selects runs as a call from the agent's own
+// frame, and passes the same checks as a call statement. Nobody can tell which
+// of its inputs a model used, so in a flow-checked program an invocation has a
+// single taint: the join of its inputs, its context and all that the model has
+// been shown. That taint is kept in the frame's callerContext, and applies to
+// everything that the model writes. To avoid it, the model can ask for an opaque
+// reference to a result instead of the result, and pass the reference on.
+
+// An invocation is one call of an agent.
 type invocation struct {
 	*frame
+	// at is the statement that called the agent.
 	at       site
 	provider *manifest.Provider
-	request  provider.Request
-	// attempts counts the requests to the provider, and observed the bytes of the observations.
-	attempts, observed int
-	// hidden holds the value behind each reference.
+	// request is the next request to the model. It accumulates the conversation.
+	request provider.Request
+	// attempts counts the requests that were sent to the provider.
+	attempts int
+	// observedBytes is the total size of the observations.
+	observedBytes int
+	// hidden holds the value behind each opaque reference.
 	hidden map[string]result
-	// approvals holds those that the model has been shown, which are the only ones that it can write.
+	// approvals holds the Approval values that the model has been shown. It may pass on only these, so it cannot forge one.
 	approvals []*value.Record
 }
 
@@ -39,59 +56,63 @@ func (f *frame) callAgent(agent *procedure, args arguments, at site, path string
 		return result{}, err
 	}
 	a := &invocation{frame: inner, at: at, provider: f.host.Provider(agent.Ref), hidden: map[string]result{}}
-	a.agent, a.outer = a, a.outer.and(args.marks...)
+	a.agent = a
+	a.callerContext = a.callerContext.join(args.taints...)
 	a.request.InvocationID = invocationID(f.RunID, f.Salt+path)
-	a.note(event.AgentInterfaceEntered.With(event.Capabilities{Refs: agent.Uses}))
+	a.recordStep(event.AgentInterfaceEntered.With(event.Capabilities{Refs: agent.Uses}))
 
-	run := a.converse
+	run := a.runModelLoop
 	if a.provider == nil {
 		run = a.useOnlyCapability
 	}
-	gave, err := run()
+	res, err := run()
 	if err == nil {
-		gave.mark, err = a.markAnswer(gave.mark)
+		res.taint, err = a.answerTaint(res.taint)
 	}
 	if err == nil {
-		a.note(event.AgentInterfaceResultReturned.With(event.Steps{Count: a.request.Step}))
+		a.recordStep(event.AgentInterfaceResultReturned.With(event.Steps{Count: a.request.Step}))
 	}
-	return gave, err
+	return res, err
 }
 
-func (a *invocation) note(data event.Data) {
+// recordStep records an event of the invocation's current step.
+func (a *invocation) recordStep(data event.Data) {
 	a.record(a.at, a.path, data.In(event.Invocation{Agent: a.proc.Ref, ID: a.request.InvocationID, Step: a.request.Step}))
 }
 
-// useOnlyCapability serves an agent that has no provider, and needs none since it has no choice.
+// useOnlyCapability runs an agent that has no provider. That works only if the agent has exactly one capability.
 func (a *invocation) useOnlyCapability() (result, error) {
 	name := a.proc.Ref.Name()
 	if len(a.proc.Uses) != 1 {
 		return result{}, diag.Errorf(errcode.AgentDecisionRequired, "%s needs a model to decide for it", name).Hintf(`add a "provider" to the manifest`)
 	}
-	gave, err := a.use(provider.Action{Target: string(a.proc.Uses[0])})
+	res, err := a.callCapability(provider.Action{Target: string(a.proc.Uses[0])})
 	if err != nil || a.proc.Gives == "" {
-		return gave, err
+		return res, err
 	}
 	var fits bool
-	if gave.Value, fits = value.Fit(gave.Value, a.proc.Gives); !fits || !a.readable(a.procedures[a.proc.Uses[0]]) {
+	res.Value, fits = value.Fit(res.Value, a.proc.Gives)
+	if !fits || !a.mayUseResult(a.procedures[a.proc.Uses[0]]) {
 		return result{}, diag.Errorf(errcode.AgentInterfaceResultTypeMismatch, "%s gives %s, and its only capability does not", name, a.proc.Gives).
 			Hintf(`add a "provider" to the manifest, or make the two agree`)
 	}
-	return gave, nil
+	return res, nil
 }
 
-// converse asks the model until it answers. Each selection and each review is a step.
-func (a *invocation) converse() (result, error) {
+// runModelLoop asks the model what to do until it answers. Each selection and each review counts as one step.
+func (a *invocation) runModelLoop() (result, error) {
 	if err := a.describe(); err != nil {
 		return result{}, err
 	}
 	r := &a.request
-	// A process is first shown a summary, and the catalogue when it asks for it.
-	summary := a.provider.Kind == "process"
-	for showCatalogue := a.CatalogueFirst; ; {
+	// A provider of the kind "process" is shown a summary, and gets the catalogue of capabilities only when it asks.
+	summaryFirst := a.provider.Kind == "process"
+	showCatalogue := a.CatalogueFirst
+	for {
 		switch {
 		case r.Step >= a.Limits.AgentSteps:
 			r.Mode = provider.Finalization
-		case summary && !showCatalogue:
+		case summaryFirst && !showCatalogue:
 			r.Mode = provider.Summary
 		default:
 			r.Mode = provider.Capabilities
@@ -100,36 +121,37 @@ func (a *invocation) converse() (result, error) {
 		if err != nil {
 			return result{}, err
 		}
-		var only provider.Action
+		// An answer, giving up and a request for the catalogue count only as the sole action of a reply.
+		var single provider.Action
 		if len(reply.Actions) == 1 {
-			only = reply.Actions[0]
+			single = reply.Actions[0]
 		}
-		showCatalogue = only.Kind == provider.ShowCapability
+		showCatalogue = single.Kind == provider.ShowCapability
 		switch {
-		case only.Kind == provider.Answer:
-			return a.answer(only.Value)
+		case single.Kind == provider.Answer:
+			return a.answer(single.Value)
 		case r.Mode == provider.Finalization:
-			a.note(event.AgentStepLimitExceeded.With(event.StepLimit{Limit: a.Limits.AgentSteps}))
+			a.recordStep(event.AgentStepLimitExceeded.With(event.StepLimit{Limit: a.Limits.AgentSteps}))
 			return result{}, diag.Errorf(errcode.AgentStepLimitExceeded, "%s gave no answer within %d steps", a.proc.Ref.Name(), a.Limits.AgentSteps).
 				Hintf("narrow its task, or raise --max-agent-steps")
-		case only.Kind == provider.GiveUp:
+		case single.Kind == provider.GiveUp:
 			return result{}, diag.Errorf(errcode.AgentCannotComplete, "%s says that it cannot complete its task", a.proc.Ref.Name()).
-				Notef(diag.Place{}, "its reason: %.1000s", only.Text).Hintf("check its inputs, and whether its `uses` suffice")
+				Notef(diag.Place{}, "its reason: %.1000s", single.Text).Hintf("check its inputs, and whether its `uses` suffice")
 		case showCatalogue && r.Mode != provider.Summary:
 			return result{}, diag.Errorf(errcode.AgentDecisionProviderNoSelection, "the provider of %s asked for the capabilities that it had just been shown", a.proc.Ref.Name()).
 				Hintf(`in the mode "capabilities", select one or answer`)
 		case showCatalogue:
-			a.note(event.AgentDecisionCatalogRequested.With(event.None{}))
+			a.recordStep(event.AgentDecisionCatalogRequested.With(event.None{}))
 		default:
-			if err := a.takeTurn(reply); err != nil {
+			if err := a.runActions(reply); err != nil {
 				return result{}, err
 			}
 		}
 	}
 }
 
-// takeTurn carries out a reply's actions in order, and gives each an observation.
-func (a *invocation) takeTurn(reply *provider.Reply) error {
+// runActions carries out the actions of a reply in order, and adds an observation for each.
+func (a *invocation) runActions(reply *provider.Reply) error {
 	r := &a.request
 	turn, first := len(r.Turns), r.Step
 	r.Turns = append(r.Turns, provider.Turn{Reply: reply})
@@ -144,88 +166,91 @@ func (a *invocation) takeTurn(reply *provider.Reply) error {
 		case action.Kind == provider.Review:
 			err = a.review(action.Text, &o)
 		default:
-			err = a.carryOut(action, &o)
+			err = a.runSelection(action, &o)
 		}
 		if err == nil {
-			err = a.observe(turn, o)
+			err = a.addObservation(turn, o)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	// A reply that does nothing still costs a step, so that the loop ends.
+	// A reply that achieves nothing still costs a step, so that the loop always ends.
 	r.Step = max(r.Step, first+1)
 	return nil
 }
 
-// stepPath names the present step among the agent's.
+// stepPath returns the call path of the current step.
 func (a *invocation) stepPath() string { return fmt.Sprintf("%s/s%d", a.path, a.request.Step) }
 
-// use calls the capability that the model selected, if the agent may.
-func (a *invocation) use(action provider.Action) (result, error) {
+// callCapability calls what the model selected, if it is in the agent's `uses` and the arguments fit.
+func (a *invocation) callCapability(action provider.Action) (result, error) {
 	target := air.Ref(action.Target)
 	if !slices.Contains(a.proc.Uses, target) {
 		refusal := event.Selection{Reason: "capability_not_declared_in_uses"}
-		// What a model makes up could be data, which no trace holds.
+		// A name that the model invented could contain data, which the trace must not hold.
 		if a.procedures[target] != nil {
 			refusal.Target = target
 		}
-		a.note(event.AgentCapabilityRefused.With(refusal))
+		a.recordStep(event.AgentCapabilityRefused.With(refusal))
 		return result{}, diag.Errorf(errcode.AgentCapabilityNotAllowed, "the model of %s selected a capability that is not in its `uses`", a.proc.Ref.Name()).
 			Notef(diag.Place{}, "it selected %.200q", action.Target).Hintf("if the agent should have it, add it to the agent's `uses`")
 	}
 	callee := a.procedures[target]
 	args, err := a.arguments(callee, action.Value)
 	if err != nil {
-		a.note(event.AgentCapabilityRefused.With(event.Selection{Reason: "arguments_invalid", Target: target}))
+		a.recordStep(event.AgentCapabilityRefused.With(event.Selection{Reason: "arguments_invalid", Target: target}))
 		return result{}, err
 	}
-	a.note(event.AgentCapabilitySelected.With(event.Selection{Target: target}))
-	if err := a.admit(callee, a.at, false); err != nil {
+	a.recordStep(event.AgentCapabilitySelected.With(event.Selection{Target: target}))
+	if err := a.checkCall(callee, a.at, false); err != nil {
 		return result{}, err
 	}
-	a.see(args.marks...)
-	a.outer = a.outer.and(readerMarks(callee, args))
-	gave, err := a.invoke(callee, args, a.at, a.stepPath())
+	a.observe(args.taints...)
+	a.callerContext = a.callerContext.join(readerTaint(callee, args))
+	res, err := a.invoke(callee, args, a.at, a.stepPath())
 	if err == nil {
-		a.note(event.AgentCapabilityResultReturned.With(event.Selection{Target: target}))
+		a.recordStep(event.AgentCapabilityResultReturned.With(event.Selection{Target: target}))
 	}
-	return gave, err
+	return res, err
 }
 
-// carryOut makes a selection, and fills in what the model is told of it.
-func (a *invocation) carryOut(action provider.Action, o *provider.Observation) error {
-	end := a.watch(false)
-	gave, err := a.use(action)
-	seen := end()
-	if problem := blocked(err); problem != nil {
-		// The refusal may depend on a reference, or on anything that a skill saw before it.
-		a.outer = a.outer.and(seen)
-		o.Refusal = a.explainBlock(problem, action.Value)
-		a.note(event.AgentCapabilityBlocked.With(event.Selection{Target: air.Ref(action.Target), Code: problem.Code}))
+// runSelection makes the call that the model selected, and fills in its observation.
+// A flow refusal is reported to the model, which may try something else. Any other error ends the agent.
+func (a *invocation) runSelection(action provider.Action, o *provider.Observation) error {
+	stopCollecting := a.startCollecting(false)
+	res, err := a.callCapability(action)
+	observed := stopCollecting()
+	if problem := flowRefusal(err); problem != nil {
+		// The refusal may depend on the value behind a reference, or on anything that a
+		// skill read before it was refused. Telling the model therefore taints the agent with all of that.
+		a.callerContext = a.callerContext.join(observed)
+		o.Refusal = a.explainRefusal(problem, action.Value)
+		a.recordStep(event.AgentCapabilityBlocked.With(event.Selection{Target: air.Ref(action.Target), Code: problem.Code}))
 	} else if err != nil {
 		return err
 	}
 	callee := a.procedures[air.Ref(action.Target)]
 	o.Target, o.TargetKind, o.Arguments = action.Target, string(callee.kind), action.Value
-	if gave.Value != nil && err == nil && a.readable(callee) {
-		o.ResultType = gave.Type().String()
-		o.Value = a.present(gave, fmt.Sprintf("observation/%d", o.Step), a.request.Opaque || a.request.References && action.Hide)
+	if res.Value != nil && err == nil && a.mayUseResult(callee) {
+		o.ResultType = res.Type().String()
+		hide := a.request.Opaque || a.request.References && action.Hide
+		o.Value = a.showToModel(res, fmt.Sprintf("observation/%d", o.Step), hide)
 	}
 	a.request.Step++
 	return nil
 }
 
-// review waits for a person. The agent goes on only with an approval.
+// review waits for a person's decision. Anything but an approval stops the run, so the model cannot work around a rejection.
 func (a *invocation) review(prompt string, o *provider.Observation) error {
-	a.note(event.AgentHumanReviewRequested.With(event.None{}))
-	approval, err := a.host.Approve(Question{Site: a.at.traced(), Path: a.stepPath(), Subject: value.Text(prompt), Policy: &air.Approval{Review: true}})
+	a.recordStep(event.AgentHumanReviewRequested.With(event.None{}))
+	approval, err := a.host.Approve(Question{Site: a.at.traceSite(), Path: a.stepPath(), Subject: value.Text(prompt), Policy: &air.Approval{Review: true}})
 	if err != nil {
 		return err
 	}
 	decision := decisionOf(approval)
 	if decision != "approved" {
-		return &Stop{"human_approval_" + string(decision), a.at.traced()}
+		return NotApproved(string(decision), a.at.traceSite())
 	}
 	o.Value = map[string]any{"decision": decision, "comment": value.Plain(approval).(map[string]any)["comment"]}
 	a.request.Step++
@@ -234,21 +259,22 @@ func (a *invocation) review(prompt string, o *provider.Observation) error {
 
 // answer checks the model's final answer against the agent's `gives`.
 func (a *invocation) answer(data any) (result, error) {
-	a.note(event.AgentDirectAnswerReturned.With(event.None{}))
+	a.recordStep(event.AgentDirectAnswerReturned.With(event.None{}))
 	gives := a.proc.Gives
 	if gives == "" {
-		gave, _ := a.read(value.TypeText, data)
-		return gave, nil
+		res, _ := a.fromModel(value.TypeText, data)
+		return res, nil
 	}
-	gave, bad := a.read(gives, data)
-	if bad != nil {
-		a.note(event.AgentInterfaceRefused.With(event.Mismatch{SchemaPath: "$" + bad.Path}))
-		return result{}, diag.Errorf(errcode.AgentInterfaceResultTypeMismatch, "%s gives %s, and in its model's answer %v", a.proc.Ref.Name(), gives, bad).
-			Hintf("say in its `responsibility` what the answer holds, or choose a model that keeps to a schema")
+	res, mismatch := a.fromModel(gives, data)
+	if mismatch != nil {
+		a.recordStep(event.AgentInterfaceRefused.With(event.Mismatch{SchemaPath: "$" + mismatch.Path}))
+		return result{}, diag.Errorf(errcode.AgentInterfaceResultTypeMismatch, "%s gives %s, and in its model's answer %v", a.proc.Ref.Name(), gives, mismatch).
+			Hintf("say in its `responsibility` what the answer holds, or choose a model that follows a schema")
 	}
-	return gave, nil
+	return res, nil
 }
 
+// checkCaller enforces an agent's `callable_by`, and records the verdict.
 func (f *frame) checkCaller(agent *procedure, at site, path string) error {
 	payload := event.Caller{Agent: agent.Ref}
 	caller := "an entry has no caller"

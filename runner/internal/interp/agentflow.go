@@ -12,27 +12,30 @@ import (
 	"touba/trace/event"
 )
 
-// markAnswer returns the mark of the agent's answer: its own, unless the agent sanitizes trust.
-func (a *invocation) markAnswer(answer *mark) (*mark, error) {
-	if !a.checked {
+// answerTaint returns the taint of the agent's answer. That is the agent's own taint,
+// unless its contract sanitizes trust. It fails if the answer does not meet that contract.
+func (a *invocation) answerTaint(answer *taint) (*taint, error) {
+	if !a.flowChecked {
 		return nil, nil
 	}
-	answer = a.see(answer.and(a.context()))
+	answer = answer.join(a.context())
+	a.observe(answer)
 	contract, err := a.source.Contract(a.proc.Callable, nil)
 	if err != nil {
 		return nil, err
 	}
-	if gaps := contract.Check(nil, answer.value(), nil, a.Directory); len(gaps) > 0 {
+	if gaps := contract.Check(nil, answer.flowLabel(), nil, a.Directory); len(gaps) > 0 {
 		problem, details := gate.Violation(a.source, "the answer of "+a.proc.Ref.Name(), gaps, answer.sources(), a.Directory)
-		a.note(event.FlowRefused.With(details))
-		return nil, a.failedWith(problem, a.at, event.Details{Violation: &details})
+		a.recordStep(event.FlowRefused.With(details))
+		return nil, a.asFailureWith(problem, a.at, event.Details{Violation: &details})
 	}
-	return answer.relabelled(contract.Result(answer.value()), gate.Read{Source: a.proc.Ref, At: a.at.place}), nil
+	return answer.relabelled(contract.Result(answer.flowLabel()), gate.Read{Source: a.proc.Ref, At: a.at.place}), nil
 }
 
-// readerMarks returns the mark of the arguments that name readers. Whether a call passes depends on
-// their values, so the model learns of a reference among them from either outcome.
-func readerMarks(callee *procedure, args arguments) (m *mark) {
+// readerTaint returns the taint of the arguments that name a tool's readers. Whether
+// the call is allowed depends on their values. So if one is a reference, the model
+// learns something about it from either outcome.
+func readerTaint(callee *procedure, args arguments) (t *taint) {
 	if callee.kind != air.KindTool || callee.Flow == nil {
 		return nil
 	}
@@ -42,22 +45,26 @@ func readerMarks(callee *procedure, args arguments) (m *mark) {
 	}
 	for _, path := range paths {
 		param, _, _ := strings.Cut(path, ".")
-		m = m.and(args.marks[callee.ParamIndex(param)])
+		t = t.join(args.taints[callee.ParamIndex(param)])
 	}
-	return m
+	return t
 }
 
-// readable reports whether the agent may have what a callee gave. The last value of a body
-// with no `gives` does not carry the conditions that chose it, and has no place in the compiler's proof.
-func (a *invocation) readable(callee *procedure) bool { return callee.Gives != "" || !a.checked }
+// mayUseResult reports whether the agent may have a callee's result. In a flow-checked
+// program, it may not have the last value of a body without `gives`. That value lacks the
+// taint of the conditions that chose it, and the compiler's proof does not cover it.
+func (a *invocation) mayUseResult(callee *procedure) bool {
+	return callee.Gives != "" || !a.flowChecked
+}
 
 var quotedText = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
 
-// explainBlock tells the model why a call was not made, and what it can still do.
+// explainRefusal tells the model why a call was not made, and what it can still do.
 //
-// A label keeps the names of its readers through a sanitizer, though they may come from untrusted
-// or restricted data. So only a name that the model already has, or that the source has, is quoted.
-func (a *invocation) explainBlock(problem *diag.Diagnostic, arguments any) string {
+// The names of a label's readers may come from untrusted or restricted data, and
+// they survive a sanitizer. So the text quotes a name only if the model already
+// knows it or the program's source contains it.
+func (a *invocation) explainRefusal(problem *diag.Diagnostic, arguments any) string {
 	known := []any{arguments, a.request.Inputs}
 	for _, turn := range a.request.Turns {
 		for _, o := range turn.Observations {
@@ -67,11 +74,11 @@ func (a *invocation) explainBlock(problem *diag.Diagnostic, arguments any) strin
 	for _, c := range a.source.Callables {
 		known = append(known, c.Flow)
 	}
-	quotable := jsonenc.Text(known)
+	knownText := jsonenc.Text(known)
 	reasons := []string{problem.Message}
 	for _, note := range problem.Notes {
 		reasons = append(reasons, quotedText.ReplaceAllStringFunc(note.Message, func(name string) string {
-			if a.request.Opaque || !strings.Contains(quotable, name) {
+			if a.request.Opaque || !strings.Contains(knownText, name) {
 				return "a hidden name"
 			}
 			return name
@@ -81,12 +88,13 @@ func (a *invocation) explainBlock(problem *diag.Diagnostic, arguments any) strin
 		". What you have read restricts every later call of yours. If no allowed call does the job, put your draft in your final answer, for your caller to send."
 }
 
-// describeContract tells the model, from the source alone, what a call will cost it and what it demands.
+// describeContract tells the model what a call requires, and how its result will
+// restrict later calls. It uses only the program's source, so it reveals no data.
 func describeContract(f *air.Flow) (text string) {
 	if f == nil {
 		return ""
 	}
-	spell := func(r air.Readers) string {
+	formatReaders := func(r air.Readers) string {
 		names := slices.Clone(r.Entries)
 		for _, param := range r.Params {
 			names = append(names, "those in `"+param+"`")
@@ -94,13 +102,13 @@ func describeContract(f *air.Flow) (text string) {
 		return strings.Join(names, ", ")
 	}
 	if f.Delta != nil && !f.Delta.Audience.IsZero() {
-		text += " Once you read its result, you can send data only to: " + spell(f.Delta.Audience) + "."
+		text += " Once you read its result, you can send data only to: " + formatReaders(f.Delta.Audience) + "."
 	}
 	if f.Delta != nil && f.Delta.Trust != "" {
 		text += " Once you read its result, your calls have at most the trust " + f.Delta.Trust + "."
 	}
 	if !f.RequiresAudience.IsZero() {
-		text += " It shows its arguments to: " + spell(f.RequiresAudience) + "." +
+		text += " It shows its arguments to: " + formatReaders(f.RequiresAudience) + "." +
 			" If you pass it a reference, reading its result restricts you as reading that value would."
 	}
 	for _, rule := range f.RequiresTrust {

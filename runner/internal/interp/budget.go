@@ -1,7 +1,6 @@
 package interp
 
 import (
-	"context"
 	"math"
 	"strings"
 	"sync/atomic"
@@ -12,38 +11,58 @@ import (
 	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
-	"touba/internal/value"
 	"touba/trace"
 	"touba/trace/event"
 )
 
-// A meter counts one budget for the whole run, across callees, parallel branches and resumes.
+// Budgets.
+//
+// Each budget (steps, tool calls, agent invocations and model requests) has one
+// meter for the whole run. All callees, parallel branches and resumes share it.
+// A unit is taken with compare-and-swap, so the limit is exact under concurrency.
+//
+// Sharing makes the outcome depend on timing: if one tool call is left and two
+// branches want it, either may win. A replay must have the same winner, or it
+// would refuse a call that was really made and make one that was refused. So each
+// branch, including the entry's own, journals how many units it was granted and
+// whether it was refused the next one. In a replay the meters start at the sum of
+// all the journalled grants. A branch first uses up its own earlier grants,
+// without touching the meters. After that it is refused again if it was refused
+// before, and otherwise it competes for new units.
+//
+// The time budget is not counted in units. See limit.go.
+
+// A meter counts the use of one budget.
 type meter struct {
 	budget air.Budget
-	code   diag.Code
-	limit  int64
-	count  atomic.Int64
-	// index is the meter's place in a usage.
+	// code is that of the error when the budget is used up.
+	code  diag.Code
+	limit int64
+	count atomic.Int64
+	// index is the meter's position in a [usage].
 	index int
-}
-
-func (m *meter) usage(consumed int64) event.Budget {
-	return event.Budget{Kind: m.budget, Count: &event.Count{Limit: m.limit, Consumed: consumed}}
 }
 
 const unbounded = math.MaxInt64
 
+func (m *meter) payload(consumed int64) event.Budget {
+	return event.Budget{Kind: m.budget, Count: &event.Count{Limit: m.limit, Consumed: consumed}}
+}
+
 type meters struct{ time, steps, toolCalls, agentInvocations, providerCalls meter }
 
-// A usage holds a count for each meter but time, in the order of [meters.counted].
+// A usage holds a count for each meter except time, in the order of [meters.counted].
 type usage [4]int64
 
+// counted returns the meters that count units. Their order is part of the journal's format.
 func (ms *meters) counted() []*meter {
 	return []*meter{&ms.steps, &ms.toolCalls, &ms.agentInvocations, &ms.providerCalls}
 }
 
-// set starts each meter at what the journal's strands have used.
-func (ms *meters) set(limits air.Limits, journal trace.Journal) {
+func (ms *meters) all() []*meter { return append(ms.counted(), &ms.time) }
+
+// init sets the limits, and starts each meter at the total that the journal's branches were granted.
+func (ms *meters) init(limits air.Limits, journal trace.Journal) {
 	set := func(m *meter, budget air.Budget, code diag.Code) {
 		m.budget, m.code, m.limit = budget, code, unbounded
 		if limit, ok := limits[budget]; ok {
@@ -55,13 +74,14 @@ func (ms *meters) set(limits air.Limits, journal trace.Journal) {
 	set(&ms.toolCalls, air.MaxToolCalls, errcode.ToolCallBudgetExceeded)
 	set(&ms.agentInvocations, air.MaxAgentInvocations, errcode.AgentInvocationBudgetExceeded)
 	set(&ms.providerCalls, air.MaxProviderCalls, errcode.AgentDecisionProviderBudgetExceeded)
-	for i, m := range ms.counted() {
+	counted := ms.counted()
+	for i, m := range counted {
 		m.index = i
 	}
 	for key := range journal {
-		if strings.HasPrefix(key, strandKey) {
-			for i, n := range recall[account](journal, key).Paid {
-				ms.counted()[i].count.Add(n)
+		if strings.HasPrefix(key, chargesPrefix) {
+			for i, n := range journalEntry[charges](journal, key).Granted {
+				counted[i].count.Add(n)
 			}
 		}
 	}
@@ -75,159 +95,97 @@ func (ms *meters) used() map[air.Budget]int64 {
 	return used
 }
 
-// A strand is the entry or one parallel branch: work that is done in one fixed order.
-//
-// Which of two branches gets a budget's last unit depends on time. So the journal
-// keeps what each strand has paid, and a replay gives each those units back.
-type strand struct {
-	key         string
-	used        usage
-	saved, kept account
+// CheckUsage returns an error if a run's earlier executions have already used
+// more than these limits allow, which happens when a resume lowers a limit. The
+// host must then refuse every new call. The call that was waiting is not charged
+// again in the replay, so without this check it would be made despite the limit.
+func CheckUsage(limits air.Limits, journal trace.Journal, activeTime time.Duration) error {
+	var ms meters
+	ms.init(limits, journal)
+	ms.time.count.Store(activeTime.Milliseconds())
+	for _, m := range ms.all() {
+		if count := m.count.Load(); count > m.limit {
+			return diag.Errorf(m.code, "the run has been charged %d of its %s of %d, so it makes no more calls", count, m.budget, m.limit).
+				Hintf("a limit given to `touba resume` counts all that the run has used, with the call that was waiting")
+		}
+	}
+	return nil
 }
 
-// An account is a strand in the journal.
-type account struct {
-	Paid usage `json:"paid"`
-	// Denied marks the meters that refused the strand its next unit.
+// A branchBudget is the share of the budgets that belongs to the entry or to one
+// parallel branch. Work within a branch has a fixed order, so it needs no lock.
+type branchBudget struct {
+	// key is that of the branch's entry in the journal.
+	key string
+	// used counts the units that this execution has reached. In a replay it starts below charges.Granted.
+	used usage
+	// charges is up to date, and journalled is what was last written.
+	charges, journalled charges
+}
+
+// charges is the journal's entry for a branch.
+type charges struct {
+	Granted usage `json:"paid"`
+	// Denied says, for each meter, whether it refused the branch its next unit.
 	Denied [len(usage{})]bool `json:"denied,omitzero"`
 }
 
-const strandKey = "strand:"
+// chargesPrefix, followed by a branch's call path, is the journal key of its charges.
+const chargesPrefix = "strand:"
 
-func (r *run) newStrand(path string) *strand {
-	earlier := recall[account](r.Journal, strandKey+path)
-	return &strand{key: strandKey + path, saved: earlier, kept: earlier}
+func (r *run) newBranchBudget(path string) *branchBudget {
+	earlier := journalEntry[charges](r.Journal, chargesPrefix+path)
+	return &branchBudget{key: chargesPrefix + path, charges: earlier, journalled: earlier}
 }
 
-// saveStrand comes before all that reaches the outside, and so before anything that depends on a charge is durable.
-func (f *frame) saveStrand() {
-	if s := f.strand; s.kept != s.saved {
-		s.saved = s.kept
-		f.host.Remember(s.key, s.kept)
+// prepaid reports whether an earlier execution was already granted the branch's next unit of a meter.
+func (b *branchBudget) prepaid(m *meter) bool { return b.used[m.index] < b.charges.Granted[m.index] }
+
+// saveCharges journals the branch's charges. It is called before every request to
+// a tool or a model, so the journal never holds a call without the charge for it.
+func (f *frame) saveCharges() {
+	if b := f.budget; b.charges != b.journalled {
+		b.journalled = b.charges
+		f.host.Remember(b.key, b.charges)
 	}
 }
 
-// replaying reports whether the strand has yet to reach the step at which it was saved.
-func (f *frame) replaying() bool {
-	return f.strand.used[f.steps.index] < f.strand.kept.Paid[f.steps.index]
-}
-
-// recall returns an entry that [Host.Remember] was given, or zero.
-func recall[T any](journal trace.Journal, key string) (entry T) {
+// journalEntry returns an entry that was passed to [Host.Remember], or the zero value if there is none.
+func journalEntry[T any](journal trace.Journal, key string) (entry T) {
 	if data, found := journal[key]; found {
 		_ = json.Unmarshal(data, &entry) // The host has checked the journal.
 	}
 	return entry
 }
 
-// charge takes one unit, unless that would pass the limit.
+// charge takes one unit from a meter, or returns the budget's error if none is left.
 func (f *frame) charge(m *meter, at site) error {
-	used, account := &f.strand.used[m.index], &f.strand.kept
-	if *used < account.Paid[m.index] {
-		*used++
+	b := f.budget
+	if b.prepaid(m) {
+		b.used[m.index]++
 		return nil
 	}
 	for {
 		count := m.count.Load()
-		if count >= m.limit || account.Denied[m.index] {
-			account.Denied[m.index] = true
-			return f.exceeded(m, count, at)
+		if count >= m.limit || b.charges.Denied[m.index] {
+			b.charges.Denied[m.index] = true
+			return f.budgetExceeded(m, count, at)
 		}
 		if !m.count.CompareAndSwap(count, count+1) {
 			continue
 		}
-		*used++
-		account.Paid[m.index]++
+		b.used[m.index]++
+		b.charges.Granted[m.index]++
+		// Steps are too many to trace one by one.
 		if m != &f.steps && m.limit != unbounded {
-			f.host.Record(trace.NewEvent(at.traced(), event.BudgetConsumed.With(m.usage(count+1))))
+			f.host.Record(trace.NewEvent(at.traceSite(), event.BudgetConsumed.With(m.payload(count+1))))
 		}
 		return nil
 	}
 }
 
-func (f *frame) exceeded(m *meter, count int64, at site) error {
-	f.record(at, f.pathTo(at.node), event.BudgetLimitExceeded.With(m.usage(count)))
+func (f *frame) budgetExceeded(m *meter, count int64, at site) error {
+	f.record(at, f.pathTo(at.node), event.BudgetLimitExceeded.With(m.payload(count)))
 	return diag.Errorf(m.code, "the run has used up its %s of %d", m.budget, m.limit).
 		Hintf("the smallest of the source's `limits run`, the manifest's \"run_limits\" and the command line's limit applies")
-}
-
-// stopped returns the cause if the run has been told to stop.
-func (f *frame) stopped() error {
-	if f.ctx.Err() == nil {
-		return nil
-	}
-	return context.Cause(f.ctx)
-}
-
-func (f *frame) checkTime(at site) error { return f.checkTimeAfter(0, at) }
-
-func (f *frame) checkTimeAfter(wait time.Duration, at site) error {
-	if f.time.limit == unbounded || f.replaying() {
-		return nil
-	}
-	if elapsed := (f.host.ActiveTime() + wait).Milliseconds(); elapsed >= f.time.limit {
-		return f.exceeded(&f.time, elapsed, at)
-	}
-	return nil
-}
-
-// setAlarm arranges for the alarm to be set, until the function that it returns is called.
-func (r *run) setAlarm() (cancel func()) {
-	ring := func() { r.alarm.Store(true) }
-	// A Duration holds little more than 2^43 milliseconds.
-	limit := time.Duration(min(r.time.limit, 1<<43)) * time.Millisecond
-	timer, unwatch := time.AfterFunc(limit-r.host.ActiveTime(), ring), context.AfterFunc(r.ctx, ring)
-	return func() {
-		timer.Stop()
-		unwatch()
-	}
-}
-
-// interrupted ends an expression, which costs no steps, when the run must end.
-func (f *frame) interrupted(at *site) error {
-	if !f.alarm.Load() {
-		return nil
-	}
-	return f.checkStop(*at)
-}
-
-func (f *frame) checkStop(at site) error {
-	if err := f.stopped(); err != nil {
-		return err
-	}
-	return f.checkTime(at)
-}
-
-// step is what each statement does first.
-func (f *frame) step(at site) error {
-	if err := f.checkStop(at); err != nil {
-		return err
-	}
-	return f.charge(&f.steps, at)
-}
-
-// checkCount bounds the passes of one loop, and the elements that one expression examines.
-func (f *frame) checkCount(n int, what string) error {
-	if n > f.Limits.LoopIterations {
-		return diag.Errorf(errcode.LoopIterationLimitExceeded, "%s goes past the limit of %d", what, f.Limits.LoopIterations).
-			Hintf("raise it with --max-loop-iterations")
-	}
-	return f.stopped()
-}
-
-func checkSize(size int) error {
-	if size > value.MaxValueSize {
-		return diag.Errorf(errcode.ValueSizeLimitExceeded, "this value would be larger than the limit of %d MiB", value.MaxValueSize>>20).
-			Hintf("look for a text or a list that doubles; leave large data in a file, and pass its name")
-	}
-	return nil
-}
-
-// bounded returns a container that has just been built, unless it is too large or too deep.
-func bounded(v value.Value) (value.Value, error) {
-	if value.Depth(v) > value.MaxValueDepth {
-		return nil, diag.Errorf(errcode.ValueSizeLimitExceeded, "this value would be nested more than %d levels deep", value.MaxValueDepth).
-			Hintf("keep the parts in a list")
-	}
-	return v, checkSize(value.Size(v))
 }

@@ -13,7 +13,7 @@ import (
 	"touba/internal/value"
 )
 
-// unary returns what an operation on one operand does.
+// unary returns the function for an operation with one operand.
 func (l *linker) unary(e *air.Expr) func(*frame, value.Value) (value.Value, error) {
 	plain := func(apply func(value.Value) (value.Value, error)) func(*frame, value.Value) (value.Value, error) {
 		return func(_ *frame, v value.Value) (value.Value, error) { return apply(v) }
@@ -39,10 +39,10 @@ func (l *linker) unary(e *air.Expr) func(*frame, value.Value) (value.Value, erro
 		at := l.at
 		return func(f *frame, v value.Value) (value.Value, error) { return sorted(f, v, at) }
 	}
-	panic("interp: air.Load let through the operation " + e.Op)
+	panic("interp: air.Load accepted the unknown operation " + e.Op)
 }
 
-// binary returns what an operation on two operands does.
+// binary returns the function for an operation with two operands.
 func binary(op opcode.Op) func(a, b value.Value) (value.Value, error) {
 	switch op {
 	case opcode.Equal, opcode.NotEqual:
@@ -77,12 +77,12 @@ func some(v value.Value, t value.Type) (value.Value, error) {
 	if !fits {
 		return nil, wrongOperands("some", v)
 	}
-	return bounded(value.NewOptional(t, v))
+	return checkBounds(value.NewOptional(t, v))
 }
 
 func not(v value.Value) (value.Value, error) {
-	if holds, ok := v.(value.Boolean); ok {
-		return !holds, nil
+	if isTrue, ok := v.(value.Boolean); ok {
+		return !isTrue, nil
 	}
 	return nil, wrongOperands("not", v)
 }
@@ -136,8 +136,9 @@ func contains(whole, part value.Value) (value.Value, error) {
 	return nil, wrongOperands("contains", whole, part)
 }
 
-// containsText takes linear time. For a long part, strings.Contains relies on a fixed hash, and texts
-// that are made to collide would keep it busy for hours. The method is that of Knuth, Morris and Pratt.
+// containsText is like strings.Contains, but always takes linear time. For a long
+// part, strings.Contains uses a fixed hash, and texts that are built to collide could
+// keep it busy for hours. This function uses the Knuth-Morris-Pratt algorithm instead.
 func containsText(whole, part string) bool {
 	if len(part) <= 256 || len(part) > len(whole) {
 		return strings.Contains(whole, part)
@@ -169,7 +170,7 @@ func concat(a, b value.Value) (value.Value, error) {
 	if !isList || a.Type() != b.Type() {
 		return nil, wrongOperands("concat", a, b)
 	}
-	// The two lists together count the container twice.
+	// The sum of the two sizes counts the overhead of a list twice.
 	if err := checkSize(value.Size(a) + value.Size(b) - value.Size(value.NewList(a.Type(), nil))); err != nil {
 		return nil, err
 	}
@@ -226,11 +227,11 @@ func sorted(f *frame, v value.Value, at *site) (value.Value, error) {
 	if err := f.checkCount(len(items), "the length of the list given to `sort`"); err != nil {
 		return nil, err
 	}
-	// A sort cannot be abandoned, but it ends quickly once all elements compare as equal.
+	// A sort cannot be cancelled, but it ends quickly once every comparison returns 0.
 	var err error
 	items = slices.SortedStableFunc(slices.Values(items), func(a, b value.Value) int {
 		if err == nil {
-			err = f.interrupted(at)
+			err = f.checkInterrupt(at)
 		}
 		if err != nil {
 			return 0

@@ -11,14 +11,16 @@ import (
 	"touba/trace/event"
 )
 
-// admit makes the checks that come before a call's arguments, in their order.
-// Only a call statement and a fallback cost a step of their own.
-func (f *frame) admit(callee *procedure, at site, costsStep bool) error {
+// checkCall makes the checks that come before a call's arguments are evaluated,
+// and charges the call to the budgets. costsStep is true for a call statement and
+// a fallback, and false for the entry, a parallel branch and a call that a model chose.
+func (f *frame) checkCall(callee *procedure, at site, costsStep bool) error {
+	// The compiler checks `uses` too, but the AIR may not have come from it.
 	if f.proc != nil && callee.kind != air.KindFunction && !slices.Contains(f.proc.Uses, callee.Ref) {
 		return diag.Errorf(errcode.CompositionCapabilityNotAllowed, "%s calls %s, which is not in its `uses`", f.proc.Ref.Name(), callee.Ref.Name()).
 			Hintf(editedHint)
 	}
-	if err := f.stopped(); err != nil {
+	if err := f.stopCause(); err != nil {
 		f.record(at, f.pathTo(at.node), event.DispatchRefusedCancelled.With(event.Target{Ref: callee.Ref}))
 		return err
 	}
@@ -43,112 +45,117 @@ func (f *frame) admit(callee *procedure, at site, costsStep bool) error {
 	return nil
 }
 
-// invoke runs a callee that has been admitted.
-func (f *frame) invoke(callee *procedure, args arguments, at site, path string) (gave result, err error) {
+// invoke runs a callee that has passed checkCall.
+func (f *frame) invoke(callee *procedure, args arguments, at site, path string) (res result, err error) {
 	if callee.kind == air.KindFunction {
 		return f.runBody(callee, args, path)
 	}
 	f.record(at, path, event.CallStarted.With(event.Target{Ref: callee.Ref}))
 	switch callee.kind {
 	case air.KindTool:
-		gave, err = f.callTool(callee, args, at, path)
+		res, err = f.callTool(callee, args, at, path)
 	case air.KindAgent:
-		gave, err = f.callAgent(callee, args, at, path)
+		res, err = f.callAgent(callee, args, at, path)
 	default:
-		gave, err = f.runBody(callee, args, path)
+		res, err = f.runBody(callee, args, path)
 	}
 	if err == nil {
 		f.record(at, path, event.CallCompleted.With(event.Target{Ref: callee.Ref}))
 	}
-	return gave, err
+	return res, err
 }
 
-// enter makes the frame of a callee, with its parameters in the first slots.
+// enter returns the frame for a callee, with the arguments in its first slots. A missing
+// argument is an error only when it is read, except for an agent, whose model is shown all of them.
 func (f *frame) enter(callee *procedure, args arguments, path string) (*frame, error) {
 	inner := &frame{
 		run: f.run, proc: callee, slots: make([]value.Value, callee.slots),
-		depth: f.depth + 1, path: path, held: f.held, guard: f.guard, agent: f.agent, strand: f.strand,
+		depth: f.depth + 1, path: path, buffered: f.buffered, fallback: f.fallback, agent: f.agent, budget: f.budget,
 	}
-	if f.checked {
-		inner.labels = labels{marks: make([]*mark, callee.slots), outer: f.context(), seen: f.seen}
-		copy(inner.marks, args.marks)
+	if f.flowChecked {
+		inner.taintState = taintState{taints: make([]*taint, callee.slots), callerContext: f.context(), collector: f.collector}
+		copy(inner.taints, args.taints)
 	}
 	for i, param := range callee.Takes {
-		var fits bool
-		if inner.slots[i], fits = value.Fit(args.values[i], param.Type); !fits && (args.values[i] != nil || callee.kind == air.KindAgent) {
-			return nil, mismatch("the parameter `"+param.Name+"` of "+callee.Ref.Name(), param.Type, args.values[i])
+		v, fits := value.Fit(args.values[i], param.Type)
+		if !fits && (args.values[i] != nil || callee.kind == air.KindAgent) {
+			return nil, wrongType("the parameter `"+param.Name+"` of "+callee.Ref.Name(), param.Type, args.values[i])
 		}
+		inner.slots[i] = v
 	}
 	return inner, nil
 }
 
+// runBody runs a function, a skill or a strategy, and checks the type of its result.
 func (f *frame) runBody(callee *procedure, args arguments, path string) (result, error) {
 	inner, err := f.enter(callee, args, path)
-	var ended bool
+	var returned bool
 	switch {
 	case err != nil:
 		return result{}, err
-	case len(callee.rescues) > 0:
-		ended, err = inner.runGuarded()
+	case len(callee.onFailure) > 0:
+		returned, err = inner.runWithFallback()
 	default:
-		ended, err = callee.body.run(inner)
+		returned, err = callee.body.run(inner)
 	}
-	gave := result{inner.last.Value, inner.last.mark.and(inner.lasting)}
+	res := result{inner.last.Value, inner.last.taint.join(inner.exitConditions)}
 	switch {
 	case err != nil:
-		return gave, err
-	case !ended && callee.Gives != "":
-		// The compiler refuses such a path, but AIR of the first release may have one.
-		return result{}, inner.failed(diag.Errorf(errcode.RuntimeFailure, "%s ran to its end without `give`", callee.Ref.Name()).
+		return res, err
+	case !returned && callee.Gives != "":
+		// The compiler refuses a body with such a path, but stored AIR from an older compiler may have one.
+		return result{}, inner.asFailure(diag.Errorf(errcode.RuntimeFailure, "%s ran to its end without `give`", callee.Ref.Name()).
 			Hintf("end every path through it with `give`, and run `touba build`"), callee.site)
-	case !ended && f.proc != nil:
-		// The last value of a strategy with no `gives` is shown as a run's result, and is no answer to a caller.
-		return result{mark: gave.mark}, nil
+	case !returned && f.proc != nil:
+		// The last value of a strategy without `gives` is only reported as a run's result. A caller does not get it.
+		return result{taint: res.taint}, nil
 	case callee.Gives == "":
-		return gave, nil
+		return res, nil
 	}
 	var fits bool
-	if gave.Value, fits = value.Fit(gave.Value, callee.Gives); !fits {
-		return result{}, inner.failed(mismatch("the result of "+callee.Ref.Name(), callee.Gives, gave.Value).
+	res.Value, fits = value.Fit(res.Value, callee.Gives)
+	if !fits {
+		return result{}, inner.asFailure(wrongType("the result of "+callee.Ref.Name(), callee.Gives, res.Value).
 			Hintf("give a value of that type on every path, and from a fallback"), callee.site)
 	}
-	return gave, nil
+	return res, nil
 }
 
 func (f *frame) callTool(tool *procedure, args arguments, at site, path string) (result, error) {
 	if tool.Approval != nil {
-		// The request and its decision are a step each.
+		// The request for approval and its decision cost one step each.
 		for range 2 {
 			if err := f.step(at); err != nil {
 				return result{}, err
 			}
 		}
 	}
-	labels, mark, err := f.labelCall(tool, args, at)
+	labels, resultTaint, err := f.labelCall(tool, args, at)
 	if err != nil {
-		return result{}, f.failed(err, at)
+		return result{}, f.asFailure(err, at)
 	}
-	call := &gate.Call{Tool: tool.Callable, Args: args.values, Site: at.traced(), Path: path, Labels: labels}
+	call := &gate.Call{Tool: tool.Callable, Args: args.values, Site: at.traceSite(), Path: path, Labels: labels}
 	if f.proc != nil {
 		call.Caller = f.proc.Callable
 	}
 	if f.agent != nil {
 		call.Agent, call.Invocation = f.agent.proc.Callable, f.agent.request.InvocationID
 	}
-	f.saveStrand()
+	f.saveCharges()
 	outcome, err := f.host.CallTool(f.ctx, call)
 	if outcome.Irreversible {
-		f.guard.noteIrreversible()
+		f.fallback.markIrreversible()
 	}
-	// Even the failure of a call may tell of what it read, unless it was never made.
-	if err = f.failedWith(err, at, outcome.Details); blocked(err) == nil {
-		f.see(mark)
+	err = f.asFailureWith(err, at, outcome.Details)
+	// Even a failed call can reveal something about what it read. A call that its contract refused has read nothing.
+	if flowRefusal(err) == nil {
+		f.observe(resultTaint)
 	}
-	return result{outcome.Value, mark}, err
+	return result{outcome.Value, resultTaint}, err
 }
 
-// mismatch reports a value that is not of the type that its place needs.
-func mismatch(place string, want value.Type, found value.Value) *diag.Diagnostic {
+// wrongType returns the error for a value that does not have the type that its place requires.
+func wrongType(place string, want value.Type, found value.Value) *diag.Diagnostic {
 	if found == nil {
 		return diag.Errorf(errcode.RuntimeFailure, "%s must be %s, and has no value", place, want)
 	}

@@ -14,19 +14,21 @@ import (
 	"touba/trace/event"
 )
 
-// ErrReplyLost says that a request was sent by a process that died before the reply was journalled.
+// ErrReplyLost means that an earlier process sent a request to a model, and died before it journalled the reply.
 var ErrReplyLost = errors.New("the reply was lost")
 
-// invocationID is the same on a replay, and tells nothing of what ran before.
+// invocationID is the same in every replay. The path includes the salt, so the ID reveals nothing about what ran before.
 func invocationID(runID, path string) string {
 	return fmt.Sprintf("invocation:%s:%.6x", runID, sha256.Sum256([]byte(runID+path)))
 }
 
-// decide gets one reply to the present request. Every attempt is charged, a lost one too.
+// decide gets the model's reply to the current request, and retries temporary
+// failures with backoff. Every attempt is charged, even one whose reply was lost.
 func (a *invocation) decide() (*provider.Reply, error) {
-	a.note(event.AgentDecisionRequested.With(event.Mode{Mode: string(a.request.Mode)}))
+	a.recordStep(event.AgentDecisionRequested.With(event.Mode{Mode: string(a.request.Mode)}))
 	var wait time.Duration
-	for failures := 0; ; {
+	failures := 0
+	for {
 		reply, err := a.attempt(wait)
 		switch {
 		case errors.Is(err, ErrReplyLost):
@@ -39,19 +41,21 @@ func (a *invocation) decide() (*provider.Reply, error) {
 			return nil, reply.Problem
 		case failures == *a.provider.MaxRetries:
 			problem := *reply.Problem
-			problem.Code, problem.Message = errcode.AgentDecisionProviderRetryLimitExceeded, fmt.Sprintf("%s, on the last of %d attempts", problem.Message, failures+1)
+			problem.Code = errcode.AgentDecisionProviderRetryLimitExceeded
+			problem.Message = fmt.Sprintf("%s, on the last of %d attempts", problem.Message, failures+1)
 			return nil, &problem
 		}
 		wait = reply.Backoff(failures)
 		failures++
-		a.note(event.AgentDecisionProviderRetryScheduled.With(event.Retry{Code: reply.Problem.Code, WaitMS: wait.Milliseconds()}))
+		a.recordStep(event.AgentDecisionProviderRetryScheduled.With(event.Retry{Code: reply.Problem.Code, WaitMS: wait.Milliseconds()}))
 	}
 }
 
+// attempt charges one request to the budget, and sends it after the given wait.
 func (a *invocation) attempt(wait time.Duration) (*provider.Reply, error) {
-	err := a.stopped()
-	// A wait that would use up the run's time is not begun. An attempt that is paid for was made in time.
-	if calls := a.providerCalls.index; err == nil && a.strand.used[calls] >= a.strand.kept.Paid[calls] {
+	err := a.stopCause()
+	// The run fails at once if the wait would use up its time. A replayed attempt was in time when it was first made.
+	if err == nil && !a.budget.prepaid(&a.providerCalls) {
 		err = a.checkTimeAfter(wait, a.at)
 	}
 	if err == nil {
@@ -62,10 +66,10 @@ func (a *invocation) attempt(wait time.Duration) (*provider.Reply, error) {
 	}
 	number := a.attempts
 	a.attempts++
-	a.saveStrand()
-	a.note(event.AgentDecisionProviderCallAttempted.With(event.Attempt{Index: number, Provider: a.provider.Kind, Model: a.provider.Model}))
+	a.saveCharges()
+	a.recordStep(event.AgentDecisionProviderCallAttempted.With(event.Attempt{Index: number, Provider: a.provider.Kind, Model: a.provider.Model}))
 	reply, err := a.host.Decide(a.ctx, &gate.Consultation{
-		Provider: a.provider, Request: &a.request, Site: a.at.traced(), Path: fmt.Sprintf("%s/d%d", a.path, number),
+		Provider: a.provider, Request: &a.request, Site: a.at.traceSite(), Path: fmt.Sprintf("%s/d%d", a.path, number),
 	}, wait)
 	if err != nil {
 		return nil, err
@@ -78,12 +82,13 @@ func (a *invocation) attempt(wait time.Duration) (*provider.Reply, error) {
 	if reply.Problem != nil {
 		returned.Code = reply.Problem.Code
 	}
-	a.note(event.AgentDecisionProviderReturned.With(returned))
+	a.recordStep(event.AgentDecisionProviderReturned.With(returned))
 	return reply, nil
 }
 
-// observe adds an observation to a turn, within the provider's budget for them.
-func (a *invocation) observe(turn int, o provider.Observation) error {
+// addObservation adds an observation to a turn of the conversation, and marks it
+// if it repeats an earlier call. It fails if the observations have outgrown the provider's limit.
+func (a *invocation) addObservation(turn int, o provider.Observation) error {
 	r := &a.request
 	for _, t := range r.Turns {
 		for _, earlier := range t.Observations {
@@ -93,7 +98,8 @@ func (a *invocation) observe(turn int, o provider.Observation) error {
 		}
 	}
 	r.Turns[turn].Observations = append(r.Turns[turn].Observations, o)
-	if a.observed += len(jsonenc.Text(o)); a.observed > a.provider.MaxObservationBytes {
+	a.observedBytes += len(jsonenc.Text(o))
+	if a.observedBytes > a.provider.MaxObservationBytes {
 		return diag.Errorf(errcode.AgentProviderObservationsBudgetExceeded, "the results that %s would be shown are larger than %d bytes", a.proc.Ref.Name(), a.provider.MaxObservationBytes).
 			Hintf(`have its tools give less, or raise the provider's "max_observation_bytes"`)
 	}

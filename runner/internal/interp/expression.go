@@ -11,9 +11,10 @@ import (
 	"touba/internal/value"
 )
 
-// An evaluator computes an expression. It has no effect but to fail.
+// An evaluator computes an expression. It may fail, and has no side effects.
 type evaluator func(*frame) (value.Value, error)
 
+// editedHint is the hint for an error that compiled AIR cannot have.
 const editedHint = "the compiler refuses this, so the AIR was edited: run `touba build`"
 
 func wrongOperands(operation string, operands ...value.Value) error {
@@ -37,13 +38,13 @@ func evaluateAll(f *frame, evaluators []evaluator) (values []value.Value, err er
 func (l *linker) expression(e *air.Expr) evaluator {
 	switch e.Op {
 	case opcode.Literal:
-		constant, _ := l.types.Decode(e.Type, e.Value) // Loading has checked it.
-		return func(*frame) (value.Value, error) { return constant, nil }
+		v, _ := l.types.Decode(e.Type, e.Value) // air.Load has checked the literal.
+		return func(*frame) (value.Value, error) { return v, nil }
 	case opcode.Local:
 		return l.local(e.Name)
 	case opcode.None:
-		constant := value.NewOptional(e.Type, nil)
-		return func(*frame) (value.Value, error) { return constant, nil }
+		v := value.NewOptional(e.Type, nil)
+		return func(*frame) (value.Value, error) { return v, nil }
 	case opcode.And, opcode.Or:
 		return l.logic(e)
 	case opcode.Each:
@@ -56,14 +57,14 @@ func (l *linker) expression(e *air.Expr) evaluator {
 		return l.record(e)
 	}
 
-	// Each operation first looks whether the run must end. One alone is bounded by the size of a value.
+	// Each operation first checks whether the run must end. A single operation is short, because values are limited in size.
 	left, at := l.expression(e.Args[0]), l.at
 	if len(e.Args) == 1 {
 		apply := l.unary(e)
 		return func(f *frame) (value.Value, error) {
 			v, err := left(f)
 			if err == nil {
-				err = f.interrupted(at)
+				err = f.checkInterrupt(at)
 			}
 			if err != nil {
 				return nil, err
@@ -79,7 +80,7 @@ func (l *linker) expression(e *air.Expr) evaluator {
 		}
 		b, err := right(f)
 		if err == nil {
-			err = f.interrupted(at)
+			err = f.checkInterrupt(at)
 		}
 		if err != nil {
 			return nil, err
@@ -103,23 +104,24 @@ func (l *linker) condition(e *air.Expr, operation string) func(*frame) (bool, er
 	evaluate := l.expression(e)
 	return func(f *frame) (bool, error) {
 		v, err := evaluate(f)
-		holds, ok := v.(value.Boolean)
+		isTrue, ok := v.(value.Boolean)
 		if err == nil && !ok {
 			err = wrongOperands(operation, v)
 		}
-		return bool(holds), err
+		return bool(isTrue), err
 	}
 }
 
+// logic links `and` and `or`, which evaluate their right operand only if they need it.
 func (l *linker) logic(e *air.Expr) evaluator {
 	left, right := l.condition(e.Args[0], string(e.Op)), l.condition(e.Args[1], string(e.Op))
-	decisive := e.Op == opcode.Or
+	shortCircuitOn := e.Op == opcode.Or
 	return func(f *frame) (value.Value, error) {
-		holds, err := left(f)
-		if err == nil && holds != decisive {
-			holds, err = right(f)
+		isTrue, err := left(f)
+		if err == nil && isTrue != shortCircuitOn {
+			isTrue, err = right(f)
 		}
-		return value.Boolean(holds), err
+		return value.Boolean(isTrue), err
 	}
 }
 
@@ -138,7 +140,7 @@ func (l *linker) appendText(e *air.Expr) evaluator {
 		for _, part := range parts {
 			v, err := part(f)
 			if err == nil {
-				err = f.interrupted(at)
+				err = f.checkInterrupt(at)
 			}
 			if err != nil {
 				return nil, err
@@ -171,7 +173,7 @@ func (b *listBuilder) add(f *frame, element evaluator) error {
 	elem, _ := b.typ.ListElem()
 	v, fits := value.Fit(v, elem)
 	if !fits {
-		return mismatch("an element", elem, v).Hintf(editedHint)
+		return wrongType("an element", elem, v).Hintf(editedHint)
 	}
 	b.items = append(b.items, v)
 	b.size += value.Size(v)
@@ -187,7 +189,7 @@ func (l *linker) list(e *air.Expr) evaluator {
 				return nil, err
 			}
 		}
-		return bounded(value.NewList(e.Type, b.items))
+		return checkBounds(value.NewList(e.Type, b.items))
 	}
 }
 
@@ -195,7 +197,7 @@ func (l *linker) comprehension(e *air.Expr) evaluator {
 	source, at := l.expression(e.Args[0]), l.at
 	var element evaluator
 	keep := func(*frame) (bool, error) { return true, nil }
-	slot := l.seeing(e.Name, func() {
+	slot := l.withName(e.Name, func() {
 		element = l.expression(e.Args[1])
 		if len(e.Args) > 2 {
 			keep = l.condition(e.Args[2], "if")
@@ -215,7 +217,7 @@ func (l *linker) comprehension(e *air.Expr) evaluator {
 			if err := f.checkCount(n+1, "this comprehension"); err != nil {
 				return nil, err
 			}
-			if err := f.interrupted(at); err != nil {
+			if err := f.checkInterrupt(at); err != nil {
 				return nil, err
 			}
 			f.slots[slot] = item
@@ -227,7 +229,7 @@ func (l *linker) comprehension(e *air.Expr) evaluator {
 				return nil, err
 			}
 		}
-		return bounded(value.NewList(e.Type, b.items))
+		return checkBounds(value.NewList(e.Type, b.items))
 	}
 }
 
@@ -257,7 +259,7 @@ func (l *linker) record(e *air.Expr) evaluator {
 		for i, index := range indexes {
 			v, err := values[i](f)
 			if err == nil {
-				err = f.interrupted(at)
+				err = f.checkInterrupt(at)
 			}
 			if err == nil {
 				err = setField(decl, fields, index, v)
@@ -266,15 +268,16 @@ func (l *linker) record(e *air.Expr) evaluator {
 				return nil, err
 			}
 		}
-		return bounded(value.NewRecord(decl, fields))
+		return checkBounds(value.NewRecord(decl, fields))
 	}
 }
 
 func setField(decl *value.TypeDecl, fields []value.Value, i int, v value.Value) error {
 	name := decl.Fields[i].Name
 	var fits bool
-	if fields[i], fits = value.Fit(v, decl.Fields[i].Type); !fits {
-		return mismatch("the field `"+name+"`", decl.Fields[i].Type, v).Hintf(editedHint)
+	fields[i], fits = value.Fit(v, decl.Fields[i].Type)
+	if !fits {
+		return wrongType("the field `"+name+"`", decl.Fields[i].Type, v).Hintf(editedHint)
 	}
 	if err := decl.Fields[i].Check(fields[i]); err != nil {
 		return diag.Errorf(errcode.RecordValueInvalid, "the field `%s` of %s %v", name, decl.Ref, err).

@@ -3,7 +3,6 @@ package interp
 import (
 	"errors"
 	"slices"
-	"sync/atomic"
 
 	"touba/internal/diag"
 	"touba/internal/errcode"
@@ -12,20 +11,30 @@ import (
 	"touba/trace/event"
 )
 
-// A Family is the kind of failure that an `on failure` clause names.
-type Family string
+// Ending early.
+//
+// Besides cancellation, three kinds of error unwind a program. A [Pause] waits
+// for a person or another process. A [Stop] ends the run on purpose. A [Failure]
+// is an error of the program, and is the only one that a program can catch.
+//
+// A failure's code determines its family, and a skill's `on failure` clause names
+// the family that it catches (see fallback.go). A code that is not listed here
+// belongs to familyHost and cannot be caught, so a new code is safe by default.
 
-// The families. No clause can name familyHost: such a failure says that the
-// machine cannot keep its promises, and a program must not hide that.
+// A failureFamily is the class of failures that an `on failure` clause names.
+type failureFamily string
+
+// No clause can name familyHost. Such a failure means that a security rule was
+// broken or that the machine cannot enforce one, and a program must not hide that.
 const (
-	familyBusiness  Family = "business"
-	familyAuthority Family = "authority"
-	familyProvider  Family = "provider"
-	familyHandler   Family = "handler"
-	familyHost      Family = "host"
+	familyBusiness  failureFamily = "business"
+	familyAuthority failureFamily = "authority"
+	familyProvider  failureFamily = "provider"
+	familyHandler   failureFamily = "handler"
+	familyHost      failureFamily = "host"
 )
 
-var families = map[Family][]diag.Code{
+var families = map[failureFamily][]diag.Code{
 	familyBusiness: {
 		errcode.RuntimeFailure, errcode.DateValueInvalid, errcode.RecordValueInvalid, errcode.ToolInputSchemaInvalid, errcode.ToolOutputSchemaInvalid,
 		errcode.ToolPayloadConstraintViolation, errcode.EffectReceiptInvalid, errcode.EffectOutcomeUnknown, errcode.FlowReaderInvalid, errcode.MemoryMetadataInvalid, errcode.MemoryMetadataLeakDetected,
@@ -57,8 +66,7 @@ var families = map[Family][]diag.Code{
 	},
 }
 
-// FamilyOf returns the family of an error. One that is not listed cannot be caught.
-func FamilyOf(code diag.Code) Family {
+func familyOf(code diag.Code) failureFamily {
 	for family, codes := range families {
 		if slices.Contains(codes, code) {
 			return family
@@ -67,10 +75,10 @@ func FamilyOf(code diag.Code) Family {
 	return familyHost
 }
 
-// A Failure is an error of the program, placed at its statement and recorded in the trace.
+// A Failure is an error of the program. It has the position of its statement, and has been recorded in the trace.
 type Failure struct {
 	Problem *diag.Diagnostic
-	family  Family
+	family  failureFamily
 }
 
 func (f *Failure) Error() string { return f.Problem.Error() }
@@ -83,90 +91,59 @@ type Stop struct {
 
 func (s *Stop) Error() string { return s.Reason }
 
-// A Pause says that the run cannot go on in this process.
+func explicitStop(at site) *Stop { return &Stop{"explicit_stop", at.traceSite()} }
+
+// NotApproved returns the Stop for an approval whose verdict is "rejected" or "expired".
+func NotApproved(verdict string, at trace.Site) *Stop { return &Stop{"human_approval_" + verdict, at} }
+
+// A Pause means that the run cannot continue in this process, and can be resumed later.
 type Pause struct {
-	// Requests names what waits for a person. With none, the host has suspended the run.
+	// Requests holds the IDs of the requests that wait for a person. If it is empty, the host has suspended the run.
 	Requests []string
-	// Unknown names those that are about a call of unknown outcome, which no failure may hide.
+	// Unknown holds those of the requests that are about a call whose outcome is unknown.
 	Unknown []string
-	// overrules says that a stop or a failure waits behind the unknown outcomes.
-	overrules bool
+	// defersError means that a branch has stopped or failed, and that the run
+	// will end with that error once the unknown outcomes are resolved.
+	defersError bool
 }
 
 func (p *Pause) Error() string { return "the run is paused" }
 
-// failed turns a diagnostic into the failure of a statement, and lets any other error pass.
-func (f *frame) failed(err error, at site) error { return f.failedWith(err, at, event.Details{}) }
+// asFailure turns a diagnostic into the [Failure] of a statement, and records it. It returns any other error unchanged.
+func (f *frame) asFailure(err error, at site) error { return f.asFailureWith(err, at, event.Details{}) }
 
-func (f *frame) failedWith(err error, at site, details event.Details) error {
+func (f *frame) asFailureWith(err error, at site, details event.Details) error {
 	found, ok := errors.AsType[*diag.Diagnostic](err)
 	if !ok {
 		return err
 	}
 	problem := *found
-	// A place in the manifest gives way to the statement, and follows it as a note.
+	// The failure points at the statement. Any position that it had, such as one in the manifest, becomes a note.
 	if problem.File != "" {
 		problem.Notes = append([]diag.Note{{Place: problem.Place, Message: "see here"}}, problem.Notes...)
 	}
 	problem.Place, problem.Source, problem.Width = at.place, "", 0
-	failure := &Failure{&problem, FamilyOf(problem.Code)}
+	failure := &Failure{&problem, familyOf(problem.Code)}
 
-	// What is left of a budget tells what ran before, whatever its label.
-	if f.checked && f.spends(problem.Code) {
+	// A shared limit reveals how much the run has done, including work that depended on
+	// restricted data, and no taint covers that. So a flow-checked program cannot catch its error.
+	if f.flowChecked && f.isSharedLimit(problem.Code) {
 		failure.family = familyHost
 	}
 
 	data := event.FailureDetected.With(event.Failure{Code: problem.Code, Family: string(failure.family), Details: details})
-	f.host.Record(trace.Draft{Data: data.In(event.Call{Path: f.pathTo(at.node)}), Site: at.traced(), Message: problem.Message})
+	f.host.Record(trace.Draft{Data: data.In(event.Call{Path: f.pathTo(at.node)}), Site: at.traceSite(), Message: problem.Message})
 	return failure
 }
 
-// spends reports whether an error says that something shared by the whole run is used up.
-func (f *frame) spends(code diag.Code) bool {
-	return code == errcode.ValueSizeLimitExceeded && f.shown.Load() > value.MaxValueSize ||
-		slices.ContainsFunc(append(f.counted(), &f.time), func(m *meter) bool { return m.code == code })
+// isSharedLimit reports whether an error means that a limit of the whole run has been reached.
+func (f *frame) isSharedLimit(code diag.Code) bool {
+	return code == errcode.ValueSizeLimitExceeded && f.shownBytes.Load() > value.MaxValueSize ||
+		slices.ContainsFunc(f.all(), func(m *meter) bool { return m.code == code })
 }
 
-// catchable reports whether some `on failure` clause could take an error.
+// catchable reports whether an error is of a family that an `on failure` clause can name.
 func catchable(err error) bool {
 	failure, ok := errors.AsType[*Failure](err)
 	return ok && failure.family != familyHost
-}
-
-// A guard watches the body of a skill that has `on failure`.
-type guard struct {
-	outer *guard
-	// irreversible is set once a call within the body has changed the outside
-	// world, or may have. A fallback could then do the same thing twice.
-	irreversible atomic.Bool
-}
-
-func (g *guard) noteIrreversible() {
-	for ; g != nil; g = g.outer {
-		g.irreversible.Store(true)
-	}
-}
-
-// runGuarded runs a skill's body, and the clause for its failure if there is one.
-func (f *frame) runGuarded() (gave bool, err error) {
-	if f.checked {
-		end := f.watch(true)
-		f.see(f.marks...)
-		defer func() { f.last.mark = f.last.mark.and(end()) }()
-	}
-	g := &guard{outer: f.guard}
-	f.guard = g
-	gave, err = f.proc.body.run(f)
-	f.guard = g.outer
-
-	failure, ok := errors.AsType[*Failure](err)
-	if !ok || f.proc.rescues[failure.family] == nil {
-		return gave, err
-	}
-	if g.irreversible.Load() {
-		failure.Problem.Notef(f.proc.site.place, "`on failure` of %s does not apply, because a call in it has changed the outside world, or may have", f.proc.Ref.Name())
-		return false, err
-	}
-	f.passes = nil
-	return f.proc.rescues[failure.family](f)
 }

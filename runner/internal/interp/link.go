@@ -4,11 +4,10 @@ import (
 	"touba/air"
 	"touba/internal/opcode"
 	"touba/internal/value"
-	"touba/trace/event"
 )
 
-// An action runs one statement, and reports whether it was a `give`.
-type action func(*frame) (gave bool, err error)
+// An action runs one statement. It returns true if a `give` has ended the body.
+type action func(*frame) (returned bool, err error)
 
 type statement struct {
 	at  site
@@ -17,19 +16,20 @@ type statement struct {
 
 type block []statement
 
-func (b block) run(f *frame) (gave bool, err error) {
+func (b block) run(f *frame) (returned bool, err error) {
 	for _, s := range b {
-		if gave, err = s.run(f); err != nil {
-			return false, f.failed(err, s.at)
+		returned, err = s.run(f)
+		if err != nil {
+			return false, f.asFailure(err, s.at)
 		}
-		if gave {
+		if returned {
 			return true, nil
 		}
 	}
 	return false, nil
 }
 
-// A linker turns one body into closures. Every binding gets a slot of its own.
+// A linker turns one body into closures. Each binding of a name gets its own slot, so slots are never reused.
 type linker struct {
 	*Program
 	proc *procedure
@@ -44,26 +44,27 @@ func linkBody(p *Program, proc *procedure) {
 	for _, param := range proc.Takes {
 		l.bind(param.Name)
 	}
-	// The body's outermost names stay in scope, for a fallback's implicit arguments.
+	// The names of the body's top level stay in scope, because a fallback takes its arguments from them.
 	proc.body = l.statements(proc.Body)
-	proc.rescues = map[Family]action{}
+	proc.onFailure = map[failureFamily]action{}
 	for _, r := range proc.Rescues {
-		proc.rescues[Family(r.Family)] = l.rescue(r)
+		proc.onFailure[failureFamily(r.Family)] = l.onFailureClause(r)
 	}
 }
 
+// bind gives a name a new slot, and returns it.
 func (l *linker) bind(name string) int {
 	l.scope[name] = l.proc.slots
 	l.proc.slots++
 	return l.scope[name]
 }
 
-// seeing links something that sees one more name, and returns that name's slot.
-func (l *linker) seeing(name string, link func()) int {
-	outer, hides := l.scope[name]
+// withName calls link with one more name in scope, such as a loop's variable, and returns that name's slot.
+func (l *linker) withName(name string, link func()) int {
+	outer, shadows := l.scope[name]
 	slot := l.bind(name)
 	link()
-	if hides {
+	if shadows {
 		l.scope[name] = outer
 	} else {
 		delete(l.scope, name)
@@ -72,17 +73,18 @@ func (l *linker) seeing(name string, link func()) int {
 }
 
 func (l *linker) statements(body []*air.Stmt) block {
-	b, around := make(block, len(body)), l.at
+	b := make(block, len(body))
+	enclosing := l.at
 	for i, s := range body {
 		at := l.siteOf(l.proc.Callable, s.Node, s.At)
 		l.at = &at
 		b[i] = statement{at, l.statement(s, at)}
 	}
-	l.at = around
+	l.at = enclosing
 	return b
 }
 
-// block links statements whose names end with them.
+// block links a nested block. The names that it binds go out of scope at its end.
 func (l *linker) block(body []*air.Stmt) block {
 	b := l.statements(body)
 	for _, s := range body {
@@ -91,7 +93,7 @@ func (l *linker) block(body []*air.Stmt) block {
 	return b
 }
 
-// store returns what keeps a statement's value: under its name, if it has one, and as the last value.
+// store returns a function that saves a statement's result: as the frame's last value, and under the name if there is one.
 func (l *linker) store(name string) func(*frame, result) {
 	if name == "" {
 		return func(f *frame, r result) { f.last = r }
@@ -99,29 +101,30 @@ func (l *linker) store(name string) func(*frame, result) {
 	slot := l.bind(name)
 	return func(f *frame, r result) {
 		f.slots[slot], f.last = r.Value, r
-		f.setMark(slot, r.mark)
+		f.setTaint(slot, r.taint)
 	}
 }
 
-// arguments links the values of a call's parameters.
+// arguments links the arguments of a call. In an implicit call, which has no `with`,
+// each parameter takes the caller's variable of the same name, if there is one.
 func (l *linker) arguments(callee *procedure, args []air.Arg, implicit bool) func(*frame) (arguments, error) {
-	values, markers := make([]evaluator, len(callee.Takes)), make([]marker, len(callee.Takes))
+	values, taintFuncs := make([]evaluator, len(callee.Takes)), make([]taintFunc, len(callee.Takes))
 	for i, param := range callee.Takes {
 		slot, visible := l.scope[param.Name]
 		switch {
 		case !implicit:
-			values[i], markers[i] = l.expression(args[i].Value), l.marker(args[i].Value)
+			values[i], taintFuncs[i] = l.expression(args[i].Value), l.taintOf(args[i].Value)
 		case visible:
 			values[i] = func(f *frame) (value.Value, error) { return f.slots[slot], nil }
-			markers[i] = l.marker(&air.Expr{Op: opcode.Local, Name: param.Name})
+			taintFuncs[i] = l.taintOf(&air.Expr{Op: opcode.Local, Name: param.Name})
 		default:
-			values[i], markers[i] = func(*frame) (value.Value, error) { return nil, nil }, l.marker()
+			values[i], taintFuncs[i] = func(*frame) (value.Value, error) { return nil, nil }, l.taintOf(nil)
 		}
 	}
 	return func(f *frame) (args arguments, err error) {
-		if l.checked {
-			for _, mark := range markers {
-				args.marks = append(args.marks, mark(f))
+		if l.flowChecked {
+			for _, taintOf := range taintFuncs {
+				args.taints = append(args.taints, taintOf(f))
 			}
 		}
 		args.values, err = evaluateAll(f, values)
@@ -133,36 +136,18 @@ func (l *linker) arguments(callee *procedure, args []air.Arg, implicit bool) fun
 func (l *linker) call(callee *procedure, args []air.Arg, implicit bool, at site) func(*frame) (result, error) {
 	arguments := l.arguments(callee, args, implicit)
 	return func(f *frame) (result, error) {
-		if err := f.admit(callee, at, true); err != nil {
+		if err := f.checkCall(callee, at, true); err != nil {
 			return result{}, err
 		}
 		values, err := arguments(f)
 		if err != nil {
 			return result{}, err
 		}
-		// A function never reaches the host, so the caller's path serves it.
+		// A function never calls the host, so it needs no call path of its own.
 		path := f.path
 		if callee.kind != air.KindFunction {
 			path = f.pathTo(at.node)
 		}
 		return f.invoke(callee, values, at, path)
-	}
-}
-
-// rescue links an `on failure` clause, which has the node number 0.
-func (l *linker) rescue(r air.Rescue) action {
-	at := l.siteOf(l.proc.Callable, 0, r.At)
-	var fallback func(*frame) (result, error)
-	if r.Fallback != "" {
-		fallback = l.call(l.procedures[r.Fallback], nil, true, at)
-	}
-	return func(f *frame) (gave bool, err error) {
-		f.record(at, f.pathTo(0), event.FallbackSelected.With(event.Fallback{Family: string(r.Family), Target: r.Fallback}))
-		if fallback != nil {
-			f.last, err = fallback(f)
-		} else if err = f.step(at); err == nil {
-			err = &Stop{"explicit_stop", at.traced()}
-		}
-		return true, f.failed(err, at)
 	}
 }

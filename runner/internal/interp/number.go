@@ -10,7 +10,7 @@ import (
 	"touba/internal/value"
 )
 
-// asFloat returns a number as a float, which holds every Int exactly.
+// asFloat returns a number as a float64, which can represent every Int exactly.
 func asFloat(v value.Value) (float64, bool) {
 	switch v := v.(type) {
 	case value.Int:
@@ -22,17 +22,17 @@ func asFloat(v value.Value) (float64, bool) {
 }
 
 func arithmetic(op opcode.Op, a, b value.Value) (value.Value, error) {
-	x, isNumber := asFloat(a)
-	y, bothNumbers := asFloat(b)
-	i, isInt := a.(value.Int)
-	j, bothInts := b.(value.Int)
-	bothNumbers, bothInts = bothNumbers && isNumber, bothInts && isInt
-	wholeOnly := op == opcode.Quotient || op == opcode.Remainder
+	x, aIsNumber := asFloat(a)
+	y, bIsNumber := asFloat(b)
+	i, aIsInt := a.(value.Int)
+	j, bIsInt := b.(value.Int)
+	bothNumbers, bothInts := aIsNumber && bIsNumber, aIsInt && bIsInt
+	intsOnly := op == opcode.Quotient || op == opcode.Remainder
 
 	switch {
-	case !bothNumbers || wholeOnly && !bothInts:
+	case !bothNumbers || intsOnly && !bothInts:
 		return nil, wrongOperands(string(op), a, b)
-	case y == 0 && (wholeOnly || op == opcode.Divide):
+	case y == 0 && (intsOnly || op == opcode.Divide):
 		return nil, diag.Errorf(errcode.RuntimeFailure, "the divisor of `%s` is zero", op).Hintf("test it with `if` first")
 	case op == opcode.Quotient:
 		return i / j, nil
@@ -56,7 +56,8 @@ func arithmetic(op opcode.Op, a, b value.Value) (value.Value, error) {
 		return nil, diag.Errorf(errcode.RuntimeFailure, "the result of `%s` is too large for a Float", op).Hintf("scale the operands down")
 	case !bothInts || op == opcode.Divide:
 		return value.Float(result), nil
-	// A whole result within the range is exact, and rounding never brings one from outside into it.
+	// Computing with floats is safe: a whole result within the range of Int is exact,
+	// and rounding never moves a result from outside the range into it.
 	case math.Abs(result) > value.MaxInt:
 		return nil, diag.Errorf(errcode.RuntimeFailure, "the result of `%s` is outside the range of Int, ±%d", op, int64(value.MaxInt)).
 			Hintf("use Float if an approximate result will do")
@@ -65,12 +66,12 @@ func arithmetic(op opcode.Op, a, b value.Value) (value.Value, error) {
 }
 
 func order(op opcode.Op, a, b value.Value) (value.Value, error) {
-	x, isNumber := asFloat(a)
-	y, bothNumbers := asFloat(b)
+	x, aIsNumber := asFloat(a)
+	y, bIsNumber := asFloat(b)
 	sign := cmp.Compare(x, y)
 	if a.Type() == value.TypeDate && b.Type() == value.TypeDate {
 		sign = cmp.Compare(a.(value.Date), b.(value.Date))
-	} else if !isNumber || !bothNumbers {
+	} else if !aIsNumber || !bIsNumber {
 		return nil, wrongOperands(string(op), a, b)
 	}
 	switch op {

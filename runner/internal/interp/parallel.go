@@ -3,7 +3,6 @@ package interp
 import (
 	"cmp"
 	"errors"
-	"strconv"
 	"sync"
 	"sync/atomic"
 
@@ -14,30 +13,55 @@ import (
 	"touba/internal/value"
 )
 
-// mostBranches bounds the extra branches that run at once in a whole run,
-// however `parallel` nests. Beyond it, branches take turns.
-const mostBranches = 256
+// Parallel branches.
+//
+// A `parallel` statement evaluates the arguments of all its branches, and then
+// starts the branches in list order on a limited number of workers. Each branch
+// has its own budget share, message buffer and taint collector. These are merged
+// in list order once all branches have ended, so that timing affects neither the
+// result nor its taint.
+//
+// When a branch fails or stops, no more branches start (with one exception, see
+// siblingsContinue). Those in progress finish, because killing a handler halfway
+// would leave its side effect unknown. A branch that pauses does not hold up the others.
+//
+// Several branches can end with errors, and the statement must return one:
+//
+//  1. Cancellation of the run comes first.
+//  2. An unrecoverable failure or a stop takes priority over a recoverable failure.
+//     Otherwise a fallback or an agent could continue from the recoverable one,
+//     and the other would be lost. Among equals, the earliest in the list wins.
+//  3. Such an error takes priority over a pause, since there is no point in asking
+//     a person about a statement that has already failed. There are two exceptions.
+//     A request about a call's unknown outcome is always put to a person first. And
+//     if all branches must run despite the error (see siblingsContinue), then those
+//     that are waiting must run too.
+//  4. With no error, the pauses of all branches are merged into one.
 
-// mostArgumentBytes bounds the arguments that one `parallel` computes before it starts.
-const mostArgumentBytes = 8 * value.MaxValueSize
+// maxExtraWorkers limits the goroutines that all `parallel` statements of a run
+// have together, however they nest. Each statement can always use its own goroutine.
+const maxExtraWorkers = 256
 
-// A branch is one call of a `parallel`.
+// maxArgumentBytes limits the total size of the arguments that one `parallel` computes before it starts.
+const maxArgumentBytes = 8 * value.MaxValueSize
+
+// A branch is one call of a `parallel` statement.
 type branch struct {
-	args arguments
-	gave result
-	// seen is what the branch tested or produced, kept apart so that no label depends on timing.
-	seen     *mark
-	err      error
+	args   arguments
+	result result
+	err    error
+	// observed is what the branch's taint collector held at its end.
+	observed *taint
 	messages []Message
 }
 
 func (l *linker) parallel(s *air.Stmt, at site) valueAction {
 	callee := l.procedures[s.Target]
 	var argumentsOf func(*frame) (arguments, error)
-	slot := l.seeing(s.Var, func() { argumentsOf = l.arguments(callee, s.Args, false) })
+	slot := l.withName(s.Var, func() { argumentsOf = l.arguments(callee, s.Args, false) })
 	store := l.store(s.Into)
 
-	return func(f *frame, v value.Value, source *mark) (bool, error) {
+	return func(f *frame, v value.Value, source *taint) (bool, error) {
 		list, ok := v.(*value.List)
 		if !ok {
 			return false, wrongOperands("parallel", v)
@@ -48,37 +72,37 @@ func (l *linker) parallel(s *air.Stmt, at site) valueAction {
 		}
 		branches := make([]branch, len(list.Items()))
 		size := 0
-		f.setMark(slot, source)
+		f.setTaint(slot, source)
 		for i, item := range list.Items() {
 			f.slots[slot] = item
 			args, err := argumentsOf(f)
 			if err == nil {
-				err = f.stopped()
+				err = f.stopCause()
 			}
 			if err != nil {
 				return false, err
 			}
-			// What the branches share costs nothing, and what is computed for each must not grow without bound.
+			// A variable, a field or a literal already exists, so only the other arguments take new memory.
 			for j, arg := range args.values {
 				if op := s.Args[j].Value.Op; op != opcode.Local && op != opcode.Field && op != opcode.Literal {
 					size += value.Size(arg)
 				}
 			}
-			if size > mostArgumentBytes {
-				return false, diag.Errorf(errcode.ValueSizeLimitExceeded, "the arguments of these branches are together larger than %d MiB", mostArgumentBytes>>20).
+			if size > maxArgumentBytes {
+				return false, diag.Errorf(errcode.ValueSizeLimitExceeded, "the arguments of these branches are together larger than %d MiB", maxArgumentBytes>>20).
 					Hintf("compute them in the target, which does so one branch at a time")
 			}
 			branches[i].args = args
 		}
 
 		f.runBranches(callee, branches, s.MaxConcurrency, at)
-		results, err := f.gather(branches)
+		results, err := f.mergeBranches(branches)
 		if err == nil {
-			v, err = bounded(value.NewList(value.ListOf(callee.Gives), results))
+			v, err = checkBounds(value.NewList(value.ListOf(callee.Gives), results))
 		}
 		if err == nil {
 			for _, b := range branches {
-				source = source.and(b.gave.mark)
+				source = source.join(b.result.taint)
 			}
 			store(f, result{v, source})
 		}
@@ -86,97 +110,34 @@ func (l *linker) parallel(s *air.Stmt, at site) valueAction {
 	}
 }
 
-// A queue hands out the branches of one `parallel`, in order. How many start
-// before a failure halts it depends on time, so the journal keeps that number.
-type queue struct {
-	mu        sync.Mutex
-	next, end int
-	// started counts the branches that an earlier process is known to have started.
-	started int
-	halted  bool
-}
-
-const haltKey = "halt:"
-
-func branchPath(path string, i int) string { return path + "[" + strconv.Itoa(i) + "]" }
-
-func (f *frame) newQueue(path string, branches int) *queue {
-	q := &queue{end: branches}
-	if end := recall[int](f.Journal, haltKey+path); end > 0 {
-		q.end, q.halted = min(end, branches), true
-	}
-	for i := 0; i < branches && len(f.Journal) > 0; i++ {
-		if f.Journal[strandKey+branchPath(path, i)] != nil {
-			q.started = i + 1
-		}
-	}
-	return q
-}
-
-func (q *queue) take() (i int, ok bool) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if q.next >= q.end {
-		return 0, false
-	}
-	q.next++
-	return q.next - 1, true
-}
-
-// halt starts no more branches, and returns how many there are in all.
-func (q *queue) halt() int {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if !q.halted {
-		q.end, q.halted = max(q.next, q.started), true
-	}
-	return q.end
-}
-
-// runBranches starts branches in order. After a failure it starts no more, and
-// lets those under way finish, since ending a handler halfway leaves its effect unknown.
-//
-// In a flow-checked program, a failure that may be caught halts nothing. The run could
-// complete, and the calls that later branches did not make would tell what this one saw.
+// runBranches runs the branches of one statement, and returns when all that it started have ended.
 func (f *frame) runBranches(callee *procedure, branches []branch, concurrency int64, at site) {
 	path := f.pathTo(at.node)
-	q := f.newQueue(path, len(branches))
-	f.saveStrand()
-	var size atomic.Int64
+	queue := f.newBranchQueue(path, len(branches))
+	f.saveCharges()
+	var resultBytes atomic.Int64
 	work := func() {
-		for i, ok := q.take(); ok && f.stopped() == nil; i, ok = q.take() {
-			b, own := &branches[i], *f
-			own.held, own.strand = &b.messages, f.newStrand(branchPath(path, i))
-			if f.seen != nil {
-				own.seen = new(*f.seen)
+		for {
+			i, ok := queue.take()
+			if !ok || f.stopCause() != nil {
+				return
 			}
-			if b.err = own.admit(callee, at, false); b.err == nil {
-				b.gave, b.err = own.invoke(callee, b.args, at, branchPath(path, i))
-			}
-			if b.err == nil {
-				b.err = checkSize(int(size.Add(int64(value.Size(b.gave.Value)))))
-			}
-			if b.err != nil && f.guard != nil {
-				b.gave, b.err = result{}, own.failed(b.err, at)
-			}
-			if own.seen != nil {
-				b.seen = own.seen.mark
-			}
-			own.saveStrand()
-			if b.err != nil && !paused(b.err) && !f.outlasts(b.err) && f.stopped() == nil {
-				f.host.Remember(haltKey+path, q.halt())
+			b := &branches[i]
+			f.runBranch(b, callee, at, branchPath(path, i), &resultBytes)
+			if b.err != nil && !isPause(b.err) && !f.siblingsContinue(b.err) && f.stopCause() == nil {
+				f.host.Remember(haltPrefix+path, queue.halt())
 			}
 		}
 	}
 
 	var workers sync.WaitGroup
 	for range min(concurrency, int64(len(branches))) - 1 {
-		if f.branches.Add(1) > mostBranches {
-			f.branches.Add(-1)
+		if f.extraWorkers.Add(1) > maxExtraWorkers {
+			f.extraWorkers.Add(-1)
 			break
 		}
 		workers.Go(func() {
-			defer f.branches.Add(-1)
+			defer f.extraWorkers.Add(-1)
 			work()
 		})
 	}
@@ -184,58 +145,96 @@ func (f *frame) runBranches(callee *procedure, branches []branch, concurrency in
 	workers.Wait()
 }
 
-// outlasts reports whether the other branches go on to their ends in spite of one's error.
-func (f *frame) outlasts(err error) bool { return f.guarded() && catchable(err) }
-
-// finality ranks errors by how little can follow them: a fallback, then a model's next step, then nothing.
-func (f *frame) finality(err error) int {
-	switch {
-	case err == nil:
-		return 0
-	case f.guard != nil && catchable(err):
-		return 1
-	case f.agent != nil && blocked(err) != nil:
-		return 2
+// runBranch makes one branch's call from a copy of the frame, and stores the outcome in b.
+// resultBytes is the total size of the statement's results so far.
+func (f *frame) runBranch(b *branch, callee *procedure, at site, path string, resultBytes *atomic.Int64) {
+	own := *f
+	own.buffered, own.budget = &b.messages, f.newBranchBudget(path)
+	if f.collector != nil {
+		own.collector = new(*f.collector)
 	}
-	return 3
+	b.err = own.checkCall(callee, at, false)
+	if b.err == nil {
+		b.result, b.err = own.invoke(callee, b.args, at, path)
+	}
+	if b.err == nil {
+		b.err = checkSize(int(resultBytes.Add(int64(value.Size(b.result.Value)))))
+	}
+	// Where a fallback exists, the error's family is needed now, to tell whether it is recoverable.
+	if b.err != nil && f.fallback != nil {
+		b.result, b.err = result{}, own.asFailure(b.err, at)
+	}
+	if own.collector != nil {
+		b.observed = own.collector.taint
+	}
+	own.saveCharges()
 }
 
-func paused(err error) bool {
+// siblingsContinue reports whether all other branches must still run after one has ended with this error.
+//
+// They must in a flow-checked program if the failure may be caught. The run could
+// then complete, and the calls that later branches did not make would reveal
+// something about the data that made this branch fail.
+func (f *frame) siblingsContinue(err error) bool { return f.failureIsObservable() && catchable(err) }
+
+// The priorities of a branch's error, from lowest to highest.
+const (
+	noError = iota
+	// recoverableByFallback is a failure that an enclosing `on failure` clause might catch.
+	recoverableByFallback
+	// recoverableByAgent is a flow refusal, which an enclosing agent reports to its model.
+	recoverableByAgent
+	unrecoverable
+)
+
+func (f *frame) priority(err error) int {
+	switch {
+	case err == nil:
+		return noError
+	case f.fallback != nil && catchable(err):
+		return recoverableByFallback
+	case f.agent != nil && flowRefusal(err) != nil:
+		return recoverableByAgent
+	}
+	return unrecoverable
+}
+
+func isPause(err error) bool {
 	_, is := errors.AsType[*Pause](err)
 	return is
 }
 
-// gather passes on the branches' messages and returns their values, both in
-// the order of the list. The error is the first of the most final ones, so that going on
-// from one hides no stop or failure of another branch; or else a pause for all that wait.
-// That pause comes first if the others outlast the error. So does one for unknown outcomes,
-// without the other requests, which the error would have dropped.
-func (f *frame) gather(branches []branch) (values []value.Value, err error) {
+// mergeBranches emits the branches' messages and returns their values, both in
+// list order. It chooses the error by the rules at the top of this file.
+func (f *frame) mergeBranches(branches []branch) (values []value.Value, err error) {
 	values = make([]value.Value, len(branches))
-	var waiting *Pause
+	var merged *Pause
 	for i, b := range branches {
-		f.say(b.messages...)
-		values[i] = b.gave.Value
-		f.see(b.seen)
+		f.emit(b.messages...)
+		values[i] = b.result.Value
+		f.observe(b.observed)
 		if pause, ok := errors.AsType[*Pause](b.err); ok {
-			waiting = cmp.Or(waiting, new(Pause))
-			waiting.Requests = append(waiting.Requests, pause.Requests...)
-			waiting.Unknown = append(waiting.Unknown, pause.Unknown...)
-			waiting.overrules = waiting.overrules || pause.overrules
-		} else if f.finality(b.err) > f.finality(err) {
+			merged = cmp.Or(merged, new(Pause))
+			merged.Requests = append(merged.Requests, pause.Requests...)
+			merged.Unknown = append(merged.Unknown, pause.Unknown...)
+			merged.defersError = merged.defersError || pause.defersError
+		} else if f.priority(b.err) > f.priority(err) {
 			err = b.err
 		}
 	}
-	ends := err != nil && !f.outlasts(err)
-	switch {
-	case waiting == nil:
-	case len(waiting.Unknown) > 0 && (ends || waiting.overrules):
-		err = &Pause{Requests: waiting.Unknown, Unknown: waiting.Unknown, overrules: true}
-	case !ends:
-		err = waiting
-	}
-	if cause := f.stopped(); cause != nil {
+	if cause := f.stopCause(); cause != nil {
 		return nil, cause
 	}
-	return values, err
+	if merged == nil {
+		return values, err
+	}
+	errorWins := err != nil && !f.siblingsContinue(err)
+	switch {
+	case len(merged.Unknown) > 0 && (errorWins || merged.defersError):
+		// The other requests are dropped, as the error would have dropped them.
+		return values, &Pause{Requests: merged.Unknown, Unknown: merged.Unknown, defersError: true}
+	case errorWins:
+		return values, err
+	}
+	return values, merged
 }

@@ -10,16 +10,16 @@ import (
 	"touba/trace/event"
 )
 
-// longestApprovalMS is 30 days.
-const longestApprovalMS = 30 * 24 * 60 * 60 * 1000
+// maxApprovalMS is the longest timeout of an approval: 30 days.
+const maxApprovalMS = 30 * 24 * 60 * 60 * 1000
 
 func show(at site) valueAction {
-	return func(f *frame, v value.Value, _ *mark) (bool, error) {
+	return func(f *frame, v value.Value, _ *taint) (bool, error) {
 		text, ok := v.(value.Text)
 		if !ok {
 			return false, wrongOperands("show", v)
 		}
-		if f.shown.Add(int64(value.Size(text))) > value.MaxValueSize {
+		if f.shownBytes.Add(int64(value.Size(text))) > value.MaxValueSize {
 			return false, diag.Errorf(errcode.ValueSizeLimitExceeded, "the run's messages would be larger than the limit of %d MiB", value.MaxValueSize>>20).
 				Hintf("have a tool write them to a file")
 		}
@@ -28,15 +28,16 @@ func show(at site) valueAction {
 			return false, err
 		}
 		f.record(at, message.Path, event.UserInteractionShown.With(event.Size{Bytes: len(text)}))
-		f.say(message)
+		f.emit(message)
 		return false, nil
 	}
 }
 
-// say passes messages on, or holds them until the parallel branch has ended.
-func (f *frame) say(messages ...Message) {
-	if f.held != nil {
-		*f.held = append(*f.held, messages...)
+// emit passes messages to the host. In a parallel branch it buffers them until
+// all branches have ended, so that their order does not depend on timing.
+func (f *frame) emit(messages ...Message) {
+	if f.buffered != nil {
+		*f.buffered = append(*f.buffered, messages...)
 		return
 	}
 	for _, message := range messages {
@@ -46,40 +47,42 @@ func (f *frame) say(messages ...Message) {
 
 func (l *linker) ask(s *air.Stmt, at site) valueAction {
 	store := l.store(s.Into)
-	return func(f *frame, prompt value.Value, shown *mark) (bool, error) {
+	return func(f *frame, prompt value.Value, shown *taint) (bool, error) {
 		if prompt.Type() != value.TypeText {
 			return false, wrongOperands("ask", prompt)
 		}
-		answer, err := f.host.Ask(Question{Site: at.traced(), Path: f.pathTo(at.node), Subject: prompt})
+		answer, err := f.host.Ask(Question{Site: at.traceSite(), Path: f.pathTo(at.node), Subject: prompt})
 		if err == nil {
-			store(f, result{answer, f.fromPerson(shown, at)})
+			store(f, result{answer, f.personTaint(shown, at)})
 		}
 		return false, err
 	}
 }
 
 func (l *linker) approve(s *air.Stmt, at site) valueAction {
-	timeout, timeoutMark := l.approvalTimeout(s.Approval.TimeoutMS), l.marker(s.Approval.TimeoutMS)
+	timeout, timeoutTaint := l.approvalTimeout(s.Approval.TimeoutMS), l.taintOf(s.Approval.TimeoutMS)
 	store := l.store(s.Into)
 	branches := map[value.Value]block{}
 	var handled []string
 	for _, c := range s.Cases {
-		branches[value.Text(c.Name)], handled = l.block(c.Body), append(handled, c.Name)
+		branches[value.Text(c.Name)] = l.block(c.Body)
+		handled = append(handled, c.Name)
 	}
-	follow := l.conditional(s, func(f *frame, approval value.Value, _ *mark) (bool, error) {
+	actOnDecision := l.conditional(s, func(f *frame, approval value.Value, _ *taint) (bool, error) {
 		decision := decisionOf(approval.(*value.Record))
 		if decision == "approved" {
 			return false, nil
 		}
-		// What follows an approval never runs without it, even if edited AIR lets a branch run off its end.
-		if gave, err := branches[decision].run(f); gave || err != nil {
-			return gave, err
+		// The statements after an approval must never run without it. So the run stops
+		// if there is no branch for this decision, or if edited AIR has one that does not end the body.
+		if returned, err := branches[decision].run(f); returned || err != nil {
+			return returned, err
 		}
-		return false, &Stop{"human_approval_" + string(decision), at.traced()}
+		return false, NotApproved(string(decision), at.traceSite())
 	})
-	return func(f *frame, context value.Value, shown *mark) (gave bool, err error) {
-		q := Question{Site: at.traced(), Path: f.pathTo(at.node), Subject: context, Policy: s.Approval, Handled: handled}
-		timed := timeoutMark(f)
+	return func(f *frame, context value.Value, shown *taint) (returned bool, err error) {
+		q := Question{Site: at.traceSite(), Path: f.pathTo(at.node), Subject: context, Policy: s.Approval, Handled: handled}
+		ofTimeout := timeoutTaint(f)
 		if q.Timeout, err = timeout(f); err != nil {
 			return false, err
 		}
@@ -87,10 +90,10 @@ func (l *linker) approve(s *air.Stmt, at site) valueAction {
 		if err != nil {
 			return false, err
 		}
-		// No person vouches for an expiry, so the timeout keeps its trust.
-		decided := result{approval, f.fromPerson(shown, at).and(timed)}
+		// The timeout can decide the outcome with no person involved, so its taint is not raised to trusted.
+		decided := result{approval, f.personTaint(shown, at).join(ofTimeout)}
 		store(f, decided)
-		return follow(f, approval, decided.mark)
+		return actOnDecision(f, approval, decided.taint)
 	}
 }
 
@@ -111,8 +114,8 @@ func (l *linker) approvalTimeout(e *air.Expr) func(*frame) (time.Duration, error
 			return 0, err
 		}
 		ms, _ := v.(value.Int)
-		if ms < 1 || ms > longestApprovalMS {
-			return 0, diag.Errorf(errcode.RuntimeFailure, "the `timeout_ms` of this approval is not from 1 to %d", int64(longestApprovalMS)).
+		if ms < 1 || ms > maxApprovalMS {
+			return 0, diag.Errorf(errcode.RuntimeFailure, "the `timeout_ms` of this approval is not from 1 to %d", int64(maxApprovalMS)).
 				Hintf("keep it between a millisecond and 30 days")
 		}
 		return time.Duration(ms) * time.Millisecond, nil

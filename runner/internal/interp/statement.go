@@ -15,9 +15,9 @@ func (l *linker) statement(s *air.Stmt, at site) action {
 	case opcode.StmtCall:
 		call, store := l.call(l.procedures[s.Target], s.Args, s.Implicit, at), l.store(s.Into)
 		return func(f *frame) (bool, error) {
-			value, err := call(f)
+			res, err := call(f)
 			if err == nil {
-				store(f, value)
+				store(f, res)
 			}
 			return false, err
 		}
@@ -25,48 +25,49 @@ func (l *linker) statement(s *air.Stmt, at site) action {
 		return l.while(s, at)
 	}
 
-	// Every other statement takes a step, then computes its value, then acts on it.
-	value := func(*frame) (value.Value, error) { return nil, nil }
+	// Every other statement is charged a step, evaluates its expression, and then acts on the value.
+	evaluate := func(*frame) (value.Value, error) { return nil, nil }
 	if s.Value != nil {
-		value = l.expression(s.Value)
+		evaluate = l.expression(s.Value)
 	}
-	marker := l.marker(s.Value)
+	taintOf := l.taintOf(s.Value)
 	act := l.actOnValue(s, at)
 	return func(f *frame) (bool, error) {
 		if err := f.step(at); err != nil {
 			return false, err
 		}
-		m := marker(f)
-		v, err := value(f)
+		t := taintOf(f)
+		v, err := evaluate(f)
 		if err != nil {
 			return false, err
 		}
-		return act(f, v, m)
+		return act(f, v, t)
 	}
 }
 
-// A valueAction is the rest of a statement, after its value and its mark are known.
-type valueAction func(*frame, value.Value, *mark) (gave bool, err error)
+// A valueAction is the part of a statement that runs once the value of its expression and its taint are known.
+type valueAction func(*frame, value.Value, *taint) (returned bool, err error)
 
 func (l *linker) actOnValue(s *air.Stmt, at site) valueAction {
 	switch s.Kind {
 	case opcode.StmtBind:
 		store := l.store(s.Into)
-		return func(f *frame, v value.Value, m *mark) (bool, error) {
+		return func(f *frame, v value.Value, t *taint) (bool, error) {
 			v, fits := value.Fit(v, s.Type)
 			if !fits {
-				return false, mismatch("`"+s.Into+"`", s.Type, v)
+				return false, wrongType("`"+s.Into+"`", s.Type, v)
 			}
-			store(f, result{v, m})
+			store(f, result{v, t})
 			return false, nil
 		}
 	case opcode.StmtGive:
-		return func(f *frame, v value.Value, m *mark) (bool, error) {
-			f.last = result{v, m.and(f.branch)}
+		return func(f *frame, v value.Value, t *taint) (bool, error) {
+			// The conditions chose this `give` over the others, so they taint the result.
+			f.last = result{v, t.join(f.conditions)}
 			return true, nil
 		}
 	case opcode.StmtStop:
-		return func(*frame, value.Value, *mark) (bool, error) { return false, &Stop{"explicit_stop", at.traced()} }
+		return func(*frame, value.Value, *taint) (bool, error) { return false, explicitStop(at) }
 	case opcode.StmtShow:
 		return show(at)
 	case opcode.StmtAsk:
@@ -74,7 +75,7 @@ func (l *linker) actOnValue(s *air.Stmt, at site) valueAction {
 	case opcode.StmtApprove:
 		return l.approve(s, at)
 	case opcode.StmtIf:
-		return l.conditional(s, l.choice(s))
+		return l.conditional(s, l.ifElse(s))
 	case opcode.StmtIfPresent:
 		return l.conditional(s, l.ifPresent(s, at))
 	case opcode.StmtMatch:
@@ -84,17 +85,17 @@ func (l *linker) actOnValue(s *air.Stmt, at site) valueAction {
 	case opcode.StmtParallel:
 		return l.conditional(s, l.parallel(s, at))
 	}
-	panic("interp: air.Load let through the statement " + s.Kind)
+	panic("interp: air.Load accepted the unknown statement " + s.Kind)
 }
 
-func (l *linker) choice(s *air.Stmt) valueAction {
+func (l *linker) ifElse(s *air.Stmt) valueAction {
 	then, otherwise := l.block(s.Body), l.block(s.Else)
-	return func(f *frame, v value.Value, _ *mark) (bool, error) {
-		holds, ok := v.(value.Boolean)
+	return func(f *frame, v value.Value, _ *taint) (bool, error) {
+		isTrue, ok := v.(value.Boolean)
 		switch {
 		case !ok:
 			return false, wrongOperands("if", v)
-		case bool(holds):
+		case bool(isTrue):
 			return then.run(f)
 		}
 		return otherwise.run(f)
@@ -103,9 +104,9 @@ func (l *linker) choice(s *air.Stmt) valueAction {
 
 func (l *linker) ifPresent(s *air.Stmt, at site) valueAction {
 	var then block
-	slot := l.seeing(s.Var, func() { then = l.block(s.Body) })
+	slot := l.withName(s.Var, func() { then = l.block(s.Body) })
 	otherwise := l.block(s.Else)
-	return func(f *frame, v value.Value, m *mark) (bool, error) {
+	return func(f *frame, v value.Value, t *taint) (bool, error) {
 		optional, ok := v.(*value.Optional)
 		switch {
 		case !ok:
@@ -117,7 +118,7 @@ func (l *linker) ifPresent(s *air.Stmt, at site) valueAction {
 			return false, err
 		}
 		f.slots[slot] = optional.Value()
-		f.setMark(slot, m)
+		f.setTaint(slot, t)
 		return then.run(f)
 	}
 }
@@ -127,13 +128,13 @@ func (l *linker) match(s *air.Stmt, at site) valueAction {
 	for i, c := range s.Cases {
 		bodies[i] = l.block(c.Body)
 	}
-	return func(f *frame, v value.Value, _ *mark) (bool, error) {
+	return func(f *frame, v value.Value, _ *taint) (bool, error) {
 		subject, _ := v.(value.Enum)
 		chosen := slices.IndexFunc(s.Cases, func(c air.Case) bool { return c.Name == subject.Member })
 		if chosen < 0 {
 			return false, diag.Errorf(errcode.RuntimeFailure, "this match has no case for its %s", v.Type()).Hintf(editedHint)
 		}
-		// Each case that is tested costs a step, and the last is taken untested.
+		// Each case that is compared costs a step. The last case needs no comparison.
 		for range min(chosen+1, len(s.Cases)-1) {
 			if err := f.step(at); err != nil {
 				return false, err
@@ -143,30 +144,30 @@ func (l *linker) match(s *air.Stmt, at site) valueAction {
 	}
 }
 
-// pass runs a loop's body for the nth time, counting from 0.
-func (f *frame) pass(n int, body block) (gave bool, err error) {
+// iterate runs iteration n of a loop's body, counting from 0.
+func (f *frame) iterate(n int, body block) (returned bool, err error) {
 	if err := f.checkCount(n+1, "this loop"); err != nil {
 		return false, err
 	}
-	f.passes = append(f.passes, n)
-	gave, err = body.run(f)
-	f.passes = f.passes[:len(f.passes)-1]
-	return gave, err
+	f.iterations = append(f.iterations, n)
+	returned, err = body.run(f)
+	f.iterations = f.iterations[:len(f.iterations)-1]
+	return returned, err
 }
 
 func (l *linker) forEach(s *air.Stmt, at site) valueAction {
 	var body block
-	slot := l.seeing(s.Var, func() { body = l.block(s.Body) })
-	return func(f *frame, v value.Value, m *mark) (bool, error) {
+	slot := l.withName(s.Var, func() { body = l.block(s.Body) })
+	return func(f *frame, v value.Value, t *taint) (bool, error) {
 		list, ok := v.(*value.List)
 		if !ok {
 			return false, wrongOperands("for", v)
 		}
-		f.setMark(slot, m)
+		f.setTaint(slot, t)
 		for n, item := range list.Items() {
 			f.slots[slot] = item
-			if gave, err := f.pass(n, body); gave || err != nil {
-				return gave, err
+			if returned, err := f.iterate(n, body); returned || err != nil {
+				return returned, err
 			}
 			if err := f.step(at); err != nil {
 				return false, err
@@ -177,19 +178,19 @@ func (l *linker) forEach(s *air.Stmt, at site) valueAction {
 }
 
 func (l *linker) while(s *air.Stmt, at site) action {
-	condition, marker, body := l.condition(s.Value, "while"), l.marker(s.Value), l.block(s.Body)
-	loop := l.conditional(s, func(f *frame, _ value.Value, _ *mark) (bool, error) {
+	condition, taintOf, body := l.condition(s.Value, "while"), l.taintOf(s.Value), l.block(s.Body)
+	loop := l.conditional(s, func(f *frame, _ value.Value, _ *taint) (bool, error) {
 		for n := 0; ; n++ {
 			if err := f.step(at); err != nil {
 				return false, err
 			}
-			if holds, err := condition(f); err != nil || !holds {
+			if isTrue, err := condition(f); err != nil || !isTrue {
 				return false, err
 			}
-			if gave, err := f.pass(n, body); gave || err != nil {
-				return gave, err
+			if returned, err := f.iterate(n, body); returned || err != nil {
+				return returned, err
 			}
 		}
 	})
-	return func(f *frame) (bool, error) { return loop(f, nil, marker(f)) }
+	return func(f *frame) (bool, error) { return loop(f, nil, taintOf(f)) }
 }

@@ -1,0 +1,202 @@
+package interp
+
+import (
+	"errors"
+	"slices"
+
+	"touba/air"
+	"touba/flow"
+	"touba/gate"
+	"touba/internal/diag"
+	"touba/internal/errcode"
+	"touba/internal/opcode"
+	"touba/internal/value"
+)
+
+// Taint tracking.
+//
+// In a flow-checked program every value carries a taint: a label that says how
+// far the value is trusted and who may read it. Taints enter with the entry's
+// inputs and with the results of tools, whose contracts declare them. Whatever is
+// computed from several values gets the join of their taints, which is the lowest
+// trust and only the readers that all of them allow. A list or a record has one
+// taint for all its parts. Only a sanitizer or a person's answer can weaken a taint.
+//
+// Data can also leak through control flow, as when a call is made only if a
+// private value is true. So each statement has a context too, which is the taint
+// of everything that decided that it runs. See context.go.
+//
+// The interpreter only tracks taints. It passes those of a call's arguments and
+// context to the gate, which checks them against the tool's contract.
+
+// A taint is a value's label, with the reads that caused it. It is immutable.
+// A nil taint restricts nothing. It is the only taint in a program that is not flow-checked.
+type taint struct {
+	label flow.Label
+	// reads only serves to explain a refusal. No decision depends on it.
+	reads []gate.Read
+}
+
+// maxReads limits the reads that a taint remembers. Beyond it, a read is still
+// kept if it makes the label stricter, so that every refusal can name its cause.
+const maxReads = 16
+
+func newTaint(read gate.Read) *taint {
+	if read.Label.IsZero() {
+		return nil
+	}
+	return &taint{read.Label, []gate.Read{read}}
+}
+
+func (t *taint) flowLabel() flow.Label {
+	if t == nil {
+		return flow.Label{}
+	}
+	return t.label
+}
+
+func (t *taint) sources() []gate.Read {
+	if t == nil {
+		return nil
+	}
+	return t.reads
+}
+
+// join returns the taint of a value that depends on t and on all the others.
+func (t *taint) join(others ...*taint) *taint {
+	for _, other := range others {
+		switch {
+		case other == nil || other == t:
+		case t == nil:
+			t = other
+		default:
+			t = &taint{t.label.Combine(other.label), t.readsWith(other.reads)}
+		}
+	}
+	return t
+}
+
+// readsWith returns t's reads and those of more that are new, within [maxReads].
+func (t *taint) readsWith(more []gate.Read) []gate.Read {
+	reads := slices.Clip(t.reads)
+	// explained is the label that the reads so far account for.
+	explained := t.label
+	for _, read := range more {
+		same := func(r gate.Read) bool { return r.At == read.At && r.Input == read.Input && r.Label.Equal(read.Label) }
+		if slices.ContainsFunc(reads, same) {
+			continue
+		}
+		withRead := explained.Combine(read.Label)
+		if len(reads) < maxReads || !withRead.Equal(explained) {
+			reads = append(reads, read)
+			explained = withRead
+		}
+	}
+	return reads
+}
+
+// relabelled returns the taint of a value to which a sanitizer or a person has
+// given a new label. It drops the reads whose restrictions no longer apply, and
+// adds the place that changed the label.
+func (t *taint) relabelled(label flow.Label, by gate.Read) *taint {
+	if t.flowLabel().Equal(label) {
+		return t
+	}
+	by.Label = label
+	kept := slices.DeleteFunc(slices.Clone(t.sources()), func(r gate.Read) bool { return !label.Combine(r.Label).Equal(label) })
+	return (&taint{reads: kept}).join(newTaint(by))
+}
+
+// A taintFunc returns the taint of an expression, which is the join of the taints of all the variables in it.
+type taintFunc func(*frame) *taint
+
+// taintOf links the taint of an expression, which may be nil. It counts a
+// variable even if the evaluation skips it, because skipping is itself informative.
+func (l *linker) taintOf(e *air.Expr) taintFunc {
+	var slots []int
+	// bound lists the variables of the enclosing comprehensions. They have the taint of their list, which is counted anyway.
+	var walk func(e *air.Expr, bound []string)
+	walk = func(e *air.Expr, bound []string) {
+		if e.Op == opcode.Local && !slices.Contains(bound, e.Name) && !slices.Contains(slots, l.scope[e.Name]) {
+			slots = append(slots, l.scope[e.Name])
+		}
+		for i, arg := range e.Args {
+			if e.Op == opcode.Each && i == 1 {
+				bound = append(slices.Clip(bound), e.Name)
+			}
+			walk(arg, bound)
+		}
+		for _, field := range e.Fields {
+			walk(field.Value, bound)
+		}
+	}
+	if e != nil && l.flowChecked {
+		walk(e, nil)
+	}
+	return func(f *frame) (t *taint) {
+		if slots == nil {
+			return nil
+		}
+		for _, slot := range slots {
+			t = t.join(f.taints[slot])
+		}
+		f.observe(t)
+		return t
+	}
+}
+
+// personTaint returns the taint of a person's answer or decision. It is trusted,
+// because the person wrote it. It keeps the audience of what they were shown,
+// because it may repeat or reveal that.
+func (f *frame) personTaint(shown *taint, at site) *taint {
+	shown = shown.join(f.context())
+	t := shown.relabelled(flow.Label{Audience: shown.flowLabel().Audience}, gate.Read{Source: at.owner, At: at.place})
+	f.observe(t)
+	return t
+}
+
+// inputTaints returns the taints of the entry's arguments.
+func (p *Program) inputTaints(entry *procedure, args []value.Value) ([]*taint, error) {
+	taints := make([]*taint, len(entry.Takes))
+	if !p.flowChecked {
+		return taints, nil
+	}
+	for i, param := range entry.Takes {
+		label, err := p.source.InputLabel(entry.Callable, param.Name, entry.ReadersIn(args))
+		if err != nil {
+			return nil, err
+		}
+		taints[i] = newTaint(gate.Read{Source: entry.Ref, Input: param.Name, At: entry.site.place, Label: label})
+	}
+	return taints, nil
+}
+
+// labelCall returns the labels that the gate needs to check a call, and the taint that the call's result will have.
+func (f *frame) labelCall(tool *procedure, args arguments, at site) (*gate.Labels, *taint, error) {
+	if !f.flowChecked {
+		return nil, nil, nil
+	}
+	contract, err := f.source.Contract(tool.Callable, tool.ReadersIn(args.values))
+	if err != nil {
+		return nil, nil, err
+	}
+	var ofArgs *taint
+	var argLabels []flow.Label
+	for _, t := range args.taints {
+		ofArgs = ofArgs.join(t)
+		argLabels = append(argLabels, t.flowLabel())
+	}
+	context := f.context()
+	labels := &gate.Labels{Contract: contract, Args: argLabels, Context: context.flowLabel(), Reads: ofArgs.join(context).sources()}
+	read := gate.Read{Source: tool.Ref, At: at.place, Label: contract.Delta}
+	return labels, ofArgs.join(newTaint(read)).relabelled(contract.Result(argLabels...), read), nil
+}
+
+// flowRefusal returns the problem in err if it means that a flow contract prevented a call, and otherwise nil.
+func flowRefusal(err error) *diag.Diagnostic {
+	failure, ok := errors.AsType[*Failure](err)
+	if ok && (failure.Problem.Code == errcode.FlowViolation || failure.Problem.Code == errcode.FlowReaderInvalid) {
+		return failure.Problem
+	}
+	return nil
+}

@@ -1,0 +1,77 @@
+package runner
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"syscall"
+	"time"
+
+	"touba/gate/admit"
+	"touba/manifest"
+	"touba/runner/internal/journal"
+	"touba/trace"
+)
+
+// SetKillSwitch turns the project's kill switch on or off. Turning it on ends
+// every run that has not ended, and returns those runs once they have ended.
+func SetKillSwitch(l *manifest.Layout, on bool) ([]trace.Run, error) {
+	if !on {
+		if err := os.Remove(admit.KillSwitchFile(l)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, admit.StateUnavailable(err)
+		}
+		return nil, nil
+	}
+	// The order matters. A run takes its claim before it looks at the switch, and this turns on
+	// the switch before it lists the claims. So every run either sees the switch or is listed.
+	if err := createKillSwitch(l); err != nil {
+		return nil, admit.StateUnavailable(err)
+	}
+	claims, _ := os.ReadDir(claimsDir(l))
+	var errs []error
+	for _, c := range claims {
+		errs = append(errs, askToStop(l, c.Name(), projectSwitch))
+	}
+
+	store, err := OpenTraces(l)
+	if store == nil {
+		return nil, errors.Join(append(errs, err)...)
+	}
+	defer store.Close()
+	runs, err := store.Runs(-1, journal.OpenStates...)
+	ids := map[string]bool{}
+	for _, run := range runs {
+		ids[run.ID] = true
+	}
+	for _, c := range claims {
+		if _, err := store.Run(c.Name()); err == nil {
+			ids[c.Name()] = true
+		}
+	}
+	var ended []trace.Run
+	deadline := time.Now().Add(stopTimeout)
+	for id := range ids {
+		run, err := stopRun(l, store, id, projectSwitch, deadline)
+		errs = append(errs, err)
+		if run.Reason == reasonKillSwitch {
+			ended = append(ended, run)
+		}
+	}
+	return ended, errors.Join(append(errs, err)...)
+}
+
+// createKillSwitch creates the switch's file and syncs its folder, so that a power failure does not turn the switch off.
+func createKillSwitch(l *manifest.Layout) error {
+	if err := trace.MakeStateDir(l.State()); err != nil {
+		return err
+	}
+	if err := os.WriteFile(admit.KillSwitchFile(l), nil, 0o600); err != nil {
+		return err
+	}
+	dir, err := os.OpenFile(l.State(), os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return dir.Sync()
+}
