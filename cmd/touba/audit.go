@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"touba/compiler"
+	"touba/gate/admit"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/files"
@@ -124,7 +125,7 @@ func (r *auditRequest) auditRun(layout *manifest.Layout, id string) (report *aud
 	if err != nil {
 		return nil, err
 	}
-	vault, err := secrets.Open(layout.SecretPaths())
+	vault, err := admit.OpenSecrets(layout)
 	if err != nil {
 		return nil, err
 	}

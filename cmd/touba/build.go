@@ -113,7 +113,7 @@ func (a *app) build(layout *manifest.Layout, paths []string, options ...compiler
 		return false, append(problems, diag.Errorf(errcode.AirTooLarge, "it would be larger than the limit of %d MiB", air.MaxSize>>20).
 			In(name).Hintf("split the program, or move large texts into files that a tool reads"))
 	}
-	if refusal := a.refuseSecretsInData(layout, name, data); refusal != nil {
+	if refusal := refuseSecretsInData(layout, name, data); refusal != nil {
 		return false, append(problems, diag.All(refusal, errcode.SecretValueInProgram)...)
 	}
 	if files.Foreign(layout.AIR, ".air.json", `"air_version"`) {

@@ -86,7 +86,7 @@ func (a *app) describeProject(ctx context.Context) (*describe.Report, error) {
 		return nil, programErr
 	}
 	program = cmp.Or(program, new(air.Program))
-	if err := a.refuseSecretsInData(layout, layout.Name(layout.Manifest), data); err != nil {
+	if err := refuseSecretsInData(layout, layout.Name(layout.Manifest), data); err != nil {
 		return nil, err
 	}
 	vault, err := admit.OpenSecrets(layout)

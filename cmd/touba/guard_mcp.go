@@ -67,6 +67,7 @@ func (s *mcpGateway) run(ctx context.Context) (err error) {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 	options := host.GatewayOptions{
+		In: os.Stdin, Out: os.Stdout,
 		Name: s.trajectory, CleanSessions: s.cleanSessions, ShowStderr: s.showStderr, Version: version(), Report: s.report, Log: s.say,
 	}
 	if s.address != "" {

@@ -7,13 +7,13 @@ import (
 	"net"
 	"os"
 	"os/signal"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"touba/cmd/touba/internal/timeline"
 	"touba/guard"
 	"touba/guard/host"
 	"touba/internal/access"
@@ -153,7 +153,7 @@ func (s *guardServer) reload(context.Context) error {
 }
 
 func (s *guardServer) print(runID string, e trace.Event) {
-	if s.verbose || strings.HasSuffix(e.Kind, "_refused") || strings.HasSuffix(e.Kind, "_would_block") {
+	if s.verbose || timeline.IsRefusal(e) {
 		s.say("%s %s %s", runID, e.Kind, details(e))
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"mvdan.cc/sh/v3/syntax"
 )
 
 // invoked is the command that the user typed. It is nil until the command line is read.
@@ -34,8 +33,7 @@ func withFileFlags(hint string) string {
 			if given == nil || !given.Changed || suggested.Flag(name) == nil || slices.Contains(words, "--"+name) {
 				continue
 			}
-			path, _ := syntax.Quote(given.Value.String(), syntax.LangBash) // Only a NUL byte fails, and no argument has one.
-			line += " --" + name + " " + path
+			line += " --" + name + " " + shellWord(given.Value.String())
 		}
 		return "`" + line + "`"
 	})

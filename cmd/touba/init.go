@@ -2,7 +2,6 @@ package main
 
 import (
 	"embed"
-	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -17,7 +16,6 @@ import (
 	"touba/cmd/touba/internal/scaffold"
 	"touba/internal/diag"
 	"touba/internal/errcode"
-	"touba/internal/files"
 )
 
 // starter has a folder for each language, and one for what they share. Go
@@ -108,7 +106,7 @@ func writeStarter(dir string, language *scaffold.Language) error {
 				Hintf("name a new folder: touba init DIR")
 		}
 	}
-	if _, err := writeNew(dir, project); err != nil {
+	if _, err := scaffold.WriteNew(dir, project); err != nil {
 		return err
 	}
 	for _, name := range slices.Sorted(maps.Keys(project)) {
@@ -133,42 +131,4 @@ func buildStarter(dir string) error {
 	}
 	fmt.Fprintln(stdout, "built", filepath.Join(dir, starterProgram))
 	return nil
-}
-
-// writeNew writes all of some files that do not yet exist, or none. The function that it returns removes them again.
-func writeNew(dir string, contents map[string][]byte) (undo func(), err error) {
-	var made []string
-	undo = func() {
-		for _, path := range slices.Backward(made) {
-			os.Remove(path)
-		}
-	}
-	var makeFolder func(string) error
-	makeFolder = func(path string) error {
-		if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) || path == filepath.Dir(path) {
-			return err
-		}
-		err := makeFolder(filepath.Dir(path))
-		if err == nil {
-			err = os.Mkdir(path, 0o777)
-		}
-		if err == nil {
-			made = append(made, path)
-		}
-		return err
-	}
-	for _, name := range slices.Sorted(maps.Keys(contents)) {
-		path := filepath.Join(dir, name)
-		err := makeFolder(filepath.Dir(path))
-		if err == nil {
-			_, err = files.Replace(path, contents[name])
-		}
-		if err != nil {
-			undo()
-			return nil, diag.Errorf(errcode.FileUnwritable, "cannot write it, so nothing was written: %v", files.Cause(err)).In(path).
-				Hintf("check that its folder can be made and written")
-		}
-		made = append(made, path)
-	}
-	return undo, nil
 }

@@ -11,6 +11,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"touba/air"
+	"touba/cmd/touba/internal/identity"
+	"touba/cmd/touba/internal/lockgit"
 	"touba/compiler"
 	"touba/internal/diag"
 	"touba/internal/errcode"
@@ -57,7 +59,7 @@ pinned once stays pinned until --forget-secrets names it.`,
 			if err != nil {
 				return err
 			}
-			maker, err := actorOf(preparedBy)
+			maker, err := identity.Actor(preparedBy)
 			if err != nil {
 				return err
 			}
@@ -70,15 +72,15 @@ pinned once stays pinned until --forget-secrets names it.`,
 			for _, file := range append(secretsFiles, layout.Secrets) {
 				with := *layout
 				with.Secrets = inProject(layout, file)
-				if err := app.refuseSecretsIn(&with, layout.AIR, layout.Manifest, layout.Policy); err != nil {
+				if err := refuseSecretsIn(&with, layout.AIR, layout.Manifest, layout.Policy); err != nil {
 					return err
 				}
 			}
-			if err := app.refuseSecretsInData(layout, layout.Name(layout.Lock), []byte(preparedBy)); err != nil {
+			if err := refuseSecretsInData(layout, layout.Name(layout.Lock), []byte(preparedBy)); err != nil {
 				return err
 			}
 			o := supplychain.CreateOptions{Host: lockHost(cmd.Context()), Provenance: &supplychain.Provenance{
-				GeneratedBy: "touba " + version(), PreparedBy: maker, PreparedAt: time.Now().UTC().Truncate(time.Second), Source: sourceOf(layout),
+				GeneratedBy: "touba " + version(), PreparedBy: maker, PreparedAt: time.Now().UTC().Truncate(time.Second), Source: lockgit.Source(layout),
 			}}
 			o.MoreSecrets, o.ForgetSecrets = secretsFiles, forgotten
 			o.Host.Survey = func(m *manifest.Manifest, server string) (*mcpdef.Server, error) {

@@ -2,8 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,15 +9,11 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
 
+	"touba/cmd/touba/internal/lockgit"
 	"touba/internal/diag"
 	"touba/internal/errcode"
-	"touba/internal/files"
-	"touba/manifest"
 	"touba/supplychain"
 )
-
-// maxLockRead bounds a lock or a report that is named on the command line.
-const maxLockRead = 256 << 20
 
 func lockDiffCommand(app *app) *cobra.Command {
 	var asJSON, asMarkdown bool
@@ -66,7 +60,7 @@ func (a *app) loadLocks(names []string) (locks [2]*supplychain.Lock, err error) 
 	for i, name := range names {
 		var data []byte
 		if err == nil {
-			data, err = readLockNamed(layout, name)
+			data, err = lockgit.Read(layout, name, inProject(layout, name))
 		}
 		if data != nil && err == nil {
 			locks[i], err = supplychain.Parse(name, data)
@@ -76,50 +70,6 @@ func (a *app) loadLocks(names []string) (locks [2]*supplychain.Lock, err error) 
 		err = diag.Errorf(errcode.SupplyChainLockNotFound, "neither revision has %s", layout.Name(layout.Lock)).Hintf("name the project with -C, or its lock with --lock")
 	}
 	return locks, err
-}
-
-var plainlyFile = regexp.MustCompile(`^(/|\.\.?(/|$))|\.(json|lock)$`)
-
-// readLockNamed reads a file, REVISION:PATH, or the project's lock at a revision, which is nil if the revision has none.
-func readLockNamed(l *manifest.Layout, name string) ([]byte, error) {
-	notFound := func(format string, args ...any) *diag.Diagnostic {
-		return diag.Errorf(errcode.SupplyChainLockNotFound, format, args...).In(name)
-	}
-	revision, path, hasPath := strings.Cut(name, ":")
-	commit, file := commitOf(l.Dir, revision), inProject(l, name)
-	info, err := os.Stat(file)
-	switch {
-	case strings.TrimSpace(name) == "":
-		// It would stand for the project's own folder, and so compare a lock with itself.
-		return nil, diag.Errorf(errcode.SupplyChainLockNotFound, "an argument is blank").Hintf("name a lock's file or a git revision; a variable may be unset")
-	case err == nil && commit == "" && !plainlyFile.MatchString(name) && gitLine(l.Dir, "rev-parse", "--git-dir") != "":
-		// Where a shallow clone lacks "main", the change under review could have added a file of that name.
-		return nil, notFound("it is no git revision here, and is not spelled as a file").Hintf("fetch the revision; or write ./%s for the file", name)
-	case err == nil && commit != "" && !info.IsDir():
-		// The change under review could have added that file.
-		return nil, notFound("it is both a file and a git revision").Hintf("write ./%s for the file; or remove the file", name)
-	case err == nil && commit == "":
-		if info.IsDir() {
-			file = filepath.Join(file, filepath.Base(l.Lock))
-		}
-		data, err := files.Read(file, maxLockRead)
-		if err != nil {
-			return nil, notFound("cannot read %s: %v", l.Name(file), files.Cause(err)).Hintf("check its path and its permissions")
-		}
-		return append([]byte{}, data...), nil
-	case commit == "":
-		return nil, notFound("it is neither a file nor a git revision").Hintf("in a shallow clone, fetch the revision first")
-	case !hasPath:
-		path = "./" + l.Name(l.Lock)
-		if listed, err := git(l.Dir, "ls-tree", commit, "--", path); err == nil && len(listed) == 0 {
-			return nil, nil
-		}
-	}
-	data, err := git(l.Dir, "cat-file", "blob", commit+":"+path)
-	if err != nil {
-		return nil, notFound("cannot read it: %v", err).Hintf("a PATH starts at the repository's root, or with ./ at the project")
-	}
-	return append([]byte{}, data...), nil
 }
 
 var backquotes = regexp.MustCompile("`+")
@@ -188,7 +138,7 @@ Nothing is verified.`,
 				return err
 			}
 			name := args[0]
-			data, err := readLockNamed(layout, name)
+			data, err := lockgit.Read(layout, name, inProject(layout, name))
 			if err != nil {
 				return err
 			} else if data == nil {

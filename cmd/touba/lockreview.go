@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"touba/cmd/touba/internal/identity"
 	"touba/internal/diag"
 	"touba/supplychain"
 )
@@ -36,7 +37,7 @@ A review is a claim: sign the lock afterwards, so that it cannot be forged.`,
 				return err
 			}
 			verdict := supplychain.Verdict{Approved: approve, At: time.Now(), Evidence: map[string]string{}}
-			if verdict.Reviewer, err = actorOf(reviewer); err != nil {
+			if verdict.Reviewer, err = identity.Actor(reviewer); err != nil {
 				return err
 			}
 			verdict.Reviewer.Role = role
@@ -47,7 +48,7 @@ A review is a claim: sign the lock afterwards, so that it cannot be forged.`,
 				}
 				verdict.Evidence[path] = kind
 			}
-			if err := app.refuseSecretsInData(layout, layout.Name(layout.Lock), []byte(reviewer+"\n"+role)); err != nil {
+			if err := refuseSecretsInData(layout, layout.Name(layout.Lock), []byte(reviewer+"\n"+role)); err != nil {
 				return err
 			}
 			warnings, err := supplychain.Review(layout, verdict, lockHost(cmd.Context()))

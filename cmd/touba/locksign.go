@@ -2,22 +2,15 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"net/http"
 	"os"
 	"path/filepath"
-	"strings"
-	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
 
+	"touba/cmd/touba/internal/identity"
 	"touba/internal/diag"
-	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/supplychain"
 	"touba/trace"
@@ -50,10 +43,10 @@ handler can read and git ignores; keep a copy wherever you keep secrets.`,
 			if err != nil {
 				return files.CannotWrite(private, err)
 			}
-			if err := writeKey(inProject(layout, private), private, privateKey, 0o600); err != nil {
+			if err := identity.WriteKey(inProject(layout, private), private, privateKey, 0o600); err != nil {
 				return err
 			}
-			if err := writeKey(inProject(layout, public), public, publicKey, 0o644); err != nil {
+			if err := identity.WriteKey(inProject(layout, public), public, publicKey, 0o644); err != nil {
 				return errors.Join(err, os.Remove(inProject(layout, private)))
 			}
 			layout.Remember(private)
@@ -64,20 +57,6 @@ handler can read and git ignores; keep a copy wherever you keep secrets.`,
 	cmd.Flags().Var(filledFlag{&private}, "private", "the private key's `file` (default .touba/lock.key)")
 	cmd.Flags().Var(filledFlag{&public}, "public", "the public key's `file` (default touba.lock.pub)")
 	return cmd
-}
-
-func writeKey(path, name string, key []byte, mode fs.FileMode) error {
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if errors.Is(err, fs.ErrExist) {
-		return diag.Errorf(errcode.SupplyChainKeyExists, "it exists, and a key is never overwritten").In(name).Hintf("name other files with --private and --public")
-	} else if err != nil {
-		return files.CannotWrite(name, err)
-	}
-	_, err = f.Write(key)
-	if err = cmp.Or(err, f.Sync(), f.Close()); err != nil {
-		return errors.Join(files.CannotWrite(name, err), os.Remove(path))
-	}
-	return nil
 }
 
 func lockSignCommand(app *app) *cobra.Command {
@@ -104,7 +83,7 @@ by default. The token is SIGSTORE_ID_TOKEN, or that of a GitHub Actions job.`,
 			if err != nil {
 				return err
 			}
-			o.Password, o.Token, o.Host = os.Getenv("TOUBA_KEY_PASSWORD"), jobToken, lockHost(cmd.Context())
+			o.Password, o.Token, o.Host = os.Getenv("TOUBA_KEY_PASSWORD"), identity.JobToken, lockHost(cmd.Context())
 			signature, err := supplychain.Sign(cmd.Context(), layout, o)
 			if err != nil {
 				return err
@@ -125,35 +104,4 @@ by default. The token is SIGSTORE_ID_TOKEN, or that of a GitHub Actions job.`,
 	}
 	app.lockedFileFlags(cmd)
 	return cmd
-}
-
-// jobToken returns the CI job's OIDC token for Sigstore.
-func jobToken(ctx context.Context) (string, error) {
-	if token := strings.TrimSpace(os.Getenv("SIGSTORE_ID_TOKEN")); token != "" {
-		return token, nil
-	}
-	address := os.Getenv("ACTIONS_ID_TOKEN_REQUEST_URL")
-	if address == "" {
-		return "", errors.New("SIGSTORE_ID_TOKEN is not set, and this is no GitHub Actions job that may ask for one")
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
-	if err != nil {
-		return "", err
-	}
-	query := request.URL.Query()
-	query.Set("audience", "sigstore")
-	request.URL.RawQuery = query.Encode()
-	request.Header.Set("Authorization", "Bearer "+os.Getenv("ACTIONS_ID_TOKEN_REQUEST_TOKEN"))
-	response, err := (&http.Client{Timeout: 30 * time.Second}).Do(request)
-	if err != nil {
-		return "", err
-	}
-	defer response.Body.Close()
-	var answer struct {
-		Value string `json:"value"`
-	}
-	if json.UnmarshalRead(io.LimitReader(response.Body, 1<<20), &answer) != nil || response.StatusCode != http.StatusOK || answer.Value == "" {
-		return "", fmt.Errorf("GitHub Actions answered %s, with no token", response.Status)
-	}
-	return answer.Value, nil
 }

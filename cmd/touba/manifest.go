@@ -3,8 +3,6 @@ package main
 import (
 	"fmt"
 	"maps"
-	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,9 +13,6 @@ import (
 	"touba/cmd/touba/internal/scaffold"
 	"touba/compiler"
 	"touba/internal/diag"
-	"touba/internal/errcode"
-	"touba/internal/files"
-	"touba/internal/strictjson"
 	"touba/manifest"
 )
 
@@ -52,16 +47,23 @@ The language defaults to that of the SDK in handlers/, or else to Python.`,
 			if err != nil {
 				return err
 			}
-			g := &generation{layout: layout, dir: filepath.Dir(layout.Manifest), files: map[string][]byte{}}
-			if g.language = g.languageInUse(); cmd.Flags().Changed("language") {
-				if g.language, err = findLanguage(name); err != nil {
+			var language *scaffold.Language
+			if cmd.Flags().Changed("language") {
+				language, err = findLanguage(name)
+				if err != nil {
 					return err
 				}
 			}
-			if g.program, err = app.program(layout, true); err != nil {
+			program, err := app.program(layout, true)
+			if err != nil {
 				return err
 			}
-			return g.run()
+			generation, err := scaffold.Generate(layout, program, language)
+			if err != nil {
+				return err
+			}
+			printGeneration(layout, generation)
+			return nil
 		},
 	}
 	languageFlag(cmd, &name, "")
@@ -91,114 +93,17 @@ func (a *app) program(layout *manifest.Layout, compile bool) (*air.Program, erro
 	return air.LoadNamed(name, data)
 }
 
-// A generation is one run of `manifest generate`.
-type generation struct {
-	layout   *manifest.Layout
-	program  *air.Program
-	language *scaffold.Language
-	// dir is the manifest's folder, from which its paths and the keys of files start.
-	dir    string
-	files  map[string][]byte
-	drafts []scaffold.Draft
-}
-
-func (g *generation) exists(name string) bool {
-	_, err := os.Lstat(filepath.Join(g.dir, name))
-	return err == nil
-}
-
-func (g *generation) languageInUse() *scaffold.Language {
-	i := slices.IndexFunc(scaffold.Languages, func(l *scaffold.Language) bool { return g.exists(l.SDK("handlers")) })
-	return scaffold.Languages[max(i, 0)]
-}
-
-func (g *generation) run() error {
-	document, bound, err := g.readManifest()
-	if err != nil {
-		return err
-	}
-	for _, tool := range g.program.Callables {
-		if tool.Ref.Kind() != air.KindTool {
-			continue
-		}
-		if binding, found := bound[tool.Ref]; !found {
-			source, handler := g.language.Place(g.program, tool)
-			g.drafts = append(g.drafts, scaffold.Draft{Tool: tool, Handler: handler})
-			g.addSkeleton(g.language, tool, "handlers", source)
-		} else if script, language := scaffold.Script(binding.Handler); language != nil && !path.IsAbs(script) && !path.IsAbs(binding.Handler.Cwd) {
-			script = path.Join(binding.Handler.Cwd, script)
-			if real, _, _ := files.Resolve(filepath.Join(g.dir, script)); files.Within(real, g.layout.Dir) {
-				g.addSkeleton(language, tool, path.Dir(script), script)
-			}
-		}
-	}
-
-	name := g.layout.Name(g.layout.Manifest)
-	if document, err = scaffold.AddBindings(document, g.drafts); err != nil {
-		return diag.Errorf(errcode.FileUnwritable, "cannot add to it: %v", err).In(name).Hintf("add the bindings by hand")
-	}
-	undo, err := writeNew(g.dir, g.files)
-	if err != nil {
-		return err
-	}
-	if len(g.drafts) > 0 {
-		if _, err := files.Replace(g.layout.Manifest, document); err != nil {
-			undo()
-			return files.CannotWrite(name, err)
-		}
-	}
-	g.print()
-	return nil
-}
-
-// readManifest returns the manifest and its bindings. It refuses any defect but an earlier draft that awaits review.
-func (g *generation) readManifest() ([]byte, map[air.Ref]manifest.Binding, error) {
-	if _, err := os.Lstat(g.layout.Manifest); os.IsNotExist(err) {
-		return []byte(scaffold.EmptyManifest), nil, nil
-	}
-	document, err := manifest.ReadFile(g.layout)
-	if err != nil {
-		return nil, nil, err
-	}
-	if _, err := manifest.Load(g.layout, document); err != nil {
-		defects := slices.DeleteFunc(diag.All(err, errcode.ProjectInvalid), func(d *diag.Diagnostic) bool { return d.Code == errcode.ToolBindingReviewRequired })
-		if len(defects) > 0 {
-			return nil, nil, defects
-		}
-	}
-	var file struct {
-		Bindings map[air.Ref]manifest.Binding `json:"bindings"`
-	}
-	doc, err := strictjson.Parse(g.layout.Name(g.layout.Manifest), document, errcode.ProjectInvalid)
-	if err == nil {
-		err = doc.Decode(&file)
-	}
-	return document, file.Bindings, err
-}
-
-func (g *generation) addSkeleton(language *scaffold.Language, tool *air.Callable, folder, source string) {
-	if g.exists(source) || g.files[source] != nil {
-		return
-	}
-	g.files[source] = language.Skeleton(g.program, tool)
-	for name, data := range language.Support(folder) {
-		if !g.exists(name) {
-			g.files[name] = data
-		}
-	}
-}
-
-func (g *generation) print() {
-	if len(g.files) == 0 && len(g.drafts) == 0 {
+func printGeneration(layout *manifest.Layout, g *scaffold.Generation) {
+	if len(g.Files) == 0 && len(g.Drafts) == 0 {
 		fmt.Fprintln(stdout, "every tool has a binding, and nothing was written")
 		return
 	}
-	for _, name := range slices.Sorted(maps.Keys(g.files)) {
-		fmt.Fprintln(stdout, "wrote", diag.Printable(g.layout.Name(filepath.Join(g.dir, name))))
+	for _, name := range slices.Sorted(maps.Keys(g.Files)) {
+		fmt.Fprintln(stdout, "wrote", diag.Printable(layout.Name(filepath.Join(g.Dir, name))))
 	}
 	var steps []string
-	for _, d := range g.drafts {
-		fmt.Fprintf(stdout, "bound %s in %s\n", d.Tool.Ref, g.layout.Name(g.layout.Manifest))
+	for _, d := range g.Drafts {
+		fmt.Fprintf(stdout, "bound %s in %s\n", d.Tool.Ref, layout.Name(layout.Manifest))
 		if lists := d.Lists(); len(lists) > 0 {
 			steps = append(steps, fmt.Sprintf("fill in %s for %s: an empty list opens nothing", strings.Join(lists, " and "), d.Tool.Ref.Name()))
 		}
@@ -206,13 +111,14 @@ func (g *generation) print() {
 			steps = append(steps, fmt.Sprintf(`review the grants of %s, then remove its "effect_contract": null`, d.Tool.Ref.Name()))
 		}
 	}
-	if len(g.files) > 0 {
+	if len(g.Files) > 0 {
 		steps = append(steps, "write the handlers")
 	}
-	if g.language.Interpreter == "" && len(g.drafts) > 0 {
+	if g.Language.Interpreter == "" && len(g.Drafts) > 0 {
 		steps = append(steps, scaffold.GoBuild)
 	}
-	if steps = append(steps, "touba describe"); g.layout.Locked() {
+	steps = append(steps, "touba describe")
+	if layout.Locked() {
 		steps = append(steps, "touba lock create")
 	}
 	fmt.Fprintf(stdout, "\nnext:\n  %s\n", strings.Join(steps, "\n  "))

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"touba/cmd/touba/internal/scaffold"
 	"touba/internal/testbin"
 )
 
@@ -44,7 +45,7 @@ json.dump({"ok": True, "value": json.load(sys.stdin)["arguments"]["order"]}, sys
 func runWithManifest(t *testing.T, manifest string) (reason, stderr string) {
 	t.Helper()
 	dir := t.TempDir()
-	if _, err := writeNew(dir, map[string][]byte{
+	if _, err := scaffold.WriteNew(dir, map[string][]byte{
 		"src/main.tb": []byte(orderProgram), "echo.py": []byte(orderHandler), "touba.manifest.json": []byte(manifest),
 	}); err != nil {
 		t.Fatal(err)

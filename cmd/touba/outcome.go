@@ -85,7 +85,7 @@ func (p outcomePrinter) print(r *runner.Result) error {
 		return nil
 	case r.Status == runner.Cancelled:
 		status, verb = exitCancelled, "was cancelled"
-	case strings.HasSuffix(r.Reason, "_pending"):
+	case r.Status == runner.Stopped && r.Resumable:
 		status, verb = exitPaused, "is paused"
 	case r.Status == runner.Stopped:
 		status, verb = exitStopped, "stopped"

@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"regexp"
 	"strings"
 	"time"
 	"unicode"
 	"unicode/utf16"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"mvdan.cc/sh/v3/syntax"
 
 	"touba/internal/diag"
 	"touba/internal/errcode"
@@ -43,13 +43,10 @@ func (a *app) printRequests(w io.Writer, requests []runner.Request) {
 	}
 }
 
-var plainWord = regexp.MustCompile(`^[\w./:+-]+$`)
-
+// shellWord quotes a text so that a shell reads it as one word.
 func shellWord(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(diag.Printable(text), "'", `'\''`) + "'"
+	word, _ := syntax.Quote(text, syntax.LangBash) // Only a NUL byte fails, and no argument or path has one.
+	return word
 }
 
 // printRequest shows the whole subject, since a person must see all that they approve.

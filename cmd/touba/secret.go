@@ -270,23 +270,19 @@ func (a *app) redacted(problems diag.List) (copies diag.List) {
 }
 
 // refuseSecretsIn refuses files that hold the value of one of the project's secrets. One that is absent holds none.
-func (a *app) refuseSecretsIn(l *manifest.Layout, paths ...string) (err error) {
+func refuseSecretsIn(l *manifest.Layout, paths ...string) (err error) {
 	for _, path := range paths {
 		data, _ := files.Read(path, air.MaxSize)
-		err = cmp.Or(err, a.refuseSecretsInData(l, l.Name(path), data))
+		err = cmp.Or(err, refuseSecretsInData(l, l.Name(path), data))
 	}
 	return err
 }
 
 // refuseSecretsInData keeps the value of a secret out of a file that is about to be written, and then committed.
-func (a *app) refuseSecretsInData(l *manifest.Layout, name string, data []byte) error {
+func refuseSecretsInData(l *manifest.Layout, name string, data []byte) error {
 	vault, err := admit.OpenSecrets(l)
 	if err != nil {
 		return err
 	}
-	if handle := vault.FindInFile(data); handle != "" {
-		return diag.Errorf(errcode.SecretValueInProgram, "it would hold the value of the secret %s", handle).In(name).
-			Hintf("a tool gets a secret by its handle: take the value out of the source and the manifest, and replace the secret")
-	}
-	return nil
+	return vault.CheckCommitted(name, data)
 }

@@ -65,8 +65,8 @@ func (a *app) policyOrigin(name string) (timeline.Origin, error) {
 	if err != nil {
 		return timeline.Origin{}, err
 	}
-	origin := timeline.Origin{Policy: project.config.Policy, Files: map[string][]string{}, Untied: "the policy has changed since this call, or is another one"}
-	for _, file := range project.config.Files {
+	origin := timeline.Origin{Policy: project.Config.Policy, Files: map[string][]string{}, Untied: "the policy has changed since this call, or is another one"}
+	for _, file := range project.Config.Files {
 		if data, ok := reread(file); ok {
 			origin.Files[layout.Name(file.Path)] = linesOf(string(data))
 		}

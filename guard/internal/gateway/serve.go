@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"io"
 	"net"
 	"net/http"
-	"os"
 	"path/filepath"
 	"sync"
 	"time"
@@ -24,9 +24,11 @@ import (
 
 // ServeOptions say how a gateway meets its clients.
 type ServeOptions struct {
-	// Listener takes clients over HTTP, and Token is what they must send. With no listener, standard input is the one client.
+	// Listener takes clients over HTTP, and Token is what they must send. With no listener, the one client is on In and Out.
 	Listener net.Listener
 	Token    secrets.Value
+	In       io.Reader
+	Out      io.Writer
 	// Name names the persistent trajectory that all sessions share. With CleanSessions each session has a new one instead.
 	Name          string
 	CleanSessions bool
@@ -71,7 +73,7 @@ func Serve(ctx context.Context, g *guard.Guard, o ServeOptions) error {
 	if o.Listener != nil {
 		return gateway.serveHTTP(ctx, o)
 	}
-	if err := gateway.ServeStream(ctx, os.Stdin, os.Stdout); err != nil {
+	if err := gateway.ServeStream(ctx, o.In, o.Out); err != nil {
 		return diag.Errorf(errcode.ServeFailed, "the connection to the client broke: %v", err).Hintf("start the gateway again")
 	}
 	return nil

@@ -6,8 +6,8 @@ import (
 	"touba/internal/diag"
 )
 
-// EmptyPolicy allows nothing.
-const EmptyPolicy = "[policy]\nversion = 2\n"
+// emptyPolicy allows nothing.
+const emptyPolicy = "[policy]\nversion = 2\n"
 
 const policyHeader = `
 # The contracts of the MCP server %s, drafted by touba mcp import. Each blocks
@@ -24,11 +24,11 @@ requires.audience.contains = ["public"]
 requires.attention = ["blocked"]
 `
 
-// A Subject is something of a server's that needs a contract: its canonical id, and what the server says that it is.
-type Subject struct{ ID, About string }
+// A subject is something of a server's that needs a contract: its canonical id, and what the server says that it is.
+type subject struct{ ID, About string }
 
-// Contracts returns the text to add to a flow policy, in which results have the rank lowest.
-func Contracts(server string, subjects []Subject, lowest string) []byte {
+// contractsText returns the text to add to a flow policy, in which results have the rank lowest.
+func contractsText(server string, subjects []subject, lowest string) []byte {
 	text := fmt.Appendf(nil, policyHeader, server)
 	for _, s := range subjects {
 		text = fmt.Appendf(text, contract, diag.Printable(s.About), s.ID, lowest)

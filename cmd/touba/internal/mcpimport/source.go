@@ -43,12 +43,12 @@ const sourceHeader = `# The tools of the MCP server %s, drafted by touba mcp imp
 module %s
 `
 
-// ModuleName returns the module that a server's tools are declared in.
-func ModuleName(server string) string { return "mcp." + strings.ReplaceAll(server, "-", "_") }
+// moduleName returns the module that a server's tools are declared in.
+func moduleName(server string) string { return "mcp." + strings.ReplaceAll(server, "-", "_") }
 
 // Draft declares the named tools of a server, each requiring all that the server is granted. Their results are given the rank lowest.
 func Draft(server *manifest.Binding, offered *mcpdef.Server, names []string, lowest string) *Module {
-	w := &writer{Module: &Module{Name: ModuleName(server.Handler.Server)}, taken: map[string]bool{}}
+	w := &writer{Module: &Module{Name: moduleName(server.Handler.Server)}, taken: map[string]bool{}}
 	for _, name := range []string{"Text", "Int", "Float", "Boolean", "Date", "Approval", "List", "Optional"} {
 		w.taken[name] = true
 	}
@@ -95,7 +95,7 @@ func (w *writer) tool(name string, definition mcpdef.Definition, server *manifes
 	}
 	lines = append(append([]string{"description " + quote(description)}, lines...), "gives "+gives)
 	var grants []string
-	for _, c := range Grants(server) {
+	for _, c := range requirable(server) {
 		grants = append(grants, string(c))
 	}
 	if len(grants) > 0 {
@@ -108,8 +108,8 @@ func (w *writer) tool(name string, definition mcpdef.Definition, server *manifes
 		"    delta trust "+lowest, `    delta audience "self"`, `    requires audience contains "public"`, `    requires attention "blocked"`))
 }
 
-// Grants returns those of a server's grants that a tool can require as they are.
-func Grants(server *manifest.Binding) (grants []air.Capability) {
+// requirable returns those of a server's grants that a tool can require as they are.
+func requirable(server *manifest.Binding) (grants []air.Capability) {
 	for _, c := range air.Capabilities() {
 		if slices.Contains(server.Grants, c) && c != air.MemoryRead && c != air.MemoryWrite && (c != air.SecretRead || len(server.Secrets) > 0) {
 			grants = append(grants, c)

@@ -1,6 +1,7 @@
 // Package scaffold drafts what a tool needs before it can run: a typed
 // skeleton of its handler, and a binding that grants no more than it requires.
-// It computes text, and touches no file.
+// [Generate] writes these into a project. It overwrites no file, and keeps every
+// byte that the manifest already has.
 package scaffold
 
 import (

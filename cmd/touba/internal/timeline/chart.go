@@ -41,10 +41,15 @@ func (t Trace) calls() (all []*call) {
 	}
 	for _, e := range t.Events {
 		path, inCall := event.CallPath(e.Payload)
+		// An event extends every call that encloses it. A new call does not extend the previous one at its own path.
 		depth := 0
-		for outer, more := path, inCall; more; outer, more = outer[:max(strings.LastIndexAny(outer, "/["), 0)], outer != "" {
-			if c := open[outer]; c != nil && (outer != path || !event.CallStarted.Is(e.Kind)) {
-				c.end, depth = e.ObservedAt, depth+1
+		if inCall {
+			for _, outer := range enclosingPaths(path) {
+				c := open[outer]
+				if c != nil && (outer != path || !event.CallStarted.Is(e.Kind)) {
+					c.end = e.ObservedAt
+					depth++
+				}
 			}
 		}
 		id, verb := text(e, event.KeyChildID)+" "+text(e, event.KeyCallID), verbOf(e)
@@ -69,14 +74,21 @@ func (t Trace) calls() (all []*call) {
 				c.outcome, c.tone = "completed", webpage.Good
 			}
 		}
-		// An agent goes on after a choice that was refused.
-		if c != nil && verb != "" && !strings.HasPrefix(e.Kind, "agent_capability_") {
-			if c.stop == 0 {
-				c.stop, c.outcome, c.tone = e.Index, verb, verbTone(verb)
-			}
+		if c != nil && c.stop == 0 && verb != "" && !isAgentChoice(e) {
+			c.stop, c.outcome, c.tone = e.Index, verb, verbTone(verb)
 		}
 	}
 	return all
+}
+
+// enclosingPaths returns a call path and then each path above it, up to the empty one of the entry.
+func enclosingPaths(path string) []string {
+	paths := []string{path}
+	for path != "" {
+		path = path[:max(strings.LastIndexAny(path, "/["), 0)]
+		paths = append(paths, path)
+	}
+	return paths
 }
 
 type chart struct {

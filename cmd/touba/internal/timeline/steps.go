@@ -6,7 +6,6 @@ import (
 
 	"touba/cmd/touba/internal/webpage"
 	"touba/trace"
-	"touba/trace/event"
 )
 
 // mostInARow is as many steps as are shown between two stops, before the middle ones are folded.
@@ -28,29 +27,11 @@ type shownEvent struct {
 	Facts []Fact
 }
 
-// landmark gives the tone of an event that tells the story of the run, and "" for a routine one.
-func landmark(e trace.Event) webpage.Tone {
-	starts := func(words ...string) bool {
-		return slices.ContainsFunc(words, func(word string) bool { return strings.HasPrefix(e.Kind, word) })
-	}
-	switch {
-	case starts(string(event.Warning), "kill_switch", "run_cancel", string(event.RunInterrupted), "fallback_", string(event.LabelNarrowed)):
-		return webpage.Open
-	case starts("human_approval_", "user_interaction_", "unknown_outcome_", "remedy_", string(event.RunPaused), string(event.RunResumed)):
-		return webpage.Ask
-	case starts(string(event.CallCompleted), string(event.CallAllowed)):
-		return webpage.Good
-	case starts("run_", string(event.CallStarted), "trigger_", string(event.TrajectoryStarted), "child_", string(event.ResultReported)):
-		return webpage.Plain
-	}
-	return ""
-}
-
 func (t Trace) steps() (steps []*step) {
 	stops := newStops(t.Run)
 	for _, e := range t.Events {
 		shown := shownEvent{e, t.since(e.ObservedAt), Facts(e)}
-		s := &step{Index: e.Index, At: shown.At, Tone: landmark(e), Events: []shownEvent{shown}}
+		s := &step{Index: e.Index, At: shown.At, Tone: milestones[e.Kind], Events: []shownEvent{shown}}
 		switch stop, isNew := stops.take(shown); {
 		case isNew:
 			s.Stop = stop

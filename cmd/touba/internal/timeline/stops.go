@@ -24,23 +24,6 @@ type stop struct {
 	Excerpts      []excerpt
 }
 
-// verbOf says how an event stops something, or gives "".
-func verbOf(e trace.Event) string {
-	has := func(words ...string) bool {
-		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(e.Kind, word) })
-	}
-	unaccepted := has("_execution_status") && text(e, event.KeyStatus) != "accepted"
-	switch {
-	case has("_would_block"):
-		return wouldBlock
-	case has("_refused", "_blocked", "_exceeded", "_rejected", "_expired", "_rate_limited"), unaccepted && text(e, event.KeyPhase) == "dispatch":
-		return refused
-	case has(string(event.FailureDetected), "_failed"), unaccepted:
-		return failed
-	}
-	return ""
-}
-
 func verbTone(verb string) webpage.Tone {
 	if verb == wouldBlock {
 		return webpage.Open
