@@ -2,7 +2,6 @@ package gate
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -32,7 +31,7 @@ type Read struct {
 	Label  flow.Label
 }
 
-// A Ruling is the gaps of one call that the authorities of one role may approve.
+// A Ruling lists the unmet requirements (gaps) of one call that the authorities of one role may approve.
 type Ruling struct {
 	Role        string
 	Authorities []air.Ref
@@ -40,65 +39,79 @@ type Ruling struct {
 	Gaps []string
 }
 
-// authorize checks the call's flow contract, gets its approvals and reserves its
-// effects, all in one step, so that two branches cannot both be the first to have an effect.
-func (p *passage) authorize(ctx context.Context) error {
-	if p.Labels == nil {
-		return p.awaitApproval(ctx, nil)
+// checkFlowAndApproval checks the call's flow contract, gets its approvals and reserves its
+// effects. It does all three under one lock, so that two branches cannot both be the first to have an effect.
+func (c *callState) checkFlowAndApproval(ctx context.Context) error {
+	if c.call.Labels == nil {
+		return c.awaitApproval(ctx, nil)
 	}
-	p.effects.Lock()
-	defer p.effects.Unlock()
-	effects := p.Labels.Contract.Effects
-	// An earlier attempt at this very call holds a reservation, which is no gap and which stays.
-	if p.Attempt > 0 {
-		p.history.Settle(effects, flow.Failed)
-		p.Effects = flow.Indeterminate
-		defer p.history.Reserve(effects)
+	c.historyMu.Lock()
+	defer c.historyMu.Unlock()
+	effects := c.call.Labels.Contract.Effects
+	// An earlier attempt at this same call holds a reservation. It must not count against
+	// the call itself, so it is taken out for the check and put back afterwards.
+	if c.call.Attempt > 0 {
+		c.history.Settle(effects, flow.Failed)
+		c.outcome.Effects = flow.Indeterminate
+		defer c.history.Reserve(effects)
 	}
-	rulings, err := p.checkFlow()
+	rulings, err := c.checkFlow()
 	if err == nil {
-		err = p.awaitApproval(ctx, rulings)
+		err = c.awaitApproval(ctx, rulings)
 	}
 	if err != nil {
 		return err
 	}
-	if p.Attempt == 0 {
-		p.history.Reserve(effects)
+	if c.call.Attempt == 0 {
+		c.history.Reserve(effects)
 	}
-	p.reserved = true
-	p.record(event.FlowAuthorized.With(event.Flow{Effects: effects, Rulings: len(rulings)}))
+	c.reserved = true
+	c.recorder.Record(event.FlowAuthorized.With(event.Flow{Effects: effects, Rulings: len(rulings)}))
 	return nil
 }
 
+// awaitApproval tries the sandbox first, so that nobody is asked to approve a call that cannot run.
+// A decision arrives only with a resume, which takes the call through every earlier check again.
+func (c *callState) awaitApproval(ctx context.Context, rulings []Ruling) error {
+	if !c.call.Tool.NeedsApproval() && c.spec.Binding.Approval == nil && len(rulings) == 0 {
+		return nil
+	}
+	if err := c.spec.Check(ctx); err != nil {
+		return err
+	}
+	return c.call.Approve(c.spec.Binding, rulings)
+}
+
 // checkFlow returns who must approve which gaps, or the violation if some gap has no authority.
-func (p *passage) checkFlow() (rulings []Ruling, err error) {
-	l, directory := p.Labels, &flow.Directory{Members: p.Manifest.Audiences}
+func (c *callState) checkFlow() (rulings []Ruling, err error) {
+	l, directory := c.call.Labels, &flow.Directory{Members: c.Manifest.Audiences}
 	var uncovered []flow.Gap
-	for _, gap := range l.Contract.Check(l.Args, l.Context, &p.history, directory) {
-		authority := p.Program.AuthorityFor(p.Tool.Ref, gap, directory)
+	for _, gap := range l.Contract.Check(l.Args, l.Context, &c.history, directory) {
+		authority := c.Program.AuthorityFor(c.ref, gap, directory)
 		if authority == nil {
 			uncovered = append(uncovered, gap)
 			continue
 		}
 		i := slices.IndexFunc(rulings, func(r Ruling) bool { return r.Role == authority.Role })
 		if i < 0 {
-			i, rulings = len(rulings), append(rulings, Ruling{Role: authority.Role})
+			i = len(rulings)
+			rulings = append(rulings, Ruling{Role: authority.Role})
 		}
 		if !slices.Contains(rulings[i].Authorities, authority.Ref) {
 			rulings[i].Authorities = append(rulings[i].Authorities, authority.Ref)
 		}
-		rulings[i].Gaps = append(rulings[i].Gaps, gap.Describe(p.Program.TrustChain))
+		rulings[i].Gaps = append(rulings[i].Gaps, gap.Describe(c.Program.TrustChain))
 	}
 	if len(uncovered) == 0 {
 		return rulings, nil
 	}
-	problem, details := Violation(p.Program, "the call to "+p.Tool.Ref.Name(), uncovered, l.Reads, directory)
-	p.Details = event.Details{Violation: &details}
-	p.record(event.FlowRefused.With(details))
+	problem, details := Violation(c.Program, "the call to "+c.ref.Name(), uncovered, l.Reads, directory)
+	c.outcome.Details = event.Details{Violation: &details}
+	c.recorder.Record(event.FlowRefused.With(details))
 	return nil, problem
 }
 
-// Violation explains gaps that nobody may approve, and gives the trace their kinds and the reads to blame.
+// Violation explains gaps that nobody may approve, and lists for the trace their kinds and the reads that caused them.
 func Violation(program *air.Program, what string, gaps []flow.Gap, reads []Read, d *flow.Directory) (*diag.Diagnostic, event.Violation) {
 	var kinds []string
 	var causes []event.Cause
@@ -109,7 +122,7 @@ func Violation(program *air.Program, what string, gaps []flow.Gap, reads []Read,
 		}
 		problem.Notef(diag.Place{}, "%s", gap.Describe(program.TrustChain))
 		if problem.Hint == "" {
-			problem.Hint = remedy(program, gap)
+			problem.Hint = hintFor(program, gap)
 		}
 	}
 	for _, read := range reads {
@@ -127,14 +140,14 @@ func Violation(program *air.Program, what string, gaps []flow.Gap, reads []Read,
 	return problem, event.Violation{Gaps: kinds, Causes: causes}
 }
 
-func remedy(program *air.Program, gap flow.Gap) string {
+func hintFor(program *air.Program, gap flow.Gap) string {
 	switch gap.Kind {
 	case flow.TrustGap:
 		return "make the call with values, and under conditions, that come from trusted sources"
 	case flow.RecordedGap:
-		for _, c := range program.Callables {
-			if c.Flow != nil && slices.Contains(c.Flow.Effects, gap.Name) {
-				return "call " + c.Ref.Name() + " first"
+		for _, tool := range program.Callables {
+			if tool.Flow != nil && slices.Contains(tool.Flow.Effects, gap.Name) {
+				return "call " + tool.Ref.Name() + " first"
 			}
 		}
 		return "no tool of the program has that effect"
@@ -149,42 +162,34 @@ func remedy(program *air.Program, gap flow.Gap) string {
 	return "send it only to those who may read it, or pass it through a sanitizer first"
 }
 
-// settleEffects ends the call's reservation. Only a call that never started, or that says so itself, has had no effect.
-func (p *passage) settleEffects(err error) {
-	if !p.reserved {
+// settleEffects ends the call's reservation. The effects count as not having happened only if
+// the call never started, or its handler says so. In any doubt they may have happened.
+func (c *callState) settleEffects(err error) {
+	if !c.reserved {
 		return
 	}
 	problem, _ := errors.AsType[*diag.Diagnostic](err)
 	switch {
 	case err == nil:
-		p.Effects = flow.Succeeded
-	case p.Attempt == 0 && (!p.started || problem != nil && problem.Code == errcode.ToolHandlerReportedError && !p.Irreversible):
-		p.Effects = flow.Failed
+		c.outcome.Effects = flow.Succeeded
+	case c.call.Attempt == 0 && (!c.sent || problem != nil && problem.Code == errcode.ToolHandlerReportedError && !c.outcome.Irreversible):
+		c.outcome.Effects = flow.Failed
 	default:
-		p.Effects = flow.Indeterminate
+		c.outcome.Effects = flow.Indeterminate
 	}
-	p.Settle(p.Labels.Contract.Effects, p.Effects)
+	c.Settle(c.call.Labels.Contract.Effects, c.outcome.Effects)
 }
 
-// Reserve notes the effects of a call that an earlier turn of the run started.
+// Reserve restores the effects of a call that the run started before it was resumed.
 func (g *Gate) Reserve(effects []string) {
-	g.effects.Lock()
-	defer g.effects.Unlock()
+	g.historyMu.Lock()
+	defer g.historyMu.Unlock()
 	g.history.Reserve(effects)
 }
 
 // Settle says what became of a call whose effects are reserved.
 func (g *Gate) Settle(effects []string, outcome flow.Outcome) {
-	g.effects.Lock()
-	defer g.effects.Unlock()
+	g.historyMu.Lock()
+	defer g.historyMu.Unlock()
 	g.history.Settle(effects, outcome)
-}
-
-// newCallID numbers calls, but for a flow-checked program, where a count would tell a handler what ran before.
-func (p *passage) newCallID() string {
-	p.number = p.Calls.Add(1)
-	if p.Labels != nil {
-		return fmt.Sprintf("call:%s:%s", p.RunID, rand.Text())
-	}
-	return fmt.Sprintf("call:%s:%d", p.RunID, p.number)
 }

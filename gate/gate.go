@@ -1,5 +1,23 @@
-// Package gate is the only way to a handler. Every call to a tool passes the
-// checks of [Gate.Invoke], in their order, and the first that fails refuses it.
+// Package gate makes the checks before a call. Every call of a run's tool, every
+// request through the MCP gateway and every request to a model passes one list of
+// steps, in callState.run. The first step that fails refuses the call.
+//
+// The steps come in this order. A letter says to whom a step applies: a Tool of a
+// run, the Gateway, or a Model.
+//
+//  1. T      The tool has a binding, with the grants and memories that it needs.
+//  2. T G M  Each secret is on the binding, usable now, and in the agent's scope.
+//  3. T G    The arguments fit their types and constraints, or the pinned definition.
+//  4. T G M  Nothing that would be sent holds a secret's value.
+//  5. T G    The flow contract or the guard's policy allows the call, and a person
+//     has approved it if one must.
+//  6. T G    The request is within its size limit. The gateway checks this before 5.
+//  7. T G M  The request is sent, once the steps so far are durable in the trace.
+//  8. T G M  The answer holds no secret's value.
+//  9. T      The answer fits its type and constraints.
+//
+// The gate starts no process and speaks no protocol. It calls gate/launch, gate/mcp
+// and gate/provider for that.
 //
 // A diagnostic's Message goes into the trace, so it never holds a value or a
 // handler's words. Those go in its Notes and its Hint, which only the operator sees.
@@ -9,14 +27,15 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"touba/air"
 	"touba/flow"
+	"touba/gate/internal/handler"
+	"touba/gate/launch"
+	"touba/gate/mcp"
 	"touba/internal/value"
-	"touba/manifest"
-	"touba/sandbox"
 	"touba/secrets"
-	"touba/supplychain"
 	"touba/trace"
 	"touba/trace/event"
 )
@@ -27,155 +46,179 @@ type Trace interface {
 	Sync() error
 }
 
-// A Gate serves the calls of one run. It is safe for concurrent use.
+// A Gate serves the calls of one run or one gateway. It is safe for concurrent use.
 type Gate struct {
+	*launch.Launcher
+	Trace Trace
+
+	// A gateway leaves these four empty.
 	RunID string
 	// Salt goes into each effect id, so that a handler cannot work out the path of its call.
-	Salt      string
-	Program   *air.Program
-	Types     value.Types
-	Manifest  *manifest.Manifest
-	Policies  *manifest.Policies
-	Snapshots *supplychain.Snapshots
-	Trace     Trace
-	Secrets   *secrets.Vault
-	// ShowStderr adds the end of a failed handler's standard error to the failure.
-	ShowStderr bool
+	Salt    string
+	Program *air.Program
+	Types   value.Types
 
-	// Calls is the number of the last call, from which a resumed run counts on.
+	// Calls is the number of the last call. A resumed run continues from it.
 	Calls atomic.Int64
 
-	policies sync.Map
-	servers  serverPool
-	// writers holds a semaphore for each MCP server that can write, by its name.
-	writers sync.Map
-	// effects guards history, the effects that flow contracts name.
-	effects sync.Mutex
-	history flow.History
+	servers mcp.Pool
+	// historyMu guards history, which holds the effects that flow contracts name.
+	historyMu sync.Mutex
+	history   flow.History
 }
 
-// A Call is one use of a tool.
-type Call struct {
-	Tool *air.Callable
-	// Args holds a value for each parameter, or nil where a bare call had none.
-	Args []value.Value
-	// Caller is nil if the tool is the run's entry.
-	Caller *air.Callable
-	Site   trace.Site
-	// Path tells this call from every other of the run, whatever their order in time.
-	Path string
-	// Agent is the innermost agent that is active, if any, and Invocation names its invocation.
-	Agent      *air.Callable
-	Invocation string
-	// Attempt counts the earlier starts of this very call, whose outcome was lost.
-	Attempt int
-	// Labels is nil unless the program is flow-checked.
-	Labels *Labels
+// Close ends the gate's MCP servers, and returns when none is left. No other starts afterwards.
+func (g *Gate) Close() { g.servers.Close() }
 
-	// Approve returns nil once a person has approved the call, with its very arguments.
-	Approve func(*manifest.Binding, []Ruling) error
-	// Dispatching is called before the handler starts. What it records is durable by then.
-	Dispatching func(Dispatch)
-}
+// A route is a way by which a call reaches the gate. Routes combine as bits.
+type route int
 
-// A Dispatch says what follows if the outcome of a call is lost.
-type Dispatch struct {
-	Number int64 `json:"number"`
-	// Outward says that the handler can change something outside its sandbox.
-	Outward bool `json:"outward,omitzero"`
-	// Idempotent says that a second attempt with the same effect id changes nothing twice.
-	Idempotent bool `json:"idempotent,omitzero"`
-}
+const (
+	// processTool and mcpTool are calls of a run's tool, by the kind of its handler.
+	processTool route = 1 << iota
+	mcpTool
+	// gateway is a request of another agent to an MCP server.
+	gateway
+	// survey asks an MCP server what it offers, and calls nothing.
+	survey
+	// model asks a provider for an agent's next decision.
+	model
 
-// An Outcome is what came of a call. It means something beside an error too.
-type Outcome struct {
-	Value value.Value
-	// Started says that the call's dispatch is on the disk, and that its handler was let go.
-	Started bool
-	// Irreversible says that the call changed the outside world, or may have.
-	Irreversible bool
-	// Effects says what became of those in the flow contract. It is empty if they were never reserved.
-	Effects flow.Outcome
-	// Details goes into the event that reports a failure.
-	Details event.Details
-}
+	tool = processTool | mcpTool
+	all  = tool | gateway | survey | model
+)
 
-// A passage is one call on its way through the gate.
-type passage struct {
+// callState is one call on its way through the gate. The steps fill it in.
+type callState struct {
 	*Gate
-	*Call
-	Outcome
-
-	binding *manifest.Binding
-	// arguments is Args as decoded JSON.
+	route route
+	// ref names the tool, the server or the provider that is called.
+	ref      air.Ref
+	recorder *recorder
+	// spec describes the process. It is nil for a model behind an API.
+	spec *launch.Spec
+	// handles names the secrets of the call, and values holds them once they are read.
+	handles []string
+	values  []secrets.Value
+	// arguments is decoded JSON, and request holds the bytes that are sent.
 	arguments map[string]any
-	policy    sandbox.Policy
-	values    []secrets.Value
-	number    int64
-	callID    string
-	effect    *effect
 	request   []byte
-	started   bool
+	server    *mcp.Connection
+	// sent says that the request has left, or may have.
+	sent bool
+	// received holds each form of the answer that must be free of secrets.
+	received []any
+
+	// The route says which one of these is in use.
+	toolState
+	gatewayState
+	modelState
+}
+
+// toolState is the part of a callState that only a run's tool has.
+type toolState struct {
+	call    *Call
+	outcome Outcome
+	number  int64
+	// effect is nil unless the call is an external write.
+	effect *handler.Effect
+	// outward says that the handler can change something outside its sandbox.
+	outward bool
+	// reserved says that the effects of the flow contract are reserved in the history.
 	reserved  bool
+	startedAt time.Time
+	// reply is nil unless the handler gave one that keeps to the protocol.
+	reply          *handler.Reply
+	resultRecorded bool
 }
 
-// Invoke takes a call through the gate and, if nothing refuses it, runs its
-// handler. The caller has checked `uses`, the budgets and the call depth, which
-// hold for every callable and not for tools alone.
-func (g *Gate) Invoke(ctx context.Context, call *Call) (Outcome, error) {
-	p := &passage{Gate: g, Call: call}
-	for _, check := range []func(context.Context) error{
-		p.findBinding,
-		p.checkMemoryAndSecretGrants,
-		p.checkMemories,
-		p.checkOtherGrants,
-		p.checkSecrets,
-		p.recordAuthorization,
-		p.checkInput,
-		p.checkArgumentsForSecrets,
-		p.authorize,
-		p.buildRequest,
-		p.findPolicy,
-		p.runHandler,
-		p.checkOutput,
+// run takes a call through every step of its route, in order, until one fails.
+// This is the only list of the gate's checks. A step that appears twice has
+// another place in the order on another route, or more to look at by then.
+func (c *callState) run(ctx context.Context) error {
+	for _, step := range []struct {
+		routes route
+		do     func(context.Context) error
+	}{
+		{gateway, c.waitForWriters},
+
+		// The manifest must grant all that the call needs.
+		{tool, c.checkBinding},
+		{tool, c.checkMemoryAndSecretGrants},
+		{tool, c.checkMemoryScopes},
+		{tool, c.checkOtherGrants},
+		{tool, c.checkSecretsAreBound},
+		{all, c.resolveSecrets},
+		{tool, c.checkAgentSecretScope},
+		{tool, c.recordAuthorization},
+
+		// The gateway needs a running server, to compare its definitions with the pinned ones.
+		{gateway | survey, c.findPolicy},
+		{gateway | survey, c.checkArgumentsForSecrets},
+		{gateway | survey, c.connectServer},
+
+		// The arguments must be well formed, and free of secrets.
+		{tool, c.checkInput},
+		{gateway, c.checkDefinition},
+		{gateway, c.resolvePaths},
+		{model, c.checkPromptForSecrets},
+		{tool | gateway | model, c.checkArgumentsForSecrets},
+		{gateway, c.findPaths},
+		{gateway, c.encodeForwarded},
+		{gateway, c.checkRequestSize},
+
+		// The flow rules must allow the call, and a person too if one is needed.
+		{tool, c.checkFlowAndApproval},
+		{gateway, c.askGuard},
+		{gateway, c.checkPathsUnchanged},
+
+		// A tool's request gets its id only now, so that a refused or paused call uses up no number.
+		{tool, c.buildRequest},
+		{tool, c.checkRequestSize},
+		{tool, c.findPolicy},
+		{mcpTool, c.connectServer},
+		{mcpTool, c.translateArguments},
+		{mcpTool, c.checkArgumentsForSecrets},
+
+		// The request leaves.
+		{processTool, c.runHandler},
+		{mcpTool, c.callServerTool},
+		{gateway, c.sendForwarded},
+		{model, c.askModel},
+
+		// The answer is checked before the caller sees it.
+		{gateway, c.checkPathsUnchanged},
+		{tool, c.checkReportedOutcome},
+		{tool | gateway | model, c.checkResultForSecrets},
+		{tool, c.checkMemoryMetadata},
+		{tool, c.checkResultType},
+		{tool, c.recordSuccess},
+		{tool, c.checkOutputConstraints},
 	} {
-		err := context.Cause(ctx)
-		if err == nil || p.started {
-			err = check(ctx)
+		if step.routes&c.route == 0 {
+			continue
 		}
-		if err != nil {
-			p.recordRefusal(ctx, err)
-			p.settleEffects(err)
-			return p.Outcome, err
+		// A cancellation stops a call only before it is sent. After that its result must be recorded.
+		if ctx.Err() != nil && !c.sent {
+			return context.Cause(ctx)
+		}
+		if err := step.do(ctx); err != nil {
+			return err
 		}
 	}
-	p.settleEffects(nil)
-	return p.Outcome, nil
+	return nil
 }
 
-func (p *passage) record(data event.Data) {
-	about := event.Process{CallID: p.callID}
-	switch ref := p.Tool.Ref; ref.Kind() {
-	case air.KindTool:
-		about.Tool = ref
-	case kindProvider:
-		about.Provider = ref
-	default:
-		about.Server = ref
-	}
-	if p.Agent != nil {
-		about.Agent = p.Agent.Ref
-	}
-	if p.effect != nil {
-		about.Effect = &event.Effect{ID: p.effect.ID, Attempt: p.Attempt}
-	}
-	p.Trace.Record(trace.NewEvent(p.Site, data.In(about).In(event.Call{Path: p.Path})))
+// A recorder writes events with the keys that say which call and process they are about.
+type recorder struct {
+	trace Trace
+	site  trace.Site
+	path  string
+	about event.Process
 }
 
-func (p *passage) recordExecution(status event.Execution) {
-	kind := event.ToolExecutionStatus
-	if p.Tool.Ref.Kind() == kindProvider {
-		kind = event.ProviderExecutionStatus
-	}
-	p.record(kind.With(status))
+func (r *recorder) Record(data event.Data) {
+	r.trace.Record(trace.NewEvent(r.site, data.In(r.about).In(event.Call{Path: r.path})))
 }
+
+func (r *recorder) Sync() error { return r.trace.Sync() }

@@ -32,7 +32,6 @@ import (
 	"touba/flow/appa"
 	"touba/gate/admit"
 	"touba/gate/consult"
-	"touba/gate/external"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/manifest"
@@ -132,8 +131,7 @@ func admitPolicy(policy Policy, o *Options, wasLocked bool) (*rules, error) {
 	if err != nil {
 		return nil, err
 	}
-	run := external.Runner(project.Manifest, project.Policies, project.Snapshots)
-	client := consult.New(&policy.Config.Externals, consult.Options{Run: run, Vault: project.Secrets})
+	client := consult.New(&policy.Config.Externals, consult.Options{Launcher: project.Launcher(false), Vault: project.Secrets})
 	return &rules{Policy: policy, project: project, Vault: project.Secrets, client: client}, nil
 }
 

@@ -6,7 +6,6 @@ import (
 
 	"touba/flow"
 	"touba/flow/trajectory"
-	"touba/gate"
 	"touba/gate/consult"
 	"touba/guard/internal/message"
 	"touba/internal/diag"
@@ -118,6 +117,8 @@ func perform[T any](ctx context.Context, t *Trajectory, refused refusalEvent, st
 		var consults []consult.Record
 		client := r.client.With(func(o *consult.Options) {
 			o.Review = t.review
+			// A command's start and connections are committed at once, and not with the step, so that a crash cannot hide them.
+			o.Trace = t.Note
 			o.Log = func(record consult.Record) error {
 				consults = append(consults, record)
 				return nil
@@ -221,11 +222,6 @@ func (o *operation) preface(consults []consult.Record) {
 			kind, payload.RootID, payload.Label = event.TrajectoryStarted, new(o.root), o.describe(o.policy.Start)
 		}
 		o.record(kind.With(payload))
-	}
-	for _, c := range consults {
-		for _, connection := range c.Connections {
-			o.record(gate.ConnectionEvent(connection).In(event.Guard{Service: c.Question.Name}))
-		}
 	}
 	for i, c := range consults {
 		if i == mostConsults {

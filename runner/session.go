@@ -92,8 +92,8 @@ func (s *session) execute(ctx context.Context, opening event.Kind[event.RunStart
 	o, program := s.options, interp.Link(s.Program)
 	site := program.Site(s.entry.Ref)
 	s.gate = &gate.Gate{
-		RunID: s.result.RunID, Salt: s.journal.Origin.Salt, Program: s.Program, Types: s.Program.TypeIndex(), Manifest: s.Manifest, Policies: s.Policies,
-		Snapshots: s.Snapshots, Secrets: s.Secrets, Trace: gateTrace{s}, ShowStderr: o.Observer.ShowStderr,
+		RunID: s.result.RunID, Salt: s.journal.Origin.Salt, Program: s.Program, Types: s.Program.TypeIndex(),
+		Launcher: s.Launcher(o.Observer.ShowStderr), Trace: gateTrace{s},
 	}
 	s.restoreGate()
 	budgets, raised, err := s.budgets(o.Limits)

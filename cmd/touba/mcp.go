@@ -33,7 +33,7 @@ func surveyServer(ctx context.Context, l *manifest.Layout, m *manifest.Manifest,
 		return nil, err
 	}
 	defer p.Close()
-	g := &gate.Gate{Manifest: m, Policies: p.Policies, Snapshots: p.Snapshots, Secrets: p.Secrets, Trace: noTrace{}, ShowStderr: showStderr}
+	g := &gate.Gate{Launcher: p.Launcher(showStderr), Trace: noTrace{}}
 	defer g.Close()
 	g.UseTemporaryHomes()
 	offer, err := g.Survey(ctx, name)

@@ -16,7 +16,6 @@ import (
 	"touba/flow/trajectory"
 	"touba/gate/admit"
 	"touba/gate/consult"
-	"touba/gate/external"
 	"touba/guard/host"
 	"touba/internal/diag"
 	"touba/internal/errcode"
@@ -91,7 +90,7 @@ func (a *app) replay(ctx context.Context, flags *replayFlags, paths []string) (s
 		return exitCannotRun, nil
 	}
 
-	options := consult.Options{Run: external.Runner(project.Manifest, project.Policies, project.Snapshots), Vault: project.Secrets, Review: reviewAtTerminal}
+	options := consult.Options{Launcher: project.Launcher(false), Vault: project.Secrets, Review: reviewAtTerminal}
 	if flags.log != "" {
 		log, err := os.OpenFile(a.inProject(flags.log), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 		if err != nil {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"touba/gate/launch"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/files"
@@ -38,6 +39,11 @@ func (p *Project) takeSnapshots(context.Context) (err error) {
 		return p.lockRefusal(p.options.Demands, diag.List{problem})
 	}
 	return err
+}
+
+// Launcher returns what starts the project's processes, from the code and under the policies that were admitted.
+func (p *Project) Launcher(showStderr bool) *launch.Launcher {
+	return &launch.Launcher{Manifest: p.Manifest, Policies: p.Policies, Snapshots: p.Snapshots, Secrets: p.Secrets, ShowStderr: showStderr}
 }
 
 // Close releases the copy of the code. No process may be started afterwards. A second call does nothing.

@@ -22,9 +22,10 @@ import (
 
 	"touba/flow/appa"
 	"touba/flow/trajectory"
+	"touba/gate/launch"
 	"touba/internal/diag"
-	"touba/sandbox"
 	"touba/secrets"
+	"touba/trace/event"
 )
 
 const (
@@ -35,8 +36,11 @@ const (
 // Options are what a [Client] needs beside the policy. Each may be left out,
 // and a part that needs it then gives no answer.
 type Options struct {
-	// Run starts a part's command in its sandbox.
-	Run Runner
+	// Launcher starts a service's command in its sandbox.
+	Launcher *launch.Launcher
+	// Trace returns once an event of a command is durable: its start, or a connection. If it
+	// fails, the command does not start or connect. Its calls may overlap. A replay has none.
+	Trace func(context.Context, event.Data) error
 	// Vault holds the secrets that are masked, and may hold the model's key.
 	Vault *secrets.Vault
 	// Review asks a person, for the built-in "hitl".
@@ -59,8 +63,6 @@ type Record struct {
 	Error      string `json:"error,omitempty"`
 	Detail     string `json:"detail,omitempty"`
 	DurationMS int64  `json:"duration_ms"`
-	// Connections holds those that a command asked for, for the trace.
-	Connections []sandbox.Connection `json:"-"`
 }
 
 // A Client reaches the outside parts of one policy. It is safe for concurrent use.
@@ -152,7 +154,7 @@ func failf(detail any, format string, args ...any) error {
 func (c *Client) ask(ctx context.Context, q trajectory.Question) Record {
 	r, start := Record{Question: q}, time.Now()
 	var err error
-	if r.Via, r.Answer, err = c.route(ctx, q, &r.Connections); err != nil {
+	if r.Via, r.Answer, err = c.route(ctx, q); err != nil {
 		r.Answer, r.Error = nil, err.Error()
 		if f, ok := errors.AsType[*failure](err); ok {
 			r.Detail = f.detail
@@ -164,7 +166,7 @@ func (c *Client) ask(ctx context.Context, q trajectory.Question) Record {
 	return r
 }
 
-func (c *Client) route(ctx context.Context, q trajectory.Question, connections *[]sandbox.Connection) (via string, answer []byte, err error) {
+func (c *Client) route(ctx context.Context, q trajectory.Question) (via string, answer []byte, err error) {
 	if c.options.StandIn != nil {
 		if answer := c.options.StandIn(q); answer != nil {
 			return "stand-in", answer, nil
@@ -177,7 +179,7 @@ func (c *Client) route(ctx context.Context, q trajectory.Question, connections *
 		answer, err = c.post(ctx, b, q)
 		return "url", answer, err
 	case b.Command != nil:
-		answer, err = c.run(ctx, b, q, connections)
+		answer, err = c.run(ctx, b, q)
 		return "command", answer, err
 	default:
 		answer, err = c.builtin(ctx, b.Builtin, q)

@@ -15,14 +15,11 @@ import (
 
 	"touba/flow/appa"
 	"touba/flow/trajectory"
+	"touba/gate/launch"
 	"touba/internal/diag"
 	"touba/internal/jsonenc"
-	"touba/sandbox"
+	"touba/trace/event"
 )
-
-// A Runner runs a part's command to its end, under the policy's limits on time
-// and output. It fills in all of the call but Stdin and Env.
-type Runner func(ctx context.Context, part appa.Service, call sandbox.Call) (*sandbox.Result, error)
 
 // A redirect would take the token and the data to an address that the policy does not name.
 var httpClient = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
@@ -59,7 +56,7 @@ func (c *Client) post(ctx context.Context, b *appa.Binding, q trajectory.Questio
 	}
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
-		return nil, c.tooSlow("")
+		return nil, c.tooSlow()
 	case err != nil:
 		return nil, failf(err, "the connection to it failed")
 	case response.StatusCode/100 != 2:
@@ -70,12 +67,13 @@ func (c *Client) post(ctx context.Context, b *appa.Binding, q trajectory.Questio
 	return openEnvelope(body)
 }
 
-func (c *Client) run(ctx context.Context, b *appa.Binding, q trajectory.Question, connections *[]sandbox.Connection) ([]byte, error) {
+// run starts a service's command in its sandbox, with the question on standard input.
+func (c *Client) run(ctx context.Context, b *appa.Binding, q trajectory.Question) ([]byte, error) {
 	value, err := token(b.TokenEnv)
 	if err != nil {
 		return nil, err
 	}
-	if c.options.Run == nil {
+	if c.options.Launcher == nil {
 		return nil, errors.New("nothing here can start its command")
 	}
 	release, err := acquire(ctx, c.commands)
@@ -83,36 +81,33 @@ func (c *Client) run(ctx context.Context, b *appa.Binding, q trajectory.Question
 		return nil, err
 	}
 	defer release()
-	call := sandbox.Call{Stdin: append(jsonenc.Must(q), '\n')}
-	if value != "" {
-		call.Env = []string{b.TokenEnv + "=" + value}
-	}
-	call.Connecting = func(connection sandbox.Connection) error {
-		*connections = append(*connections, connection.MaskSecrets(call.Env))
-		return nil
-	}
-	result, err := c.options.Run(ctx, b.Service, call)
+	recorder := launch.RecordWith(func(data event.Data) error {
+		if c.options.Trace == nil {
+			return nil
+		}
+		return c.options.Trace(ctx, data.In(event.Guard{Service: q.Name}))
+	})
+	result, err := c.options.Launcher.Command(b.Service, b.TokenEnv, value).Run(ctx, launch.Call{Stdin: append(jsonenc.Must(q), '\n'), Recorder: recorder})
 	if problem, ok := errors.AsType[*diag.Diagnostic](err); ok {
 		return nil, failf(problem.Hint, "it cannot start: %s (%s)", problem.Message, problem.Code)
 	}
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, failf(err, "it cannot start")
-	case result.Ending == sandbox.TimedOut:
-		return nil, c.tooSlow(c.lastWords(result.Stderr))
-	case result.Ending == sandbox.Cancelled:
-		return nil, failf(context.Cause(ctx), "it was ended")
-	case result.Ending != sandbox.Exited:
-		return nil, c.tooLarge()
-	case result.ExitCode != 0:
-		return nil, failf(fmt.Sprintf("%s; it runs in the sandbox, with the grants of %q under \"externals\" in the manifest", c.lastWords(result.Stderr), b.Service.Key()),
-			"it exited with the status %d", result.ExitCode)
 	}
-	return openEnvelope(result.Stdout)
+	ending := result.Failure()
+	if ending == nil {
+		return openEnvelope(result.Stdout)
+	}
+	cause := ending.Problem.Message
+	if ending.Setting != "" {
+		cause += " (`" + ending.Setting + "`)"
+	}
+	detail := fmt.Sprintf(`%s; %s; it runs in the sandbox, with the grants of %q under "externals" in the manifest`, c.lastWords(result.Stderr), ending.Problem.Hint, b.Service.Key())
+	return nil, failf(detail, "%s", cause)
 }
 
-func (c *Client) tooSlow(detail string) error {
-	return failf(detail, "it took longer than `timeout_ms`, %d", c.externals.Timeout.Milliseconds())
+func (c *Client) tooSlow() error {
+	return fmt.Errorf("it took longer than `timeout_ms`, %d", c.externals.Timeout.Milliseconds())
 }
 
 func (c *Client) tooLarge() error {

@@ -83,10 +83,9 @@ type Spec struct {
 	policy   *sandbox.Policy
 	// secretEnv holds a NAME=value entry for each secret.
 	secretEnv []string
-	// shellEnv and shellCallID are set for a shell only.
-	shellEnv    []string
-	shellCallID string
-	released    bool
+	// shellEnv is set for a shell only.
+	shellEnv []string
+	released bool
 }
 
 // Tool describes the handler of a tool that has a binding. The handler gets only
@@ -129,8 +128,8 @@ func (l *Launcher) spec(k kind, ref air.Ref, name string) *Spec {
 
 // Shell describes a shell command of a coding agent. The guard derives the policy
 // from the session's label, and env is the whole environment.
-func Shell(callID string, policy sandbox.Policy, env []string) *Spec {
-	return &Spec{launcher: new(Launcher), kind: shellKind, name: "the command", policy: &policy, shellEnv: env, shellCallID: callID}
+func Shell(policy sandbox.Policy, env []string) *Spec {
+	return &Spec{launcher: new(Launcher), kind: shellKind, name: "the command", policy: &policy, shellEnv: env}
 }
 
 // Launcher returns the launcher that made the spec.

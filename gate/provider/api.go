@@ -12,6 +12,7 @@ import (
 
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/manifest"
 	"touba/secrets"
 )
 
@@ -31,6 +32,11 @@ type API struct {
 	Key       secrets.Value
 	MaxTokens int64
 	Timeout   time.Duration
+}
+
+// NewAPI returns the API that a provider of the manifest names. It has no key yet.
+func NewAPI(p *manifest.Provider) *API {
+	return &API{Kind: p.Kind, Model: p.Model, BaseURL: p.BaseURL, MaxTokens: p.MaxTokens, Timeout: time.Duration(p.TimeoutMS) * time.Millisecond}
 }
 
 // Decide makes one attempt. It returns an error only when ctx has ended.

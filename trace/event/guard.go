@@ -160,7 +160,6 @@ type HostRefusal struct {
 
 // Shell records the sandbox of a shell command. Masked counts the paths that are hidden from it.
 type Shell struct {
-	CallID    string    `json:"call_id"`
 	Network   bool      `json:"network"`
 	Masked    int       `json:"masked"`
 	Backend   string    `json:"backend"`

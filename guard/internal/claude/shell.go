@@ -15,7 +15,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"touba/flow"
-	"touba/gate"
+	"touba/gate/launch"
 	"touba/guard"
 	"touba/internal/diag"
 	"touba/internal/errcode"
@@ -39,7 +39,7 @@ type shellRequest struct {
 
 // A shell is a command that runs in the sandbox.
 type shell struct {
-	process   *sandbox.Process
+	process   *launch.Process
 	networked bool
 	// cut says that it was ended for having the network.
 	cut atomic.Bool
@@ -97,7 +97,10 @@ func (h *Host) masks(held flow.Label) []string {
 }
 
 func (h *Host) checkShell(ctx context.Context) error {
-	result, err := sandbox.Run(ctx, h.shellPolicy(":", h.places.writable[0], h.masks(h.policy.Start), false), sandbox.Call{Env: h.shellEnv(), MaxOutput: 1 << 16})
+	policy := h.shellPolicy(":", h.places.writable[0], h.masks(h.policy.Start), false)
+	// This trial runs no command and has no network, and no session exists yet whose trace could record it.
+	untraced := launch.RecordWith(func(event.Data) error { return nil })
+	result, err := launch.Shell(policy, h.shellEnv()).Run(ctx, launch.Call{Recorder: untraced})
 	if err == nil && result.ExitCode != 0 {
 		return diag.Errorf(errcode.ClaudeShellRefused, "bash does not run in the sandbox: %s", result.Stdout).Hintf("run `touba doctor`")
 	}
@@ -154,10 +157,9 @@ func (h *Host) serveShell(w http.ResponseWriter, r *http.Request) {
 		}
 	case running.cut.Load():
 		fmt.Fprintln(w, "\n[appa] The command was ended: it had the network, and the session now holds restricted data. Run it again if it can do without.")
-	case result.Ending == sandbox.ProtectionLost:
-		fmt.Fprintln(w, "\n[appa] The command was ended: a restricted or read-only file was replaced from outside the sandbox. Run it again.")
 	default:
-		fmt.Fprintln(w, "\n[appa] The command was ended: the kill switch is on, or it passed the sandbox's limit on memory, processor time, processes or /tmp.")
+		problem := result.Failure().Problem
+		fmt.Fprintf(w, "\n[appa] Stopped: %s. Hint: %s.\n", problem.Message, problem.Hint)
 	}
 	w.Header().Set(statusTrailer, fmt.Sprint(status))
 }
@@ -203,20 +205,15 @@ func (s *step) startShell(request shellRequest) (*shell, error) {
 	for _, key := range c.outputs {
 		s.session.outputs[key] = s.session.outputs[key].Combine(held)
 	}
-	ready := func(e sandbox.Enforcement) error {
-		return c.by.Note(s.ctx, event.ShellStarted.With(event.Shell{CallID: c.id, Network: running.networked, Masked: len(masked), Backend: e.Backend}))
-	}
 	policy := s.shellPolicy(request.Command, request.Dir, masked, running.networked)
 	if s.checkWriter(c.by) != nil {
 		policy.Workspace.ReadOnly = append(policy.Workspace.ReadOnly, policy.Workspace.Dirs...)
 	}
 	// This runs outside the host's turn, whose holder may be waiting for the command to end.
 	note, ctx := c.by.Note, s.ctx
-	connecting := func(connection sandbox.Connection) error {
-		return note(ctx, gate.ConnectionEvent(connection).In(event.Guard{CallID: new(c.id)}))
-	}
+	recorder := launch.RecordWith(func(data event.Data) error { return note(ctx, data.In(event.Guard{CallID: new(c.id)})) })
 	var err error
-	running.process, err = sandbox.Start(s.ctx, policy, sandbox.Call{Env: s.shellEnv(), MaxOutput: 4096, Ready: ready, Connecting: connecting})
+	running.process, err = launch.Shell(policy, s.shellEnv()).Start(s.ctx, launch.Call{Recorder: recorder})
 	if err != nil {
 		return nil, err
 	}

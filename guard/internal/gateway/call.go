@@ -14,6 +14,7 @@ import (
 	"touba/flow"
 	"touba/flow/trajectory"
 	"touba/gate"
+	mcpclient "touba/gate/mcp"
 	"touba/guard"
 	"touba/guard/internal/remedy"
 	"touba/internal/diag"
@@ -31,7 +32,7 @@ const (
 // An outcome is all that the agent may see of a request. It has one of its fields.
 type outcome struct {
 	// passed is the server's own answer, and replaced what a sanitizer made of it.
-	passed   *gate.Response
+	passed   *mcpclient.Response
 	replaced *string
 	// refusal says why there is neither.
 	refusal string
@@ -173,7 +174,7 @@ func (s *session) callTool(ctx context.Context, params *mcp.CallToolParamsRaw) (
 			return nil, invalid(err)
 		}
 	}
-	switch o := s.forward(ctx, gate.Forwarded{Server: server, Method: gate.CallTool, Name: name, Arguments: arguments}); {
+	switch o := s.forward(ctx, gate.Forwarded{Server: server, Method: mcpclient.CallTool, Name: name, Arguments: arguments}); {
 	case o.passed != nil:
 		return o.result()
 	case o.replaced != nil:
@@ -192,7 +193,7 @@ func (s *session) getPrompt(ctx context.Context, params *mcp.GetPromptParams) (m
 	if err != nil {
 		return nil, invalid(err)
 	}
-	o := s.forward(ctx, gate.Forwarded{Server: server, Method: gate.GetPrompt, Name: name, Arguments: arguments})
+	o := s.forward(ctx, gate.Forwarded{Server: server, Method: mcpclient.GetPrompt, Name: name, Arguments: arguments})
 	if o.replaced != nil {
 		return &mcp.GetPromptResult{Messages: []*mcp.PromptMessage{{Role: "user", Content: &mcp.TextContent{Text: *o.replaced}}}}, nil
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"touba/flow/trajectory"
-	"touba/gate"
+	mcpclient "touba/gate/mcp"
 	"touba/guard/internal/remedy"
 	"touba/internal/diag"
 	"touba/internal/errcode"
@@ -23,11 +23,11 @@ const separator = "__"
 // ID returns the canonical id by which a policy names a request.
 func ID(server, method, name string) string {
 	switch method {
-	case gate.GetPrompt:
+	case mcpclient.GetPrompt:
 		name = "prompts." + name
-	case gate.ListResources:
+	case mcpclient.ListResources:
 		name = "resources.list"
-	case gate.ReadResource:
+	case mcpclient.ReadResource:
 		name = "resources.read"
 	}
 	return "mcp/" + server + "/" + name
@@ -90,7 +90,7 @@ func (g *Gateway) listTools(ctx context.Context) mcp.Result {
 		for _, d := range e.definitions(mcpdef.Tool) {
 			_, name, _ := strings.Cut(d["name"].(string), separator)
 			// A client refuses a result without the structure that the schema promises, and a sanitizer's has none.
-			if config != nil && mayBeReplaced(config.Policy, ID(e.name, gate.CallTool, name)) {
+			if config != nil && mayBeReplaced(config.Policy, ID(e.name, mcpclient.CallTool, name)) {
 				delete(d, "outputSchema")
 			}
 			tools = append(tools, d)

@@ -19,6 +19,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"touba/gate"
+	mcpclient "touba/gate/mcp"
 	"touba/guard"
 	"touba/internal/diag"
 )
@@ -68,7 +69,7 @@ func New(ctx context.Context, o Options) *Gateway {
 	for _, name := range o.Gate.Manifest.ServerNames() {
 		w := &watch{name: name}
 		if pinned, locked := o.Gate.Snapshots.Definitions(name); locked {
-			w.offer = &gate.Offer{Pinned: pinned}
+			w.offer = &mcpclient.Offer{Pinned: pinned}
 		}
 		g.watches = append(g.watches, w)
 	}
@@ -97,7 +98,7 @@ func (g *Gateway) handle(ctx context.Context, method string, request mcp.Request
 		return g.listPrompts(ctx), nil
 	case "resources/templates/list":
 		return g.listTemplates(ctx), nil
-	case gate.ListResources:
+	case mcpclient.ListResources:
 		return g.sessionOf(request).listResources(ctx), nil
 	}
 	switch params := request.GetParams().(type) {

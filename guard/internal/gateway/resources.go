@@ -11,6 +11,7 @@ import (
 
 	"touba/flow"
 	"touba/gate"
+	mcpclient "touba/gate/mcp"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/jsonenc"
@@ -25,7 +26,7 @@ func (s *session) listResources(ctx context.Context) mcp.Result {
 	outcomes := make([]outcome, len(entries))
 	var asking sync.WaitGroup
 	for i, e := range entries {
-		asking.Go(func() { outcomes[i] = s.forward(ctx, gate.Forwarded{Server: e.name, Method: gate.ListResources}) })
+		asking.Go(func() { outcomes[i] = s.forward(ctx, gate.Forwarded{Server: e.name, Method: mcpclient.ListResources}) })
 	}
 	asking.Wait()
 
@@ -59,7 +60,7 @@ func (s *session) readResource(ctx context.Context, params *mcp.ReadResourcePara
 		return nil, invalid(diag.Errorf(errcode.McpRequestInvalid, "%d servers could have this resource, and it is sent only to one", len(owners)).
 			Hintf("list the resources first, and use a URI that one server has"))
 	}
-	o := s.forward(ctx, gate.Forwarded{Server: owners[0], Method: gate.ReadResource, Arguments: arguments})
+	o := s.forward(ctx, gate.Forwarded{Server: owners[0], Method: mcpclient.ReadResource, Arguments: arguments})
 	if o.replaced != nil {
 		return &verbatim{value: map[string]any{"contents": []any{map[string]string{"uri": params.URI, "mimeType": "text/plain", "text": *o.replaced}}}}, nil
 	}

@@ -45,10 +45,7 @@ type ServeOptions struct {
 // opened with [guard.Options.Gateway], so that the servers and the policy come from one admission.
 func Serve(ctx context.Context, g *guard.Guard, o ServeOptions) error {
 	project := g.Project()
-	servers := &gate.Gate{
-		Manifest: project.Manifest, Policies: project.Policies, Snapshots: project.Snapshots, Secrets: project.Secrets,
-		Trace: openServerTrace(ctx, g, o.Log), ShowStderr: o.ShowStderr,
-	}
+	servers := &gate.Gate{Launcher: project.Launcher(o.ShowStderr), Trace: openServerTrace(ctx, g, o.Log)}
 	defer servers.Close()
 	// ctx ends before the servers are closed, so that the calls which that interrupts are not reported as failures.
 	ctx, cancel := context.WithCancel(ctx)

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"touba/gate"
+	mcpclient "touba/gate/mcp"
 )
 
 // How long a list waits for one server, so that a server that hangs keeps no client from the others.
@@ -19,7 +19,7 @@ const (
 // An entry is a server and what it offers.
 type entry struct {
 	name string
-	*gate.Offer
+	*mcpclient.Offer
 	// late says that the server has not answered yet, and that the offer is the one that it is pinned to.
 	late bool
 }
@@ -33,7 +33,7 @@ type watch struct {
 	done chan struct{}
 	due  time.Time
 	// offer is nil if the last survey failed.
-	offer  *gate.Offer
+	offer  *mcpclient.Offer
 	failed bool
 }
 

@@ -15,8 +15,8 @@ import (
 	"touba/flow"
 	"touba/flow/appa"
 	"touba/flow/trajectory"
-	"touba/gate"
 	"touba/gate/admit"
+	"touba/gate/mcp"
 	"touba/guard/host"
 	"touba/internal/diag"
 	"touba/internal/errcode"
@@ -152,15 +152,15 @@ func (im *Import) draftContracts(names []string) error {
 		}
 	}
 	for _, name := range slices.DeleteFunc(names, host.GatewayReserves) {
-		add(gate.CallTool, name, im.offered.Tools[name]["description"])
+		add(mcp.CallTool, name, im.offered.Tools[name]["description"])
 	}
 	if im.only == nil {
 		for _, name := range slices.Sorted(maps.Keys(im.offered.Prompts)) {
-			add(gate.GetPrompt, name, im.offered.Prompts[name]["description"])
+			add(mcp.GetPrompt, name, im.offered.Prompts[name]["description"])
 		}
 		if im.offered.HasResources {
-			add(gate.ListResources, "", "The names of the server's resources, for which clients ask by themselves.")
-			add(gate.ReadResource, "", "The contents of a resource. A selector can test its uri.")
+			add(mcp.ListResources, "", "The names of the server's resources, for which clients ask by themselves.")
+			add(mcp.ReadResource, "", "The contents of a resource. A selector can test its uri.")
 		}
 	}
 	if len(subjects) == 0 {

@@ -1,16 +1,12 @@
-package gate
+package handler
 
 import (
 	"path/filepath"
 	"testing"
 
 	"touba/air"
-	"touba/internal/diag"
 	"touba/internal/value"
-	"touba/manifest"
-	"touba/sandbox"
 	"touba/secrets"
-	"touba/trace"
 )
 
 // FuzzReply reads a handler's standard output, for a plain call and for an external write.
@@ -28,26 +24,25 @@ func FuzzReply(f *testing.F) {
 	}
 	tool := &air.Callable{Ref: "tool:m/T", Gives: value.ListOf(value.TypeInt)}
 	f.Fuzz(func(t *testing.T, output []byte, writes bool) {
-		p := &passage{Gate: &Gate{Secrets: vault, Trace: noTrace{}}, Call: &Call{Tool: tool}, binding: new(manifest.Binding)}
+		var effect *Effect
 		if writes {
-			p.effect = &effect{ID: "e", RequestDigest: "d"}
+			effect = &Effect{ID: "e", RequestDigest: "d"}
 		}
-		r, err := p.readReply(&sandbox.Result{Stdout: output})
-		if err == nil {
-			err = p.acceptReply(r)
+		r, problem := ReadReply(tool.Ref, effect, output, vault)
+		if problem == nil {
+			_, problem = r.MemoryMetadata(tool, vault)
 		}
-		switch {
-		case err != nil:
-			if d := diag.From(err, ""); d.Code == "" || d.Hint == "" {
-				t.Errorf("incomplete refusal %+v", *d)
+		if problem != nil {
+			if problem.Code == "" || problem.Hint == "" {
+				t.Errorf("incomplete refusal %+v", *problem)
 			}
-		case p.Value.Type() != tool.Gives, writes && r.outcome != effectApplied && r.outcome != effectNotApplied:
-			t.Errorf("it passes as %v, with the outcome %q", p.Value, r.outcome)
+			return
+		}
+		if writes && r.Outcome != EffectApplied && r.Outcome != EffectNotApplied && r.Outcome != EffectUnknown {
+			t.Errorf("it passes with the outcome %q", r.Outcome)
+		}
+		if decoded, mismatch := value.Types(nil).Decode(tool.Gives, r.Value); mismatch == nil && decoded.Type() != tool.Gives {
+			t.Errorf("it passes as %v", decoded)
 		}
 	})
 }
-
-type noTrace struct{}
-
-func (noTrace) Record(trace.Draft) {}
-func (noTrace) Sync() error        { return nil }

@@ -1,7 +1,6 @@
-package gate
+package mcp
 
 import (
-	"context"
 	"maps"
 	"net/url"
 	"os"
@@ -17,17 +16,20 @@ import (
 	"touba/sandbox"
 )
 
-// Nothing says which texts a server takes for paths, or where it starts a
-// relative one. So every text in a request is followed in each way that a server
-// could follow it, and the policy is told where it may lead. The text itself is
-// sent unchanged, since it may as well be a message or the name of a branch.
+// A policy may give a file its own contract, so it must know which files a request
+// names. But MCP does not say which strings a server takes for paths, or from which
+// folder it starts a relative one. So every string in a request is followed in each
+// way that a server could follow it: as a path and as a URI, from each possible start
+// folder, with ".." applied before and after links. The policy is told every file that
+// the string may name, and applies the strictest contract. The string itself is sent
+// unchanged, since it may as well be a message or the name of a branch.
 
 // maxNamedFolders bounds the folders that one request may name. Every text is followed from each of them.
 const maxNamedFolders = 32
 
 var (
 	uriScheme = regexp.MustCompile(`^(?:[A-Za-z][A-Za-z0-9+.-]*://|(?i:file):)`)
-	// These lead elsewhere for the server than for the gateway.
+	// These paths lead to other files for the server than for the gateway, which therefore cannot follow them.
 	processPaths = []string{"/proc", "/dev/fd", "/.home"}
 )
 
@@ -41,22 +43,13 @@ type pathFinder struct {
 	starts, likely []string
 }
 
-// findPaths works out where each text among the arguments may lead.
-func (f *forwarding) findPaths(context.Context) (err error) {
-	f.paths, err = f.followTexts()
-	return err
-}
-
-// checkPathsUnchanged refuses a request in which a text now leads through a link
-// to another place than the policy was told. It runs before the request is sent, and again before its answer is shown.
-func (f *forwarding) checkPathsUnchanged(context.Context) error {
-	if !f.DependsOnArguments {
-		return nil
-	}
-	now, err := f.followTexts()
+// CheckPathsUnchanged refuses a request in which a string now leads through a link
+// to another file than in decided, which is the earlier result of [Request.FindPaths].
+func (r *Request) CheckPathsUnchanged(decided map[string]flow.Path) error {
+	now, err := r.FindPaths()
 	for text, path := range now {
 		if path.Indirect && slices.ContainsFunc(path.Targets, func(t flow.Target) bool {
-			return !slices.ContainsFunc(f.paths[text].Targets, func(judged flow.Target) bool { return judged.Names[0] == t.Names[0] })
+			return !slices.ContainsFunc(decided[text].Targets, func(old flow.Target) bool { return old.Names[0] == t.Names[0] })
 		}) {
 			return diag.Errorf(errcode.McpPathChanged, "a symbolic link on the path in the argument %q changed after the call was decided, so no answer is shown", path.Argument).
 				Hintf("check whether the call took effect before you make it again")
@@ -65,16 +58,17 @@ func (f *forwarding) checkPathsUnchanged(context.Context) error {
 	return err
 }
 
-func (f *forwarding) followTexts() (map[string]flow.Path, error) {
-	reach := f.Manifest.Reach(f.Tool.Ref)
+// FindPaths returns, for each string in the arguments that may be a path, the files that it may name.
+func (r *Request) FindPaths() (map[string]flow.Path, error) {
+	reach := r.manifest.Reach(r.ref)
 	if len(reach) == 0 {
 		return nil, nil
 	}
 	// holders maps each text to a top-level argument that holds it.
 	holders := map[string]string{}
-	for _, name := range slices.Sorted(maps.Keys(f.arguments)) {
+	for _, name := range slices.Sorted(maps.Keys(r.arguments)) {
 		holders[name] = name
-		visitTexts(f.arguments[name], func(text string) { holders[text] = name })
+		visitStrings(r.arguments[name], func(text string) { holders[text] = name })
 	}
 	real := func(paths ...string) (all []string) {
 		for _, path := range paths {
@@ -83,14 +77,14 @@ func (f *forwarding) followTexts() (map[string]flow.Path, error) {
 		}
 		return all
 	}
-	roots := real(f.Manifest.Servers[f.Server].Roots...)
-	p := &pathFinder{granted: real(reach...), workDir: real(f.Manifest.WorkDir(f.Tool.Ref))[0]}
+	roots := real(r.manifest.Servers[r.server].Roots...)
+	p := &pathFinder{granted: real(reach...), workDir: real(r.manifest.WorkDir(r.ref))[0]}
 	p.likely = append(roots, p.workDir)
 	p.starts = sortedSet(slices.Concat(p.likely, p.granted))
 
 	// One argument may name a folder, such as a repository, and another a file in it.
 	var named []string
-	for _, value := range f.arguments {
+	for _, value := range r.arguments {
 		if text, ok := value.(string); ok {
 			p.visitTargets(text, func(target, _ string, _ bool) {
 				if isDir(target) {
@@ -99,7 +93,8 @@ func (f *forwarding) followTexts() (map[string]flow.Path, error) {
 			})
 		}
 	}
-	if named = sortedSet(named); len(named) > maxNamedFolders+len(p.starts) {
+	named = sortedSet(named)
+	if len(named) > maxNamedFolders+len(p.starts) {
 		return nil, diag.Errorf(errcode.ToolHandlerPayloadTooLarge, "the arguments name more than %d folders", maxNamedFolders).Hintf("make several calls")
 	}
 	p.starts = sortedSet(slices.Concat(p.starts, named))
@@ -114,19 +109,19 @@ func (f *forwarding) followTexts() (map[string]flow.Path, error) {
 	return paths, nil
 }
 
-// visitTexts visits the texts and the keys at every depth.
-func visitTexts(value any, visit func(string)) {
+// visitStrings visits the strings and the keys at every depth.
+func visitStrings(value any, visit func(string)) {
 	switch value := value.(type) {
 	case string:
 		visit(value)
 	case []any:
 		for _, item := range value {
-			visitTexts(item, visit)
+			visitStrings(item, visit)
 		}
 	case map[string]any:
 		for key, item := range value {
 			visit(key)
-			visitTexts(item, visit)
+			visitStrings(item, visit)
 		}
 	}
 }
@@ -136,30 +131,30 @@ func (p *pathFinder) describe(text string) (path flow.Path) {
 	scheme := uriScheme.FindString(text)
 	// A server's home folder is not the gateway's, and it may hold links of the server's own.
 	path.Unknown = text == "~" || strings.HasPrefix(text, "~") && strings.Contains(text, "/") && !strings.ContainsAny(text[:strings.Index(text, "/")], " \n")
-	climbs := strings.Contains("/"+text+"/", "/../")
-	path.Indirect = path.Unknown && climbs
+	hasDotDot := strings.Contains("/"+text+"/", "/../")
+	path.Indirect = path.Unknown && hasDotDot
 	p.visitTargets(text, func(target, start string, linked bool) {
 		if target == "" {
 			path.Unknown, path.Indirect = true, true
 			return
 		}
-		path.Indirect = path.Indirect || linked || climbs || scheme != "" && hidesCharacters(text)
-		names := p.spell(target, start, scheme)
+		path.Indirect = path.Indirect || linked || hasDotDot || scheme != "" && hasNeedlessEscape(text)
+		names := p.targetNames(target, start, scheme)
 		path.Targets = append(path.Targets, names)
-		// A plain path from the working folder into a grant is no accident, so it is not judged as a mere word too.
+		// A plain path from the working folder into a grant is no accident, so the policy need not also treat it as an ordinary word.
 		path.Certain = path.Certain || start == p.workDir && !p.isGranted(start) && slices.Contains(names.Names, text)
 	})
 	return path
 }
 
-// hidesCharacters reports whether a URI escapes a character that needs no escape, such as a letter or a dot.
-func hidesCharacters(uri string) bool {
+// hasNeedlessEscape reports whether a URI escapes a character that needs no escape, such as a letter or a dot.
+func hasNeedlessEscape(uri string) bool {
 	parsed, err := url.Parse(uri)
 	return err == nil && (parsed.RawPath != "" && strings.Contains(parsed.RawPath, "%") || strings.Contains(parsed.Opaque, "%"))
 }
 
-// spell names a target that was reached from start, which is empty for an absolute path.
-func (p *pathFinder) spell(target, start, scheme string) (t flow.Target) {
+// targetNames lists the names by which a selector may match a target that was reached from start, which is empty for an absolute path.
+func (p *pathFinder) targetNames(target, start, scheme string) (t flow.Target) {
 	names := func(path string) []string {
 		// A folder stands for what it holds, so a pattern for its files matches it too.
 		if isDir(target) {
@@ -212,7 +207,7 @@ func (p *pathFinder) visitTargets(text string, visit func(target, start string, 
 		case withinAny(target, processPaths) || slices.ContainsFunc(links, throughProcess) || throughSharedMemory(path, links):
 			visit("", start, false)
 		case !p.isGranted(target) && !slices.ContainsFunc(links, granted):
-		case !exists(target) && !isASCII(target) && hasTwin(target):
+		case !exists(target) && !isASCII(target) && hasUnicodeVariant(target):
 			visit("", start, false)
 		default:
 			visit(target, start, slices.ContainsFunc(links, granted))
@@ -229,8 +224,8 @@ func (p *pathFinder) visitTargets(text string, visit func(target, start string, 
 		}
 		first, _, _ := strings.Cut(form, "/")
 		for _, start := range p.starts {
-			// Any word is the name of a file that does not exist, so that counts only where a server is likely to start.
-			if _, absent := os.Lstat(start + "/" + first); form != "" && (absent == nil || scheme == "" && slices.Contains(p.likely, start)) {
+			// Any word could name a new file. A missing file therefore counts only in a folder where a server is likely to start.
+			if form != "" && (exists(start+"/"+first) || scheme == "" && slices.Contains(p.likely, start)) {
 				try(start+"/"+form, start)
 			}
 		}
@@ -252,9 +247,9 @@ func (p *pathFinder) isGranted(path string) bool { return withinAny(path, p.gran
 func follow(path string) (target string, links []files.Link) {
 	// A link that leads through a missing folder, or through the sandbox's name for /tmp, can leave another link in the path.
 	for range 40 {
-		var met []files.Link
-		target, met, _ = files.Resolve(moved(path, sandbox.HostTmp, "/tmp"))
-		links = append(links, met...)
+		var more []files.Link
+		target, more, _ = files.Resolve(replaceRoot(path, sandbox.HostTmp, "/tmp"))
+		links = append(links, more...)
 		if target == path {
 			break
 		}
@@ -265,6 +260,11 @@ func follow(path string) (target string, links []files.Link) {
 
 func withinAny(path string, dirs []string) bool {
 	return slices.ContainsFunc(dirs, func(dir string) bool { return files.Within(path, dir) })
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
 }
 
 func isDir(path string) bool {

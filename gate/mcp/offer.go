@@ -1,4 +1,4 @@
-package gate
+package mcp
 
 import (
 	"fmt"
@@ -17,18 +17,18 @@ type Offer struct {
 	Pinned *mcpdef.Server
 
 	server string
-	// differences is where the server now departs from Pinned.
+	// differences lists where the server now differs from Pinned.
 	differences []mcpdef.Difference
 	// inputs holds each tool's compiled schema, from its first call on.
 	inputs sync.Map
 }
 
-// Differs reports whether the server now defines an item otherwise.
+// Differs reports whether the server now defines an item differently.
 func (o *Offer) Differs(item mcpdef.Item) bool {
 	return slices.ContainsFunc(o.differences, func(d mcpdef.Difference) bool { return d.Item == item })
 }
 
-// Changes returns the refusal for each such item.
+// Changes returns the refusal for each item that the server now defines differently.
 func (o *Offer) Changes() (refusals diag.List) {
 	for _, d := range o.differences {
 		refusals = append(refusals, o.changed(d))
@@ -36,7 +36,8 @@ func (o *Offer) Changes() (refusals diag.List) {
 	return refusals
 }
 
-// definition returns an item as it is pinned, unless the server now defines it otherwise.
+// definition returns an item as it is pinned, unless the server now defines it differently.
+// A changed description is refused because it could carry instructions that nobody has reviewed.
 func (o *Offer) definition(item mcpdef.Item) (mcpdef.Definition, error) {
 	for _, d := range o.differences {
 		if d.Item == item {
@@ -51,7 +52,8 @@ func (o *Offer) definition(item mcpdef.Item) (mcpdef.Definition, error) {
 	return all[item.Name], nil
 }
 
-// changed keeps the server's new words to the notes, which no model is shown. The name of a new item is such a word.
+// changed returns the refusal for a difference. The server's new text, even the name of
+// a new item, goes only in the notes, because a model may be shown the message.
 func (o *Offer) changed(d mcpdef.Difference) *diag.Diagnostic {
 	name := o.server
 	problem := diag.Errorf(errcode.McpDefinitionChanged, "%s of the MCP server %s %s since it was pinned", d.Item, name, d.Verb())
@@ -67,6 +69,16 @@ func (o *Offer) changed(d mcpdef.Difference) *diag.Diagnostic {
 	return problem.Hintf("if the change is meant, run `touba lock create`, and review what `touba lock diff` shows")
 }
 
+// tool returns the pinned definition of a tool, and its compiled input schema.
+func (o *Offer) tool(name string) (mcpdef.Definition, *mcpdef.Input, error) {
+	definition, err := o.definition(mcpdef.Item{Kind: mcpdef.Tool, Name: name})
+	if err != nil {
+		return nil, nil, err
+	}
+	input, err := o.input(name)
+	return definition, input, err
+}
+
 // input returns the compiled input schema of a pinned tool.
 func (o *Offer) input(name string) (*mcpdef.Input, error) {
 	if known, ok := o.inputs.Load(name); ok {
@@ -75,7 +87,7 @@ func (o *Offer) input(name string) (*mcpdef.Input, error) {
 	in, err := mcpdef.NewInput(o.Pinned.Tools[name])
 	if err != nil {
 		return nil, diag.Errorf(errcode.McpProtocolError, "the input schema of %q on the MCP server %s is invalid", name, o.server).
-			Notef(diag.Place{}, "%.500s", err.Error()).Hintf("arguments that cannot be checked are not sent: have the server's makers mend it")
+			Notef(diag.Place{}, "%.500s", err.Error()).Hintf("arguments that cannot be checked are not sent: report this to the server's maintainers")
 	}
 	o.inputs.Store(name, in)
 	return in, nil

@@ -1,4 +1,4 @@
-package gate
+package mcp
 
 import (
 	"bytes"
@@ -10,8 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
+	"touba/gate/launch"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/files"
@@ -20,10 +20,6 @@ import (
 
 // eraseChunk is how much of a file is searched for a secret at once.
 const eraseChunk = 1 << 20
-
-// UseTemporaryHomes gives each MCP server an empty home that ends with it. It is
-// for a survey, which must not depend on what a server has saved, or change it.
-func (g *Gate) UseTemporaryHomes() { g.servers.temporaryHomes = true }
 
 // A serverHome is the home of one running process. Several gateways may share
 // its folder, as several copies of a server share the account's home.
@@ -35,36 +31,32 @@ type serverHome struct {
 	secrets [][]byte
 }
 
-// openHome returns the home for the passage's server. Tools with fewer grants or secrets
-// than their server have a home apart, for the reason that they have a process apart.
-func (p *passage) openHome(env []string) (*serverHome, error) {
-	if p.servers.temporaryHomes {
+// openHome returns the home for a server's process. A tool with fewer grants or secrets than
+// its server has a separate home, so that it cannot read what a process with more has saved.
+func (p *Pool) openHome(spec *launch.Spec) (*serverHome, error) {
+	if p.TemporaryHomes {
 		return &serverHome{Home: sandbox.Home{Temporary: true}}, nil
 	}
-	name := p.binding.Handler.Server
-	if key := p.slotKey(); key != p.serverPassage(name).slotKey() {
+	l, server := spec.Launcher(), spec.Binding.Handler.Server
+	name := server
+	if key := slotKey(spec); key != slotKey(l.Server(server)) {
 		name += fmt.Sprintf("@%.8x", sha256.Sum256([]byte(key)))
 	}
-	h := new(serverHome)
-	h.Dir, _, _ = files.Resolve(filepath.Join(p.Manifest.Homes(), name))
-	for _, variable := range env {
-		if _, value, _ := strings.Cut(variable, "="); value != "" {
-			h.secrets = append(h.secrets, []byte(value))
-		}
-	}
+	h := &serverHome{secrets: spec.SecretValues()}
+	h.Dir, _, _ = files.Resolve(filepath.Join(l.Manifest.Homes(), name))
 	err := os.MkdirAll(h.Dir, 0o700)
 	if err == nil {
 		h.lock, err = files.Lock(h.Dir, os.O_RDONLY, files.Shared)
 	}
 	if err != nil {
-		return nil, diag.Errorf(errcode.McpServerUnavailable, "cannot open the home of the MCP server %s: %v", p.binding.Handler.Server, files.Cause(err)).In(h.Dir).
+		return nil, diag.Errorf(errcode.McpServerUnavailable, "cannot open the home of the MCP server %s: %v", server, files.Cause(err)).In(h.Dir).
 			Hintf("check the folder's permissions and the free space")
 	}
 	return h, nil
 }
 
 // close is called once the process has ended. The last user of a home overwrites each secret's
-// value in it, which would otherwise lie on the disk in clear and outlast its revocation.
+// value in it, which would otherwise stay on the disk unencrypted, even after its revocation.
 func (h *serverHome) close() error {
 	if h.lock == nil {
 		return nil
@@ -91,8 +83,9 @@ func erase(path string, values [][]byte) error {
 		return err
 	}
 	defer f.Close()
-	// Chunks overlap by the longest value.
-	buffer := make([]byte, min(info.Size(), int64(eraseChunk+len(slices.MaxFunc(values, func(a, b []byte) int { return len(a) - len(b) })))))
+	// Chunks overlap by the length of the longest value, so that a value across a boundary is found.
+	longest := slices.MaxFunc(values, func(a, b []byte) int { return len(a) - len(b) })
+	buffer := make([]byte, min(info.Size(), int64(eraseChunk+len(longest))))
 	for offset := int64(0); offset < info.Size(); offset += eraseChunk {
 		n, err := f.ReadAt(buffer, offset)
 		if err != nil && !errors.Is(err, io.EOF) {

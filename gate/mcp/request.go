@@ -1,0 +1,123 @@
+package mcp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+
+	"touba/air"
+	"touba/flow"
+	"touba/gate/launch"
+	"touba/internal/diag"
+	"touba/internal/errcode"
+	"touba/internal/mcpdef"
+	"touba/manifest"
+	"touba/sandbox"
+	"touba/secrets"
+)
+
+// These are the methods that the gateway can forward.
+const (
+	CallTool      = "tools/call"
+	GetPrompt     = "prompts/get"
+	ReadResource  = "resources/read"
+	ListResources = "resources/list"
+)
+
+// A Request is an agent's request to a server, while the gate checks it.
+type Request struct {
+	manifest *manifest.Manifest
+	vault    *secrets.Vault
+	// server and ref both name the server, and name is that of the tool or the prompt.
+	server       string
+	ref          air.Ref
+	method, name string
+	arguments    map[string]any
+}
+
+// NewRequest returns a request that has no arguments yet.
+func NewRequest(server *launch.Spec, method, name string) *Request {
+	l := server.Launcher()
+	return &Request{manifest: l.Manifest, vault: l.Secrets, server: server.Binding.Handler.Server, ref: server.Ref, method: method, name: name}
+}
+
+// Arguments returns the arguments as decoded JSON.
+func (r *Request) Arguments() map[string]any { return r.arguments }
+
+// SetArguments checks the agent's arguments against the pinned definition. It adds
+// the definition's defaults, so that the policy sees all that the server will act on.
+func (r *Request) SetArguments(offer *Offer, arguments flow.Arguments) error {
+	data, _ := arguments.MarshalJSON()
+	mismatch := decodeExactly(data, &r.arguments)
+	switch r.method {
+	case CallTool:
+		_, input, err := offer.tool(r.name)
+		if err != nil {
+			return err
+		}
+		mismatch = errors.Join(mismatch, input.Complete(r.arguments))
+	case GetPrompt:
+		definition, err := offer.definition(mcpdef.Item{Kind: mcpdef.Prompt, Name: r.name})
+		if err != nil {
+			return err
+		}
+		mismatch = errors.Join(mismatch, mcpdef.CheckPrompt(definition, r.arguments))
+	}
+	if mismatch != nil {
+		// The agent may see the cause, because it quotes only the agent's own arguments and the pinned definition.
+		return diag.Errorf(errcode.ToolInputSchemaInvalid, "the arguments do not fit the definition of %q", r.name).Hintf("correct this: %.500s", r.vault.Mask(mismatch.Error()))
+	}
+	return nil
+}
+
+// Encode returns the arguments for the policy, and the parameters for the server.
+// They differ only in the name of /tmp, which the sandbox shows at another path.
+func (r *Request) Encode() (forPolicy flow.Arguments, params []byte, err error) {
+	forPolicy, err = flow.ParseArguments([]byte(encodeExactly(r.arguments)))
+	if err != nil {
+		return forPolicy, nil, err
+	}
+	r.rewritePaths(func(_, path string) string { return replaceRoot(path, "/tmp", sandbox.HostTmp) })
+	arguments := encodeExactly(r.arguments)
+	r.rewritePaths(func(_, path string) string { return replaceRoot(path, sandbox.HostTmp, "/tmp") })
+	if r.name == "" {
+		return forPolicy, []byte(arguments), nil
+	}
+	return forPolicy, fmt.Appendf(nil, `{"name":%s,"arguments":%s}`, encodeExactly(r.name), arguments), nil
+}
+
+// A Response is what a server answered to a forwarded request.
+type Response struct {
+	// Result is nil if there is a Refusal. JSON is the same result, as the server wrote it.
+	Result  map[string]any
+	JSON    []byte
+	Refusal *jsonrpc.Error
+}
+
+// Send sends encoded parameters to the server. If abort is not nil and is done before
+// the answer comes, the server is ended. If only ctx is done, the server keeps running.
+func (c *Connection) Send(ctx, abort context.Context, method string, params []byte) (*Response, error) {
+	s := c.server
+	if abort != nil {
+		defer context.AfterFunc(abort, func() { s.abort(diag.From(context.Cause(abort), errcode.McpServerUnavailable)) })()
+	}
+	if method == ListResources {
+		items, err := s.list(ctx, ListResources, "resources")
+		if err != nil {
+			return nil, err
+		}
+		result := map[string]any{"resources": items}
+		return &Response{Result: result, JSON: []byte(encodeExactly(result))}, nil
+	}
+	a, err := s.request(ctx, method, params, c.spec.Timeout())
+	if err != nil {
+		return nil, err
+	}
+	if a.refusal != nil {
+		// An error's data is dropped, so that its message is all that could hold a secret.
+		return &Response{Refusal: &jsonrpc.Error{Code: a.refusal.Code, Message: s.mask(a.refusal.Message)}}, nil
+	}
+	return &Response{Result: a.fields, JSON: a.data}, nil
+}
