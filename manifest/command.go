@@ -15,6 +15,8 @@ import (
 	"syscall"
 	"time"
 
+	"mvdan.cc/sh/v3/shell"
+
 	"touba/internal/cmdline"
 	"touba/internal/files"
 )
@@ -73,13 +75,18 @@ func firstLine(path string) []string {
 	if !isScript || len(words) == 0 {
 		return nil
 	}
-	if filepath.Base(words[0]) == "env" && len(words) > 1 {
-		words = words[1:]
-		if words[0] == "-S" && len(words) > 1 {
-			words = words[1:]
-		}
+	if filepath.Base(words[0]) != "env" || len(words) == 1 {
+		return words
 	}
-	return words
+	if words[1] != "-S" || len(words) == 2 {
+		return words[1:]
+	}
+	// `env -S` splits the rest of the line as a shell does, so an argument may be quoted. A variable stays as it is written.
+	_, arguments, _ := strings.Cut(string(rest), " -S")
+	if split, err := shell.Fields(arguments, func(name string) string { return "${" + name + "}" }); err == nil && len(split) > 0 {
+		return split
+	}
+	return words[2:]
 }
 
 // findCommand returns the real path of a command outside the project. Folders

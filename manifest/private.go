@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"syscall"
 
 	"touba/internal/diag"
 	"touba/internal/errcode"
@@ -33,6 +35,40 @@ func dotenvFiles(dir string, entries []fs.DirEntry) (paths []string) {
 		path := filepath.Join(dir, entry.Name())
 		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
 			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+// ownDotenvFiles returns the project's own .env files below the granted paths, at any depth. The project can be
+// large, so each path is walked once for these policies. [Private] looks at the top folders again at each launch.
+func (ps *Policies) ownDotenvFiles(granted []string) (paths []string) {
+	project := ps.m.layout.Dir
+	for _, path := range granted {
+		root, _, _ := files.Resolve(path)
+		if files.Within(project, root) {
+			root = project
+		}
+		if files.Within(root, project) {
+			walk, _ := ps.dotenvWalks.LoadOrStore(root, sync.OnceValue(func() []string { return dotenvFilesBelow(root) }))
+			paths = append(paths, walk.(func() []string)()...)
+		}
+	}
+	return paths
+}
+
+// dotenvFilesBelow walks a folder without following links. It skips the folders that tools fill, which hold no secret of the user's.
+func dotenvFilesBelow(dir string) []string {
+	folder, err := os.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW, 0)
+	if err != nil {
+		return nil
+	}
+	entries, _ := folder.ReadDir(-1) // Unlike os.ReadDir, this does not sort.
+	folder.Close()
+	paths := dotenvFiles(dir, entries)
+	for _, entry := range entries {
+		if name := entry.Name(); entry.IsDir() && name != nodeModules && name != "site-packages" && !slices.Contains(neverCode, name) {
+			paths = append(paths, dotenvFilesBelow(filepath.Join(dir, name))...)
 		}
 	}
 	return paths
@@ -67,14 +103,17 @@ func (l *Layout) Remember(private ...string) {
 // Private returns the real paths, within the granted ones, of the state and the secrets of the
 // account's projects, with their .env files. It leaves out what is itself granted, by name.
 // own is the folder of the project that grants them, or "".
-func Private(own string, granted []string) ([]string, error) {
+func Private(own string, granted []string) ([]string, error) { return findPrivate(own, granted, nil) }
+
+// findPrivate is [Private] with some private paths that are already known.
+func findPrivate(own string, granted, paths []string) ([]string, error) {
 	if len(granted) == 0 {
 		return nil, nil
 	}
 	known, err := projects.Known()
 	if err != nil {
 		return nil, diag.Errorf(errcode.ProjectListInvalid, "cannot read the list of known projects: %v", files.Cause(err)).In(projects.Path()).
-			Hintf("remove it, and run `touba describe` in each project whose secrets lie in a granted folder")
+			Hintf("restore it from a backup; or move it aside, and run `touba describe` in each project that it names, so that their secrets stay hidden")
 	}
 	granted = slices.Clone(granted)
 	for i, path := range granted {
@@ -84,7 +123,6 @@ func Private(own string, granted []string) ([]string, error) {
 		return slices.ContainsFunc(granted, func(dir string) bool { return files.Within(path, dir) })
 	}
 
-	var paths []string
 	for _, root := range granted {
 		closed := files.Search(root, maxNearbyFolders, func(dir string, entries []fs.DirEntry) bool {
 			if own != "" && files.Within(dir, own) {

@@ -3,8 +3,9 @@ package supplychain
 import (
 	"maps"
 	"slices"
-	"strings"
 	"time"
+
+	"github.com/go-json-experiment/json"
 
 	"touba/air"
 	"touba/internal/diag"
@@ -154,13 +155,23 @@ func replaceable(l *manifest.Layout) (old *Lock, warnings diag.List, err error) 
 	switch {
 	case problem.Code == errcode.SupplyChainLockMissing:
 		return new(Lock), nil, nil
-	case strings.Contains(problem.Hint, "upgrade"):
+	case isNewerLock(l.Lock):
 		return nil, nil, problem
 	case files.Foreign(l.Lock, ".lock.json", `"lock_version"`):
 		return nil, nil, diag.Errorf(errcode.SupplyChainLockUnwritable, "it exists and is no lock, so it is not overwritten").In(problem.File).Hintf("remove it, or give --lock a file of its own")
 	}
 	return new(Lock), diag.List{diag.Warningf(problem.Code, "the old lock does not load (%s), so its review, its runtime pins and its other secrets files are not kept", problem.Message).
 		In(problem.File).Hintf("if it had any, restore it from version control and run this again")}, nil
+}
+
+// isNewerLock reports whether a newer touba wrote a lock. Replacing it would drop pins that this touba does not know.
+func isNewerLock(path string) bool {
+	var head struct {
+		Version int `json:"lock_version"`
+	}
+	data, _ := files.Read(path, maxLockSize)
+	text, _ := files.Text(data)
+	return json.Unmarshal(text, &head) == nil && head.Version > lockVersion
 }
 
 func (c *content) pin(p Project, s *survey) (here platformPins, err error) {

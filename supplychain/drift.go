@@ -45,6 +45,12 @@ func (k *Lock) compare(p Project, host Host) *comparison {
 		c.authority(p)
 	}
 	c.compareSources()
+	// The secrets file says which files are never code, so without it the code cannot be listed.
+	if _, err := p.Layout.Hidden(); err != nil {
+		c.add(err)
+		c.bound = false
+		return c
+	}
 	before := len(c.drifts)
 	c.code()
 	if c.bound {

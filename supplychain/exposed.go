@@ -32,6 +32,11 @@ func (s *survey) exposures(handlers []handler, installed pins) (found []exposure
 		code, _ := s.m.Code(h.Tool) // Its problems are drift.
 		for _, place := range s.codePlaces(h, code, installed) {
 			switch {
+			case isInstallerRecord(place) || isInstallerRecord(place+"/"):
+				// The caches within the installed folders are not pinned.
+				if !b.Sandbox.Confined() || s.readable(h, place) {
+					found = append(found, exposure{h, place})
+				}
 			case inAny(code.Installed, place):
 			case inAny(h.Code, place):
 				// A handler's own code is pinned without its node_modules, which only the sandbox then leaves out.
@@ -55,7 +60,7 @@ func (s *survey) codePlaces(h handler, code manifest.Code, installed pins) []str
 	own, _ := s.list(h.Code, false) // Its problems are drift.
 	searched := append(h.loadsFrom(cwd), s.searchPaths(code.Installed)...)
 	unpinned := slices.DeleteFunc(sortedSet(searched), func(dir string) bool { return inAny(h.Code, dir) || inAny(code.Installed, dir) })
-	places := slices.Concat(searched, s.importedPlaces(own, unpinned), s.nodeSearchPaths(h, own, cwd), installed.linkTargets(code.Installed))
+	places := slices.Concat(searched, s.importedPlaces(h, own, unpinned, cwd), s.nodeSearchPaths(h, own, cwd), installed.linkTargets(code.Installed))
 	for i, place := range places {
 		places[i] = s.layout.Name(inProject(s.layout, place))
 	}
@@ -79,12 +84,7 @@ func (h handler) loadsFrom(cwd string) (places []string) {
 			places = append(places, path.Dir(root))
 		}
 	}
-	add := func(name string) {
-		if !path.IsAbs(name) {
-			name = path.Join(cwd, name)
-		}
-		places = append(places, path.Clean(name))
-	}
+	add := func(name string) { places = append(places, joinPath(cwd, name)) }
 	line, _ := cmdline.Read(h.Command, h.Args)
 	for _, name := range line.Loaded {
 		add(name)
@@ -94,7 +94,8 @@ func (h handler) loadsFrom(cwd string) (places []string) {
 		add(line.Script)
 	case module != "":
 		// The working folder is searched first.
-		if add("."); !slices.Contains(h.Code, path.Join(cwd, module+".py")) {
+		add(".")
+		if !slices.Contains(h.Code, path.Join(cwd, module+".py")) {
 			add(module)
 		}
 	case line.Inline && line.Python:
@@ -129,6 +130,8 @@ func (s *survey) explain(e exposure) *diag.Diagnostic {
 	switch {
 	case path.IsAbs(e.place):
 		return problem.Hintf("only the project's own files can be pinned: move or install that code there, or give the handler a sandbox whose read paths leave it out" + relock)
+	case isInstallerRecord(e.place) || isInstallerRecord(e.place+"/"):
+		return problem.Hintf("a cache is never pinned: move that code into the script's folder" + relock)
 	case e.place == ".":
 		return problem.Hintf(`move its script and what that imports into a folder of their own, such as handlers/, and name the script in "args"; or pin the whole project with "code_paths": ["."]` + relock)
 	}

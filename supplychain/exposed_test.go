@@ -102,6 +102,23 @@ func TestImportsFromAReadPathAreNamed(t *testing.T) {
 		{"js/main.js", `import { a } from '../lib/rates.js'`, `"read_paths": ["lib"]`, "lib/rates.js"},
 		{"js/main.js", `require("../lib/rates")`, `"read_paths": ["."], "code_paths": ["lib"]`, ""},
 		{"js/main.js", `require("../lib/rates.json")`, `"read_paths": ["lib"]`, ""},
+		{"js/main.js", "require(`../lib/rates`)", `"read_paths": ["lib"]`, "lib/rates.js"},
+		{"js/main.js", `require (/* rates */ "../lib/rates")`, `"read_paths": ["lib"]`, "lib/rates.js"},
+		{"js/main.js", `require("PROJECT/lib/rates")`, `"read_paths": ["lib"]`, "lib/rates.js"},
+		{"js/main.js", `await import("file://PROJECT/lib/rates.js")`, `"read_paths": ["lib"]`, "lib/rates.js"},
+		{"js/main.js", `require(path.join(__dirname, "..", "lib", "rates"))`, `"read_paths": ["lib"]`, "lib/rates.js"},
+		{"js/main.js", `require("./node_modules/.cache/r")`, `"read_paths": ["."]`, "js/node_modules/.cache/r.js"},
+		{"js/main.js", `log('copied from "PROJECT/lib"'); readFileSync("../lib/rates.js")`, `"read_paths": ["lib"]`, ""},
+		{"py/main.py", "sys.path.insert(0, 'lib'); import rates\n", `"read_paths": ["lib"]`, "lib/rates.py"},
+		{"py/main.py", "sys.path.append('lib')\nimportlib.import_module('rates')\n", `"read_paths": ["lib"]`, "lib/rates.py"},
+		{"py/main.py", "sys.path.append('lib')\nimport json\n", `"read_paths": ["lib"]`, ""},
+		{"py/main.py", "runpy.run_path('lib/rates.py')\n", `"read_paths": ["lib"]`, "lib/rates.py"},
+		{"sh/main.sh", ". ./lib/rates.sh\n", `"read_paths": ["lib"]`, "lib/rates.sh"},
+		{"sh/main.sh", `source "$(dirname "$0")/../lib/rates.sh"`, `"read_paths": ["lib"]`, "lib/rates.sh"},
+		{"sh/main.sh", "exec python3 -u 'lib/rates.py'\n", `"read_paths": ["lib"]`, "lib/rates.py"},
+		{"sh/main.sh", "x=$(lib/rates.sh)\nif (\n", `"read_paths": ["lib"]`, "lib/rates.sh"},
+		{"sh/main.sh", ". ./lib/rates.sh\n", `"read_paths": ["lib"], "code_paths": ["lib"]`, ""},
+		{"sh/main.sh", "/bin/cat lib/rates.sh; . \"$1\"\n", `"required": false`, ""},
 		{"js/main.js", "", `"read_paths": ["."], "code_paths": ["packages/a"]`, "packages/node_modules"},
 		{"js/main.js", "", `"read_paths": ["."], "code_paths": ["packages/a", "packages/node_modules"]`, ""},
 		{"packages/a/tool", "#!/usr/bin/env node\n", `"read_paths": ["."]`, "packages/node_modules"},
@@ -110,11 +127,13 @@ func TestImportsFromAReadPathAreNamed(t *testing.T) {
 		{"js/main.js", "", `"required": false, "code_paths": ["packages"]`, "packages/node_modules"},
 	} {
 		command := map[string]string{".py": "python3", ".js": "node", ".sh": "sh", "": "env"}[filepath.Ext(c.script)]
-		l, _ := lockProject(t, t.TempDir(), map[string]string{
+		dir := t.TempDir()
+		l, _ := lockProject(t, dir, map[string]string{
 			"src/main.tb": "module main\n\ntool Read\n    gives Text\n    requires filesystem_read\n",
 			"touba.manifest.json": fmt.Sprintf(`{"manifest_version": "touba-manifest-v1", "bindings": {"tool:main/Read": {
 				"handler": {"kind": "process", "command": %q, "args": [%q]}, "grants": ["filesystem_read"], "sandbox": {%s}}}}`, command, c.script, c.sandbox),
-			c.script: c.source, "rates.py": "", "lib/rates.py": "", "lib/rates.js": "", "lib/rates.json": "",
+			c.script: strings.ReplaceAll(c.source, "PROJECT", dir), "lib/rates.sh": "", "js/node_modules/.cache/r.js": "",
+			"rates.py": "", "lib/rates.py": "", "lib/rates.js": "", "lib/rates.json": "",
 			"packages/a/index.js": "", "packages/node_modules/b/index.js": "",
 		}, supplychain.KeepRuntime)
 		problems := errorsOf(l)

@@ -12,46 +12,115 @@ import (
 	"touba/internal/files"
 )
 
-// These patterns find the imports that are written out in a source file. They are no parser: a match
-// counts only if it names a file that exists, that the handler can read and that no pin covers.
+// These patterns find the imports whose path is written out in a source file. They are not a parser, so a
+// match counts only if it names a file that exists, that the handler can read and that no pin covers.
+// Each starts with a fixed word, which keeps the search of a large bundle fast.
+const (
+	nodeGap  = `(?:\s|\(|/\*(?s:.*?)\*/|//.*\n)*`
+	nodePath = "['\"`](?:file://)?((?:\\.\\.?)?/[^'\"`\\n]*|\\.\\.)['\"`]"
+)
+
 var (
-	pythonImport = regexp.MustCompile(`^\s*(?:from\s+(\w+)[\w.]*\s+import\b|import\s+([\w., ]+))`)
-	// Each starts with a fixed word, which keeps the search of a large bundle fast.
 	nodeImports = []*regexp.Regexp{
-		regexp.MustCompile(`require\(\s*['"](\.\.?/[^'"\n]*)`),
-		regexp.MustCompile(`import[\s(]*['"](\.\.?/[^'"\n]*)`),
-		regexp.MustCompile(`from\s*['"](\.\.?/[^'"\n]*)`),
+		regexp.MustCompile(`require` + nodeGap + nodePath),
+		regexp.MustCompile(`import` + nodeGap + nodePath),
+		regexp.MustCompile(`from` + nodeGap + nodePath),
 	}
-	nodeShebang = regexp.MustCompile(`\A#![^\n]*\bnode`)
+	// This matches require(path.join(__dirname, "..", "lib")) and require(__dirname + "/../lib").
+	nodeDirnameImport = regexp.MustCompile(`require\s*\((?:[\w.]+\()?\s*__dirname((?:\s*[,+]\s*['"][^'"\n]*['"])+)\s*\)`)
+	quotedText        = regexp.MustCompile(`['"]([^'"]*)['"]`)
+
+	pythonImport = regexp.MustCompile(`(?:^|[;:])\s*(?:from\s+(\w+)[\w.]*\s+import\b|import\s+([\w., ]+))|(?:import_module|__import__)\(\s*['"](\w+)`)
+	pythonSearch = regexp.MustCompile(`sys\.path\.(?:insert\(\s*\d+\s*,|append\()\s*['"]([^'"\n]*)['"]\s*\)`)
+	pythonFile   = regexp.MustCompile(`(?:run_path\(|exec\(\s*open\(|spec_from_file_location\([^,\n]*,)\s*['"]([^'"\n]+)['"]`)
+
+	nodeShebang  = regexp.MustCompile(`\A#![^\n]*\bnode`)
+	shellShebang = regexp.MustCompile(`\A#![^\n]*\b(ba|da)?sh\b`)
 	// The finder of an editable install maps each package to an absolute path.
 	quotedPath = regexp.MustCompile(`'(/[^']+)'`)
 )
 
-// importedPlaces returns what a handler's own files import by name. searched holds the folders in which Python seeks modules.
-func (s *survey) importedPlaces(own, searched []string) (places []string) {
+// importedPlaces returns what a handler's own files, and any code on its command line, import by a path or a
+// name that is written out. searched holds the unpinned folders in which Python looks for modules.
+func (s *survey) importedPlaces(h handler, own, searched []string, cwd string) (places []string) {
+	line, _ := cmdline.Read(h.Command, h.Args)
+	startsNode := s.startsNode(h)
+	startsShell := line.Shell || path.Ext(h.Entrypoint) == ".sh" || shellShebang.MatchString(s.readSource(h.Entrypoint))
+	switch {
+	case line.Inline && line.Shell:
+		places = s.shellImports(line.Source, cwd, cwd)
+	case line.Inline && startsNode:
+		places = s.nodeImports(line.Source, cwd)
+	}
+	var modules []string
 	for _, name := range own {
-		if path.Ext(name) != ".py" && !isNode(name) {
-			continue
-		}
-		source, _ := files.Read(inProject(s.layout, name), maxMetadataSize) // Its problems are drift.
-		if isNode(name) {
-			for _, pattern := range nodeImports {
-				for _, match := range pattern.FindAllSubmatch(source, -1) {
-					// JSON is data, whichever way it is read.
-					if target := path.Join(path.Dir(name), string(match[1])); path.Ext(target) != ".json" {
-						places = append(places, s.firstExisting(target+".js", target))
-					}
-				}
+		switch isEntrypoint := name == h.Entrypoint; {
+		case isNode(name) || isEntrypoint && startsNode:
+			places = append(places, s.nodeImports(s.readSource(name), path.Dir(name))...)
+		case path.Ext(name) == ".py" || isEntrypoint && line.Python:
+			source := s.readSource(name)
+			modules = append(modules, pythonModules(source)...)
+			for _, match := range pythonSearch.FindAllStringSubmatch(source, -1) {
+				searched = append(searched, joinPath(cwd, match[1]))
 			}
-			continue
-		}
-		for _, module := range pythonModules(string(source)) {
-			for _, dir := range searched {
-				places = append(places, s.firstExisting(path.Join(dir, module+".py"), path.Join(dir, module)))
+			for _, match := range pythonFile.FindAllStringSubmatch(source, -1) {
+				places = append(places, s.firstExisting(joinPath(cwd, match[1])))
 			}
+		case startsShell && (isEntrypoint || path.Ext(name) == ".sh"):
+			places = append(places, s.shellImports(s.readSource(name), path.Dir(name), cwd)...)
+		}
+	}
+	for _, module := range sortedSet(modules) {
+		for _, dir := range searched {
+			places = append(places, s.firstExisting(path.Join(dir, module+".py"), path.Join(dir, module)))
 		}
 	}
 	return slices.DeleteFunc(places, func(place string) bool { return place == "" })
+}
+
+// readSource returns the text of one of a handler's files. A file that cannot be read is reported as drift elsewhere.
+func (s *survey) readSource(name string) string {
+	source, _ := files.Read(inProject(s.layout, name), maxMetadataSize)
+	return string(source)
+}
+
+// joinPath returns a path as it is if it is absolute, and otherwise joined to dir.
+func joinPath(dir, name string) string {
+	if path.IsAbs(name) {
+		return path.Clean(name)
+	}
+	return path.Join(dir, name)
+}
+
+// nodeImports returns the files and folders that a JavaScript source in dir imports by path.
+func (s *survey) nodeImports(source, dir string) (places []string) {
+	var targets []string
+	for _, pattern := range nodeImports {
+		for _, match := range pattern.FindAllStringSubmatch(source, -1) {
+			targets = append(targets, joinPath(dir, match[1]))
+		}
+	}
+	for _, match := range nodeDirnameImport.FindAllStringSubmatch(source, -1) {
+		target := dir
+		for _, part := range quotedText.FindAllStringSubmatch(match[1], -1) {
+			target = path.Join(target, part[1])
+		}
+		targets = append(targets, target)
+	}
+	for _, target := range targets {
+		// JSON is data, however it is read.
+		if path.Ext(target) == ".json" {
+			continue
+		}
+		place := s.firstExisting(target+".js", target)
+		// Text such as `from "/tmp"` is common in strings, so an absolute folder counts only if Node could load it.
+		if info, err := os.Stat(place); path.IsAbs(place) && err == nil && !isNode(place) &&
+			(!info.IsDir() || s.firstExisting(place+"/index.js", place+"/package.json") == "") {
+			continue
+		}
+		places = append(places, place)
+	}
+	return places
 }
 
 // pythonModules returns the top-level modules that a source imports.
@@ -60,13 +129,11 @@ func pythonModules(source string) (modules []string) {
 		if !strings.Contains(line, "import") {
 			continue
 		}
-		match := pythonImport.FindStringSubmatch(line)
-		if match == nil {
-			continue
-		}
-		for item := range strings.SplitSeq(match[1]+match[2], ",") {
-			if words := strings.Fields(strings.ReplaceAll(item, ".", " ")); len(words) > 0 {
-				modules = append(modules, words[0])
+		for _, match := range pythonImport.FindAllStringSubmatch(line, -1) {
+			for item := range strings.SplitSeq(match[1]+match[2]+match[3], ",") {
+				if words := strings.Fields(strings.ReplaceAll(item, ".", " ")); len(words) > 0 {
+					modules = append(modules, words[0])
+				}
 			}
 		}
 	}
@@ -119,8 +186,7 @@ func (s *survey) startsNode(h handler) bool {
 	if strings.HasPrefix(path.Base(h.Command), "node") || isNode(h.Entrypoint) {
 		return true
 	}
-	script, _ := files.Read(inProject(s.layout, h.Entrypoint), maxMetadataSize) // Its problems are drift.
-	return nodeShebang.Match(script)
+	return nodeShebang.MatchString(s.readSource(h.Entrypoint))
 }
 
 // searchPaths returns the folders that a venv adds to Python's search, as `pip install -e` does with a .pth file or a finder.

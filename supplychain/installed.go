@@ -172,7 +172,8 @@ func (c *comparison) installed(needed bool) {
 	roots := locked.installedRoots()
 	for _, root := range roots {
 		absent := c.outermostAbsent(root)
-		if absent == "" || slices.Contains(c.notInstalled, absent) {
+		// A venv that has lost only its settings is drift.
+		if absent == "" || isVenvConfig(absent) || slices.Contains(c.notInstalled, absent) {
 			continue
 		}
 		c.notInstalled = append(c.notInstalled, absent)

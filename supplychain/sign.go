@@ -102,10 +102,12 @@ func (c *comparison) signature(s Signer) string {
 	const hint = "sign the lock with `touba lock sign`, after it is made and reviewed"
 	name := c.layout.Name(c.layout.Signature())
 	bundle, err := files.Read(c.layout.Signature(), maxTrustFileSize)
-	absent := errors.Is(err, fs.ErrNotExist)
+	// A link that leads nowhere counts as a damaged signature, not as an absent one.
+	_, statErr := os.Lstat(c.layout.Signature())
+	absent := errors.Is(statErr, fs.ErrNotExist)
 	switch {
 	case err != nil && !absent:
-		c.add(unreadable(errcode.SupplyChainSignatureInvalid, name, err).Hintf("check its permissions and its size"))
+		c.add(unreadable(errcode.SupplyChainSignatureInvalid, name, err).Hintf("check its permissions, its size and, if it is a link, its target"))
 		return ""
 	case s == (Signer{}):
 		if !absent {

@@ -14,10 +14,14 @@ import (
 type Line struct {
 	// Python marks an interpreter that seeks the imports of a module or of inline code in the working folder.
 	Python bool
+	// Shell marks sh, bash or dash.
+	Shell bool
 	// Script is the first argument that is neither an option nor an option's value. Those after it are data.
 	Script string
 	Module string
+	// Inline marks code that is written on the command line, and Source holds that code.
 	Inline bool
+	Source string
 	// Loaded holds the files that options make it load first.
 	Loaded []string
 }
@@ -34,7 +38,12 @@ var python = &dialect{
 	inline: []string{"-c"}, module: []string{"-m"}, valued: []string{"-W", "-X", "--check-hash-based-pycs"},
 }
 
-var dialects = []*dialect{python, {
+var shell = &dialect{
+	name:   regexp.MustCompile(`^(ba|da)?sh$`),
+	inline: []string{"-c"}, valued: []string{"-o", "-O"},
+}
+
+var dialects = []*dialect{python, shell, {
 	name:    regexp.MustCompile(`^node`),
 	inline:  []string{"-e", "-p", "--eval", "--print"},
 	loading: []string{"-r", "--require", "--import", "--loader", "--experimental-loader"},
@@ -52,9 +61,6 @@ var dialects = []*dialect{python, {
 }, {
 	name:   regexp.MustCompile(`^perl`),
 	inline: []string{"-e", "-E"}, valued: []string{"-I", "-M", "-m"},
-}, {
-	name:   regexp.MustCompile(`^(ba|da)?sh$`),
-	inline: []string{"-c"}, valued: []string{"-o", "-O"},
 }}
 
 var (
@@ -73,7 +79,7 @@ func Read(command string, args []string) (line Line, known bool) {
 		return line, false
 	}
 	d := dialects[i]
-	line.Python = d == python
+	line.Python, line.Shell = d == python, d == shell
 	for ; len(args) > 0; args = args[1:] {
 		if !strings.HasPrefix(args[0], "-") {
 			line.Script = args[0]
@@ -86,7 +92,7 @@ func Read(command string, args []string) (line Line, known bool) {
 		}
 		switch {
 		case slices.Contains(d.inline, option):
-			line.Inline = true
+			line.Inline, line.Source = true, value
 			return line, true
 		case slices.Contains(d.module, option):
 			line.Module = value

@@ -71,7 +71,10 @@ func read() (list, error) {
 		return l, nil
 	}
 	if err == nil {
-		err = json.Unmarshal(data, &l)
+		data, err = files.Text(data)
+	}
+	if err == nil && json.Unmarshal(data, &l) != nil {
+		err = errors.New("it is empty, cut off or otherwise damaged")
 	}
 	if err == nil && (l.Version != version || l.Projects == nil) {
 		err = fmt.Errorf("it is not a list of the version %s", version)

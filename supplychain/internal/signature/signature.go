@@ -17,6 +17,8 @@ import (
 	"github.com/sigstore/sigstore-go/pkg/sign"
 	"github.com/sigstore/sigstore-go/pkg/verify"
 	"google.golang.org/protobuf/encoding/protojson"
+
+	"touba/internal/files"
 )
 
 // predicateType keeps another statement about the same file, such as its build provenance, from passing for a signed lock.
@@ -63,8 +65,15 @@ func (s Subject) sign(pair sign.Keypair, options sign.BundleOptions) ([]byte, er
 
 func parse(data []byte) (*bundle.Bundle, error) {
 	signed := new(bundle.Bundle)
-	if err := signed.UnmarshalJSON(data); err != nil {
-		return nil, fmt.Errorf("it is no Sigstore bundle: %w", err)
+	text, err := files.Text(data)
+	if err == nil && !jsontext.Value(text).IsValid() {
+		err = errors.New("it is empty, cut off or not JSON")
+	}
+	if err == nil {
+		err = signed.UnmarshalJSON(text)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("it is not a Sigstore bundle: %w", err)
 	}
 	return signed, nil
 }
@@ -92,6 +101,9 @@ func (s Subject) Names(data []byte) error {
 	signed, err := parse(data)
 	if err != nil {
 		return err
+	}
+	if signatures := signed.GetDsseEnvelope().GetSignatures(); len(signatures) == 0 || len(signatures[0].GetSig()) == 0 {
+		return errors.New("the bundle holds no signature")
 	}
 	return s.namedBy(signed)
 }
