@@ -140,7 +140,7 @@ func (c *handlerCode) findOwn(b *Binding) {
 
 	if command := join(dir, b.Handler.Command); strings.Contains(b.Handler.Command, "/") && m.inProject(command) {
 		c.command = c.resolve(command, errcode.HandlerMissing, true, "handler", "command")
-		if len(firstLine(c.command)) > 0 {
+		if len(shebang(c.command)) > 0 {
 			c.script = c.command
 		}
 	}
@@ -154,7 +154,7 @@ func (c *handlerCode) findOwn(b *Binding) {
 		c.roots = append(c.roots, folder)
 	}
 	// Node takes a script's module system from the nearest package.json above it.
-	for _, path := range c.soughtByNode(b, "package.json") {
+	for _, path := range c.nodeLookups(b, "package.json") {
 		c.resolve(path, errcode.HandlerPathInvalid, true, "handler", "args")
 	}
 	for _, path := range b.Sandbox.CodePaths {
@@ -165,7 +165,7 @@ func (c *handlerCode) findOwn(b *Binding) {
 }
 
 func (c *handlerCode) findInstalled(b *Binding) {
-	for _, path := range c.soughtByNode(b, nodeModules) {
+	for _, path := range c.nodeLookups(b, nodeModules) {
 		c.resolve(path, errcode.HandlerPathInvalid, true, "handler", "args")
 	}
 	if b.Handler.Venv == "" {
@@ -189,8 +189,8 @@ func (c *handlerCode) findInstalled(b *Binding) {
 	}
 }
 
-// soughtByNode returns the files of a name in the folders from a Node script's up to the project's root.
-func (c *handlerCode) soughtByNode(b *Binding, name string) (paths []string) {
+// nodeLookups returns the files of a name in the folders from a Node script's up to the project's root.
+func (c *handlerCode) nodeLookups(b *Binding, name string) (paths []string) {
 	if !slices.Contains([]string{".js", ".mjs", ".cjs", ".ts"}, filepath.Ext(c.script)) && (c.script == "" || filepath.Base(b.Handler.Command) != "node") {
 		return nil
 	}
@@ -254,8 +254,8 @@ func (c *handlerCode) refuse(code diag.Code, name, problem string, key ...string
 	return d
 }
 
-// scriptAmongData returns a script that lies in the project's root, if a read path shows that root too.
-func (m *Manifest) scriptAmongData(tool air.Ref) (string, bool) {
+// scriptInReadPath returns a script that lies in the project's root, if a read path shows that root too.
+func (m *Manifest) scriptInReadPath(tool air.Ref) (string, bool) {
 	b, script := m.Processes[tool], m.codeRoots(tool).script
 	return m.layout.Name(script), filepath.Dir(script) == m.layout.Dir &&
 		slices.ContainsFunc(b.Sandbox.ReadPaths, func(path string) bool { return files.Within(m.layout.Dir, join(m.workDir(b), path)) })

@@ -33,11 +33,11 @@ func (m *Manifest) ListCode(roots []string) ([]string, error) {
 	w := &listing{m: m, skip: func(_, name string) bool { return name == nodeModules || name == ".venv" || name == venvConfig }}
 	for _, b := range m.Processes {
 		if b.Handler.Venv != "" {
-			w.leave(join(m.workDir(b), b.Handler.Venv))
+			w.exclude(join(m.workDir(b), b.Handler.Venv))
 		}
 	}
 	// A link to anything else would let a read path supply code that no lock pins.
-	w.leadsWell = func(link, target, real string) bool {
+	w.linkAllowed = func(link, target, real string) bool {
 		return !filepath.IsAbs(target) && slices.ContainsFunc(roots, func(root string) bool {
 			return root == link || files.Within(real, m.layout.path(root))
 		})
@@ -49,25 +49,25 @@ func (m *Manifest) ListCode(roots []string) ([]string, error) {
 // Python package's RECORD, which holds digests of scripts with this machine's paths in them.
 func (m *Manifest) ListInstalled(roots []string) ([]string, error) {
 	w := &listing{m: m, skip: func(dir, name string) bool { return name == "RECORD" && strings.HasSuffix(dir, ".dist-info") }}
-	w.leadsWell = func(_, _, _ string) bool { return true }
+	w.linkAllowed = func(_, _, _ string) bool { return true }
 	return w.list(roots)
 }
 
 // A listing walks folders of the project, and follows no link.
 type listing struct {
-	m         *Manifest
-	skip      func(dir, name string) bool
-	leadsWell func(link, target, real string) bool
-	// left holds the paths that are passed over, relative to the project.
-	left     []string
+	m           *Manifest
+	skip        func(dir, name string) bool
+	linkAllowed func(link, target, real string) bool
+	// excluded holds the paths that are passed over, relative to the project.
+	excluded []string
 	found    []string
 	problems diag.List
 }
 
-func (w *listing) leave(paths ...string) {
+func (w *listing) exclude(paths ...string) {
 	for _, path := range paths {
 		real, _, _ := files.Resolve(path)
-		w.left = append(w.left, w.m.layout.Name(path), w.m.layout.Name(real))
+		w.excluded = append(w.excluded, w.m.layout.Name(path), w.m.layout.Name(real))
 	}
 }
 
@@ -78,7 +78,7 @@ func (w *listing) list(roots []string) ([]string, error) {
 		return nil, err
 	}
 	// A lock cannot pin itself.
-	w.leave(slices.Concat(hidden, l.lockFiles())...)
+	w.exclude(slices.Concat(hidden, l.lockFiles())...)
 
 	for _, root := range roots {
 		path := l.path(root)
@@ -89,7 +89,7 @@ func (w *listing) list(roots []string) ([]string, error) {
 		case err != nil:
 			w.refuse(root, "cannot be read: "+files.Cause(err).Error(), "check its permissions")
 		case slices.ContainsFunc(strings.Split(root, "/"), func(part string) bool { return slices.Contains(neverCode, part) }),
-			slices.ContainsFunc(w.left, func(left string) bool { return files.Within(path, l.path(left)) }):
+			slices.ContainsFunc(w.excluded, func(left string) bool { return files.Within(path, l.path(left)) }):
 			w.refuse(root, "is private, a lock, bytecode or part of a venv", "move the code elsewhere")
 		default:
 			w.visit(root, info.Mode().Type())
@@ -130,7 +130,7 @@ func (w *listing) enter(dir string) {
 	}
 	for _, entry := range entries {
 		name := prefix + entry.Name()
-		if !slices.Contains(neverCode, entry.Name()) && !w.skip(dir, entry.Name()) && !slices.Contains(w.left, name) {
+		if !slices.Contains(neverCode, entry.Name()) && !w.skip(dir, entry.Name()) && !slices.Contains(w.excluded, name) {
 			w.visit(name, entry.Type())
 		}
 	}
@@ -143,7 +143,7 @@ func (w *listing) checkLink(name string) {
 	switch {
 	case err != nil || !utf8.ValidString(target) || !files.Within(real, w.m.layout.Dir):
 		w.refuse(name, "is a link that leads outside the project, where no lock can pin it", "replace it with a copy, or move it out of the handler's folder")
-	case !w.leadsWell(name, target, real):
+	case !w.linkAllowed(name, target, real):
 		w.refuse(name, "is a link that is absolute, or leads out of the handler's code", `make it relative, and list its target in the binding's "code_paths"`)
 	}
 }

@@ -21,8 +21,8 @@ import (
 	"touba/internal/files"
 )
 
-// shimTime bounds the wait for a version manager to name its interpreter.
-const shimTime = 20 * time.Second
+// shimTimeout bounds the wait for a version manager to name its interpreter.
+const shimTimeout = 20 * time.Second
 
 var (
 	interpreterName = regexp.MustCompile(`^(python|pypy|node|ruby|perl)`)
@@ -30,7 +30,7 @@ var (
 	pythonVersion   = regexp.MustCompile(`^\d+\.\d+`)
 
 	// How each interpreter that is sought on PATH is made to print its real path.
-	whereAreYou = map[string][]string{
+	pathQueries = map[string][]string{
 		"python":  {"-I", "-S", "-c", "import sys; print(sys.executable)"},
 		"python3": {"-I", "-S", "-c", "import sys; print(sys.executable)"},
 		"node":    {"-p", "process.execPath"},
@@ -60,9 +60,9 @@ func scriptArgument(h Handler, dir string) string {
 	return ""
 }
 
-// firstLine returns the interpreter and the arguments on a script's "#!" line,
+// shebang returns the interpreter and the arguments on a script's "#!" line,
 // without any `env` before them. It returns nil for any other file.
-func firstLine(path string) []string {
+func shebang(path string) []string {
 	f, _, err := files.Open(path)
 	if err != nil {
 		return nil
@@ -93,7 +93,7 @@ func firstLine(path string) []string {
 // of PATH for which untrusted holds are passed over, since a shim there would be run.
 func findCommand(ctx context.Context, command string, untrusted func(path string) bool) (string, error) {
 	candidates := []string{command}
-	question := whereAreYou[command]
+	question := pathQueries[command]
 	if !strings.Contains(command, "/") {
 		dirs := []string{"/usr/bin", "/bin"}
 		if question != nil {
@@ -112,7 +112,7 @@ func findCommand(ctx context.Context, command string, untrusted func(path string
 		if err != nil || question != nil && untrusted(real) {
 			continue
 		}
-		isShim := firstLine(real) != nil || !interpreterName.MatchString(filepath.Base(real))
+		isShim := shebang(real) != nil || !interpreterName.MatchString(filepath.Base(real))
 		if question == nil || !isShim {
 			return real, nil
 		}
@@ -125,7 +125,7 @@ func findCommand(ctx context.Context, command string, untrusted func(path string
 // behind it. That runs outside the sandbox, so it runs in the root folder,
 // where no file of the project can choose the answer.
 func askShim(ctx context.Context, shim string, question []string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, shimTime)
+	ctx, cancel := context.WithTimeout(ctx, shimTimeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, shim, question...)
 	cmd.Dir = "/"
@@ -177,8 +177,8 @@ func (m *Manifest) withPrivateBytecode(command string, args []string, codeDir st
 	return append([]string{"-X", "pycache_prefix=" + BytecodeDir(codeDir)}, args...)
 }
 
-// runtimeOf returns a command with, if it is an interpreter, its standard library.
-func runtimeOf(command string) []string {
+// runtimePaths returns a command with, if it is an interpreter, its standard library.
+func runtimePaths(command string) []string {
 	paths := []string{command}
 	bin := filepath.Dir(command)
 	if filepath.Base(bin) == "bin" && interpreterName.MatchString(filepath.Base(command)) {

@@ -48,7 +48,7 @@ func (m *Manifest) checkConfiguration(tool air.Ref, c *Configuration) (problems 
 		field, declared := c.Schema.Fields[name]
 		if !declared {
 			refuse(name, "the setting %q is not in the schema", name)
-		} else if broken := field.broken(c.Values[name]); broken != "" {
+		} else if broken := field.violation(c.Values[name]); broken != "" {
 			refuse(name, "the setting %q %s", name, broken)
 		}
 	}
@@ -60,7 +60,7 @@ func (m *Manifest) checkConfiguration(tool air.Ref, c *Configuration) (problems 
 	return problems
 }
 
-func (s setting) broken(data any) string {
+func (s setting) violation(data any) string {
 	switch data := data.(type) {
 	case bool:
 		if s.Type == "boolean" {
@@ -76,7 +76,7 @@ func (s setting) broken(data any) string {
 		return ""
 	case float64:
 		if s.Type == "number" || s.Type == "integer" && data == math.Trunc(data) && math.Abs(data) <= value.MaxInt {
-			return Rule{Min: s.Min, Max: s.Max}.broken(data)
+			return Rule{Min: s.Min, Max: s.Max}.violation(data)
 		}
 	}
 	return "is not of the type " + s.Type

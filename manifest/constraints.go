@@ -60,7 +60,7 @@ func (m *Manifest) checkPayload(tool air.Ref, side string, constraints Constrain
 				value = object[name]
 			}
 		}
-		if broken := constraints[path].broken(value); broken != "" {
+		if broken := constraints[path].violation(value); broken != "" {
 			return path, m.errorf(errcode.ToolPayloadConstraintViolation, tool, []string{"payload_constraints", side, path},
 				"the %s of %s breaks a constraint: %q %s", side, tool.Name(), path, broken).
 				Hintf(`correct the value, or the rule in the binding's "payload_constraints"`)
@@ -69,8 +69,8 @@ func (m *Manifest) checkPayload(tool air.Ref, side string, constraints Constrain
 	return "", nil
 }
 
-// broken says how a value breaks the rule, or returns "".
-func (r Rule) broken(data any) string {
+// violation says how a value breaks the rule, or returns "".
+func (r Rule) violation(data any) string {
 	text, isText := data.(string)
 	number, isNumber := data.(float64)
 	list, isList := data.([]any)

@@ -15,8 +15,8 @@ import (
 	"touba/internal/strictjson"
 )
 
-// PartRef returns the key in [Manifest.Processes] of a part of the flow policy that is a command.
-func PartRef(part appa.Service) air.Ref { return air.NewRef("external", "appa", part.Key()) }
+// ServiceRef returns the key in [Manifest.Processes] of a part of the flow policy that is a command.
+func ServiceRef(part appa.Service) air.Ref { return air.NewRef("external", "appa", part.Key()) }
 
 // loadPolicy reads the project's flow policy, if it has one, and adds its
 // commands to Processes. Each has the grants that "externals" lists for it, or none.
@@ -51,7 +51,7 @@ func (m *Manifest) loadPolicy(path string) (*appa.Config, diag.List) {
 		}
 		// The lock holds this path, so it must be the same on every machine.
 		cwd, _ := filepath.Rel(filepath.Dir(m.layout.Manifest), external.Dir)
-		m.addProcess(PartRef(external.Service), &Binding{
+		m.addProcess(ServiceRef(external.Service), &Binding{
 			Handler: Handler{Kind: "process", Command: external.Command[0], Args: external.Command[1:], Cwd: cwd, Venv: granted.Venv},
 			Grants:  granted.Grants, Sandbox: granted.Sandbox,
 			TimeoutMS: config.Externals.Timeout.Milliseconds(), MaxPayloadBytes: config.Externals.MaxBodyBytes,

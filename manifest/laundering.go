@@ -17,7 +17,7 @@ import (
 func (m *Manifest) checkSharedFiles(program *air.Program, readers []*air.Callable) (problems diag.List) {
 	var written []toolPath
 	for _, tool := range program.Callables {
-		if b := m.Bindings[tool.Ref]; b != nil && tool.Flow != nil && writes(b.Effective(tool.Requires)) {
+		if b := m.Bindings[tool.Ref]; b != nil && tool.Flow != nil && allowsWrite(b.Effective(tool.Requires)) {
 			written = append(written, m.toolPaths(tool, b.Sandbox.WritePaths)...)
 		}
 	}
@@ -26,7 +26,7 @@ func (m *Manifest) checkSharedFiles(program *air.Program, readers []*air.Callabl
 	}
 	for _, tool := range readers {
 		b := m.Bindings[tool.Ref]
-		if b == nil || tool.Flow == nil || !reads(b.Effective(tool.Requires)) {
+		if b == nil || tool.Flow == nil || !allowsRead(b.Effective(tool.Requires)) {
 			continue
 		}
 		if problem := m.firstLaundering(program, m.toolPaths(tool, b.Sandbox.ReadPaths), written); problem != nil {

@@ -96,8 +96,8 @@ func (l *Layout) protected() []string {
 	})
 }
 
-// NamesSecrets reports whether the secrets file was named, and so has to exist.
-func (l *Layout) NamesSecrets() bool { return l.Secrets != l.path(secretsName) }
+// HasCustomSecrets reports whether the secrets file was named, and so has to exist.
+func (l *Layout) HasCustomSecrets() bool { return l.Secrets != l.path(secretsName) }
 
 // SecretKey returns the file of the key to the account's secret stores, or "" if
 // the account has no place for one. It lies outside the project, so that a copy
@@ -142,7 +142,7 @@ func (l *Layout) secretSources(file string) ([]string, error) {
 
 // SecretPaths returns what [secrets.Open] needs for this project.
 func (l *Layout) SecretPaths() secrets.Paths {
-	return secrets.Paths{File: l.Secrets, Name: l.Name(l.Secrets), Required: l.NamesSecrets(), Store: filepath.Join(l.State(), "secrets.age"), Key: l.SecretKey()}
+	return secrets.Paths{File: l.Secrets, Name: l.Name(l.Secrets), Required: l.HasCustomSecrets(), Store: filepath.Join(l.State(), "secrets.age"), Key: l.SecretKey()}
 }
 
 // OtherSecretOrigins returns the origins in the project's other secrets files: the default

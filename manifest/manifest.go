@@ -170,7 +170,7 @@ func Load(l *Layout, data []byte) (*Manifest, error) {
 		b := m.Bindings[ref]
 		b.at = strictjson.Path{"bindings", string(ref)}
 		if b.Handler.Kind == KindMCP {
-			problems = append(problems, m.joinServer(ref, b)...)
+			problems = append(problems, m.inheritServer(ref, b)...)
 		}
 		m.addProcess(ref, b)
 		problems = slices.Concat(problems,

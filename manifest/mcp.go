@@ -16,8 +16,8 @@ import (
 // KindMCP is the kind of a handler that is a tool of an MCP server.
 const KindMCP = "mcp"
 
-// usualPathArguments are taken for paths on a server that may touch files, unless it lists its own.
-var usualPathArguments = []string{"path", "paths", "source", "destination"}
+// defaultPathArguments are taken for paths on a server that may touch files, unless it lists its own.
+var defaultPathArguments = []string{"path", "paths", "source", "destination"}
 
 // A Server is a local MCP server. How it starts and what it is granted are in
 // the binding that [Manifest.Processes] has under [ServerRef].
@@ -61,11 +61,11 @@ func (m *Manifest) loadServers() (problems diag.List) {
 		for key, value := range s.Env {
 			s.Env[key] = strings.ReplaceAll(value, "${cwd}", m.workDir(b))
 		}
-		if s.Roots = m.paths(b, s.Roots); s.PathArguments == nil && len(m.Reach(ref)) > 0 {
-			s.PathArguments = usualPathArguments
+		if s.Roots = m.paths(b, s.Roots); s.PathArguments == nil && len(m.GrantedPaths(ref)) > 0 {
+			s.PathArguments = defaultPathArguments
 		}
 		for _, root := range s.Roots {
-			if !slices.ContainsFunc(m.Reach(ref), func(path string) bool { return files.Within(root, path) }) {
+			if !slices.ContainsFunc(m.GrantedPaths(ref), func(path string) bool { return files.Within(root, path) }) {
 				problems = append(problems, m.errorf(errcode.ManifestInvalid, ref, []string{"roots"}, "the root %q lies in no read path or write path of %s", m.layout.Name(root), name).
 					Hintf(`a root grants nothing: list it under the sandbox's "read_paths" too`))
 			}
@@ -104,8 +104,8 @@ func (m *Manifest) checkServerCommand(h Handler) *diag.Diagnostic {
 		"%q cannot start the MCP server %s, since it fetches code that no lock pins", h.Command, h.Server).Hintf("%s", hint)
 }
 
-// Reach returns the absolute read paths of one of Processes, and then its write paths.
-func (m *Manifest) Reach(ref air.Ref) []string {
+// GrantedPaths returns the absolute read paths of one of Processes, and then its write paths.
+func (m *Manifest) GrantedPaths(ref air.Ref) []string {
 	b := m.Processes[ref]
 	return m.paths(b, slices.Concat(b.Sandbox.ReadPaths, b.Sandbox.WritePaths))
 }
@@ -119,10 +119,10 @@ func (m *Manifest) WritePaths(ref air.Ref) []string {
 // WorkDir returns the folder in which a process starts.
 func (m *Manifest) WorkDir(ref air.Ref) string { return m.workDir(m.Processes[ref]) }
 
-// joinServer gives the binding of an MCP tool its server's command, and as much
+// inheritServer gives the binding of an MCP tool its server's command, and as much
 // of its server's sandbox as the binding's own grants open. From there on it is
 // a binding like any other, for the policy, the lock and the gate.
-func (m *Manifest) joinServer(ref air.Ref, b *Binding) (problems diag.List) {
+func (m *Manifest) inheritServer(ref air.Ref, b *Binding) (problems diag.List) {
 	name := b.Handler.Server
 	s := m.Processes[ServerRef(name)]
 	if s == nil {
@@ -164,16 +164,16 @@ func (m *Manifest) joinServer(ref air.Ref, b *Binding) (problems diag.List) {
 	if b.TimeoutMS == 0 {
 		b.TimeoutMS = s.TimeoutMS
 	}
-	if !reads(b.Grants) {
+	if !allowsRead(b.Grants) {
 		b.Sandbox.ReadPaths = nil
 	}
-	if !writes(b.Grants) {
+	if !allowsWrite(b.Grants) {
 		b.Sandbox.WritePaths = nil
 	}
 	if !b.Has(air.NetworkLocal) {
 		b.Sandbox.LocalSockets = nil
 	}
-	if !connects(b.Grants) {
+	if !allowsConnect(b.Grants) {
 		b.Sandbox.Hosts, b.Sandbox.Forwards, b.Sandbox.PrivateRanges = nil, nil, nil
 	}
 	return problems
@@ -197,7 +197,7 @@ func (b *Binding) placeInServer(below []string) strictjson.Path {
 // ServerWarnings returns a warning for each MCP server whose network nothing narrows.
 func (m *Manifest) ServerWarnings() (warnings []*diag.Diagnostic) {
 	for _, name := range m.ServerNames() {
-		if b := m.Processes[ServerRef(name)]; b.Has(air.Network) && !b.Sandbox.narrowed() {
+		if b := m.Processes[ServerRef(name)]; b.Has(air.Network) && !b.Sandbox.hasAllowList() {
 			w := m.errorf(errcode.NetworkUnrestricted, ServerRef(name), []string{"grants"}, "%s may send to any public address, on ports 80 and 443", name)
 			w.Severity = diag.Warning
 			warnings = append(warnings, w.Hintf(`list what it needs under the sandbox's "hosts" or "forwards"`))

@@ -69,22 +69,22 @@ func (ps *Policies) For(ctx context.Context, ref air.Ref, requires []air.Capabil
 
 	grants := b.Effective(requires)
 	p.Limits = sandbox.NewLimits(b.Sandbox.Limits)
-	if connects(grants) {
+	if allowsConnect(grants) {
 		if problems := m.readNetwork(ref, &p); len(problems) > 0 {
 			return sandbox.Policy{}, problems
 		}
 	}
-	if holds(grants, air.Network) && !b.Sandbox.narrowed() {
+	if hasCapability(grants, air.Network) && !b.Sandbox.hasAllowList() {
 		p.Hosts = sandbox.PublicWeb()
 	}
-	if holds(grants, air.NetworkLocal) {
+	if hasCapability(grants, air.NetworkLocal) {
 		p.Sockets = m.paths(b, b.Sandbox.LocalSockets)
 	}
-	p.Process = holds(grants, air.Process)
-	if reads(grants) {
+	p.Process = hasCapability(grants, air.Process)
+	if allowsRead(grants) {
 		p.Read = m.paths(b, b.Sandbox.ReadPaths)
 	}
-	if writes(grants) {
+	if allowsWrite(grants) {
 		p.Write = m.paths(b, b.Sandbox.WritePaths)
 	}
 
@@ -131,11 +131,11 @@ func (m *Manifest) checkLists(tool air.Ref) error {
 		grant   air.Capability
 		granted bool
 	}{
-		{"read_paths", len(b.Sandbox.ReadPaths), air.FilesystemRead, reads(b.Grants)},
-		{"write_paths", len(b.Sandbox.WritePaths), air.FilesystemWrite, writes(b.Grants)},
+		{"read_paths", len(b.Sandbox.ReadPaths), air.FilesystemRead, allowsRead(b.Grants)},
+		{"write_paths", len(b.Sandbox.WritePaths), air.FilesystemWrite, allowsWrite(b.Grants)},
 		{"local_sockets", len(b.Sandbox.LocalSockets), air.NetworkLocal, b.Has(air.NetworkLocal)},
-		{"hosts", len(b.Sandbox.Hosts), air.Network, connects(b.Grants)},
-		{"forwards", len(b.Sandbox.Forwards), air.Network, connects(b.Grants)},
+		{"hosts", len(b.Sandbox.Hosts), air.Network, allowsConnect(b.Grants)},
+		{"forwards", len(b.Sandbox.Forwards), air.Network, allowsConnect(b.Grants)},
 	} {
 		if list.length > 0 && !list.granted {
 			return m.errorf(errcode.HandlerSandboxGrantMissing, tool, []string{"sandbox", list.key}, "%s lists %s without the grant %s", tool.Name(), list.key, list.grant).
@@ -173,7 +173,7 @@ func (ps *Policies) command(ctx context.Context, code *handlerCode, codeDir stri
 			return m.errorf(errcode.HandlerPathInvalid, code.tool, []string{"handler", "command"}, "the interpreter of %s, %q, lies in the project and is no part of its code", code.tool.Name(), m.layout.Name(p.Command)).
 				Hintf(`name it as the "command", or use one outside the project; a Python environment belongs under "venv"`)
 		}
-		p.Runtime = slices.Compact(append(p.Runtime, runtimeOf(p.Command)...))
+		p.Runtime = slices.Compact(append(p.Runtime, runtimePaths(p.Command)...))
 		return nil
 	}
 	program := copyOf(p.Command)
@@ -184,7 +184,7 @@ func (ps *Policies) command(ctx context.Context, code *handlerCode, codeDir stri
 		program = p.Command
 	}
 	// A handler gets one exec, so `#!/usr/bin/env python3` is followed here.
-	if line := firstLine(program); line != nil {
+	if line := shebang(program); line != nil {
 		p.Args = slices.Concat(line[1:], []string{p.Command}, p.Args)
 		if err := find(line[0]); err != nil {
 			return p, err

@@ -19,11 +19,11 @@ import (
 // maxNearbyFolders bounds the look at the top of a granted folder, for what no list knows of.
 const maxNearbyFolders = 200
 
-// templateEndings mark a file such as ".env.example", which is committed and holds no secret.
-var templateEndings = []string{".example", ".sample", ".template", ".dist"}
+// templateSuffixes mark a file such as ".env.example", which is committed and holds no secret.
+var templateSuffixes = []string{".example", ".sample", ".template", ".dist"}
 
 func isDotenv(name string) bool {
-	return (name == ".env" || name == ".envrc" || strings.HasPrefix(name, ".env.")) && !slices.Contains(templateEndings, filepath.Ext(name))
+	return (name == ".env" || name == ".envrc" || strings.HasPrefix(name, ".env.")) && !slices.Contains(templateSuffixes, filepath.Ext(name))
 }
 
 // dotenvFiles returns those among a folder's entries. A folder named ".env" is a Python environment, and is left out.
@@ -143,7 +143,7 @@ func findPrivate(own string, granted, paths []string) ([]string, error) {
 	}
 	for dir, p := range known {
 		near := dir == own || isGranted(dir) || slices.ContainsFunc(granted, func(path string) bool { return files.Within(path, dir) })
-		paths = append(paths, privateOf(&Layout{Dir: dir}, p, near)...)
+		paths = append(paths, projectPrivatePaths(&Layout{Dir: dir}, p, near)...)
 		// These are real paths already, so the many that lie elsewhere cost no system call.
 		for _, path := range slices.Concat(p.SecretsFiles, p.Private) {
 			if isGranted(path) {
@@ -167,8 +167,8 @@ func findPrivate(own string, granted, paths []string) ([]string, error) {
 	return slices.Compact(private), nil
 }
 
-// privateOf returns what a project holds now. Of one that is not near a grant, it reads only the secrets files that have changed.
-func privateOf(l *Layout, p projects.Project, near bool) (paths []string) {
+// projectPrivatePaths returns what a project holds now. Of one that is not near a grant, it reads only the secrets files that have changed.
+func projectPrivatePaths(l *Layout, p projects.Project, near bool) (paths []string) {
 	if near {
 		entries, _ := os.ReadDir(l.Dir) // It may be gone.
 		paths = append(dotenvFiles(l.Dir, entries), l.State())

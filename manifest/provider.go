@@ -118,7 +118,7 @@ func (m *Manifest) checkProvider(p *Provider, keys processKeys, ref air.Ref, at 
 			Hintf(`name the handle of the API key, or give the "base_url" of a server that needs none`))
 	}
 	p.BaseURL, p.MaxTokens = cmp.Or(p.BaseURL, vendorURLs[p.Kind]), cmp.Or(p.MaxTokens, defaultMaxTokens)
-	if cause := p.urlDefect(); cause != "" {
+	if cause := p.urlProblem(); cause != "" {
 		problem := m.errorAt(errcode.DecisionProviderInvalid, at.With("base_url"), `"base_url" %s`, cause).
 			Hintf(`write, for example, "https://models.example.com/v1" or "http://127.0.0.1:11434/v1", and name a key with "secret"`)
 		problem.Source = "" // It may hold a password.
@@ -127,7 +127,7 @@ func (m *Manifest) checkProvider(p *Provider, keys processKeys, ref air.Ref, at 
 	return problems
 }
 
-func (p *Provider) urlDefect() string {
+func (p *Provider) urlProblem() string {
 	u, err := url.Parse(p.BaseURL)
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
 		return "is not an http or https address"

@@ -31,18 +31,18 @@ type Sandbox struct {
 // Confined reports whether the handler runs in the sandbox: it does unless the binding says false.
 func (s Sandbox) Confined() bool { return s.Required == nil || *s.Required }
 
-// narrowed reports whether the handler's network is what Hosts and Forwards list, which may be nothing.
-func (s Sandbox) narrowed() bool { return s.Hosts != nil || s.Forwards != nil }
+// hasAllowList reports whether the handler's network is what Hosts and Forwards list, which may be nothing.
+func (s Sandbox) hasAllowList() bool { return s.Hosts != nil || s.Forwards != nil }
 
 // checkSandbox refuses, as the manifest loads, the settings that the sandbox cannot honour.
 func (m *Manifest) checkSandbox(ref air.Ref) diag.List {
 	s := m.Processes[ref].Sandbox
 	problems := m.readNetwork(ref, new(sandbox.Policy))
-	if len(s.PrivateRanges) > 0 && !s.narrowed() {
+	if len(s.PrivateRanges) > 0 && !s.hasAllowList() {
 		problems = append(problems, m.errorf(errcode.ManifestInvalid, ref, []string{"sandbox", "private_ranges"}, `"private_ranges" does not narrow the network by itself`).
 			Hintf(`list the names that may resolve to them under "hosts" or "forwards"`))
 	}
-	if !s.Confined() && (s.narrowed() || len(s.Limits) > 0) {
+	if !s.Confined() && (s.hasAllowList() || len(s.Limits) > 0) {
 		problems = append(problems, m.errorf(errcode.HandlerSandboxUnsupportedPolicy, ref, []string{"sandbox", "required"},
 			"%s has no sandbox, so its hosts, forwards and limits cannot be enforced", ref.Name()).Hintf(`remove "required": false`))
 	}

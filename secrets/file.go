@@ -25,7 +25,7 @@ const (
 	sourceStore  = "touba_store"
 )
 
-var handleForm = regexp.MustCompile(`^[A-Z][A-Z0-9_]*$`)
+var handlePattern = regexp.MustCompile(`^[A-Z][A-Z0-9_]*$`)
 
 var schema = strictjson.NewSchema("secrets.json", `{
   "$schema": "http://json-schema.org/draft-07/schema#",

@@ -19,37 +19,37 @@ import (
 // redacted stands in a text for a value.
 const redacted = "[redacted-secret]"
 
-// shortestNeedle keeps the few letters that encode a tiny value from matching everywhere.
-const shortestNeedle = 6
+// minNeedleLength keeps the few letters that encode a tiny value from matching everywhere.
+const minNeedleLength = 6
 
 // A pattern is one value, with the letters that any encoding of a text that holds it must hold.
 type pattern struct {
 	handle string
 	value  Value
 	// base64 is matched with its case, and folded (hex and base32) without.
-	base64, folded []string
+	base64, caseless []string
 }
 
 func newPattern(handle, text string) *pattern {
 	p := &pattern{handle: handle, value: NewValue(text)}
-	for _, form := range spellings(text) {
-		p.base64 = append(p.base64, cores(form, base64.RawStdEncoding.EncodeToString, 3, 6)...)
-		p.folded = append(p.folded, hex.EncodeToString([]byte(form)))
+	for _, form := range escapedForms(text) {
+		p.base64 = append(p.base64, alignedEncodings(form, base64.RawStdEncoding.EncodeToString, 3, 6)...)
+		p.caseless = append(p.caseless, hex.EncodeToString([]byte(form)))
 	}
-	for _, once := range cores(text, base64.RawStdEncoding.EncodeToString, 3, 6) {
-		p.base64 = append(p.base64, cores(once, base64.RawStdEncoding.EncodeToString, 3, 6)...)
-		p.folded = append(p.folded, hex.EncodeToString([]byte(once)))
+	for _, once := range alignedEncodings(text, base64.RawStdEncoding.EncodeToString, 3, 6) {
+		p.base64 = append(p.base64, alignedEncodings(once, base64.RawStdEncoding.EncodeToString, 3, 6)...)
+		p.caseless = append(p.caseless, hex.EncodeToString([]byte(once)))
 	}
-	for _, core := range cores(text, base32.StdEncoding.EncodeToString, 5, 5) {
-		p.folded = append(p.folded, strings.ToLower(core))
+	for _, core := range alignedEncodings(text, base32.StdEncoding.EncodeToString, 5, 5) {
+		p.caseless = append(p.caseless, strings.ToLower(core))
 	}
-	tooShort := func(needle string) bool { return len(needle) < shortestNeedle }
-	p.base64, p.folded = slices.DeleteFunc(p.base64, tooShort), slices.DeleteFunc(p.folded, tooShort)
+	tooShort := func(needle string) bool { return len(needle) < minNeedleLength }
+	p.base64, p.caseless = slices.DeleteFunc(p.base64, tooShort), slices.DeleteFunc(p.caseless, tooShort)
 	return p
 }
 
-// spellings returns a text as the usual encoders write it, before another encoding is laid over that.
-func spellings(text string) []string {
+// escapedForms returns a text as the usual encoders write it, before another encoding is laid over that.
+func escapedForms(text string) []string {
 	quoted, _ := jsontext.AppendQuote(nil, text) // Invalid bytes are replaced, as an encoder would.
 	forHTML, _ := json.Marshal(text, jsontext.EscapeForHTML(true), jsontext.AllowInvalidUTF8(true))
 	var wide []byte
@@ -68,13 +68,13 @@ func spellings(text string) []string {
 	return slices.Compact(forms)
 }
 
-// rounded returns how a float spells a value that is too long a number for one, or "". That still shows its first 16 digits.
-func rounded(text string) string {
+// roundedNumber returns how a float spells a value that is too long a number for one, or "". That still shows its first 16 digits.
+func roundedNumber(text string) string {
 	x, err := strconv.ParseFloat(text, 64)
 	if err != nil || x < 1<<53 || strings.Trim(text, "0123456789") != "" {
 		return ""
 	}
-	if number, _ := json.Marshal(x); len(number) >= shortValue && string(number) != text {
+	if number, _ := json.Marshal(x); len(number) >= minValueLength && string(number) != text {
 		return string(number)
 	}
 	return ""
@@ -91,9 +91,9 @@ func asciiOnly(literal []byte) (ascii []byte) {
 	return ascii
 }
 
-// cores returns, for each place that a text can have within a group of bytes,
+// alignedEncodings returns, for each place that a text can have within a group of bytes,
 // the letters of its encoding that depend on the text alone.
-func cores(text string, encode func([]byte) string, group, bitsPerLetter int) (needles []string) {
+func alignedEncodings(text string, encode func([]byte) string, group, bitsPerLetter int) (needles []string) {
 	for offset := range group {
 		letters := encode(append(make([]byte, offset), text...))
 		from, to := (offset*8+bitsPerLetter-1)/bitsPerLetter, (offset+len(text))*8/bitsPerLetter
@@ -129,8 +129,8 @@ func unescape(text string, marks string) string {
 	})
 }
 
-// readings returns a text, and what it says with its escapes undone, up to three layers deep.
-func readings(text string) []string {
+// unescapedForms returns a text, and what it says with its escapes undone, up to three layers deep.
+func unescapedForms(text string) []string {
 	all := []string{text}
 	for from, layer := 0, 0; layer < 3; layer++ {
 		to := len(all)
@@ -153,14 +153,14 @@ func search(patterns []*pattern, text string) *pattern {
 	if len(patterns) == 0 {
 		return nil
 	}
-	for _, text := range readings(text) {
+	for _, text := range unescapedForms(text) {
 		// In a form, "+" stands for a space.
 		spaced := strings.ReplaceAll(text, "+", " ")
 		letters, digits := plainBase64.Replace(text), plainHex.Replace(strings.ToLower(text))
 		listed := strings.ReplaceAll(digits, "0x", "")
 		for _, p := range patterns {
-			if strings.Contains(spaced, strings.ReplaceAll(p.value.Reveal(), "+", " ")) || holdsAny(letters, p.base64) ||
-				holdsAny(digits, p.folded) || len(listed) < len(digits) && holdsAny(listed, p.folded) {
+			if strings.Contains(spaced, strings.ReplaceAll(p.value.Reveal(), "+", " ")) || containsAny(letters, p.base64) ||
+				containsAny(digits, p.caseless) || len(listed) < len(digits) && containsAny(listed, p.caseless) {
 				return p
 			}
 		}
@@ -168,7 +168,7 @@ func search(patterns []*pattern, text string) *pattern {
 	return nil
 }
 
-func holdsAny(text string, needles []string) bool {
+func containsAny(text string, needles []string) bool {
 	return slices.ContainsFunc(needles, func(needle string) bool { return strings.Contains(text, needle) })
 }
 
@@ -185,7 +185,7 @@ func (v *Vault) Find(data any) string {
 // FindInFile is [Vault.Find] for a file that touba is about to write. It leaves
 // out values under eight bytes, which the format's own words could match.
 func (v *Vault) FindInFile(data []byte) string {
-	long := slices.DeleteFunc(slices.Clone(v.patterns()), func(p *pattern) bool { return len(p.value.Reveal()) < shortValue })
+	long := slices.DeleteFunc(slices.Clone(v.patterns()), func(p *pattern) bool { return len(p.value.Reveal()) < minValueLength })
 	if p := search(long, string(data)); p != nil {
 		return p.handle
 	}

@@ -29,7 +29,7 @@ func FuzzFile(f *testing.F) {
 			return
 		}
 		for handle, e := range file.Secrets {
-			if !handleForm.MatchString(handle) || e.Name == "" || (e.ExpiresAt == "") != e.expiry.IsZero() {
+			if !handlePattern.MatchString(handle) || e.Name == "" || (e.ExpiresAt == "") != e.expiry.IsZero() {
 				t.Errorf("%q is %+v", handle, e)
 			}
 		}
@@ -53,7 +53,7 @@ func FuzzMask(f *testing.F) {
 	f.Add(`%25\u00`, `\x`)
 	f.Add("czNjcmV0L2sreT0yZg\n", "s3cret%2Fk%2By%3D2f")
 	vault := new(Vault)
-	vault.learn("KEY", value)
+	vault.addPattern("KEY", value)
 	f.Fuzz(func(t *testing.T, before, after string) {
 		text := before + value + after
 		if masked := vault.Mask(text); vault.Find(text) != "KEY" || vault.Find(masked) != "" {

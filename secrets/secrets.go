@@ -86,8 +86,8 @@ type Vault struct {
 	mu sync.RWMutex
 	// known holds every value seen so far, those that were replaced or revoked included.
 	known []*pattern
-	// stamps says how each file was before it was last read.
-	stamps map[string]string
+	// fingerprints says how each file was before it was last read.
+	fingerprints map[string]string
 }
 
 // A Status says whether a handle can be used.
@@ -113,13 +113,13 @@ type Secret struct {
 	// Value is empty if there is none, whatever the status.
 	Value Value `json:"-"`
 
-	// lack says why there is no value.
-	lack   error
-	origin Origin
+	// valueErr says why there is no value.
+	valueErr error
+	origin   Origin
 }
 
-// shortValue is the length below which a value is likely to occur by chance.
-const shortValue = 8
+// minValueLength is the length below which a value is likely to occur by chance.
+const minValueLength = 8
 
 // Open reads a project's secrets. It refuses a malformed file, and a source that
 // exists and cannot be read, whose values no search would know. Beside an error,
@@ -128,8 +128,8 @@ func Open(paths Paths) (*Vault, error) {
 	v := &Vault{paths: paths}
 	list, err := v.List()
 	for _, s := range list {
-		if _, unreadable := errors.AsType[unreadableError](s.lack); unreadable {
-			return v, diag.Errorf(errcode.SecretsInvalid, "cannot read the source of %s: %v", s.Handle, s.lack).In(paths.Name).
+		if _, unreadable := errors.AsType[unreadableError](s.valueErr); unreadable {
+			return v, diag.Errorf(errcode.SecretsInvalid, "cannot read the source of %s: %v", s.Handle, s.valueErr).In(paths.Name).
 				Hintf("mend it, or remove the handle: touba cannot keep in a value that it does not know")
 		}
 	}
@@ -139,10 +139,10 @@ func Open(paths Paths) (*Vault, error) {
 // refresh learns the values that have been set since the files were last read.
 func (v *Vault) refresh() {
 	v.mu.RLock()
-	stamps := v.stamps
+	stamps := v.fingerprints
 	v.mu.RUnlock()
 	for path, stamp := range stamps {
-		if stampOf(path) != stamp {
+		if fingerprint(path) != stamp {
 			_, _ = v.List() // What was known stays known, and the next Resolve reports a failure.
 			return
 		}
@@ -155,7 +155,7 @@ func (v *Vault) List() ([]Secret, error) {
 	defer func() {
 		v.mu.Lock()
 		defer v.mu.Unlock()
-		v.stamps = sources.stamps
+		v.fingerprints = sources.fingerprints
 	}()
 	file, err := readFile(v.paths)
 	if err != nil {
@@ -165,7 +165,7 @@ func (v *Vault) List() ([]Secret, error) {
 	for _, handle := range slices.Sorted(maps.Keys(file.Secrets)) {
 		e := file.Secrets[handle]
 		text, lack := sources.read(e)
-		s := Secret{Handle: handle, Source: e.Source, Status: Active, ExpiresAt: e.expiry, Value: NewValue(text), lack: lack, origin: e.origin()}
+		s := Secret{Handle: handle, Source: e.Source, Status: Active, ExpiresAt: e.expiry, Value: NewValue(text), valueErr: lack, origin: e.origin()}
 		switch {
 		case e.Status == Revoked:
 			s.Status = Revoked
@@ -175,8 +175,8 @@ func (v *Vault) List() ([]Secret, error) {
 			s.Status = Unresolved
 		}
 		if lack == nil {
-			s.Short = len(text) < shortValue
-			v.learn(handle, text)
+			s.Short = len(text) < minValueLength
+			v.addPattern(handle, text)
 		}
 		list = append(list, s)
 	}
@@ -206,21 +206,21 @@ func (v *Vault) Resolve(handle string) (Value, error) {
 		return Value{}, diag.Errorf(errcode.SecretHandleExpired, "the secret %s expired at %s", handle, s.ExpiresAt.Format(time.RFC3339)).In(v.paths.Name).
 			Hintf("give it a new value with %s, or move its \"expires_at\"", v.paths.command("set "+handle))
 	case Unresolved:
-		return Value{}, diag.Errorf(errcode.SecretNotResolved, "the secret %s has no value: %v", handle, s.lack).In(v.paths.Name).
+		return Value{}, diag.Errorf(errcode.SecretNotResolved, "the secret %s has no value: %v", handle, s.valueErr).In(v.paths.Name).
 			Hintf("mend that, or give it a value with %s", v.paths.command("set "+handle))
 	default:
 		return s.Value, nil
 	}
 }
 
-func (v *Vault) learn(handle, text string) {
+func (v *Vault) addPattern(handle, text string) {
 	// White space around a value is no part of what makes it secret.
 	text = strings.TrimSpace(text)
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if !slices.ContainsFunc(v.known, func(p *pattern) bool { return p.value.Reveal() == text }) {
 		v.known = append(v.known, newPattern(handle, text))
-		if number := rounded(text); number != "" {
+		if number := roundedNumber(text); number != "" {
 			v.known = append(v.known, newPattern(handle, number))
 		}
 	}

@@ -20,7 +20,7 @@ import (
 
 func vaultOf(value string) *Vault {
 	v := new(Vault)
-	v.learn("KEY", value)
+	v.addPattern("KEY", value)
 	return v
 }
 

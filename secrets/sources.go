@@ -14,9 +14,9 @@ import (
 
 // sources reads values, and each file once.
 type sources struct {
-	paths  Paths
-	files  map[[2]string]sourceFile
-	stamps map[string]string
+	paths        Paths
+	files        map[[2]string]sourceFile
+	fingerprints map[string]string
 }
 
 type sourceFile struct {
@@ -25,11 +25,11 @@ type sourceFile struct {
 }
 
 func newSources(p Paths) *sources {
-	return &sources{p, map[[2]string]sourceFile{}, map[string]string{p.File: stampOf(p.File)}}
+	return &sources{p, map[[2]string]sourceFile{}, map[string]string{p.File: fingerprint(p.File)}}
 }
 
-// stampOf returns a text that changes when the file does.
-func stampOf(path string) string {
+// fingerprint returns a text that changes when the file does.
+func fingerprint(path string) string {
 	info, err := os.Stat(path)
 	if err != nil {
 		return ""
@@ -72,7 +72,7 @@ func (s *sources) file(source, path string) (map[string]string, error) {
 	key := [2]string{source, path}
 	f, known := s.files[key]
 	if !known {
-		s.stamps[path] = stampOf(path)
+		s.fingerprints[path] = fingerprint(path)
 		var data []byte
 		if data, f.err = files.Read(path, maxFileSize); f.err == nil && source == sourceDotenv {
 			f.values, f.err = parseDotenv(string(data))

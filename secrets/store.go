@@ -24,7 +24,7 @@ type store struct {
 	Secrets map[string]string `json:"secrets"`
 }
 
-var errInClear = errors.New("it is not encrypted; `touba secret set` encrypts it, with all that it holds")
+var errNotEncrypted = errors.New("it is not encrypted; `touba secret set` encrypts it, with all that it holds")
 
 func parseStore(data []byte) (map[string]string, error) {
 	var head struct {
@@ -43,7 +43,7 @@ func parseStore(data []byte) (map[string]string, error) {
 
 func decryptStore(data []byte, keyFile string) (map[string]string, error) {
 	if _, err := parseStore(data); err == nil {
-		return nil, errInClear
+		return nil, errNotEncrypted
 	}
 	data, err := Unseal(keyFile, data)
 	if err != nil {
@@ -115,7 +115,7 @@ func changeStore(path, keyFile string, change func(values map[string]string)) er
 	values := map[string]string{}
 	data, err := files.Read(path, maxFileSize)
 	if err == nil {
-		if values, err = decryptStore(data, keyFile); errors.Is(err, errInClear) {
+		if values, err = decryptStore(data, keyFile); errors.Is(err, errNotEncrypted) {
 			values, err = parseStore(data)
 		}
 	}

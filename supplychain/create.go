@@ -80,7 +80,7 @@ func Create(l *manifest.Layout, o CreateOptions) (*Summary, error) {
 	if err := p.Manifest.CheckFlow(p.program(), p.program().Callables...); err != nil {
 		return nil, err
 	}
-	s := newSurvey(l, p.Manifest, o.Host.Progress)
+	s := newInventory(l, p.Manifest, o.Host.Progress)
 	file := &lockFile{Version: lockVersion, Review: &review{Status: pending}, Provenance: o.Provenance}
 	// A server's definitions depend on its interpreter too, so they are pinned together.
 	if o.Runtime == KeepRuntime && len(p.Manifest.Servers) > 0 {
@@ -103,16 +103,16 @@ func Create(l *manifest.Layout, o CreateOptions) (*Summary, error) {
 	}
 
 	name := l.Name(l.Lock)
-	warnings := slices.Concat(p.Manifest.Gaps(p.program()), p.Manifest.Warnings(p.program()),
-		slices.DeleteFunc(s.remarks(file.Content.Handlers, name), func(d *diag.Diagnostic) bool { return d.Severity == note }))
-	old, lost, err := replaceable(l)
+	warnings := slices.Concat(p.Manifest.MissingGrants(p.program()), p.Manifest.Warnings(p.program()),
+		slices.DeleteFunc(s.handlerRemarks(file.Content.Handlers, name), func(d *diag.Diagnostic) bool { return d.Severity == note }))
+	old, lost, err := loadPrevious(l)
 	if err == nil {
 		err = file.Content.pinSecrets(p, &old.doc.Content, o)
 	}
 	if err != nil {
 		return nil, err
 	}
-	covered, _ := old.doc.covered()
+	covered, _ := old.doc.reviewDigest()
 	kept := &Lock{doc: lockFile{Platforms: old.currentPlatforms()}}
 	warnings = slices.Concat(warnings, lost, s.keepMissingVenvs(installed, kept.installed()))
 	if !maps.Equal(installed, kept.doc.installedElsewhere()) {
@@ -122,8 +122,8 @@ func Create(l *manifest.Layout, o CreateOptions) (*Summary, error) {
 		here.Runtime = kept.runtime()
 	}
 	// The lock is written all the same: without one, the project would run with nothing pinned.
-	for _, e := range s.exposures(file.Content.Handlers, installed) {
-		warning := s.explain(e)
+	for _, e := range s.findUnpinnedCode(file.Content.Handlers, installed) {
+		warning := s.unpinnedCodeError(e)
 		warning.Severity = diag.Warning
 		warning.Message += ", so every locked run is refused"
 		// It says all that this one of the manifest's does.
@@ -132,22 +132,22 @@ func Create(l *manifest.Layout, o CreateOptions) (*Summary, error) {
 	file.keepPlatforms(kept.doc.Platforms, here)
 	summary := &Summary{Handlers: len(file.Content.Handlers), Files: file.count(installed), Warnings: warnings}
 
-	if now, err := file.covered(); err == nil && now == covered && old.reviewStands(l) {
+	if now, err := file.reviewDigest(); err == nil && now == covered && old.reviewIsValid(l) {
 		return summary, MarkLocked(l)
 	}
 	if r := old.doc.Review; r != nil && r.Status != pending {
 		summary.Warnings = append(summary.Warnings, diag.Warningf(errcode.SupplyChainReviewNotApproved, "the review that %s the old lock is void", r.Status).
 			In(name).Hintf("see what changed with `touba lock diff`, then run `touba lock review`"))
 	}
-	summary.Changed, summary.Warnings = true, append(summary.Warnings, voidSignature(l)...)
+	summary.Changed, summary.Warnings = true, append(summary.Warnings, staleSignatureWarning(l)...)
 	if err := file.write(l); err != nil {
 		return summary, err
 	}
 	return summary, MarkLocked(l)
 }
 
-// replaceable returns the lock that a new one replaces, which is empty if there is none or it is damaged.
-func replaceable(l *manifest.Layout) (old *Lock, warnings diag.List, err error) {
+// loadPrevious returns the lock that a new one replaces, which is empty if there is none or it is damaged.
+func loadPrevious(l *manifest.Layout) (old *Lock, warnings diag.List, err error) {
 	if old, err = Load(l); err == nil {
 		return old, nil, nil
 	}
@@ -174,7 +174,7 @@ func isNewerLock(path string) bool {
 	return json.Unmarshal(text, &head) == nil && head.Version > lockVersion
 }
 
-func (c *content) pin(p Project, s *survey) (here platformPins, err error) {
+func (c *content) pin(p Project, s *inventory) (here platformPins, err error) {
 	l := p.Layout
 	c.Policy = p.policy()
 	for _, path := range append(c.Policy.paths(), l.AIR, l.Manifest) {

@@ -78,7 +78,7 @@ func Diff(before, after *Lock) []Change {
 		if old == nil {
 			continue
 		}
-		changes = append(changes, diffReach(&was.Content, &now.Content, *old, h)...)
+		changes = append(changes, diffCodeAccess(&was.Content, &now.Content, *old, h)...)
 		if !reflect.DeepEqual([]any{old.Command, old.Args, old.Cwd}, []any{h.Command, h.Args, h.Cwd}) {
 			say(Code, string(h.Tool), "%s now starts as %q in %s", h.Tool.Name(), append([]string{h.Command}, h.Args...), h.Cwd)
 		}
@@ -109,8 +109,8 @@ func Diff(before, after *Lock) []Change {
 	return changes
 }
 
-// diffReach says how a handler's code widens: by a folder that it now sees, or by one that it can load from with no pin.
-func diffReach(was, now *content, old, h handler) (changes []Change) {
+// diffCodeAccess says how a handler's code widens: by a folder that it now sees, or by one that it can load from with no pin.
+func diffCodeAccess(was, now *content, old, h handler) (changes []Change) {
 	before, after := was.Authority[string(h.Tool)], now.Authority[string(h.Tool)]
 	say := func(format, place string) {
 		changes = append(changes, Change{Widens, string(h.Tool), "code", fmt.Sprintf(format, h.Tool.Name(), place)})

@@ -15,15 +15,15 @@ import (
 
 // A comparison collects the drifts of one project from its lock.
 type comparison struct {
-	*survey
+	*inventory
 	lock *Lock
-	// bound is false if the manifest is missing or did not load. That every binding has gone with it is no news.
-	bound bool
+	// hasBindings is false if the manifest is missing or did not load. That every binding has gone with it is no news.
+	hasBindings bool
 	// hasSources says whether any source lies beside the AIR.
 	hasSources bool
-	// named holds the files already reported, since handlers may share them.
-	named  map[string]bool
-	drifts diag.List
+	// reported holds the files already reported, since handlers may share them.
+	reported map[string]bool
+	problems diag.List
 	// notInstalled holds the folders of dependencies that are absent altogether, as in a fresh clone.
 	notInstalled []string
 }
@@ -31,43 +31,43 @@ type comparison struct {
 // compare checks all that is the same on any machine, and this platform's executables.
 func (k *Lock) compare(p Project, host Host) *comparison {
 	locked, m := &k.doc.Content, p.Manifest
-	c := &comparison{lock: k, named: map[string]bool{}, bound: m != nil && (m.Exists() || locked.Manifest == nil)}
+	c := &comparison{lock: k, reported: map[string]bool{}, hasBindings: m != nil && (m.Exists() || locked.Manifest == nil)}
 	if m == nil {
 		m = manifest.Empty(p.Layout)
 	}
-	c.survey = newSurvey(p.Layout, m, host.Progress)
-	c.withRecords = k.IsVersion1()
+	c.inventory = newInventory(p.Layout, m, host.Progress)
+	c.keepInstallerRecords = k.isVersion1()
 
-	c.artifact(locked.AIR, p.Layout.AIR, p.AIRData, errcode.AirChanged)
-	c.artifact(locked.Manifest, p.Layout.Manifest, p.ManifestData, errcode.ManifestChanged)
-	c.policy(p)
-	if len(c.drifts) == 0 && p.program() != nil && c.bound {
-		c.authority(p)
+	c.compareArtifact(locked.AIR, p.Layout.AIR, p.AIRData, errcode.AirChanged)
+	c.compareArtifact(locked.Manifest, p.Layout.Manifest, p.ManifestData, errcode.ManifestChanged)
+	c.comparePolicy(p)
+	if len(c.problems) == 0 && p.program() != nil && c.hasBindings {
+		c.compareAuthority(p)
 	}
 	c.compareSources()
 	// The secrets file says which files are never code, so without it the code cannot be listed.
 	if _, err := p.Layout.Hidden(); err != nil {
 		c.add(err)
-		c.bound = false
+		c.hasBindings = false
 		return c
 	}
-	before := len(c.drifts)
-	c.code()
-	if c.bound {
-		c.handlers(len(c.drifts) == before)
-		c.servers()
+	before := len(c.problems)
+	c.compareCode()
+	if c.hasBindings {
+		c.compareHandlers(len(c.problems) == before)
+		c.compareServers()
 	}
 	return c
 }
 
 func (c *comparison) errors() diag.List {
-	return slices.DeleteFunc(slices.Clone(c.drifts), func(d *diag.Diagnostic) bool { return d.Severity != diag.Error })
+	return slices.DeleteFunc(slices.Clone(c.problems), func(d *diag.Diagnostic) bool { return d.Severity != diag.Error })
 }
 
 // report adds an error, which the caller gives its next step.
 func (c *comparison) report(code diag.Code, path, format string, args ...any) *diag.Diagnostic {
 	problem := diag.Errorf(code, format, args...).In(path)
-	c.drifts = append(c.drifts, problem)
+	c.problems = append(c.problems, problem)
 	return problem
 }
 
@@ -76,9 +76,9 @@ func (c *comparison) drift(code diag.Code, path, format string, args ...any) {
 	c.report(code, path, format, args...).Hintf(relockHint)
 }
 
-// rehint gives the drifts from an index on a more exact next step.
-func (c *comparison) rehint(from int, hint string) {
-	for _, drift := range c.drifts[from:] {
+// replaceHints gives the drifts from an index on a more exact next step.
+func (c *comparison) replaceHints(from int, hint string) {
+	for _, drift := range c.problems[from:] {
 		if drift.Hint == relockHint {
 			drift.Hint = hint
 		}
@@ -86,8 +86,8 @@ func (c *comparison) rehint(from int, hint string) {
 }
 
 func (c *comparison) reportFile(code diag.Code, path, format string, args ...any) {
-	if !c.named[path] {
-		c.named[path] = true
+	if !c.reported[path] {
+		c.reported[path] = true
 		c.drift(code, path, format, args...)
 	}
 }
@@ -98,9 +98,9 @@ func (c *comparison) add(err error) {
 		return
 	}
 	for _, problem := range diag.All(err, errcode.HandlerPackageFileInvalid) {
-		if problem.Line > 0 || !c.named[problem.File] {
-			c.named[problem.File] = c.named[problem.File] || problem.Line == 0
-			c.drifts = append(c.drifts, problem)
+		if problem.Line > 0 || !c.reported[problem.File] {
+			c.reported[problem.File] = c.reported[problem.File] || problem.Line == 0
+			c.problems = append(c.problems, problem)
 		}
 	}
 }
@@ -111,7 +111,7 @@ const (
 	wasAdded   = "it was added after the lock was made"
 )
 
-func (c *comparison) artifact(locked *artifact, path string, data []byte, absent diag.Code) {
+func (c *comparison) compareArtifact(locked *artifact, path string, data []byte, absent diag.Code) {
 	name := c.layout.Name(path)
 	switch {
 	case locked == nil && data == nil:
@@ -126,8 +126,8 @@ func (c *comparison) artifact(locked *artifact, path string, data []byte, absent
 	}
 }
 
-// authority checks that what the lock tells a reviewer is what its AIR and manifest allow.
-func (c *comparison) authority(p Project) {
+// compareAuthority checks that what the lock tells a reviewer is what its AIR and manifest allow.
+func (c *comparison) compareAuthority(p Project) {
 	const hint = "the lock was edited: run `touba lock create`, and review it again"
 	recorded, actual := c.lock.doc.Content.Authority, p.authority(c.lock.doc.Version)
 	if c.lock.doc.Version == 1 {
@@ -152,14 +152,14 @@ func (c *comparison) compareSources() {
 	c.hasSources = len(found) > 0
 	if !c.hasSources {
 		if err == nil && len(locked) > 0 {
-			c.drifts = append(c.drifts, notef(errcode.SourceMissing, "no source is here, so only the AIR was checked").In(c.layout.Name(c.layout.Sources())))
+			c.problems = append(c.problems, notef(errcode.SourceMissing, "no source is here, so only the AIR was checked").In(c.layout.Name(c.layout.Sources())))
 		}
 		return
 	}
-	c.digests(locked, found, driftCodes{changed: errcode.SourceChanged, missing: errcode.SourceMissing, added: errcode.SourceAdded})
+	c.compareDigests(locked, found, driftCodes{changed: errcode.SourceChanged, missing: errcode.SourceMissing, added: errcode.SourceAdded})
 }
 
-func (c *comparison) policy(p Project) {
+func (c *comparison) comparePolicy(p Project) {
 	locked, found := c.lock.doc.Content.Policy, pins{}
 	if p.Manifest != nil {
 		found = p.policy()
@@ -171,11 +171,11 @@ func (c *comparison) policy(p Project) {
 			}
 		}
 	}
-	c.digests(locked, found, driftCodes{changed: errcode.PolicyChanged, missing: errcode.PolicyMissing, added: errcode.PolicyAdded})
+	c.compareDigests(locked, found, driftCodes{changed: errcode.PolicyChanged, missing: errcode.PolicyMissing, added: errcode.PolicyAdded})
 }
 
-// digests compares files that are pinned by their contents alone.
-func (c *comparison) digests(locked, found pins, codes driftCodes) {
+// compareDigests compares files that are pinned by their contents alone.
+func (c *comparison) compareDigests(locked, found pins, codes driftCodes) {
 	for _, path := range sortedKeys(found, locked) {
 		switch {
 		case locked[path] == "":
@@ -191,11 +191,11 @@ func (c *comparison) digests(locked, found pins, codes driftCodes) {
 // driftCodes holds the codes for one kind of file.
 type driftCodes struct{ changed, missing, added, invalid diag.Code }
 
-// code compares the handlers' files: those where the lock says that the code lies, and those where the manifest does.
-func (c *comparison) code() {
+// compareCode compares the handlers' files: those where the lock says that the code lies, and those where the manifest does.
+func (c *comparison) compareCode() {
 	content, locked := &c.lock.doc.Content, c.lock.code()
 	artifactCodes := driftCodes{errcode.HandlerDependencyArtifactChanged, errcode.HandlerDependencyArtifactMissing, errcode.HandlerDependencyArtifactAdded, errcode.HandlerDependencyArtifactInvalid}
-	c.files(content.DependencyArtifacts, c.findArtifacts(content.Handlers), func(string) driftCodes { return artifactCodes })
+	c.compareFiles(content.DependencyArtifacts, c.findArtifacts(content.Handlers), func(string) driftCodes { return artifactCodes })
 
 	var roots [][]string
 	entrypoints := map[string]bool{}
@@ -216,7 +216,7 @@ func (c *comparison) code() {
 		paths, err := c.list(each, false)
 		found, problems = append(found, paths...), append(problems, err)
 	}
-	c.files(locked, found, func(path string) driftCodes {
+	c.compareFiles(locked, found, func(path string) driftCodes {
 		if entrypoints[path] {
 			return driftCodes{errcode.HandlerChanged, errcode.HandlerMissing, errcode.HandlerPackageFileAdded, errcode.HandlerPackageFileInvalid}
 		}
@@ -227,22 +227,22 @@ func (c *comparison) code() {
 	}
 }
 
-// files compares pins with the files that a listing found. A path that only the
+// compareFiles compares pins with the files that a listing found. A path that only the
 // lock names is never opened, so an edited lock cannot lead the verifier anywhere.
-func (c *comparison) files(locked pins, found []string, codesOf func(path string) driftCodes) {
+func (c *comparison) compareFiles(locked pins, found []string, codesOf func(path string) driftCodes) {
 	slices.Sort(found)
 	found = slices.Compact(found)
 	present := slices.DeleteFunc(slices.Clone(found), func(path string) bool { return locked[path] == "" })
-	c.observe(present)
+	c.hashNew(present)
 	if len(present) < len(locked) {
 		found = slices.Compact(slices.Sorted(slices.Values(append(found, locked.paths()...))))
 	}
 	for _, path := range found {
-		want, got := locked[path], c.seen[path]
+		want, got := locked[path], c.hashes[path]
 		if _, listed := slices.BinarySearch(present, path); listed && got.pin == want {
 			continue
 		} else if !listed {
-			got = observed{err: os.ErrNotExist}
+			got = hashResult{err: os.ErrNotExist}
 		}
 		target, isLink := got.pin.link()
 		switch codes := codesOf(path); {
@@ -262,18 +262,18 @@ func (c *comparison) files(locked pins, found []string, codesOf func(path string
 	}
 }
 
-// handlers compares each binding with its entry in the lock. What follows from a changed file is reported only if none has changed.
-func (c *comparison) handlers(filesMatch bool) {
+// compareHandlers compares each binding with its entry in the lock. What follows from a changed file is reported only if none has changed.
+func (c *comparison) compareHandlers(filesMatch bool) {
 	content := &c.lock.doc.Content
 	for _, h := range content.Handlers {
 		if c.m.Processes[h.Tool] == nil {
 			c.drift(errcode.HandlerEntryUnknownTool, c.lock.name, "it pins %s, which the manifest does not bind", h.Tool)
 			continue
 		}
-		c.command(h)
+		c.compareCommand(h)
 		code, err := c.m.Code(h.Tool)
 		switch {
-		case err != nil && !c.named[h.Entrypoint]:
+		case err != nil && !c.reported[h.Entrypoint]:
 			c.add(err)
 		case err != nil || !filesMatch:
 		case code.Entrypoint != h.Entrypoint || code.Native != h.Native:
@@ -294,7 +294,7 @@ func (c *comparison) handlers(filesMatch bool) {
 	}
 }
 
-func (c *comparison) command(h handler) {
+func (c *comparison) compareCommand(h handler) {
 	now := c.m.Processes[h.Tool].Handler
 	for _, part := range []struct {
 		code     diag.Code

@@ -51,15 +51,15 @@ func inAny(roots []string, path string) bool {
 	})
 }
 
-// An observed is a file as it was found, or why it could not be read.
-type observed struct {
+// An hashResult is a file as it was found, or why it could not be read.
+type hashResult struct {
 	pin pin
 	err error
 }
 
 // hashAll returns the state of each path below a folder, in their order.
-func hashAll(dir string, paths []string, progress func(done, total int)) []observed {
-	found := make([]observed, len(paths))
+func hashAll(dir string, paths []string, progress func(done, total int)) []hashResult {
+	found := make([]hashResult, len(paths))
 	var done int
 	var reporting sync.Mutex
 	inParallel(len(paths), func(i int, h *hasher) {
@@ -127,7 +127,7 @@ func (h *hasher) pin(path string, duplicate io.Writer) (pin, error) {
 		}
 		chunk := h.buffer[:n]
 		if filepath.Base(path) == "pyvenv.cfg" {
-			chunk = withoutPlace(chunk)
+			chunk = withoutVenvLocation(chunk)
 		}
 		h.hash.Write(chunk)
 		if _, err := duplicate.Write(chunk); err != nil {
@@ -152,8 +152,8 @@ func retry(call func() (int, error)) (int, error) {
 	}
 }
 
-// withoutPlace drops the lines of a venv's settings that say where it was made, and which Python never reads.
-func withoutPlace(config []byte) (kept []byte) {
+// withoutVenvLocation drops the lines of a venv's settings that say where it was made, and which Python never reads.
+func withoutVenvLocation(config []byte) (kept []byte) {
 	for line := range bytes.Lines(config) {
 		unused := bytes.HasPrefix(line, []byte("command = ")) || bytes.HasPrefix(line, []byte("prompt = "))
 		// Python also ends a line at a carriage return.

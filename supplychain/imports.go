@@ -42,7 +42,7 @@ var (
 
 // importedPlaces returns what a handler's own files, and any code on its command line, import by a path or a
 // name that is written out. searched holds the unpinned folders in which Python looks for modules.
-func (s *survey) importedPlaces(h handler, own, searched []string, cwd string) (places []string) {
+func (s *inventory) importedPlaces(h handler, own, searched []string, cwd string) (places []string) {
 	line, _ := cmdline.Read(h.Command, h.Args)
 	startsNode := s.startsNode(h)
 	startsShell := line.Shell || path.Ext(h.Entrypoint) == ".sh" || shellShebang.MatchString(s.readSource(h.Entrypoint))
@@ -79,7 +79,7 @@ func (s *survey) importedPlaces(h handler, own, searched []string, cwd string) (
 }
 
 // readSource returns the text of one of a handler's files. A file that cannot be read is reported as drift elsewhere.
-func (s *survey) readSource(name string) string {
+func (s *inventory) readSource(name string) string {
 	source, _ := files.Read(inProject(s.layout, name), maxMetadataSize)
 	return string(source)
 }
@@ -93,7 +93,7 @@ func joinPath(dir, name string) string {
 }
 
 // nodeImports returns the files and folders that a JavaScript source in dir imports by path.
-func (s *survey) nodeImports(source, dir string) (places []string) {
+func (s *inventory) nodeImports(source, dir string) (places []string) {
 	var targets []string
 	for _, pattern := range nodeImports {
 		for _, match := range pattern.FindAllStringSubmatch(source, -1) {
@@ -141,7 +141,7 @@ func pythonModules(source string) (modules []string) {
 }
 
 // firstExisting returns the first of the paths that exists, or "".
-func (s *survey) firstExisting(names ...string) string {
+func (s *inventory) firstExisting(names ...string) string {
 	for _, name := range names {
 		if _, err := os.Stat(inProject(s.layout, name)); err == nil {
 			return name
@@ -152,7 +152,7 @@ func (s *survey) firstExisting(names ...string) string {
 
 // nodeSearchPaths returns each node_modules that Node would search from a handler's own files, or
 // from the working folder of inline code. The search does not stop at the project's root.
-func (s *survey) nodeSearchPaths(h handler, own []string, cwd string) (places []string) {
+func (s *inventory) nodeSearchPaths(h handler, own []string, cwd string) (places []string) {
 	var starts []string
 	for _, name := range own {
 		if isNode(name) {
@@ -182,7 +182,7 @@ func (s *survey) nodeSearchPaths(h handler, own []string, cwd string) (places []
 }
 
 // startsNode reports whether a handler's command, its script's name or that script's "#!" line says that it runs in Node.
-func (s *survey) startsNode(h handler) bool {
+func (s *inventory) startsNode(h handler) bool {
 	if strings.HasPrefix(path.Base(h.Command), "node") || isNode(h.Entrypoint) {
 		return true
 	}
@@ -190,7 +190,7 @@ func (s *survey) startsNode(h handler) bool {
 }
 
 // searchPaths returns the folders that a venv adds to Python's search, as `pip install -e` does with a .pth file or a finder.
-func (s *survey) searchPaths(installed []string) (places []string) {
+func (s *inventory) searchPaths(installed []string) (places []string) {
 	for _, root := range installed {
 		if path.Base(root) != "site-packages" {
 			continue

@@ -61,7 +61,7 @@ func (k *Lock) String() string {
 	}
 	for subject, facts := range c.Authority {
 		for _, fact := range sortedKeys(facts) {
-			subjects[subject] = append(subjects[subject], [2]string{fact, authority.Spell(facts[fact])})
+			subjects[subject] = append(subjects[subject], [2]string{fact, authority.Format(facts[fact])})
 		}
 	}
 	for _, subject := range sortedKeys(subjects) {
@@ -82,7 +82,7 @@ func (k *Lock) describeReview() string {
 	if r.Status == pending {
 		return pending
 	}
-	if covered, _ := k.doc.covered(); covered != r.Digest {
+	if covered, _ := k.doc.reviewDigest(); covered != r.Digest {
 		return "void, since the lock has changed"
 	}
 	var names []string

@@ -69,7 +69,7 @@ func (p pins) installedRoots() []string {
 func (k *Lock) installed() pins {
 	here := k.doc.Platforms[platform]
 	switch {
-	case k.IsVersion1() && here.Runtime != nil:
+	case k.isVersion1() && here.Runtime != nil:
 		return here.Runtime.Installed
 	case here.Installed != nil:
 		return here.Installed
@@ -90,7 +90,7 @@ func (f *lockFile) installedElsewhere() pins {
 
 // pinInstalled pins the dependencies of every process as they are now. Beside any problems it returns all that it did find.
 // A handler that has lost its script no longer says where to look, so the given roots do.
-func (s *survey) pinInstalled(otherwise []string) (pins, diag.List) {
+func (s *inventory) pinInstalled(otherwise []string) (pins, diag.List) {
 	found := pins{}
 	var problems diag.List
 	done := map[string]bool{}
@@ -123,7 +123,7 @@ func (s *survey) pinInstalled(otherwise []string) (pins, diag.List) {
 
 // keepMissingVenvs carries over the old pins of each venv that this machine lacks, so that
 // someone who only edits the program can make a lock. It returns a warning for each.
-func (s *survey) keepMissingVenvs(into, old pins) (warnings diag.List) {
+func (s *inventory) keepMissingVenvs(into, old pins) (warnings diag.List) {
 	var missing []string
 	for _, tool := range s.m.ProcessRefs() {
 		if code, _ := s.m.Code(tool); code.NotInstalled != nil && code.Venv != "" {
@@ -144,7 +144,7 @@ func (s *survey) keepMissingVenvs(into, old pins) (warnings diag.List) {
 
 // outermostAbsent returns the first part of a path that does not exist, or "" if the whole path exists.
 // A venv that is missing is thereby reported once, and not once for each folder in it.
-func (s *survey) outermostAbsent(name string) (absent string) {
+func (s *inventory) outermostAbsent(name string) (absent string) {
 	for ; name != "." && name != "/"; name = path.Dir(name) {
 		if _, err := os.Lstat(inProject(s.layout, name)); !isAbsent(err) {
 			break
@@ -164,10 +164,10 @@ func (p pins) outside(roots []string) pins {
 	return kept
 }
 
-// installed compares the installed dependencies with their pins. If nothing has been installed in a
+// compareInstalled compares the installed dependencies with their pins. If nothing has been installed in a
 // folder, as in a fresh clone, that is one problem, which is only a warning unless they are needed.
-func (c *comparison) installed(needed bool) {
-	before := len(c.drifts)
+func (c *comparison) compareInstalled(needed bool) {
+	before := len(c.problems)
 	locked := c.lock.installed()
 	roots := locked.installedRoots()
 	for _, root := range roots {
@@ -188,7 +188,7 @@ func (c *comparison) installed(needed bool) {
 		c.add(problems)
 	}
 	if !maps.Equal(locked, found) {
-		c.digests(locked, found, driftCodes{changed: errcode.HandlerInstalledFileChanged, missing: errcode.HandlerInstalledFileMissing, added: errcode.HandlerInstalledFileAdded})
+		c.compareDigests(locked, found, driftCodes{changed: errcode.HandlerInstalledFileChanged, missing: errcode.HandlerInstalledFileMissing, added: errcode.HandlerInstalledFileAdded})
 	}
-	c.rehint(before, reinstallHint)
+	c.replaceHints(before, reinstallHint)
 }

@@ -29,7 +29,7 @@ func Load(l *manifest.Layout) (*Lock, error) {
 	name := l.Name(l.Lock)
 	data, err := files.Read(l.Lock, maxLockSize)
 	if errors.Is(err, fs.ErrNotExist) {
-		if l.Locked() && !l.NamesLock() {
+		if l.Locked() && !l.HasCustomLock() {
 			return nil, diag.Errorf(errcode.SupplyChainLockMissing, "the project has been locked, and this file is gone").In(name).
 				Hintf("restore it, or make it again with `touba lock create`; to go on with no lock, run `touba lock remove`")
 		}
@@ -64,7 +64,7 @@ func (k *Lock) parse(data []byte) error {
 		problem.Code = errcode.SupplyChainLockSchemaMismatch
 		return problem
 	}
-	if err := validateAroundFiles(doc); err != nil {
+	if err := validateWithoutFileLists(doc); err != nil {
 		return err
 	}
 	if err := doc.Decode(&k.doc); err != nil {
@@ -76,22 +76,22 @@ func (k *Lock) parse(data []byte) error {
 		p, at := k.doc.Platforms[name], strictjson.Path{"platforms", name}
 		v.pins(p.Executables, at.With("executables"), errcode.HandlerPackageFileInvalid)
 		v.pins(p.Installed, at.With("installed"), errcode.HandlerPackageFileInvalid)
-		if k.IsVersion1() && p.Installed != nil {
+		if k.isVersion1() && p.Installed != nil {
 			v.fail(errcode.SupplyChainLockInvalid, at.With("installed"), "a lock of version 1 has no such key")
 		}
 		if p.Runtime != nil {
 			v.pins(p.Runtime.Installed, at.With("runtime", "installed"), errcode.HandlerPackageFileInvalid)
 		}
 	}
-	if k.IsVersion1() && k.doc.Content.Secrets != nil {
+	if k.isVersion1() && k.doc.Content.Secrets != nil {
 		v.fail(errcode.SupplyChainLockInvalid, strictjson.Path{"content", "secrets"}, "a lock of version 1 has no such key")
 	}
 	v.review(k.doc.Review)
 	return v.first
 }
 
-// validateAroundFiles spares the schema the long lists of files, of which it says nothing and would still visit each.
-func validateAroundFiles(doc *strictjson.Document) error {
+// validateWithoutFileLists spares the schema the long lists of files, of which it says nothing and would still visit each.
+func validateWithoutFileLists(doc *strictjson.Document) error {
 	root, _ := doc.Root.(map[string]any)
 	platforms, _ := root["platforms"].(map[string]any)
 	for _, part := range append(slices.Collect(maps.Values(platforms)), root["content"]) {
@@ -103,10 +103,10 @@ func validateAroundFiles(doc *strictjson.Document) error {
 			}
 		}
 	}
-	return doc.Validate(schema, codeOfPart)
+	return doc.Validate(schema, codeForPath)
 }
 
-func codeOfPart(path strictjson.Path, _ bool) diag.Code {
+func codeForPath(path strictjson.Path, _ bool) diag.Code {
 	switch {
 	case len(path) > 0 && path[0] == "provenance":
 		return errcode.SupplyChainProvenanceInvalid

@@ -39,8 +39,8 @@ type Host struct {
 	// Interpreter returns the programs outside the project that a handler starts with, as
 	// [manifest.Policies.Interpreter] does. Without it, a runtime can be neither pinned nor verified.
 	Interpreter func(*manifest.Manifest, air.Ref) ([]string, error)
-	// Survey starts an MCP server in the sandbox, and returns what it offers. Only [Create] asks.
-	Survey func(m *manifest.Manifest, server string) (*mcpdef.Server, error)
+	// QueryServer starts an MCP server in the sandbox, and returns what it offers. Only [Create] asks.
+	QueryServer func(m *manifest.Manifest, server string) (*mcpdef.Server, error)
 	// Compile compiles the project in a folder. Without it, the AIR is not compared with its sources.
 	Compile func(dir string) (*air.Program, []*diag.Diagnostic)
 	// Progress hears of each file that is hashed. The count starts again for each batch.
@@ -140,8 +140,8 @@ func (k *Lock) code() pins {
 	return all
 }
 
-// covered returns the digest that a review names: that of the RFC 8785 form of the version, content and platforms.
-func (f *lockFile) covered() (string, error) {
+// reviewDigest returns the digest that a review names: that of the RFC 8785 form of the version, content and platforms.
+func (f *lockFile) reviewDigest() (string, error) {
 	parts := map[string]any{"content": &f.Content, "platforms": f.Platforms}
 	// Version 1 left the version out. With it in, a lock that is edited to get the weaker rules of version 1 loses its review.
 	if f.Version != 1 {

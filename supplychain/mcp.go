@@ -13,10 +13,10 @@ import (
 // pinServers records what each MCP server offers.
 func (c *content) pinServers(m *manifest.Manifest, host Host) error {
 	for _, name := range m.ServerNames() {
-		if host.Survey == nil {
+		if host.QueryServer == nil {
 			return diag.Errorf(errcode.HandlerLockEntryMissing, "the caller gave no way to ask the MCP server %s for its definitions", name).Hintf("run `touba lock create`")
 		}
-		offered, err := host.Survey(m, name)
+		offered, err := host.QueryServer(m, name)
 		if err != nil {
 			return err
 		}
@@ -34,8 +34,8 @@ func (c *content) pinServers(m *manifest.Manifest, host Host) error {
 	return nil
 }
 
-// servers checks that each MCP server has definitions. Only a running server can be compared with them, so the gate does that.
-func (c *comparison) servers() {
+// compareServers checks that each MCP server has definitions. Only a running server can be compared with them, so the gate does that.
+func (c *comparison) compareServers() {
 	for _, name := range c.m.ServerNames() {
 		if c.lock.doc.Content.Servers[name] == nil {
 			c.report(errcode.HandlerLockEntryMissing, c.lock.name, "it does not pin the definitions of the MCP server %s", name)

@@ -42,7 +42,7 @@ type packageIdentity struct {
 
 var (
 	// The first line of an SDK's file names it.
-	sdkMark = regexp.MustCompile(`^(?:#|//) SDK: ([!-~]+) ([!-~]+) ([!-~]+)\r?\n?$`)
+	sdkHeader = regexp.MustCompile(`^(?:#|//) SDK: ([!-~]+) ([!-~]+) ([!-~]+)\r?\n?$`)
 	// A version stays here for as long as touba can run handlers that use it.
 	knownSDKs = map[string][]string{"touba-sdk": {"0.1.0"}, "@touba/sdk": {"0.1.0"}}
 
@@ -63,7 +63,7 @@ func isScriptOf(entrypoint string, suffixes ...string) bool {
 func isNode(entrypoint string) bool { return isScriptOf(entrypoint, ".js", ".mjs", ".cjs", ".ts") }
 
 // findSDK reads the mark of an SDK among a handler's own files. An installed one differs between machines, and does not count.
-func (s *survey) findSDK(h handler) sdk {
+func (s *inventory) findSDK(h handler) sdk {
 	name := "/touba_sdk.py"
 	if isNode(h.Entrypoint) {
 		name = "/touba_sdk.mjs"
@@ -79,7 +79,7 @@ func (s *survey) findSDK(h handler) sdk {
 	}
 	defer f.Close()
 	line, _ := bufio.NewReader(io.LimitReader(f, 256)).ReadString('\n')
-	if mark := sdkMark.FindStringSubmatch(line); mark != nil {
+	if mark := sdkHeader.FindStringSubmatch(line); mark != nil {
 		return sdk{mark[1], mark[2], mark[3]}
 	}
 	return sdk{}
@@ -95,7 +95,7 @@ func foldersAbove(entrypoint string) (dirs []string) {
 }
 
 // findPackage returns the nearest package above a handler's entrypoint that has a name.
-func (s *survey) findPackage(h handler) packageIdentity {
+func (s *inventory) findPackage(h handler) packageIdentity {
 	names := []string{"pyproject.toml"}
 	if h.Native {
 		names = []string{"go.mod", "Cargo.toml"}
@@ -136,7 +136,7 @@ func readIdentity(file string, data []byte) (found identity) {
 }
 
 // findArtifacts returns the dependency artifacts in the folders above the handlers' entrypoints.
-func (s *survey) findArtifacts(handlers []handler) (paths []string) {
+func (s *inventory) findArtifacts(handlers []handler) (paths []string) {
 	var dirs []string
 	for _, h := range handlers {
 		dirs = append(dirs, foldersAbove(h.Entrypoint)...)
@@ -158,8 +158,8 @@ func (s *survey) findArtifacts(handlers []handler) (paths []string) {
 	return slices.Compact(paths)
 }
 
-// remarks returns what is worth saying of handlers that match their lock.
-func (s *survey) remarks(handlers []handler, lockName string) (remarks diag.List) {
+// handlerRemarks returns what is worth saying of handlers that match their lock.
+func (s *inventory) handlerRemarks(handlers []handler, lockName string) (remarks diag.List) {
 	var noSDK, noPackage []string
 	warned := map[string]bool{}
 	for _, h := range handlers {

@@ -13,17 +13,17 @@ import (
 // productionBudgets must be set in the program itself, where no operator can raise them.
 var productionBudgets = []air.Budget{air.MaxRunMS, air.MaxSteps, air.MaxToolCalls, air.MaxAgentInvocations}
 
-// production reports each demand of [Demands.Production] that is not met, but for the review.
-func (c *comparison) production(p Project, d Demands) {
+// checkProduction reports each demand of [Demands.Production] that is not met, but for the review.
+func (c *comparison) checkProduction(p Project, d Demands) {
 	const prefix = "the profile prod demands "
 	if d.Signer == (Signer{}) {
 		c.report(errcode.HardenedSignatureRequired, c.lock.name, prefix+"a checked signature").Hintf("name the signer with --key, or with --identity and --issuer")
 	}
-	if p.program() == nil || !c.bound {
+	if p.program() == nil || !c.hasBindings {
 		return // That is already an error.
 	}
 	m := p.Manifest
-	if unpinned := c.lock.unpinned(m); len(unpinned) > 0 {
+	if unpinned := c.lock.unpinnedInterpreters(m); len(unpinned) > 0 {
 		c.report(errcode.HardenedRuntimePinsRequired, c.lock.name, prefix+"pins for %s, and these have none: %s", platform, strings.Join(unpinned, ", ")).
 			Hintf("on such a machine run `touba lock create --pin-runtime`, then review and sign the lock")
 	}
@@ -51,7 +51,7 @@ func (c *comparison) production(p Project, d Demands) {
 		module, limits := p.program().Module(name), authority.Limits(p.program(), name)
 		unset := slices.DeleteFunc(slices.Clone(productionBudgets), func(b air.Budget) bool { _, set := limits[b]; return set })
 		if module != nil && len(unset) > 0 {
-			c.drifts = append(c.drifts, diag.Errorf(errcode.HardenedBudgetRequired, prefix+"budgets, and a run that starts in the module %s lacks %q", name, unset).
+			c.problems = append(c.problems, diag.Errorf(errcode.HardenedBudgetRequired, prefix+"budgets, and a run that starts in the module %s lacks %q", name, unset).
 				In(module.File).Hintf("set them under `limits run` in the source"))
 		}
 	}

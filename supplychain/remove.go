@@ -13,15 +13,15 @@ import (
 // MarkLocked records in the state folder that the project has a lock, so that it does not
 // run unlocked if the file vanishes. A lock that a flag names needs no mark: it has to exist.
 func MarkLocked(l *manifest.Layout) error {
-	if _, err := os.Lstat(l.LockMark()); err == nil || l.NamesLock() {
+	if _, err := os.Lstat(l.LockMarker()); err == nil || l.HasCustomLock() {
 		return nil
 	}
 	err := database.MakeDir(l.State())
 	if err == nil {
-		err = os.WriteFile(l.LockMark(), nil, 0o600)
+		err = os.WriteFile(l.LockMarker(), nil, 0o600)
 	}
 	if err != nil {
-		return diag.Errorf(errcode.SupplyChainLockUnwritable, "cannot record that the project is locked: %v", files.Cause(err)).In(l.Name(l.LockMark())).
+		return diag.Errorf(errcode.SupplyChainLockUnwritable, "cannot record that the project is locked: %v", files.Cause(err)).In(l.Name(l.LockMarker())).
 			Hintf("check the folder's permissions and free space")
 	}
 	return nil
@@ -33,8 +33,8 @@ func Remove(l *manifest.Layout) (removed []string, err error) {
 		return nil, diag.Errorf(errcode.SupplyChainLockUnwritable, "it is no lock, so it is not removed").In(l.Name(l.Lock)).Hintf("check the name that --lock gives")
 	}
 	paths := []string{l.Lock, l.Signature()}
-	if !l.NamesLock() {
-		paths = append(paths, l.LockMark())
+	if !l.HasCustomLock() {
+		paths = append(paths, l.LockMarker())
 	}
 	for _, path := range paths {
 		switch err := os.Remove(path); {

@@ -46,7 +46,7 @@ type Verdict struct {
 // Review writes a verdict into the lock of a project that matches it, and returns
 // warnings. It joins an earlier verdict of the same kind, and replaces any other.
 func Review(l *manifest.Layout, v Verdict, host Host) ([]*diag.Diagnostic, error) {
-	k, _, err := matching(l, host, v.Approved)
+	k, _, err := loadMatching(l, host, v.Approved)
 	if err != nil {
 		return nil, err
 	}
@@ -54,10 +54,10 @@ func Review(l *manifest.Layout, v Verdict, host Host) ([]*diag.Diagnostic, error
 	if v.Approved {
 		r.Status = approved
 	}
-	if old := k.doc.Review; old != nil && old.Status == r.Status && k.reviewStands(l) {
+	if old := k.doc.Review; old != nil && old.Status == r.Status && k.reviewIsValid(l) {
 		r = old
 	}
-	if r.Digest, err = k.doc.covered(); err != nil {
+	if r.Digest, err = k.doc.reviewDigest(); err != nil {
 		return nil, unwritable(k.name, err)
 	}
 	r.ReviewedAt = v.At.UTC().Truncate(time.Second)
@@ -77,7 +77,7 @@ func Review(l *manifest.Layout, v Verdict, host Host) ([]*diag.Diagnostic, error
 	if err := k.doc.write(l); err != nil {
 		return nil, err
 	}
-	return voidSignature(l), nil
+	return staleSignatureWarning(l), nil
 }
 
 func inProject(l *manifest.Layout, path string) string {
@@ -103,14 +103,14 @@ func hashEvidence(l *manifest.Layout, name string) (string, error) {
 	return p.digest(), nil
 }
 
-// voidReview returns the reasons why a review no longer holds.
-func (k *Lock) voidReview(l *manifest.Layout) (reasons diag.List) {
+// reviewProblems returns the reasons why a review no longer holds.
+func (k *Lock) reviewProblems(l *manifest.Layout) (reasons diag.List) {
 	r := k.doc.Review
 	if r == nil || r.Status == pending {
 		return nil
 	}
 	const hint = "review the project again with `touba lock review`"
-	if covered, err := k.doc.covered(); err != nil || covered != r.Digest {
+	if covered, err := k.doc.reviewDigest(); err != nil || covered != r.Digest {
 		reasons = append(reasons, diag.Errorf(errcode.SupplyChainReviewInvalid, "its review is void: the lock has changed since it was reviewed").In(k.name).Hintf(hint))
 	}
 	for _, e := range r.Evidence {
@@ -123,13 +123,13 @@ func (k *Lock) voidReview(l *manifest.Layout) (reasons diag.List) {
 	return reasons
 }
 
-func (k *Lock) reviewStands(l *manifest.Layout) bool { return len(k.voidReview(l)) == 0 }
+func (k *Lock) reviewIsValid(l *manifest.Layout) bool { return len(k.reviewProblems(l)) == 0 }
 
-// review returns the status of a review that stands.
-func (c *comparison) review(required bool) string {
+// checkReview returns the status of a review that stands.
+func (c *comparison) checkReview(required bool) string {
 	const hint = "review the project, then run `touba lock review --approve`"
-	r, void := c.lock.doc.Review, c.lock.voidReview(c.layout)
-	c.drifts = append(c.drifts, void...)
+	r, void := c.lock.doc.Review, c.lock.reviewProblems(c.layout)
+	c.problems = append(c.problems, void...)
 	switch {
 	case r == nil:
 		if required {

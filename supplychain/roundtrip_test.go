@@ -37,8 +37,8 @@ func TestAnyLockSurvivesWriting(t *testing.T) {
 		if where := difference(reflect.ValueOf(written), reflect.ValueOf(loaded), "lockFile"); where != "" {
 			t.Fatalf("seed %d: %s differs after loading:\n%s", seed, where, data)
 		}
-		before, _ := written.covered()
-		if after, _ := loaded.covered(); before != after {
+		before, _ := written.reviewDigest()
+		if after, _ := loaded.reviewDigest(); before != after {
 			t.Fatalf("seed %d: a review would be void after loading:\n%s", seed, data)
 		}
 	}

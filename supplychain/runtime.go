@@ -29,8 +29,8 @@ type runtimePins struct {
 // runtime returns nil if this platform's runtime is not pinned.
 func (k *Lock) runtime() *runtimePins { return k.doc.Platforms[platform].Runtime }
 
-// unpinned names the interpreters of a manifest's handlers, unless the lock pins this platform's.
-func (k *Lock) unpinned(m *manifest.Manifest) []string {
+// unpinnedInterpreters names the interpreters of a manifest's handlers, unless the lock pins this platform's.
+func (k *Lock) unpinnedInterpreters(m *manifest.Manifest) []string {
 	names := []string{}
 	if k.runtime() != nil {
 		return names
@@ -54,7 +54,7 @@ func venvConfigs(paths []string) []string {
 	return slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return !isVenvConfig(path) })
 }
 
-func (s *survey) pinRuntime(host Host) (*runtimePins, error) {
+func (s *inventory) pinRuntime(host Host) (*runtimePins, error) {
 	runtime, known := &runtimePins{map[air.Ref]pins{}, pins{}}, map[string]pins{}
 	for _, tool := range s.m.ProcessRefs() {
 		code, _ := s.m.Code(tool) // The handler is already pinned.
@@ -77,7 +77,7 @@ func (s *survey) pinRuntime(host Host) (*runtimePins, error) {
 
 // pinInterpreter returns the pins of a handler's interpreter and of any script outside the project that it
 // starts with, and the interpreter's path. known holds those that are already hashed.
-func (s *survey) pinInterpreter(host Host, tool air.Ref, known map[string]pins) (pins, string, error) {
+func (s *inventory) pinInterpreter(host Host, tool air.Ref, known map[string]pins) (pins, string, error) {
 	paths, err := []string(nil), errors.New("the caller gave no way to find it")
 	if host.Interpreter != nil {
 		paths, err = host.Interpreter(s.m, tool)
@@ -135,9 +135,9 @@ func interpreterFiles(path string) []string {
 	return paths
 }
 
-// runtime compares this platform's interpreters, and the files that are pinned with them, with their pins.
-func (c *comparison) runtime(locked *runtimePins, host Host) {
-	before := len(c.drifts)
+// compareRuntime compares this platform's interpreters, and the files that are pinned with them, with their pins.
+func (c *comparison) compareRuntime(locked *runtimePins, host Host) {
+	before := len(c.problems)
 	var found []string
 	known := map[string]pins{}
 	for _, tool := range c.m.ProcessRefs() {
@@ -151,7 +151,7 @@ func (c *comparison) runtime(locked *runtimePins, host Host) {
 		if lost {
 			code.Installed = locked.Installed.installedRoots()
 		}
-		if !c.lock.IsVersion1() {
+		if !c.lock.isVersion1() {
 			code.Installed = venvConfigs(code.Installed)
 		}
 		paths, err := c.list(code.Installed, true)
@@ -175,8 +175,8 @@ func (c *comparison) runtime(locked *runtimePins, host Host) {
 			c.reportFile(errcode.HandlerInterpreterChanged, path, "it is not the interpreter that is pinned for %s (%s)", tool.Name(), strings.Join(want.paths(), ", "))
 		}
 	}
-	c.files(locked.Installed.outside(c.notInstalled), found, func(string) driftCodes {
+	c.compareFiles(locked.Installed.outside(c.notInstalled), found, func(string) driftCodes {
 		return driftCodes{errcode.HandlerInstalledFileChanged, errcode.HandlerInstalledFileMissing, errcode.HandlerInstalledFileAdded, errcode.HandlerPackageFileInvalid}
 	})
-	c.rehint(before, repinHint)
+	c.replaceHints(before, repinHint)
 }

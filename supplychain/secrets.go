@@ -42,7 +42,7 @@ func (c *content) pinSecrets(p Project, old *content, o CreateOptions) error {
 	for _, path := range append([]string{l.Secrets}, o.MoreSecrets...) {
 		named = append(named, l.Name(inProject(l, path)))
 	}
-	usual := l.Name(l.UsualSecrets())
+	usual := l.Name(l.DefaultSecrets())
 	for _, name := range sortedSet(slices.Concat(named, old.secretsInProject(), []string{usual})) {
 		found, exists, err := readOrigins(l, name)
 		switch {
@@ -83,7 +83,7 @@ func (c *content) pinMissingEntries(p Project, old *content) {
 	}
 	// The default file goes first, so that it gets the plain names.
 	names := sortedKeys(c.Secrets)
-	if i := slices.Index(names, p.Layout.Name(p.Layout.UsualSecrets())); i > 0 {
+	if i := slices.Index(names, p.Layout.Name(p.Layout.DefaultSecrets())); i > 0 {
 		names = slices.Concat(names[i:i+1], names[:i], names[i+1:])
 	}
 	pinEach := func(choose func(name, handle string) (secrets.Origin, bool)) {
@@ -107,12 +107,12 @@ func (c *content) pinMissingEntries(p Project, old *content) {
 	pinEach(func(_, handle string) (secrets.Origin, bool) { return secrets.FreeOrigin(handle, taken), true })
 }
 
-// secrets compares the secrets file that is in use with its pins. With others set, it
+// compareSecrets compares the secrets file that is in use with its pins. With others set, it
 // also compares the other pinned files, whose drift is no reason to refuse a run.
-func (c *comparison) secrets(others bool) {
+func (c *comparison) compareSecrets(others bool) {
 	l, content := c.layout, &c.lock.doc.Content
 	names := []string{l.Name(l.Secrets)}
-	if _, pinned := content.Secrets[names[0]]; l.NamesSecrets() && !pinned {
+	if _, pinned := content.Secrets[names[0]]; l.HasCustomSecrets() && !pinned {
 		c.report(errcode.SecretsFileUnpinned, names[0], "the lock does not pin this secrets file").
 			Hintf("use one that `touba lock inspect` lists; or review this one and run `touba lock create --secrets %s`", names[0])
 		return
@@ -124,7 +124,7 @@ func (c *comparison) secrets(others bool) {
 		found, exists, err := readOrigins(l, name)
 		c.add(err)
 		if !exists && len(content.Secrets[name]) > 0 {
-			c.drifts = append(c.drifts, notef(errcode.SecretsFileAbsent, "it is not here, so it is checked only where it is used").In(name))
+			c.problems = append(c.problems, notef(errcode.SecretsFileAbsent, "it is not here, so it is checked only where it is used").In(name))
 		}
 		// A handle that has lost its entry has no value, like a revoked one, and so is no drift.
 		for _, handle := range sortedKeys(found) {
@@ -135,7 +135,7 @@ func (c *comparison) secrets(others bool) {
 			case slices.Contains(c.m.Handles(), handle):
 				c.drift(errcode.SecretOriginAdded, name, "the lock does not pin where the secret %s comes from", handle)
 			default:
-				c.drifts = append(c.drifts, diag.Warningf(errcode.SecretOriginAdded, "the secret %s was added after the lock was made, and nothing uses it", handle).
+				c.problems = append(c.problems, diag.Warningf(errcode.SecretOriginAdded, "the secret %s was added after the lock was made, and nothing uses it", handle).
 					In(name).Hintf("run `touba lock create` to pin it"))
 			}
 		}
@@ -144,7 +144,7 @@ func (c *comparison) secrets(others bool) {
 
 // SecretOrigins returns what the lock pins of the layout's secrets file, and false for a lock that is too old to pin any.
 func (k *Lock) SecretOrigins(l *manifest.Layout) (map[string]secrets.Origin, bool) {
-	return k.doc.Content.Secrets[l.Name(l.Secrets)], !k.IsVersion1()
+	return k.doc.Content.Secrets[l.Name(l.Secrets)], !k.isVersion1()
 }
 
 // OtherSecretOrigins returns the origins that the lock pins for every secrets file but the layout's.
@@ -157,11 +157,11 @@ func (k *Lock) OtherSecretOrigins(l *manifest.Layout) (all []secrets.Origin) {
 	return all
 }
 
-// GuardSecrets holds a vault to the origins that the lock pins, for as long as it is used. It also hides
+// EnforceSecrets holds a vault to the origins that the lock pins, for as long as it is used. It also hides
 // every pinned secrets file and source from the handlers: otherwise removing an entry, or choosing
 // another secrets file, would turn a file of values into ordinary data. A nil lock does nothing.
-func (k *Lock) GuardSecrets(l *manifest.Layout, vault *secrets.Vault, policies *manifest.Policies) {
-	if k == nil || k.IsVersion1() {
+func (k *Lock) EnforceSecrets(l *manifest.Layout, vault *secrets.Vault, policies *manifest.Policies) {
+	if k == nil || k.isVersion1() {
 		return
 	}
 	pinned, _ := k.SecretOrigins(l)

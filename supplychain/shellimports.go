@@ -13,7 +13,7 @@ import (
 
 // shellImports returns the project's files that a shell script sources, runs, or gives to an interpreter.
 // Files outside the project are the system's programs, which no lock pins. A relative path is taken to start at cwd.
-func (s *survey) shellImports(source, dir, cwd string) (places []string) {
+func (s *inventory) shellImports(source, dir, cwd string) (places []string) {
 	script, _ := syntax.NewParser().Parse(strings.NewReader(source), "") // The statements before a syntax error still run.
 	for node := range syntax.Preorder(script) {
 		call, isCall := node.(*syntax.CallExpr)

@@ -96,9 +96,9 @@ func (s Signer) verifier(l *manifest.Layout) (verifier, error) {
 	return identity, nil
 }
 
-// signature returns who signed the lock, if that is the given signer. With no signer it still refuses a
+// checkSignature returns who signed the lock, if that is the given signer. With no signer it still refuses a
 // signature that is damaged or is of another lock: that needs no key to see, and shows a change after signing.
-func (c *comparison) signature(s Signer) string {
+func (c *comparison) checkSignature(s Signer) string {
 	const hint = "sign the lock with `touba lock sign`, after it is made and reviewed"
 	name := c.layout.Name(c.layout.Signature())
 	bundle, err := files.Read(c.layout.Signature(), maxTrustFileSize)
@@ -111,11 +111,11 @@ func (c *comparison) signature(s Signer) string {
 		return ""
 	case s == (Signer{}):
 		if !absent {
-			if err := c.lock.subject().Names(bundle); err != nil {
+			if err := c.lock.subject().CheckSubject(bundle); err != nil {
 				c.report(errcode.SupplyChainSignatureInvalid, name, "it is void: %.500v", err).Hintf("restore the lock and its signature; or " + resignHint)
 			}
 		}
-		c.drifts = append(c.drifts, notef(errcode.SupplyChainSignatureNotChecked, "the signature was not checked, since neither --key nor --identity names a signer").In(c.lock.name))
+		c.problems = append(c.problems, notef(errcode.SupplyChainSignatureNotChecked, "the signature was not checked, since neither --key nor --identity names a signer").In(c.lock.name))
 		return ""
 	case absent:
 		c.report(errcode.SupplyChainSignatureMissing, name, "there is no such file, so the lock is not signed").Hintf(hint)
@@ -123,7 +123,7 @@ func (c *comparison) signature(s Signer) string {
 	}
 	signer, err := s.verifier(c.layout)
 	if err != nil {
-		c.drifts = append(c.drifts, diag.From(err, errcode.SupplyChainSignerInvalid))
+		c.problems = append(c.problems, diag.From(err, errcode.SupplyChainSignerInvalid))
 		return ""
 	}
 	switch err := signer.Verify(bundle, c.lock.subject()); {
@@ -137,8 +137,8 @@ func (c *comparison) signature(s Signer) string {
 	return ""
 }
 
-// voidSignature returns the warning for a signature whose lock has changed.
-func voidSignature(l *manifest.Layout) diag.List {
+// staleSignatureWarning returns the warning for a signature whose lock has changed.
+func staleSignatureWarning(l *manifest.Layout) diag.List {
 	if _, err := os.Lstat(l.Signature()); isAbsent(err) {
 		return nil
 	}
@@ -170,15 +170,15 @@ type Signature struct {
 
 // Sign signs the lock of a project that matches it, unless its review is rejected or void.
 func Sign(ctx context.Context, l *manifest.Layout, o SignOptions) (*Signature, error) {
-	k, c, err := matching(l, o.Host, true)
+	k, c, err := loadMatching(l, o.Host, true)
 	if err != nil {
 		return nil, err
 	}
-	c.drifts = nil
-	if c.review(false); c.drifts.Failed() {
+	c.problems = nil
+	if c.checkReview(false); c.problems.Failed() {
 		return nil, c.errors()
 	}
-	for _, pending := range c.drifts {
+	for _, pending := range c.problems {
 		pending.Hint = "a review makes this signature void, so the order is create, review, sign"
 	}
 	name := l.Name(l.Signature())
@@ -196,7 +196,7 @@ func Sign(ctx context.Context, l *manifest.Layout, o SignOptions) (*Signature, e
 	if _, err := files.Replace(l.Signature(), bundle); err != nil {
 		return nil, unwritable(name, err)
 	}
-	return &Signature{name, signer, c.drifts}, nil
+	return &Signature{name, signer, c.problems}, nil
 }
 
 func (o SignOptions) withKey(_ context.Context, l *manifest.Layout, s signature.Subject) (bundle []byte, signer string, err error) {

@@ -30,20 +30,14 @@ type Snapshots struct {
 	pins       pins
 	code       map[air.Ref]manifest.Code
 	failures   map[air.Ref]error
-	// held is the copy, open with a shared lock that keeps it from being cleared.
-	held *os.File
+	// lockedDir is the copy, open with a shared lock that keeps it from being cleared.
+	lockedDir *os.File
 }
 
-// TakeSnapshots copies the code, or hashes again a copy that an earlier run
-// made, and clears the copies that nothing uses. What a lock pins must be found
-// as it is pinned. The rest, and everything if the lock is nil, is taken as it
-// is now, and a tool's failure there waits for [Snapshots.Dir].
-func TakeSnapshots(l *manifest.Layout, m *manifest.Manifest, k *Lock) (*Snapshots, error) {
-	return TakeSnapshotsIn(filepath.Join(l.State(), "code"), l, m, k)
-}
-
-// TakeSnapshotsIn is [TakeSnapshots] with the copies kept in a given private folder.
-func TakeSnapshotsIn(store string, l *manifest.Layout, m *manifest.Manifest, k *Lock) (*Snapshots, error) {
+// TakeSnapshots copies the code into store, a private folder, or hashes again a copy that an earlier run made there.
+// It also deletes the copies that nothing uses. A file that the lock pins must match its pin. Any other file, and
+// every file if the lock is nil, is copied as it is now, and a problem with it is returned later by [Snapshots.Dir].
+func TakeSnapshots(store string, l *manifest.Layout, m *manifest.Manifest, k *Lock) (*Snapshots, error) {
 	// The sandbox mounts no path that has a link in it.
 	if parent, _, err := files.Resolve(filepath.Dir(store)); err == nil {
 		store = filepath.Join(parent, filepath.Base(store))
@@ -52,13 +46,13 @@ func TakeSnapshotsIn(store string, l *manifest.Layout, m *manifest.Manifest, k *
 		layout: l, m: m, lock: k, store: store,
 		pins: pins{}, code: map[air.Ref]manifest.Code{}, failures: map[air.Ref]error{},
 	}
-	survey := s.survey()
-	installedPinned := k != nil && (!k.IsVersion1() || k.runtime() != nil)
+	found := s.newInventory()
+	installedPinned := k != nil && (!k.isVersion1() || k.runtime() != nil)
 	for _, tool := range m.ProcessRefs() {
 		code, err := m.Code(tool)
 		s.code[tool], s.failures[tool] = code, cmp.Or(err, code.NotInstalled)
 		if s.failures[tool] == nil {
-			s.failures[tool] = survey.pinCode(s.pins, code, k == nil, !installedPinned)
+			s.failures[tool] = found.pinCode(s.pins, code, k == nil, !installedPinned)
 		}
 	}
 	if k != nil {
@@ -76,7 +70,7 @@ func TakeSnapshotsIn(store string, l *manifest.Layout, m *manifest.Manifest, k *
 		listing = fmt.Appendf(listing, "%s\x00%s\x00", path, s.pins[path])
 	}
 	s.dir = filepath.Join(s.store, strings.TrimPrefix(Digest(listing), digestPrefix))
-	if err := s.hold(); err != nil {
+	if err := s.acquire(); err != nil {
 		if _, explained := errors.AsType[*diag.Diagnostic](err); !explained {
 			err = diag.Errorf(errcode.HandlerSnapshotFailed, "cannot copy the handlers' code into .touba/: %v", err).
 				Hintf("check the folder's permissions and free space")
@@ -87,10 +81,10 @@ func TakeSnapshotsIn(store string, l *manifest.Layout, m *manifest.Manifest, k *
 	return s, nil
 }
 
-func (s *Snapshots) survey() *survey {
-	survey := newSurvey(s.layout, s.m, nil)
-	survey.withRecords = s.lock == nil || s.lock.IsVersion1()
-	return survey
+func (s *Snapshots) newInventory() *inventory {
+	found := newInventory(s.layout, s.m, nil)
+	found.keepInstallerRecords = s.lock == nil || s.lock.isVersion1()
+	return found
 }
 
 // pinVenvConfigs takes the settings of each venv as this machine has them, if the part that the lock pins still matches.
@@ -101,11 +95,11 @@ func (s *Snapshots) pinVenvConfigs() error {
 		}
 		config, err := files.Read(inProject(s.layout, name), maxMetadataSize)
 		if err != nil || venvPin(config) != want {
-			return changedMeanwhile(name)
+			return changedSinceHashed(name)
 		}
 		now, _ := newHasher().pin(inProject(s.layout, name), io.Discard) // The copy reports a failure.
-		if now.digest() != Digest(withoutPlace(config)) {
-			return changedMeanwhile(name)
+		if now.digest() != Digest(withoutVenvLocation(config)) {
+			return changedSinceHashed(name)
 		}
 		s.pins[name] = now
 	}
@@ -128,12 +122,12 @@ func (s *Snapshots) Dir(tool air.Ref) (string, error) { return s.dir, s.failures
 // handler runs in the project itself, so it is checked before each call.
 func (s *Snapshots) Recheck(tool air.Ref) error {
 	code, now := s.code[tool], pins{}
-	if err := s.survey().pinCode(now, code, true, true); err != nil {
+	if err := s.newInventory().pinCode(now, code, true, true); err != nil {
 		return err
 	}
 	for _, path := range now.paths() {
 		if now[path] != s.pins[path] {
-			return changedMeanwhile(path)
+			return changedSinceHashed(path)
 		}
 	}
 	roots := slices.Concat(code.Roots, code.Installed)
@@ -141,7 +135,7 @@ func (s *Snapshots) Recheck(tool air.Ref) error {
 		// The copy may hold another handler's dependencies in this one's folder, which its listing passes over.
 		if now[path] == "" && inAny(roots, path) {
 			if _, err := os.Lstat(filepath.Join(s.layout.Dir, path)); err != nil {
-				return changedMeanwhile(path)
+				return changedSinceHashed(path)
 			}
 		}
 	}
@@ -149,4 +143,4 @@ func (s *Snapshots) Recheck(tool air.Ref) error {
 }
 
 // Close lets other runs clear the copy.
-func (s *Snapshots) Close() { s.held.Close() }
+func (s *Snapshots) Close() { s.lockedDir.Close() }

@@ -19,7 +19,7 @@ func snapshot(l *manifest.Layout, k *supplychain.Lock) (*supplychain.Snapshots, 
 	if err != nil {
 		return nil, "", err
 	}
-	s, err := supplychain.TakeSnapshots(l, m, k)
+	s, err := supplychain.TakeSnapshots(filepath.Join(l.State(), "code"), l, m, k)
 	if err != nil {
 		return nil, "", err
 	}

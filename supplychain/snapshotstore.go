@@ -15,8 +15,8 @@ import (
 	"touba/manifest"
 )
 
-// hold makes sure that s.dir is an exact copy, and keeps it so.
-func (s *Snapshots) hold() error {
+// acquire makes sure that s.dir is an exact copy, and keeps it so.
+func (s *Snapshots) acquire() error {
 	dir := s.dir
 	if err := os.MkdirAll(s.store, 0o700); err != nil {
 		return err
@@ -32,14 +32,14 @@ func (s *Snapshots) hold() error {
 		var held *os.File
 		if held, err = lockDir(dir, files.Shared); err == nil {
 			if s.intact() {
-				s.held = held
+				s.lockedDir = held
 				return nil
 			}
 			held.Close()
 			s.discard(dir)
 		}
 		if held, err = s.copyInto(dir); err == nil {
-			s.held = held
+			s.lockedDir = held
 			return nil
 		}
 		if !errors.Is(err, fs.ErrExist) && !errors.Is(err, fs.ErrNotExist) {
@@ -124,12 +124,12 @@ func (s *Snapshots) copyFile(root *os.Root, path string, h *hasher) error {
 	case err != nil && !isAbsent(err) && !errors.Is(err, errNotRegular):
 		return files.Cause(err)
 	case found != want:
-		return changedMeanwhile(path)
+		return changedSinceHashed(path)
 	}
 	return nil
 }
 
-func changedMeanwhile(path string) error {
+func changedSinceHashed(path string) error {
 	return diag.Errorf(errcode.HandlerChanged, "it has changed since this run hashed it").In(path).
 		Hintf("run again when nothing is writing to it")
 }
@@ -144,14 +144,14 @@ func (s *Snapshots) discard(dir string) {
 	_ = os.RemoveAll(trash)                         // What is left is cleared next time.
 }
 
-// ownName matches the folders that are made here. Behind a link to the state folder, there may be others.
-var ownName = regexp.MustCompile(`^([0-9a-f]{64}(-bytecode)?|(draft|trash)-\d+)$`)
+// snapshotFolderName matches the folders that are made here. Behind a link to the state folder, there may be others.
+var snapshotFolderName = regexp.MustCompile(`^([0-9a-f]{64}(-bytecode)?|(draft|trash)-\d+)$`)
 
 func (s *Snapshots) clearStale() {
 	entries, _ := os.ReadDir(s.store)
 	for _, entry := range entries {
 		dir := filepath.Join(s.store, entry.Name())
-		if dir == s.dir || dir == manifest.BytecodeDir(s.dir) || !ownName.MatchString(entry.Name()) {
+		if dir == s.dir || dir == manifest.BytecodeDir(s.dir) || !snapshotFolderName.MatchString(entry.Name()) {
 			continue
 		}
 		if unused, err := lockDir(dir, files.Exclusive|files.NoWait); err == nil {

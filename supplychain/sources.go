@@ -9,12 +9,12 @@ import (
 	"touba/supplychain/internal/authority"
 )
 
-// compiled checks that the pinned AIR is what the sources beside it compile to, because the
+// checkCompiled checks that the pinned AIR is what the sources beside it compile to, because the
 // sources are what a reviewer reads. Another authority is an error. So are sources that do not
 // compile, whose authority is unknown. Other bytes with the same authority are an error only
 // if exact is set, since another build of touba may compile a program differently.
-func (c *comparison) compiled(p Project, host Host, exact bool) {
-	if host.Compile == nil || p.Program == nil || !c.bound || !c.hasSources {
+func (c *comparison) checkCompiled(p Project, host Host, exact bool) {
+	if host.Compile == nil || p.Program == nil || !c.hasBindings || !c.hasSources {
 		return
 	}
 	const hint = "run `touba lock create`, and see what `touba lock diff` says"

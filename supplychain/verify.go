@@ -70,39 +70,39 @@ func (k *Lock) Check(p Project, d Demands, host Host) *Report { return k.check(p
 
 func (k *Lock) check(p Project, d Demands, host Host, toRun bool) *Report {
 	c := k.compare(p, host)
-	report := &Report{Unpinned: k.unpinned(c.m)}
-	if (p.Manifest == nil || p.program() == nil) && !c.drifts.Failed() {
+	report := &Report{Unpinned: k.unpinnedInterpreters(c.m)}
+	if (p.Manifest == nil || p.program() == nil) && !c.problems.Failed() {
 		c.report(errcode.SupplyChainAuthorityMismatch, k.name, "its record of authority cannot be checked, since the AIR, the manifest or the policy does not load").Hintf("mend that file")
 	}
-	if !c.drifts.Failed() {
-		c.compiled(p, host, false)
+	if !c.problems.Failed() {
+		c.checkCompiled(p, host, false)
 	}
-	if k.IsVersion1() {
-		report.Unpinned = append(report.Unpinned, c.outdated(d.Production)...)
-	} else if c.bound {
-		c.installed(toRun || d.Production)
-		c.secrets(!toRun)
+	if k.isVersion1() {
+		report.Unpinned = append(report.Unpinned, c.checkVersion1(d.Production)...)
+	} else if c.hasBindings {
+		c.compareInstalled(toRun || d.Production)
+		c.compareSecrets(!toRun)
 	}
-	if pinned := k.runtime(); pinned != nil && c.bound {
-		c.runtime(pinned, host)
+	if pinned := k.runtime(); pinned != nil && c.hasBindings {
+		c.compareRuntime(pinned, host)
 	}
-	for _, e := range c.exposures(k.doc.Content.Handlers, k.installed()) {
+	for _, e := range c.findUnpinnedCode(k.doc.Content.Handlers, k.installed()) {
 		report.Unpinned = append(report.Unpinned, "code in "+e.place)
-		problem := c.explain(e)
-		if k.IsVersion1() && !d.Production {
+		problem := c.unpinnedCodeError(e)
+		if k.isVersion1() && !d.Production {
 			problem.Severity = diag.Warning
 		}
-		c.drifts = append(c.drifts, problem)
+		c.problems = append(c.problems, problem)
 	}
 	slices.Sort(report.Unpinned)
 	report.Unpinned = slices.Compact(report.Unpinned)
-	report.Review = c.review(d.Review || d.Production)
-	report.SignedBy = c.signature(d.Signer)
-	report.matched = !c.drifts.Failed()
+	report.Review = c.checkReview(d.Review || d.Production)
+	report.SignedBy = c.checkSignature(d.Signer)
+	report.matched = !c.problems.Failed()
 	if d.Production {
-		c.production(p, d)
+		c.checkProduction(p, d)
 	}
-	report.Diagnostics = slices.Concat(c.drifts, c.remarks(k.doc.Content.Handlers, k.name))
+	report.Diagnostics = slices.Concat(c.problems, c.handlerRemarks(k.doc.Content.Handlers, k.name))
 	rank := map[diag.Severity]int{diag.Warning: 1, note: 2}
 	slices.SortStableFunc(report.Diagnostics, func(a, b *diag.Diagnostic) int { return rank[a.Severity] - rank[b.Severity] })
 	k.checked.Store(report)
@@ -112,23 +112,23 @@ func (k *Lock) check(p Project, d Demands, host Host, toRun bool) *Report {
 // Checked returns the report of the latest [Lock.Check], or nil.
 func (k *Lock) Checked() *Report { return k.checked.Load() }
 
-// matching loads a lock that is about to be reviewed or signed, and refuses one that the project does not match.
+// loadMatching loads a lock that is about to be reviewed or signed, and refuses one that the project does not match.
 // A reviewer's machine need not have the dependencies or the pinned runtime. vouching is false for a rejection.
-func matching(l *manifest.Layout, host Host, vouching bool) (*Lock, *comparison, error) {
+func loadMatching(l *manifest.Layout, host Host, vouching bool) (*Lock, *comparison, error) {
 	k, err := Load(l)
 	if err != nil {
 		return nil, nil, err
 	}
 	p, errs := readProject(l)
 	c := k.compare(p, host)
-	if vouching && !c.drifts.Failed() {
-		c.compiled(p, host, true)
-		if !k.IsVersion1() {
-			c.secrets(true)
+	if vouching && !c.problems.Failed() {
+		c.checkCompiled(p, host, true)
+		if !k.isVersion1() {
+			c.compareSecrets(true)
 		}
 	}
 	switch {
-	case c.drifts.Failed():
+	case c.problems.Failed():
 		return nil, nil, c.errors()
 	case len(errs) > 0:
 		return nil, nil, errs[0]

@@ -9,12 +9,12 @@ import (
 	"touba/internal/errcode"
 )
 
-// IsVersion1 reports whether the lock has the first format, which pins no secret's
+// isVersion1 reports whether the lock has the first format, which pins no secret's
 // origin, and pins installed dependencies only together with the interpreters.
-func (k *Lock) IsVersion1() bool { return k.doc.Version == 1 }
+func (k *Lock) isVersion1() bool { return k.doc.Version == 1 }
 
-// outdated reports what a lock of version 1 leaves unpinned in this project, and returns the names of that.
-func (c *comparison) outdated(production bool) (unpinned []string) {
+// checkVersion1 reports what a lock of version 1 leaves unpinned in this project, and returns the names of that.
+func (c *comparison) checkVersion1(production bool) (unpinned []string) {
 	if c.lock.runtime() == nil {
 		for _, tool := range c.m.ProcessRefs() {
 			code, _ := c.m.Code(tool) // Its problems are drift.
@@ -38,8 +38,8 @@ func (c *comparison) outdated(production bool) (unpinned []string) {
 	return unpinned
 }
 
-// Gaps returns the warnings about what the lock does not pin, which whoever starts a run should see.
-func (r *Report) Gaps() []*diag.Diagnostic {
+// UnpinnedWarnings returns the warnings about what the lock does not pin, which whoever starts a run should see.
+func (r *Report) UnpinnedWarnings() []*diag.Diagnostic {
 	return slices.DeleteFunc(slices.Clone(r.Diagnostics), func(d *diag.Diagnostic) bool {
 		return d.Code != errcode.SupplyChainLockOutdated && d.Code != errcode.HandlerCodeUnpinned
 	})
@@ -47,7 +47,7 @@ func (r *Report) Gaps() []*diag.Diagnostic {
 
 // currentPlatforms returns the lock's platforms in the present format, for a new lock to keep.
 func (k *Lock) currentPlatforms() map[string]platformPins {
-	if !k.IsVersion1() {
+	if !k.isVersion1() {
 		return k.doc.Platforms
 	}
 	platforms := maps.Clone(k.doc.Platforms)

@@ -83,7 +83,7 @@ pinned once stays pinned until --forget-secrets names it.`,
 				GeneratedBy: "touba " + version(), PreparedBy: maker, PreparedAt: time.Now().UTC().Truncate(time.Second), Source: lockgit.Source(layout),
 			}}
 			o.MoreSecrets, o.ForgetSecrets = secretsFiles, forgotten
-			o.Host.Survey = func(m *manifest.Manifest, server string) (*mcpdef.Server, error) {
+			o.Host.QueryServer = func(m *manifest.Manifest, server string) (*mcpdef.Server, error) {
 				return surveyServer(cmd.Context(), layout, m, server, showStderr)
 			}
 			if pinRuntime {

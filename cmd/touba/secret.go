@@ -190,7 +190,7 @@ must also come from where the lock says. Exits 1 if one cannot be used.`,
 				if err != nil {
 					return err
 				}
-				lock.GuardSecrets(layout, vault, nil)
+				lock.EnforceSecrets(layout, vault, nil)
 			}
 			list, err := vault.List()
 			if err == nil && len(handles) == 0 {

@@ -106,7 +106,7 @@ func (p *Project) Warnings() (warnings []*diag.Diagnostic) {
 		warnings = append(warnings, p.options.Policy.Warnings...)
 	}
 	if p.Lock != nil && !p.isFor(Replay) {
-		warnings = append(warnings, p.Lock.Checked().Gaps()...)
+		warnings = append(warnings, p.Lock.Checked().UnpinnedWarnings()...)
 	}
 	if p.isFor(Gateway) && p.Snapshots != nil {
 		warnings = append(warnings, p.Manifest.ServerWarnings()...)

@@ -43,7 +43,7 @@ func (p *Project) checkLock(ctx context.Context) error {
 		// The lock also pins any program in the project. The comparison reports one that is missing or does not load.
 		_ = p.readProgram()
 	}
-	lock.GuardSecrets(p.Layout, p.Secrets, p.Policies)
+	lock.EnforceSecrets(p.Layout, p.Secrets, p.Policies)
 	if err := p.compare(ctx, lock, demands); err != nil {
 		return err
 	}

@@ -32,7 +32,7 @@ func (p *Project) takeSnapshots(context.Context) (err error) {
 		}
 		store = p.temporaryDir
 	}
-	p.Snapshots, err = supplychain.TakeSnapshotsIn(store, p.Layout, p.Manifest, p.Lock)
+	p.Snapshots, err = supplychain.TakeSnapshots(store, p.Layout, p.Manifest, p.Lock)
 	problem, explained := errors.AsType[*diag.Diagnostic](err)
 	if explained && p.Lock != nil && problem.Code == errcode.HandlerChanged {
 		// The code changed between the lock's check and the copy.

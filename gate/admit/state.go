@@ -78,7 +78,7 @@ func (p *Project) checkNotGranted(flag, private string) error {
 		return nil // Every sandbox hides the project's own state.
 	}
 	for _, process := range p.Manifest.ProcessRefs() {
-		for _, path := range p.Manifest.Reach(process) {
+		for _, path := range p.Manifest.GrantedPaths(process) {
 			granted, _, _ := files.Resolve(path)
 			if files.Within(real, granted) || files.Within(granted, real) {
 				return diag.Errorf(errcode.McpStateExposed, "%s is granted %s, and so could reach what %s names", process.Name(), l.Name(path), flag).In(l.Name(private)).

@@ -113,7 +113,7 @@ func (l *Launcher) Provider(provider *manifest.Provider) *Spec {
 // call it "it", because they follow the name of the service. The command gets the
 // token in the named variable, unless the token is empty.
 func (l *Launcher) Command(service appa.Service, variable, token string) *Spec {
-	s := l.spec(commandKind, manifest.PartRef(service), "it")
+	s := l.spec(commandKind, manifest.ServiceRef(service), "it")
 	if token != "" {
 		s.secretEnv = []string{variable + "=" + token}
 	}

@@ -60,7 +60,7 @@ func (r *Request) CheckPathsUnchanged(decided map[string]flow.Path) error {
 
 // FindPaths returns, for each string in the arguments that may be a path, the files that it may name.
 func (r *Request) FindPaths() (map[string]flow.Path, error) {
-	reach := r.manifest.Reach(r.ref)
+	reach := r.manifest.GrantedPaths(r.ref)
 	if len(reach) == 0 {
 		return nil, nil
 	}

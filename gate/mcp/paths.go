@@ -25,7 +25,7 @@ func (r *Request) ResolvePaths() (err error) {
 		if !granted {
 			// Every such path gets the same answer, so that the agent learns nothing about the host's files.
 			err = diag.Errorf(errcode.McpPathNotGranted, "the argument %q names a path that the MCP server %s is not granted", name, r.server).
-				Hintf("name a file within %s, without `~`", strings.Join(slices.Compact(r.manifest.Reach(r.ref)), " or "))
+				Hintf("name a file within %s, without `~`", strings.Join(slices.Compact(r.manifest.GrantedPaths(r.ref)), " or "))
 		}
 		return real
 	})
@@ -58,7 +58,7 @@ func replaceRoot(path, from, to string) string {
 
 // realPath starts a relative path at the server's first root or, with none, at the first path that it is granted.
 func (r *Request) realPath(path string) (real string, granted bool) {
-	reach := r.manifest.Reach(r.ref)
+	reach := r.manifest.GrantedPaths(r.ref)
 	if len(reach) == 0 || strings.HasPrefix(path, "~") || strings.ContainsRune(path, 0) {
 		return "", false
 	}

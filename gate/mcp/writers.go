@@ -26,7 +26,7 @@ func (p *Pool) LockWriters(ctx context.Context, r *Request, dependsOnArguments b
 			release()
 		}
 	}
-	reach := r.manifest.Reach(r.ref)
+	reach := r.manifest.GrantedPaths(r.ref)
 	overlaps := func(written string) bool {
 		written, _ = follow(written)
 		return slices.ContainsFunc(reach, func(path string) bool {

@@ -60,7 +60,7 @@ func (b *builder) approvals(f Facts, c *air.Callable) {
 	for _, ref := range slices.Sorted(maps.Keys(reached)) {
 		if callee := reached[ref]; len(callee.Body) > 0 {
 			if b.bodies[ref] == "" {
-				b.bodies[ref] = jsonenc.Text(compiled(air.Callable{Ref: ref, Takes: callee.Takes, Body: callee.Body, Rescues: callee.Rescues}))
+				b.bodies[ref] = jsonenc.Text(withoutPositions(air.Callable{Ref: ref, Takes: callee.Takes, Body: callee.Body, Rescues: callee.Rescues}))
 			}
 			fmt.Fprintln(hash, b.bodies[ref])
 		}
@@ -88,8 +88,8 @@ func (b *builder) excludedRoles() map[string]bool {
 	return roles
 }
 
-// compiled returns a part of the AIR as decoded JSON, without its source positions, which a new comment would move.
-func compiled(part any) map[string]any {
+// withoutPositions returns a part of the AIR as decoded JSON, without its source positions, which a new comment would move.
+func withoutPositions(part any) map[string]any {
 	var strip func(any)
 	strip = func(value any) {
 		switch value := value.(type) {
@@ -106,13 +106,13 @@ func compiled(part any) map[string]any {
 			}
 		}
 	}
-	decoded := recode[map[string]any](part)
+	decoded := convert[map[string]any](part)
 	strip(decoded)
 	return decoded
 }
 
 func describeApproval(a *air.Approval) string {
-	keys := compiled(a)
+	keys := withoutPositions(a)
 	if a.TimeoutMS != nil {
 		keys["timeout_ms"] = describeExpr(a.TimeoutMS)
 	}
@@ -137,10 +137,10 @@ func describeExpr(e *air.Expr) any {
 	case opcode.Payload:
 		return map[string]any{"payload": e.Name}
 	}
-	return compiled(e)
+	return withoutPositions(e)
 }
 
-func spellEach(values []any) []string {
+func formatEachJSON(values []any) []string {
 	texts := make([]string, len(values))
 	for i, value := range values {
 		texts[i] = jsonenc.Text(value)

@@ -32,12 +32,12 @@ func Compare(before, after Record) []Change {
 		if existed != exists && strings.HasPrefix(d.subject, "type:") {
 			continue
 		}
-		d.fact, d.fresh = "", !existed && acts(d.subject) && len(d.after) > 0
-		if d.fresh {
-			d.say(true, "is new")
+		d.fact, d.isNew = "", !existed && isActor(d.subject) && len(d.after) > 0
+		if d.isNew {
+			d.add(true, "is new")
 		}
-		if !exists && acts(d.subject) {
-			d.say(false, "is gone, or can no longer start")
+		if !exists && isActor(d.subject) {
+			d.add(false, "is gone, or can no longer start")
 			continue
 		}
 		for _, d.fact = range keysOf(d.before, d.after) {
@@ -57,17 +57,17 @@ type diff struct {
 	names         map[string]string
 	subject, fact string
 	before, after Facts
-	// fresh marks a subject that is new, and so had no authority and no bounds.
-	fresh   bool
+	// isNew marks a subject that is new, and so had no authority and no bounds.
+	isNew   bool
 	changes []Change
 }
 
-func (d *diff) say(widens bool, format string, args ...any) {
+func (d *diff) add(widens bool, format string, args ...any) {
 	// What an unconfined handler had, it had without any list.
 	if ruleOf(d.fact).sandboxed && d.before.Unconfined() {
 		widens = false
 	}
-	d.changes = append(d.changes, Change{d.subject, d.fact, widens || d.fresh, d.names[d.subject] + " " + fmt.Sprintf(format, args...)})
+	d.changes = append(d.changes, Change{d.subject, d.fact, widens || d.isNew, d.names[d.subject] + " " + fmt.Sprintf(format, args...)})
 }
 
 // compare takes two values that differ, of which one may be nil.
@@ -78,57 +78,57 @@ func (d *diff) compare(r rule, was, now any) {
 	nowNumber, nowIsNumber := now.(float64)
 	switch {
 	case d.fact == "sandbox" && now == unconfined:
-		d.say(true, "now runs with no sandbox, and with all the rights of the account")
-	case d.fresh && (r.ordinary || now == confined):
-	case (r.order == members || r.order == bars || r.order == twoWayMembers) && wasIsSet && nowIsSet:
+		d.add(true, "now runs with no sandbox, and with all the rights of the account")
+	case d.isNew && (r.quietIfNew || now == confined):
+	case (r.order == allowList || r.order == denyList || r.order == twoWaySet) && wasIsSet && nowIsSet:
 		d.compareSets(r, wasSet, nowSet)
 	case r.order == ceiling && wasIsNumber && nowIsNumber, r.order == floor && wasIsNumber && nowIsNumber:
 		verb := "lowers"
 		if nowNumber > wasNumber {
 			verb = "raises"
 		}
-		d.say((nowNumber > wasNumber) == (r.order == ceiling), "%s %s from %s to %s", verb, d.fact, Spell(was), Spell(now))
+		d.add((nowNumber > wasNumber) == (r.order == ceiling), "%s %s from %s to %s", verb, d.fact, Format(was), Format(now))
 	case was == nil:
-		d.sayValues(r.absent != allowsAll, r.gained, "now has %[3]s %[2]s", was, now)
+		d.addValues(r.absent != allowsAll, r.gained, "now has %[3]s %[2]s", was, now)
 	case now == nil:
-		d.sayValues(r.absent != allowsNothing, r.lost, "no longer has %[3]s %[1]s", was, now)
+		d.addValues(r.absent != allowsNothing, r.lost, "no longer has %[3]s %[1]s", was, now)
 	default:
-		d.sayValues(r.strictest == "" || now != r.strictest, r.changed, "changes %[3]s from %[1]s to %[2]s", was, now)
+		d.addValues(r.strictest == "" || now != r.strictest, r.changed, "changes %[3]s from %[1]s to %[2]s", was, now)
 	}
 }
 
-func (d *diff) sayValues(widens bool, words, otherwise string, was, now any) {
-	d.say(widens, cmp.Or(words, otherwise), Spell(was), Spell(now), d.fact)
+func (d *diff) addValues(widens bool, words, otherwise string, was, now any) {
+	d.add(widens, cmp.Or(words, otherwise), Format(was), Format(now), d.fact)
 }
 
 // compareSets takes nil for a set that is absent.
 func (d *diff) compareSets(r rule, was, now []string) {
 	switch {
-	case r.order != members:
+	case r.order != allowList:
 		for _, member := range missing(now, was) {
-			d.say(r.order == twoWayMembers, r.gained, d.member(member))
+			d.add(r.order == twoWaySet, r.gained, d.member(member))
 		}
 		for _, member := range missing(was, now) {
-			d.say(true, r.lost, d.member(member))
+			d.add(true, r.lost, d.member(member))
 		}
 		if len(was)+len(now) == 0 {
-			d.sayValues(true, "", "changes %[3]s from %[1]s to %[2]s", d.before[d.fact], d.after[d.fact])
+			d.addValues(true, "", "changes %[3]s from %[1]s to %[2]s", d.before[d.fact], d.after[d.fact])
 		}
 	case now == nil && r.absent != allowsNothing:
-		d.say(true, "no longer limits %s to %s", d.fact, Spell(d.before[d.fact]))
+		d.add(true, "no longer limits %s to %s", d.fact, Format(d.before[d.fact]))
 	case was == nil && r.absent != allowsNothing:
-		d.say(r.absent != allowsAll, "now limits %s to %s", d.fact, Spell(d.after[d.fact]))
+		d.add(r.absent != allowsAll, "now limits %s to %s", d.fact, Format(d.after[d.fact]))
 	default:
 		for _, member := range missing(now, was) {
 			if d.allows(r, d.before, member) {
-				d.say(false, "may still "+r.may, d.member(member))
+				d.add(false, "may still "+r.may, d.member(member))
 			} else {
-				d.say(true, "may now "+r.may, d.member(member))
+				d.add(true, "may now "+r.may, d.member(member))
 			}
 		}
 		for _, member := range missing(was, now) {
 			if !d.allows(r, d.after, member) {
-				d.say(false, "may no longer "+r.may, d.member(member))
+				d.add(false, "may no longer "+r.may, d.member(member))
 			}
 		}
 	}
@@ -175,8 +175,8 @@ func asSet(value any) ([]string, bool) {
 	return set, true
 }
 
-// Spell returns the value of a fact for a person.
-func Spell(value any) string {
+// Format returns the value of a fact for a person.
+func Format(value any) string {
 	set, isSet := asSet(value)
 	text, isText := value.(string)
 	switch {
@@ -209,7 +209,7 @@ func namesOf(before, after Record) map[string]string {
 			names[subject] = "The provider of " + name
 		case kind == "server":
 			names[subject] = "The MCP server " + air.Ref(subject).Name()
-		case acts(subject):
+		case isActor(subject):
 			names[subject] = air.Ref(subject).Name()
 		default:
 			names[subject] = "The " + kind + " " + name

@@ -8,7 +8,7 @@ import (
 
 func TestRankOfWildcardHosts(t *testing.T) {
 	record := func(hosts string) Record {
-		return recode[Record](Record{"tool:main/Fetch": {"hosts": strings.Fields(hosts)}})
+		return convert[Record](Record{"tool:main/Fetch": {"hosts": strings.Fields(hosts)}})
 	}
 	for _, c := range []struct {
 		was, now string

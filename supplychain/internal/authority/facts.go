@@ -21,7 +21,7 @@ func (f Facts) Has(fact, member string) bool {
 // Reads reports whether the subject may read a path of the project. A read path outside the project may hold it.
 func (f Facts) Reads(p string) bool {
 	dirs, _ := asSet(f["read_paths"])
-	return f.Unconfined() || slices.ContainsFunc(dirs, func(dir string) bool { return dir == p || holdsPath(dir, p) || !holdsPath(".", dir) })
+	return f.Unconfined() || slices.ContainsFunc(dirs, func(dir string) bool { return dir == p || coversPath(dir, p) || !coversPath(".", dir) })
 }
 
 func (f Facts) set(key string, values []string) {
@@ -30,8 +30,8 @@ func (f Facts) set(key string, values []string) {
 	}
 }
 
-// rest records, as they are written, the keys of an object other than those that are accounted for.
-func (f Facts) rest(prefix string, written map[string]any, accounted ...string) {
+// recordOthers records, as they are written, the keys of an object other than those that are accounted for.
+func (f Facts) recordOthers(prefix string, written map[string]any, accounted ...string) {
 	for key, value := range written {
 		if value == nil || slices.Contains(accounted, key) {
 			continue
@@ -44,8 +44,8 @@ func (f Facts) rest(prefix string, written map[string]any, accounted ...string) 
 	}
 }
 
-// from returns a path that is written relative to dir. It does not look at the disk.
-func from(dir, p string) string {
+// joinPath returns a path that is written relative to dir. It does not look at the disk.
+func joinPath(dir, p string) string {
 	if path.IsAbs(p) {
 		return path.Clean(p)
 	}
@@ -59,7 +59,7 @@ func object(parent map[string]any, keys ...string) map[string]any {
 	return parent
 }
 
-func recode[T any](value any) (result T) {
+func convert[T any](value any) (result T) {
 	data, err := json.Marshal(value)
 	if err == nil {
 		err = json.Unmarshal(data, &result)

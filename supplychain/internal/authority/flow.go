@@ -22,7 +22,7 @@ func (b *builder) flow(f Facts, c *air.Callable) {
 	f.set("untrusted_inputs", sorted(untrusted))
 	if c.Flow != nil {
 		f["flow"] = flowRules(c.Flow)
-		f.rest("flow ", compiled(c.Flow), "delta", "requires_trust", "requires_audience", "requires_effects", "excludes_effects",
+		f.recordOthers("flow ", withoutPositions(c.Flow), "delta", "requires_trust", "requires_audience", "requires_effects", "excludes_effects",
 			"requires_attention", "effects", "sanitizes_trust", "sanitizes_audience", "inputs")
 	}
 }
@@ -83,7 +83,7 @@ func (b *builder) authorities(run Facts) {
 			permits = append(permits, "trust_below "+a.TrustBelow)
 		}
 		f.set("permits", sorted(permits))
-		f.rest("", compiled(a), "ref", "role", "covers", "trust_below", "audience_missing", "effects_containing", "attention")
+		f.recordOthers("", withoutPositions(a), "ref", "role", "covers", "trust_below", "audience_missing", "effects_containing", "attention")
 	}
 	run.set("authorities", order)
 }

@@ -44,9 +44,9 @@ func Of(program *air.Program, m *manifest.Manifest, written map[string]any, base
 		b.provider(providerOf(agent), p, object(written, "providers", string(agent)))
 	}
 	b.policy(policy)
-	maps.DeleteFunc(b.record, func(subject string, f Facts) bool { return len(f) == 0 && !acts(subject) })
+	maps.DeleteFunc(b.record, func(subject string, f Facts) bool { return len(f) == 0 && !isActor(subject) })
 	// The record takes the types that it has when it is read from a lock.
-	return recode[Record](b.record)
+	return convert[Record](b.record)
 }
 
 type builder struct {
@@ -72,19 +72,19 @@ func (b *builder) run() {
 	for budget, limit := range b.m.RunLimits {
 		f[string(budget)] = limit
 	}
-	f.rest("", b.written, "manifest_version", "entries", "run_limits", "bindings", "agent_secret_scopes", "provider", "providers", "approvers", "audiences", "triggers", "externals", "mcp_servers")
+	f.recordOthers("", b.written, "manifest_version", "entries", "run_limits", "bindings", "agent_secret_scopes", "provider", "providers", "approvers", "audiences", "triggers", "externals", "mcp_servers")
 	header := *b.program
 	header.Modules, header.Types, header.Memories, header.Callables, header.Triggers = nil, nil, nil, nil, nil
 	header.Authorities = nil
 	b.authorities(f)
-	f.rest("", compiled(header), "air_version", "modules")
+	f.recordOthers("", withoutPositions(header), "air_version", "modules")
 
 	for _, module := range b.program.Modules {
 		f := b.subject("module:" + module.Name)
 		for budget, limit := range Limits(b.program, module.Name) {
 			f[string(budget)] = limit
 		}
-		f.rest("", compiled(module), "name", "file", "links", "limits")
+		f.recordOthers("", withoutPositions(module), "name", "file", "links", "limits")
 	}
 	excluded := b.excludedRoles()
 	for role, members := range b.m.Approvers {
@@ -93,7 +93,7 @@ func (b *builder) run() {
 		if excluded[role] {
 			f["excluded_signers"] = f["approvers"]
 		}
-		f.rest("", object(b.written, "approvers", role), "accounts", "tokens")
+		f.recordOthers("", object(b.written, "approvers", role), "accounts", "tokens")
 	}
 	for name, readers := range b.m.Audiences {
 		b.subject("audience:" + name)["readers"] = sorted(readers)
@@ -125,7 +125,7 @@ func (b *builder) callable(c *air.Callable) {
 	f := b.subject(string(c.Ref))
 	bare := *c
 	bare.Body = nil
-	f.rest("", compiled(bare), "ref", "description", "takes", "gives", "uses", "memories", "requires", "secrets", "approval",
+	f.recordOthers("", withoutPositions(bare), "ref", "description", "takes", "gives", "uses", "memories", "requires", "secrets", "approval",
 		"responsibility", "callable_by", "on_failure", "flow")
 	b.signature(f, c)
 	b.flow(f, c)
@@ -185,7 +185,7 @@ func (b *builder) tool(f Facts, c *air.Callable) {
 		for field := range object(written, "payload_constraints", side) {
 			for operator, value := range object(written, "payload_constraints", side, field) {
 				if values, isList := value.([]any); isList {
-					value = sorted(spellEach(values))
+					value = sorted(formatEachJSON(values))
 				}
 				if value != false {
 					f[side+" "+field+" "+operator] = value
@@ -193,11 +193,11 @@ func (b *builder) tool(f Facts, c *air.Callable) {
 			}
 		}
 	}
-	f.rest("setting ", object(written, "configuration", "values"))
+	f.recordOthers("setting ", object(written, "configuration", "values"))
 	f["max_payload_bytes"] = binding.MaxPayloadBytes
 	b.process(f, binding, binding.Effective(c.Requires), object(written, "sandbox"))
-	f.rest("", object(written, "handler"), "kind", "command", "args", "cwd")
-	f.rest("", written, "handler", "grants", "secrets", "memories", "sandbox", "approval_policy", "configuration",
+	f.recordOthers("", object(written, "handler"), "kind", "command", "args", "cwd")
+	f.recordOthers("", written, "handler", "grants", "secrets", "memories", "sandbox", "approval_policy", "configuration",
 		"payload_constraints", "timeout_ms", "max_payload_bytes")
 }
 
@@ -213,13 +213,13 @@ func (b *builder) process(f Facts, binding *manifest.Binding, grants []air.Capab
 		f["sandbox"] = unconfined
 	}
 
-	dir := from(b.base, binding.Handler.Cwd)
+	dir := joinPath(b.base, binding.Handler.Cwd)
 	for key, paths := range map[string][]string{
 		"code_paths": s.CodePaths, "read_paths": s.ReadPaths, "write_paths": s.WritePaths, "local_sockets": s.LocalSockets,
 	} {
 		var placed []string
 		for _, p := range paths {
-			placed = append(placed, from(dir, p))
+			placed = append(placed, joinPath(dir, p))
 		}
 		f.set(key, sorted(placed))
 	}
@@ -235,7 +235,7 @@ func (b *builder) process(f Facts, binding *manifest.Binding, grants []air.Capab
 	for key, limit := range s.Limits {
 		f[key] = limit
 	}
-	f.rest("sandbox ", written, "required", "profile", "code_paths", "read_paths", "write_paths", "local_sockets", "hosts", "forwards", "private_ranges", "limits")
+	f.recordOthers("sandbox ", written, "required", "profile", "code_paths", "read_paths", "write_paths", "local_sockets", "hosts", "forwards", "private_ranges", "limits")
 }
 
 const defaultProvider = "provider:default/provider"
@@ -255,7 +255,7 @@ func (b *builder) provider(name string, p *manifest.Provider, written map[string
 	} else {
 		f["endpoint"], f["max_tokens"] = p.BaseURL, p.MaxTokens
 	}
-	f.rest("", written, "kind", "content_mode", "timeout_ms", "secret", "base_url", "max_tokens", "command", "args", "cwd", "grants", "sandbox")
+	f.recordOthers("", written, "kind", "content_mode", "timeout_ms", "secret", "base_url", "max_tokens", "command", "args", "cwd", "grants", "sandbox")
 }
 
 // policy records a flow policy by its digests, so that any change to it widens, and what its commands and the MCP servers are granted.
@@ -273,7 +273,7 @@ func (b *builder) policy(digests map[string]string) {
 			}
 			b.process(f, binding, binding.Grants, object(written, "sandbox"))
 			f.set("secrets", sorted(binding.Secrets))
-			f.rest("", written, "grants", "sandbox", "secrets", "timeout_ms")
+			f.recordOthers("", written, "grants", "sandbox", "secrets", "timeout_ms")
 		}
 	}
 }
@@ -301,8 +301,8 @@ func (b *builder) trigger(t *air.Trigger) {
 	if t.Schedule == "" {
 		f["max_payload_bytes"] = on.Payload.MaxBytes
 	}
-	f.rest("", compiled(t), "ref", "schedule", "method", "path", "runs", "args", "max_runs_per_day", "timeout_ms")
-	f.rest("source ", object(written, "source"), "secret")
-	f.rest("payload ", object(written, "payload"), "max_bytes")
-	f.rest("", written, "enabled", "source", "limits", "payload")
+	f.recordOthers("", withoutPositions(t), "ref", "schedule", "method", "path", "runs", "args", "max_runs_per_day", "timeout_ms")
+	f.recordOthers("source ", object(written, "source"), "secret")
+	f.recordOthers("payload ", object(written, "payload"), "max_bytes")
+	f.recordOthers("", written, "enabled", "source", "limits", "payload")
 }

@@ -19,12 +19,12 @@ type order int
 const (
 	// unordered: neither is known to allow less.
 	unordered order = iota
-	// members: a set, in which each member allows something.
-	members
-	// bars: a set, in which each member forbids something.
-	bars
-	// twoWayMembers: a set that either a new or a lost member can widen.
-	twoWayMembers
+	// allowList: a set, in which each member allows something.
+	allowList
+	// denyList: a set, in which each member forbids something.
+	denyList
+	// twoWaySet: a set that either a new or a lost member can widen.
+	twoWaySet
 	// ceiling and floor: a number that bounds from above or from below.
 	ceiling
 	floor
@@ -52,43 +52,43 @@ type rule struct {
 	strictest string
 	// sandboxed marks a fact that only the sandbox enforces, and network one that an open network includes.
 	sandboxed, network bool
-	// ordinary marks a fact that goes unsaid of a new subject, where it would bury what that may do.
-	ordinary bool
+	// quietIfNew marks a fact that goes unsaid of a new subject, where it would bury what that may do.
+	quietIfNew bool
 	// gained, lost and changed, unless empty, are the words for an unordered fact. They take the old value, the new
 	// and the fact's name. For bars and twoWayMembers, gained and lost take the member.
 	gained, lost, changed string
 }
 
-func grantsEach(may string) rule { return rule{order: members, absent: allowsNothing, may: may} }
+func grantList(may string) rule { return rule{order: allowList, absent: allowsNothing, may: may} }
 
-func opens(may string, covers func(string, string) bool, network bool) rule {
-	return rule{order: members, absent: allowsNothing, may: may, covers: covers, sandboxed: true, network: network}
+func sandboxList(may string, covers func(string, string) bool, network bool) rule {
+	return rule{order: allowList, absent: allowsNothing, may: may, covers: covers, sandboxed: true, network: network}
 }
 
 var (
-	budget       = rule{order: ceiling, absent: allowsAll, ordinary: true}
-	sandboxLimit = rule{order: ceiling, sandboxed: true, ordinary: true}
+	budget       = rule{order: ceiling, absent: allowsAll, quietIfNew: true}
+	sandboxLimit = rule{order: ceiling, sandboxed: true, quietIfNew: true}
 	lowerBound   = rule{order: floor, absent: allowsAll}
-	// typed is the rule of a parameter.
-	typed = rule{absent: allowsNothing, ordinary: true,
+	// parameterRule is the rule of a parameter.
+	parameterRule = rule{absent: allowsNothing, quietIfNew: true,
 		gained: "now %[3]s as %[2]s", lost: "no longer %[3]s as %[1]s", changed: "now %[3]s as %[2]s, not %[1]s"}
 )
 
 var rules = map[string]rule{
-	"grants":   grantsEach("use the grant %s"),
-	"secrets":  grantsEach("use the secret %s"),
-	"memories": grantsEach("%s"),
-	"uses":     grantsEach("call %s"),
-	"callers":  grantsEach("be called by %s"),
-	"provider": grantsEach("take its decisions from %s"),
+	"grants":   grantList("use the grant %s"),
+	"secrets":  grantList("use the secret %s"),
+	"memories": grantList("%s"),
+	"uses":     grantList("call %s"),
+	"callers":  grantList("be called by %s"),
+	"provider": grantList("take its decisions from %s"),
 
-	"code_paths":     opens("read and run %s", holdsPath, false),
-	"read_paths":     opens("read %s", holdsPath, false),
-	"write_paths":    opens("write %s", holdsPath, false),
-	"local_sockets":  opens("connect to the socket %s", nil, false),
-	"hosts":          opens("reach %s", holdsHost, true),
-	"forwards":       opens("reach %s over plain TCP", nil, true),
-	"private_ranges": opens("reach the private addresses %s", holdsRange, true),
+	"code_paths":     sandboxList("read and run %s", coversPath, false),
+	"read_paths":     sandboxList("read %s", coversPath, false),
+	"write_paths":    sandboxList("write %s", coversPath, false),
+	"local_sockets":  sandboxList("connect to the socket %s", nil, false),
+	"hosts":          sandboxList("reach %s", coversHost, true),
+	"forwards":       sandboxList("reach %s over plain TCP", nil, true),
+	"private_ranges": sandboxList("reach the private addresses %s", coversRange, true),
 	"memory_mb":      sandboxLimit,
 	"cpu_ms":         sandboxLimit,
 	"processes":      sandboxLimit,
@@ -104,28 +104,28 @@ var rules = map[string]rule{
 	"max_tokens":            budget,
 	"timeout_ms":            budget,
 	// An MCP server that does not state it has a default.
-	"max_payload_bytes": {order: ceiling, ordinary: true},
+	"max_payload_bytes": {order: ceiling, quietIfNew: true},
 
-	"entries":   {order: members, absent: allowsAll, may: "start at %s"},
-	"approvers": {order: members, may: "be acted for by %s"},
+	"entries":   {order: allowList, absent: allowsAll, may: "start at %s"},
+	"approvers": {order: allowList, may: "be acted for by %s"},
 	// A group with more readers may be shown more, and a rule that asks for a smaller group is met more easily.
-	"readers":          {order: twoWayMembers, gained: "now includes %s", lost: "no longer includes %s"},
-	"excluded_signers": {order: bars, gained: "now bars %s from the approvals that exclude it", lost: "no longer bars %s from the approvals that exclude it"},
+	"readers":          {order: twoWaySet, gained: "now includes %s", lost: "no longer includes %s"},
+	"excluded_signers": {order: denyList, gained: "now bars %s from the approvals that exclude it", lost: "no longer bars %s from the approvals that exclude it"},
 
-	"gives":   {absent: allowsNothing, ordinary: true, gained: "now gives %[2]s", lost: "no longer gives %[1]s", changed: "now gives %[2]s, not %[1]s"},
-	"members": grantsEach("be %s"),
+	"gives":   {absent: allowsNothing, quietIfNew: true, gained: "now gives %[2]s", lost: "no longer gives %[1]s", changed: "now gives %[2]s, not %[1]s"},
+	"members": grantList("be %s"),
 
-	"flow":             {order: twoWayMembers, gained: "now has the flow rule: %s", lost: "no longer has the flow rule: %s"},
-	"untrusted_inputs": {order: bars, ordinary: true, gained: "now gives its input %s the lowest trust", lost: "no longer gives its input %s the lowest trust"},
+	"flow":             {order: twoWaySet, gained: "now has the flow rule: %s", lost: "no longer has the flow rule: %s"},
+	"untrusted_inputs": {order: denyList, quietIfNew: true, gained: "now gives its input %s the lowest trust", lost: "no longer gives its input %s the lowest trust"},
 	// What one authority no longer takes falls to the next, which may have another role.
-	"covers":  {order: twoWayMembers, gained: "now covers %s", lost: "no longer covers %s"},
-	"permits": {order: twoWayMembers, gained: "now permits %s", lost: "no longer permits %s"},
+	"covers":  {order: twoWaySet, gained: "now covers %s", lost: "no longer covers %s"},
+	"permits": {order: twoWaySet, gained: "now permits %s", lost: "no longer permits %s"},
 	"authorities": {gained: "now takes a gap in a flow to %[2]s", lost: "no longer takes a gap in a flow to %[1]s",
 		changed: "now takes a gap in a flow to %[2]s, in that order, not to %[1]s"},
 
 	"approval": {absent: allowsAll, gained: "now waits for an approval (%[2]s)", lost: "no longer waits for an approval (%[1]s)",
 		changed: "changes its approval from (%[1]s) to (%[2]s)"},
-	"approval_logic": {absent: allowsAll, ordinary: true, gained: "now leads to an approval%.0[1]s", lost: "no longer leads to an approval%.0[1]s",
+	"approval_logic": {absent: allowsAll, quietIfNew: true, gained: "now leads to an approval%.0[1]s", lost: "no longer leads to an approval%.0[1]s",
 		changed: "changes code that decides what an approval guards%.0[1]s"},
 	"refused_for_want_of": {absent: allowsAll, gained: "is now refused for want of %[2]s", lost: "is no longer refused for want of %[1]s"},
 	// A webhook with no key is not served.
@@ -140,13 +140,13 @@ var constraintRules = map[string]rule{
 	"min": lowerBound, "min_length": lowerBound, "min_items": lowerBound,
 	"format":         {absent: allowsAll},
 	"non_empty":      {absent: allowsAll},
-	"allowed_values": {order: members, absent: allowsAll},
+	"allowed_values": {order: allowList, absent: allowsAll},
 }
 
 func ruleOf(key string) rule {
 	switch words := strings.Fields(key); {
 	case len(words) == 2 && words[0] == "takes":
-		return typed
+		return parameterRule
 	case len(words) == 2 && words[0] == "field":
 		return rule{absent: allowsNothing}
 	case len(words) == 3 && slices.Contains([]string{"input", "output", "field"}, words[0]):
@@ -159,14 +159,14 @@ func ruleOf(key string) rule {
 	return rules[key]
 }
 
-// acts reports whether a subject does things itself, so that with it all of its
+// isActor reports whether a subject does things itself, so that with it all of its
 // authority comes and goes. Any other subject is a set of bounds.
-func acts(subject string) bool {
+func isActor(subject string) bool {
 	kind, _, _ := strings.Cut(subject, ":")
 	return slices.Contains([]string{"tool", "skill", "strategy", "agent", "trigger", "provider", "external", "server"}, kind)
 }
 
-func holdsPath(dir, p string) bool {
+func coversPath(dir, p string) bool {
 	if dir == "." {
 		return !path.IsAbs(p) && p != ".." && !strings.HasPrefix(p, "../")
 	}
@@ -174,7 +174,7 @@ func holdsPath(dir, p string) bool {
 	return within && below != ".." && !strings.HasPrefix(below, "../")
 }
 
-func holdsHost(pattern, host string) bool {
+func coversHost(pattern, host string) bool {
 	if port, anyPublic := strings.CutPrefix(pattern, "*:"); anyPublic {
 		// An address that is listed as such is reached even if it is not public, so only a name is covered.
 		name, samePort := strings.CutSuffix(host, ":"+port)
@@ -185,7 +185,7 @@ func holdsHost(pattern, host string) bool {
 	return wild && strings.HasSuffix(host, "."+suffix)
 }
 
-func holdsRange(outer, inner string) bool {
+func coversRange(outer, inner string) bool {
 	a, errA := netip.ParsePrefix(outer)
 	b, errB := netip.ParsePrefix(inner)
 	return errA == nil && errB == nil && a.Bits() <= b.Bits() && a.Contains(b.Addr())

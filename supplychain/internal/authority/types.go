@@ -42,13 +42,13 @@ func (b *builder) typeName(t value.Type) string {
 
 func (b *builder) declaration(f Facts, d *value.TypeDecl) {
 	f.set("members", sorted(d.Members))
-	f.rest("", compiled(d), "ref", "fields", "members")
+	f.recordOthers("", withoutPositions(d), "ref", "fields", "members")
 	for _, field := range d.Fields {
 		key := "field " + field.Name
 		f[key] = b.typeName(field.Type)
 		if field.Length != nil {
 			f[key+" min_length"], f[key+" max_length"] = field.Length[0], field.Length[1]
 		}
-		f.rest(key+" ", compiled(field), "name", "type", "length")
+		f.recordOthers(key+" ", withoutPositions(field), "name", "type", "length")
 	}
 }

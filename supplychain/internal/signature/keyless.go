@@ -14,7 +14,7 @@ import (
 	"github.com/theupdateframework/go-tuf/v2/metadata/fetcher"
 )
 
-const requestTime = 90 * time.Second
+const requestTimeout = 90 * time.Second
 
 // An Instance is one deployment of Sigstore. The zero Instance is the public one.
 type Instance struct {
@@ -25,13 +25,13 @@ type Instance struct {
 	MirrorRoot []byte
 }
 
-// orFetch keeps no cache, so no file of the account has a say in what is trusted.
-func (in Instance) orFetch(given []byte, target string) ([]byte, error) {
+// fetchUnlessGiven keeps no cache, so no file of the account has a say in what is trusted.
+func (in Instance) fetchUnlessGiven(given []byte, target string) ([]byte, error) {
 	if given != nil {
 		return given, nil
 	}
 	client := fetcher.NewDefaultFetcher()
-	client.SetHTTPClient(&http.Client{Timeout: requestTime})
+	client.SetHTTPClient(&http.Client{Timeout: requestTimeout})
 	options := tuf.DefaultOptions().WithDisableLocalCache().WithFetcher(client)
 	if in.Mirror != "" {
 		options.RepositoryBaseURL = in.Mirror
@@ -57,7 +57,7 @@ type Identity struct {
 
 // Identity returns the signer with exactly this name at this OIDC issuer.
 func (in Instance) Identity(name, issuer string) (*Identity, error) {
-	data, err := in.orFetch(in.TrustedRoot, "trusted_root.json")
+	data, err := in.fetchUnlessGiven(in.TrustedRoot, "trusted_root.json")
 	if err != nil {
 		return nil, err
 	}
@@ -134,7 +134,7 @@ func (id *Identity) readFrom(data []byte) error {
 }
 
 func (in Instance) services() (options sign.BundleOptions, err error) {
-	data, err := in.orFetch(in.SigningConfig, "signing_config.v0.2.json")
+	data, err := in.fetchUnlessGiven(in.SigningConfig, "signing_config.v0.2.json")
 	if err != nil {
 		return options, err
 	}
@@ -147,7 +147,7 @@ func (in Instance) services() (options sign.BundleOptions, err error) {
 	if err != nil {
 		return options, fmt.Errorf("the signing configuration has no certificate authority: %w", err)
 	}
-	options.CertificateProvider = sign.NewFulcio(&sign.FulcioOptions{BaseURL: authority.URL, Timeout: requestTime, Retries: 1})
+	options.CertificateProvider = sign.NewFulcio(&sign.FulcioOptions{BaseURL: authority.URL, Timeout: requestTimeout, Retries: 1})
 
 	logs, err := root.SelectServices(config.RekorLogURLs(), config.RekorLogURLsConfig(), sign.RekorAPIVersions, now)
 	if err != nil {
@@ -155,7 +155,7 @@ func (in Instance) services() (options sign.BundleOptions, err error) {
 	}
 	for _, log := range logs {
 		options.TransparencyLogs = append(options.TransparencyLogs,
-			sign.NewRekor(&sign.RekorOptions{BaseURL: log.URL, Version: log.MajorAPIVersion, Timeout: requestTime, Retries: 1}))
+			sign.NewRekor(&sign.RekorOptions{BaseURL: log.URL, Version: log.MajorAPIVersion, Timeout: requestTimeout, Retries: 1}))
 	}
 	if len(config.TimestampAuthorityURLs()) == 0 {
 		return options, nil // A log of version 1 gives the time itself.
@@ -163,7 +163,7 @@ func (in Instance) services() (options sign.BundleOptions, err error) {
 	clocks, err := root.SelectServices(config.TimestampAuthorityURLs(), config.TimestampAuthorityURLsConfig(), sign.TimestampAuthorityAPIVersions, now)
 	for _, clock := range clocks {
 		options.TimestampAuthorities = append(options.TimestampAuthorities,
-			sign.NewTimestampAuthority(&sign.TimestampAuthorityOptions{URL: clock.URL, Timeout: requestTime, Retries: 1}))
+			sign.NewTimestampAuthority(&sign.TimestampAuthorityOptions{URL: clock.URL, Timeout: requestTimeout, Retries: 1}))
 	}
 	return options, err
 }

@@ -85,7 +85,7 @@ func (s Subject) verify(signed verify.SignedEntity, trusted root.TrustedMaterial
 	}
 	result, err := verifier.Verify(signed, verify.NewPolicy(verify.WithArtifactDigest("sha256", s.SHA256[:]), signer))
 	if err != nil {
-		if errors.Is(s.namedBy(signed), ErrStale) {
+		if errors.Is(s.checkStatement(signed), ErrStale) {
 			return ErrStale
 		}
 		return err
@@ -96,8 +96,8 @@ func (s Subject) verify(signed verify.SignedEntity, trusted root.TrustedMaterial
 	return nil
 }
 
-// Names checks that data is a bundle whose statement is about this subject. It does not check who signed it, or that anyone did.
-func (s Subject) Names(data []byte) error {
+// CheckSubject checks that data is a bundle whose statement is about this subject. It does not check who signed it, or that anyone did.
+func (s Subject) CheckSubject(data []byte) error {
 	signed, err := parse(data)
 	if err != nil {
 		return err
@@ -105,11 +105,11 @@ func (s Subject) Names(data []byte) error {
 	if signatures := signed.GetDsseEnvelope().GetSignatures(); len(signatures) == 0 || len(signatures[0].GetSig()) == 0 {
 		return errors.New("the bundle holds no signature")
 	}
-	return s.namedBy(signed)
+	return s.checkStatement(signed)
 }
 
-// namedBy reads a statement that was not verified, so its answer can refuse a signature and never accept one.
-func (s Subject) namedBy(signed verify.SignedEntity) error {
+// checkStatement reads a statement that was not verified, so its answer can refuse a signature and never accept one.
+func (s Subject) checkStatement(signed verify.SignedEntity) error {
 	content, err := signed.SignatureContent()
 	if err != nil || content.EnvelopeContent() == nil {
 		return errOtherType

@@ -29,7 +29,7 @@ func (p *PolicyProject) CheckCommands() (warnings diag.List) {
 		if b.Command == nil {
 			continue
 		}
-		if _, err := p.Manifest.Code(manifest.PartRef(b.Service)); err != nil {
+		if _, err := p.Manifest.Code(manifest.ServiceRef(b.Service)); err != nil {
 			problem := diag.From(err, errcode.ArgumentsInvalid)
 			warnings = append(warnings, diag.Warningf(problem.Code, "the %s will give no answer: %s", b.Service, problem.Message).At(b.Place).
 				Hintf("a command runs in the folder of the file that binds it, and its code lies in the project"))
@@ -84,7 +84,7 @@ func (p *PolicyProject) via(b *appa.Binding) string {
 		address, _, _ := strings.Cut(b.URL, "?")
 		return cmp.Or(address, "built-in "+b.Builtin)
 	}
-	binding := p.Manifest.Processes[manifest.PartRef(b.Service)]
+	binding := p.Manifest.Processes[manifest.ServiceRef(b.Service)]
 	confinement := fmt.Sprintf("sandboxed, with the grants %v", append([]air.Capability{}, binding.Grants...))
 	if !binding.Sandbox.Confined() {
 		confinement = "UNCONFINED"

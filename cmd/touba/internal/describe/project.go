@@ -167,7 +167,7 @@ func (p *project) externals(ctx context.Context) (list []External) {
 		if b.Command == nil {
 			continue
 		}
-		process, refusals := p.undeclared(ctx, manifest.PartRef(b.Service))
+		process, refusals := p.undeclared(ctx, manifest.ServiceRef(b.Service))
 		if process != nil {
 			process.TokenEnv = b.TokenEnv
 		}

@@ -36,9 +36,9 @@ func (m *Manifest) Binding(tool *air.Callable) (*Binding, error) {
 }
 
 // Has reports whether the binding grants a capability. "external_api" and "network" are one grant.
-func (b *Binding) Has(c air.Capability) bool { return holds(b.Grants, c) }
+func (b *Binding) Has(c air.Capability) bool { return hasCapability(b.Grants, c) }
 
-func holds(list []air.Capability, c air.Capability) bool {
+func hasCapability(list []air.Capability, c air.Capability) bool {
 	if c == air.Network || c == air.ExternalAPI {
 		return slices.Contains(list, air.Network) || slices.Contains(list, air.ExternalAPI)
 	}
@@ -70,9 +70,9 @@ func (b *Binding) Effective(requires []air.Capability) []air.Capability {
 	var grants []air.Capability
 	for _, c := range b.Grants {
 		// A memory's store may be a file.
-		needed := holds(requires, c) ||
-			c == air.FilesystemRead && holds(requires, air.MemoryRead) ||
-			c == air.FilesystemWrite && holds(requires, air.MemoryWrite)
+		needed := hasCapability(requires, c) ||
+			c == air.FilesystemRead && hasCapability(requires, air.MemoryRead) ||
+			c == air.FilesystemWrite && hasCapability(requires, air.MemoryWrite)
 		if needed && !slices.Contains(grants, c) {
 			grants = append(grants, c)
 		}
@@ -120,9 +120,9 @@ func (b *Binding) reachesStore(tool *air.Callable) bool {
 	return len(b.Sandbox.Hosts)+len(b.Sandbox.Forwards) > 0 && (slices.Contains(grants, air.MemoryRead) || slices.Contains(grants, air.MemoryWrite))
 }
 
-// Gaps returns, as warnings, the refusals that calls of the program's tools
+// MissingGrants returns, as warnings, the refusals that calls of the program's tools
 // would meet for want of a binding or a grant.
-func (m *Manifest) Gaps(program *air.Program) []*diag.Diagnostic {
+func (m *Manifest) MissingGrants(program *air.Program) []*diag.Diagnostic {
 	var gaps diag.List
 	for _, tool := range program.Callables {
 		if tool.Ref.Kind() != air.KindTool {
@@ -166,7 +166,7 @@ func (m *Manifest) Warnings(program *air.Program) []*diag.Diagnostic {
 		for _, c := range b.Grants {
 			if !slices.Contains(effective, c) {
 				warn(errcode.GrantNotRequired, []string{"grants"}, "%s does not require %q, so its handler does not get it", ref.Name(), c).
-					Hintf("remove the grant, or add it to the tool's `requires`").Suggest(string(c), unmet(tool, b))
+					Hintf("remove the grant, or add it to the tool's `requires`").Suggest(string(c), ungranted(tool, b))
 			}
 		}
 		switch {
@@ -176,11 +176,11 @@ func (m *Manifest) Warnings(program *air.Program) []*diag.Diagnostic {
 			warn(errcode.HandlerUnconfined, []string{"sandbox", "required"}, "%s runs with no sandbox, and with all the rights of your account", name).
 				Hintf(`remove "required": false, and grant what the handler needs`)
 			continue
-		case holds(effective, air.Network) && !b.Sandbox.narrowed():
+		case hasCapability(effective, air.Network) && !b.Sandbox.hasAllowList():
 			warn(errcode.NetworkUnrestricted, []string{"grants"}, "%s may send to any public address, on ports 80 and 443", name).
 				Hintf(`list what it needs under the sandbox's "hosts" or "forwards"`)
 		}
-		if script, ok := m.scriptAmongData(ref); ok && reads(effective) {
+		if script, ok := m.scriptInReadPath(ref); ok && allowsRead(effective) {
 			warn(errcode.HandlerCodeBesideData, []string{"sandbox", "read_paths"}, "%s may read the folder of its script %s, so it can import files there that no lock pins", name, script).
 				Hintf("move the script into a folder of its own, such as handlers/")
 		}
@@ -188,7 +188,7 @@ func (m *Manifest) Warnings(program *air.Program) []*diag.Diagnostic {
 	return warnings
 }
 
-func unmet(tool *air.Callable, b *Binding) (names []string) {
+func ungranted(tool *air.Callable, b *Binding) (names []string) {
 	for _, c := range tool.Requires {
 		if !b.Has(c) {
 			names = append(names, string(c))
@@ -197,15 +197,15 @@ func unmet(tool *air.Callable, b *Binding) (names []string) {
 	return names
 }
 
-func reads(grants []air.Capability) bool {
-	return holds(grants, air.FilesystemRead) || holds(grants, air.MemoryRead)
+func allowsRead(grants []air.Capability) bool {
+	return hasCapability(grants, air.FilesystemRead) || hasCapability(grants, air.MemoryRead)
 }
 
-// connects reports whether the grants allow hosts and forwards, where a memory's store may be too.
-func connects(grants []air.Capability) bool {
-	return holds(grants, air.Network) || holds(grants, air.MemoryRead) || holds(grants, air.MemoryWrite)
+// allowsConnect reports whether the grants allow hosts and forwards, where a memory's store may be too.
+func allowsConnect(grants []air.Capability) bool {
+	return hasCapability(grants, air.Network) || hasCapability(grants, air.MemoryRead) || hasCapability(grants, air.MemoryWrite)
 }
 
-func writes(grants []air.Capability) bool {
-	return holds(grants, air.FilesystemWrite) || holds(grants, air.MemoryWrite)
+func allowsWrite(grants []air.Capability) bool {
+	return hasCapability(grants, air.FilesystemWrite) || hasCapability(grants, air.MemoryWrite)
 }

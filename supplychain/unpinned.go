@@ -13,16 +13,16 @@ import (
 	"touba/manifest"
 )
 
-// An exposure is a place from which a handler's interpreter loads code, which
+// An unpinnedCode is a place from which a handler's interpreter loads code, which
 // no pin covers, and which the handler sees all the same, as data.
-type exposure struct {
+type unpinnedCode struct {
 	handler handler
 	place   string
 }
 
-// exposures finds those that follow from how a handler is started, and from the imports that are
+// findUnpinnedCode finds those that follow from how a handler is started, and from the imports that are
 // written out in its files. A path that its code works out as it runs is beyond any lock.
-func (s *survey) exposures(handlers []handler, installed pins) (found []exposure) {
+func (s *inventory) findUnpinnedCode(handlers []handler, installed pins) (found []unpinnedCode) {
 	for _, h := range handlers {
 		b := s.m.Processes[h.Tool]
 		// An MCP tool starts as its server does, and a sandbox with no read path shows only pinned files.
@@ -35,16 +35,16 @@ func (s *survey) exposures(handlers []handler, installed pins) (found []exposure
 			case isInstallerRecord(place) || isInstallerRecord(place+"/"):
 				// The caches within the installed folders are not pinned.
 				if !b.Sandbox.Confined() || s.readable(h, place) {
-					found = append(found, exposure{h, place})
+					found = append(found, unpinnedCode{h, place})
 				}
 			case inAny(code.Installed, place):
 			case inAny(h.Code, place):
 				// A handler's own code is pinned without its node_modules, which only the sandbox then leaves out.
 				if path.Base(place) == "node_modules" && !b.Sandbox.Confined() {
-					found = append(found, exposure{h, place})
+					found = append(found, unpinnedCode{h, place})
 				}
 			case !b.Sandbox.Confined() || s.readable(h, place):
-				found = append(found, exposure{h, place})
+				found = append(found, unpinnedCode{h, place})
 			}
 		}
 	}
@@ -52,7 +52,7 @@ func (s *survey) exposures(handlers []handler, installed pins) (found []exposure
 }
 
 // codePlaces returns every place from which a handler is known to load code.
-func (s *survey) codePlaces(h handler, code manifest.Code, installed pins) []string {
+func (s *inventory) codePlaces(h handler, code manifest.Code, installed pins) []string {
 	cwd := path.Join(path.Dir(s.layout.Name(s.layout.Manifest)), h.Cwd)
 	if filepath.IsAbs(h.Cwd) {
 		cwd = s.layout.Name(h.Cwd)
@@ -68,8 +68,8 @@ func (s *survey) codePlaces(h handler, code manifest.Code, installed pins) []str
 }
 
 // readable reports whether one of a handler's read paths shows a place.
-func (s *survey) readable(h handler, place string) bool {
-	readPaths := s.m.Reach(h.Tool)[:len(s.m.Processes[h.Tool].Sandbox.ReadPaths)]
+func (s *inventory) readable(h handler, place string) bool {
+	readPaths := s.m.GrantedPaths(h.Tool)[:len(s.m.Processes[h.Tool].Sandbox.ReadPaths)]
 	return slices.ContainsFunc(readPaths, func(dir string) bool {
 		real, _, _ := files.Resolve(dir)
 		return files.Within(inProject(s.layout, place), real)
@@ -122,8 +122,8 @@ func (p pins) linkTargets(roots []string) (targets []string) {
 
 func sortedSet(texts []string) []string { return slices.Compact(slices.Sorted(slices.Values(texts))) }
 
-// explain returns the error for an exposure, with the step that ends it.
-func (s *survey) explain(e exposure) *diag.Diagnostic {
+// unpinnedCodeError returns the error for an exposure, with the step that ends it.
+func (s *inventory) unpinnedCodeError(e unpinnedCode) *diag.Diagnostic {
 	problem := diag.Errorf(errcode.HandlerCodeUnpinned, "%s loads code from %q, which it can read and the lock does not pin", e.handler.Tool.Name(), e.place).
 		At(s.m.PlaceOf(e.handler.Tool, "sandbox", "read_paths"))
 	const relock = "; then run `touba lock create`"

@@ -12,15 +12,15 @@ import (
 	"touba/manifest"
 )
 
-// A survey looks at a project as it is now. It lists each set of folders once, and hashes each file once.
-type survey struct {
+// A inventory looks at a project as it is now. It lists each set of folders once, and hashes each file once.
+type inventory struct {
 	layout   *manifest.Layout
 	m        *manifest.Manifest
 	progress func(done, total int)
 	listings map[string]listing
-	seen     map[string]observed
-	// withRecords keeps the installers' own records among the installed files, as a lock of version 1 does.
-	withRecords bool
+	hashes   map[string]hashResult
+	// keepInstallerRecords keeps the installers' own records among the installed files, as a lock of version 1 does.
+	keepInstallerRecords bool
 }
 
 type listing struct {
@@ -28,12 +28,12 @@ type listing struct {
 	err   error
 }
 
-func newSurvey(l *manifest.Layout, m *manifest.Manifest, progress func(done, total int)) *survey {
-	return &survey{layout: l, m: m, progress: progress, listings: map[string]listing{}, seen: map[string]observed{}}
+func newInventory(l *manifest.Layout, m *manifest.Manifest, progress func(done, total int)) *inventory {
+	return &inventory{layout: l, m: m, progress: progress, listings: map[string]listing{}, hashes: map[string]hashResult{}}
 }
 
 // list returns the files in the roots of a handler's own code, or of its installed dependencies.
-func (s *survey) list(roots []string, installed bool) ([]string, error) {
+func (s *inventory) list(roots []string, installed bool) ([]string, error) {
 	kind, list := "own", s.m.ListCode
 	if installed {
 		kind, list = "installed", s.m.ListInstalled
@@ -42,7 +42,7 @@ func (s *survey) list(roots []string, installed bool) ([]string, error) {
 	found, known := s.listings[key]
 	if !known && len(roots) > 0 {
 		found.paths, found.err = list(roots)
-		if installed && !s.withRecords {
+		if installed && !s.keepInstallerRecords {
 			found.paths = slices.DeleteFunc(found.paths, isInstallerRecord)
 		}
 		s.listings[key] = found
@@ -50,22 +50,22 @@ func (s *survey) list(roots []string, installed bool) ([]string, error) {
 	return found.paths, found.err
 }
 
-// observe hashes those of the paths that are not yet in s.seen.
-func (s *survey) observe(paths []string) {
-	fresh := slices.DeleteFunc(slices.Clone(paths), func(path string) bool { _, known := s.seen[path]; return known })
-	if len(s.seen) == 0 {
-		s.seen = make(map[string]observed, len(fresh))
+// hashNew hashes those of the paths that are not yet in s.seen.
+func (s *inventory) hashNew(paths []string) {
+	fresh := slices.DeleteFunc(slices.Clone(paths), func(path string) bool { _, known := s.hashes[path]; return known })
+	if len(s.hashes) == 0 {
+		s.hashes = make(map[string]hashResult, len(fresh))
 	}
 	for i, found := range hashAll(s.layout.Dir, fresh, s.progress) {
-		s.seen[fresh[i]] = found
+		s.hashes[fresh[i]] = found
 	}
 }
 
 // pin adds a pin for each of the paths that can be read, and returns the failure of the first that cannot.
-func (s *survey) pin(into pins, paths []string) (failure error) {
-	s.observe(paths)
+func (s *inventory) pin(into pins, paths []string) (failure error) {
+	s.hashNew(paths)
 	for _, path := range paths {
-		if found := s.seen[path]; found.err == nil {
+		if found := s.hashes[path]; found.err == nil {
 			into[path] = found.pin
 		} else if failure == nil {
 			failure = unreadable(errcode.HandlerPackageFileInvalid, path, found.err)
@@ -75,7 +75,7 @@ func (s *survey) pin(into pins, paths []string) (failure error) {
 }
 
 // pinCode adds the pins of a handler's own files, of its installed ones, or of both.
-func (s *survey) pinCode(into pins, code manifest.Code, own, installed bool) (err error) {
+func (s *inventory) pinCode(into pins, code manifest.Code, own, installed bool) (err error) {
 	var ownPaths, installedPaths []string
 	if own {
 		ownPaths, err = s.list(code.Roots, false)
@@ -90,7 +90,7 @@ func (s *survey) pinCode(into pins, code manifest.Code, own, installed bool) (er
 }
 
 // sources pins the .tb files that a build reads, by their contents alone.
-func (s *survey) sources() (pins, error) {
+func (s *inventory) sources() (pins, error) {
 	l := s.layout
 	paths, _, err := files.Sources(l.Sources())
 	if err != nil {
