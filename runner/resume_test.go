@@ -191,6 +191,7 @@ strategy SignOff
     do
         human.approve
             with context as amount
+            into decision
         Write
             with word as "hold"
             into done
