@@ -48,11 +48,11 @@ func bodyOf(q trajectory.Question) string {
 	var artifact struct {
 		Body string `json:"body"`
 	}
-	_ = json.Unmarshal(q.Artifact, &artifact) // The engine wrote it, and an empty body gives nothing away.
+	_ = json.Unmarshal(q.Artifact, &artifact) // The engine wrote it, and an empty body reveals nothing.
 	return artifact.Body
 }
 
-// review waits for a person. An answer after the deadline is none, even if Review does not keep to it.
+// review waits for a person. An answer after the deadline is discarded, even if Review ignores the deadline.
 func (c *Client) review(ctx context.Context, q trajectory.Question) ([]byte, error) {
 	if c.options.Review == nil {
 		return nil, errors.New("no person can be asked here")

@@ -1,40 +1,45 @@
-// Package consult puts the flow engine's questions to the parts that a policy
-// binds: annotators, authorities, sanitizers, membership sources and context providers.
+// Package consult sends the guard engine's questions to a policy's external
+// services: annotators, authorities, sanitizers, membership sources and context providers.
 //
 //	decision, err := consult.Settle(ctx, client, func(a trajectory.Answers) (trajectory.Decision, error) {
 //		return agent.Propose(call, a)
 //	})
 //
-// It carries answers and does not judge them: the engine checks each against the policy.
+// A service is a URL, a command that gate/launch runs in the sandbox, or a built-in.
+// The engine does no I/O: it returns its open questions as an error. [Settle] asks
+// them in parallel, logs the answers, and calls the engine again with them.
+//
+// This package does not judge an answer: the engine checks each against the policy.
+// Any failure to get one counts as no answer, and the engine then refuses the call.
 package consult
 
 import (
 	"context"
-
-	"touba/internal/errcode"
-	"touba/internal/jsonenc"
-
-	stdjson "encoding/json"
 	"errors"
 	"fmt"
 	"sync"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"touba/flow/appa"
 	"touba/flow/trajectory"
 	"touba/gate/launch"
 	"touba/internal/diag"
+	"touba/internal/errcode"
+	"touba/internal/jsonenc"
 	"touba/secrets"
 	"touba/trace/event"
 )
 
+// These limit how many commands of a client, and how many questions of one operation, are under way at once.
 const (
-	maxCommands = 8
-	maxAtOnce   = 32
+	maxCommands  = 8
+	maxQuestions = 32
 )
 
 // Options are what a [Client] needs beside the policy. Each may be left out,
-// and a part that needs it then gives no answer.
+// and a service that needs it then gives no answer.
 type Options struct {
 	// Launcher starts a service's command in its sandbox.
 	Launcher *launch.Launcher
@@ -45,31 +50,31 @@ type Options struct {
 	Vault *secrets.Vault
 	// Review asks a person, for the built-in "hitl".
 	Review func(context.Context, trajectory.Question) (approved bool, reason string, err error)
-	// StandIn answers in the place of the bound part, unless it returns nil.
+	// StandIn answers instead of the real service, unless it returns nil.
 	StandIn func(trajectory.Question) []byte
 	// Log gets each answer before the engine does, one call at a time for each
 	// operation. If it fails, so does the operation.
 	Log func(Record) error
 }
 
-// A Record is one question with what came of it. Known secrets are masked in it.
+// A Record is one question with its answer or its failure. Known secrets are masked in it.
 type Record struct {
 	Question trajectory.Question `json:"question"`
 	// Via is "url", "command", "stand-in", or the name of a built-in.
-	Via    string             `json:"via"`
-	Answer stdjson.RawMessage `json:"answer,omitempty"`
-	// Error says why there is no answer. Detail adds the part's own words,
+	Via    string         `json:"via"`
+	Answer jsontext.Value `json:"answer,omitempty"`
+	// Error says why there is no answer. Detail adds the service's own words,
 	// which may quote what it was shown, and so are not for the agent.
 	Error      string `json:"error,omitempty"`
 	Detail     string `json:"detail,omitempty"`
 	DurationMS int64  `json:"duration_ms"`
 }
 
-// A Client reaches the outside parts of one policy. It is safe for concurrent use.
+// A Client asks the external services of one policy. It is safe for concurrent use.
 type Client struct {
 	externals *appa.Externals
 	options   Options
-	// commands and models hold a token for each request under way.
+	// commands and models are semaphores, with an entry for each request under way.
 	commands, models chan struct{}
 }
 
@@ -83,7 +88,7 @@ func New(externals *appa.Externals, options Options) *Client {
 }
 
 // With returns a client that shares this one's limits, with other options. A
-// host uses it to give one request its own Review and Log.
+// host uses it to give one request its own Review, Trace and Log.
 func (c *Client) With(change func(*Options)) *Client {
 	other := *c
 	change(&other.options)
@@ -91,7 +96,7 @@ func (c *Client) With(change func(*Options)) *Client {
 }
 
 // Settle repeats an operation of the engine until it has no question left. The
-// operation may take a lock, which is then free while the questions are out.
+// operation may take a lock, which is then free while the questions are being asked.
 func Settle[T any](ctx context.Context, c *Client, operation func(trajectory.Answers) (T, error)) (T, error) {
 	var answers trajectory.Answers
 	for {
@@ -112,12 +117,12 @@ func Settle[T any](ctx context.Context, c *Client, operation func(trajectory.Ans
 // answer asks all the questions at once, and logs them in their order.
 func (c *Client) answer(ctx context.Context, questions trajectory.Questions, answers trajectory.Answers) error {
 	if c.options.Vault != nil {
-		// A search learns the secrets that were set since the last one, which masking does not.
+		// A search makes the vault read the secrets that were set since the last one. Masking alone would miss them.
 		c.options.Vault.Find("")
 	}
 	records := make([]Record, len(questions))
 	var asking sync.WaitGroup
-	slots := make(chan struct{}, maxAtOnce)
+	slots := make(chan struct{}, maxQuestions)
 	for i, q := range questions {
 		slots <- struct{}{}
 		asking.Go(func() {
@@ -142,7 +147,8 @@ func (c *Client) answer(ctx context.Context, questions trajectory.Questions, ans
 	return nil
 }
 
-// A failure is why a part gave no answer, with its own words kept apart.
+// A failure says why a service gave no answer. The agent may see the cause. The detail
+// holds the service's own words, which may quote restricted data, and is for the operator.
 type failure struct{ cause, detail string }
 
 func (f *failure) Error() string { return f.cause }
@@ -154,7 +160,8 @@ func failf(detail any, format string, args ...any) error {
 func (c *Client) ask(ctx context.Context, q trajectory.Question) Record {
 	r, start := Record{Question: q}, time.Now()
 	var err error
-	if r.Via, r.Answer, err = c.route(ctx, q); err != nil {
+	r.Via, r.Answer, err = c.route(ctx, q)
+	if err != nil {
 		r.Answer, r.Error = nil, err.Error()
 		if f, ok := errors.AsType[*failure](err); ok {
 			r.Detail = f.detail
@@ -166,13 +173,15 @@ func (c *Client) ask(ctx context.Context, q trajectory.Question) Record {
 	return r
 }
 
+// route asks the service by the means that its binding names.
 func (c *Client) route(ctx context.Context, q trajectory.Question) (via string, answer []byte, err error) {
 	if c.options.StandIn != nil {
 		if answer := c.options.StandIn(q); answer != nil {
 			return "stand-in", answer, nil
 		}
 	}
-	switch b := c.externals.Bindings[appa.Service{Kind: q.Kind, Name: q.Name}]; {
+	b := c.externals.Bindings[appa.Service{Kind: q.Kind, Name: q.Name}]
+	switch {
 	case b == nil:
 		return "", nil, errors.New("it has no binding")
 	case b.URL != "":
@@ -188,7 +197,7 @@ func (c *Client) route(ctx context.Context, q trajectory.Question) (via string, 
 }
 
 func (c *Client) masked(r Record) Record {
-	for _, document := range []*stdjson.RawMessage{(*stdjson.RawMessage)(&r.Question.Artifact), &r.Answer} {
+	for _, document := range []*jsontext.Value{&r.Question.Artifact, &r.Answer} {
 		if *document != nil {
 			*document = c.maskDocument(*document)
 		}
@@ -197,12 +206,12 @@ func (c *Client) masked(r Record) Record {
 	return r
 }
 
-// acquire takes one of a limited number of places, and returns how to give it back.
-func acquire(ctx context.Context, places chan struct{}) (release func(), err error) {
+// acquire takes a place in a semaphore, and returns the function that releases it.
+func acquire(ctx context.Context, semaphore chan struct{}) (release func(), err error) {
 	select {
-	case places <- struct{}{}:
-		return func() { <-places }, nil
+	case semaphore <- struct{}{}:
+		return func() { <-semaphore }, nil
 	case <-ctx.Done():
-		return nil, failf(context.Cause(ctx), "the wait for its turn was ended")
+		return nil, failf(context.Cause(ctx), "the call was cancelled while it waited to be asked")
 	}
 }

@@ -19,28 +19,28 @@ const (
 )
 
 var (
-	email = lazily(`(?:"[^"\r\n@]{1,64}"|[\pL\pN._%+'-]+)(?:@|%40)[\pL\pN-]+(?:\.[\pL\pN-]+)+`)
+	email = lazyRegexp(`(?:"[^"\r\n@]{1,64}"|[\pL\pN._%+'-]+)(?:@|%40)[\pL\pN-]+(?:\.[\pL\pN-]+)+`)
 
-	// The forms in which services issue credentials.
-	issued = lazily(strings.Join([]string{
+	// knownCredential matches the forms in which well-known services issue credentials.
+	knownCredential = lazyRegexp(strings.Join([]string{
 		`-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?s:.*?)(?:-----END [A-Z ]*-----|$)`,
 		`\b(?:AKIA|ASIA)[0-9A-Z]{16}\b`,
 		`\b(?:gh[pousr]_|github_pat_|glpat-|npm_|pypi-|hf_|sk-|[sr]k_(?:live|test)_|xox[abeprs]-|xapp-|AIza|AGE-SECRET-KEY-)[\w-]{16,}`,
 		`\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*`,
 	}, "|"))
 
-	// Each of these keeps its first group, and the second if it has one.
+	// labelled matches a secret by the text around it. The groups hold that text, which is kept.
 	labelled = []func() *regexp.Regexp{
-		lazily(`(://[^\s/:@]*:)[^\s/]+(@)`),
-		lazily(`(?i)(\b(?:bearer|basic) +)[\w.~+/=-]{12,}`),
-		lazily(`(?i)(` + secretName + `["']?[ \t]*[=:][ \t]*)(?:"(?:[^"\\]|\\.)*"|'[^']*'|[^\r\n]+)`),
+		lazyRegexp(`(://[^\s/:@]*:)[^\s/]+(@)`),
+		lazyRegexp(`(?i)(\b(?:bearer|basic) +)[\w.~+/=-]{12,}`),
+		lazyRegexp(`(?i)(` + secretName + `["']?[ \t]*[=:][ \t]*)(?:"(?:[^"\\]|\\.)*"|'[^']*'|[^\r\n]+)`),
 	}
-	secretKey = lazily(`(?i)` + secretName + `$`)
-	longWord  = lazily(`[A-Za-z0-9+/_-]{24,}={0,2}`)
+	secretKey = lazyRegexp(`(?i)` + secretName + `$`)
+	longWord  = lazyRegexp(`[A-Za-z0-9+/_-]{24,}={0,2}`)
 )
 
-// lazily keeps the compiling of a pattern out of the start of every command.
-func lazily(pattern string) func() *regexp.Regexp {
+// lazyRegexp compiles a pattern on first use, so that it does not slow the start of every command.
+func lazyRegexp(pattern string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
 }
 
@@ -53,13 +53,14 @@ func redact(body string, m mask) string {
 	if !jsonenc.IsDocument(body) {
 		return m("", body)
 	}
-	// A text may hold JSON in its turn.
+	// A string may itself hold JSON.
 	return jsonenc.ReplaceScalars(body, func(key, text string) string {
 		return redact(text, func(inner, part string) string { return m(cmp.Or(inner, key), part) })
 	})
 }
 
-// maskProject masks the project's secrets. It comes before [redact], which takes apart one that is JSON itself.
+// maskProject masks the project's secrets. It must come before redact, which would
+// split a secret that is itself JSON into parts that no longer match.
 func (c *Client) maskProject(_, text string) string {
 	if c.options.Vault == nil {
 		return text
@@ -67,12 +68,12 @@ func (c *Client) maskProject(_, text string) string {
 	return c.options.Vault.MaskText(text)
 }
 
-// maskDocument is [Client.maskKnown] for valid JSON, which it leaves so.
+// maskDocument is [Client.maskKnown] for valid JSON. The result is valid JSON too.
 func (c *Client) maskDocument(document []byte) []byte {
 	return []byte(redact(jsonenc.ReplaceScalars(string(document), c.maskProject), c.maskKnown))
 }
 
-// maskReason masks the words of an authority, which the agent is shown.
+// maskReason masks an authority's reason, because the agent is shown it.
 func (c *Client) maskReason(key, text string) string {
 	if key != "reason" {
 		return text
@@ -83,7 +84,7 @@ func (c *Client) maskReason(key, text string) string {
 func maskEmail(_, text string) string { return email().ReplaceAllString(text, redactedEmail) }
 
 // maskKnown masks the project's secrets, the policy's tokens, and what has the
-// form of an issued credential. It guesses at nothing, so it hides no more from a reviewer than it must.
+// form of an issued credential. It uses no heuristic, so that a reviewer still sees the rest of the call.
 func (c *Client) maskKnown(_, text string) string {
 	if c.options.Vault != nil {
 		text = c.options.Vault.Mask(text)
@@ -100,10 +101,10 @@ func (c *Client) maskKnown(_, text string) string {
 			text = strings.ReplaceAll(text, value, redactedSecret)
 		}
 	}
-	return issued().ReplaceAllString(text, redactedSecret)
+	return knownCredential().ReplaceAllString(text, redactedSecret)
 }
 
-// maskLikely also masks what is named like a secret, and long words that look random.
+// maskLikely does what maskKnown does, and also masks what is named like a secret, and long words that look random.
 func (c *Client) maskLikely(key, text string) string {
 	if text != "" && secretKey().MatchString(key) {
 		return redactedSecret
@@ -120,8 +121,8 @@ func (c *Client) maskLikely(key, text string) string {
 	})
 }
 
-// looksRandom tells a key from a path or a name: it has digits among its
-// letters throughout, or a high entropy in both cases.
+// looksRandom tells a key from a path or a name. A key either switches often between
+// digits and letters, or has a high Shannon entropy and some capital letters.
 func looksRandom(word string) bool {
 	var counts [256]float64
 	changes := 0

@@ -21,10 +21,10 @@ import (
 	"touba/trace/event"
 )
 
-// A redirect would take the token and the data to an address that the policy does not name.
+// httpClient follows no redirect, which would take the token and the data to an address that the policy does not name.
 var httpClient = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 
-// token returns the value of a binding's variable. An empty one is no token.
+// token returns the value of a binding's variable. A variable that is named but empty is an error.
 func token(variable string) (string, error) {
 	value := strings.TrimSpace(os.Getenv(variable))
 	if variable != "" && value == "" {
@@ -60,7 +60,7 @@ func (c *Client) post(ctx context.Context, b *appa.Binding, q trajectory.Questio
 	case err != nil:
 		return nil, failf(err, "the connection to it failed")
 	case response.StatusCode/100 != 2:
-		return nil, failf(c.lastWords(body), "it answered with the status %d", response.StatusCode)
+		return nil, failf(c.lastLine(body), "it answered with the status %d", response.StatusCode)
 	case len(body) > c.externals.MaxBodyBytes:
 		return nil, c.tooLarge()
 	}
@@ -102,7 +102,7 @@ func (c *Client) run(ctx context.Context, b *appa.Binding, q trajectory.Question
 	if ending.Setting != "" {
 		cause += " (`" + ending.Setting + "`)"
 	}
-	detail := fmt.Sprintf(`%s; %s; it runs in the sandbox, with the grants of %q under "externals" in the manifest`, c.lastWords(result.Stderr), ending.Problem.Hint, b.Service.Key())
+	detail := fmt.Sprintf(`%s; %s; it runs in the sandbox, with the grants of %q under "externals" in the manifest`, c.lastLine(result.Stderr), ending.Problem.Hint, b.Service.Key())
 	return nil, failf(detail, "%s", cause)
 }
 
@@ -114,8 +114,8 @@ func (c *Client) tooLarge() error {
 	return fmt.Errorf("it wrote more than `max_body_bytes`, %d", c.externals.MaxBodyBytes)
 }
 
-// lastWords returns the start of the last line. It masks first, since a cut could hide a secret from the mask.
-func (c *Client) lastWords(output []byte) string {
+// lastLine returns the start of the last line of some output. It masks before it cuts, because the mask would miss a part of a secret.
+func (c *Client) lastLine(output []byte) string {
 	text := strings.TrimSpace(c.maskKnown("", strings.ToValidUTF8(string(output), "\uFFFD")))
 	if text == "" {
 		return "it said nothing"
@@ -123,7 +123,7 @@ func (c *Client) lastWords(output []byte) string {
 	return fmt.Sprintf("it said: %.300s", text[strings.LastIndexByte(text, '\n')+1:])
 }
 
-// openEnvelope returns the answer of {"version":1,"answer":…}, which has nothing else.
+// openEnvelope returns the answer in {"version":1,"answer":…}, and refuses any other key.
 func openEnvelope(reply []byte) ([]byte, error) {
 	var envelope struct {
 		Version int            `json:"version"`

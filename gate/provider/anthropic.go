@@ -14,7 +14,7 @@ import (
 
 // askAnthropic uses the Messages API. The instructions are its system prompt,
 // the inputs the first user message, and each observation a tool_result block.
-func (a *API) askAnthropic(ctx context.Context, r *Request, l *link) (*Reply, error) {
+func (a *API) askAnthropic(ctx context.Context, r *Request, l *attemptClient) (*Reply, error) {
 	options := []option.RequestOption{option.WithBaseURL(a.BaseURL), option.WithHTTPClient(l), option.WithMaxRetries(0), option.WithRequestTimeout(a.Timeout)}
 	if key := a.Key.Reveal(); key != "" {
 		options = append(options, option.WithAPIKey(strings.TrimSpace(key)))
@@ -33,9 +33,9 @@ func (a *API) askAnthropic(ctx context.Context, r *Request, l *link) (*Reply, er
 	}
 	for _, turn := range r.Turns {
 		// The API wants its reply back unchanged, thinking blocks included, then all results in one message.
-		var said anthropic.MessageParam
-		param.SetJSON(turn.Reply.Native, &said)
-		params.Messages = append(params.Messages, said)
+		var earlier anthropic.MessageParam
+		param.SetJSON(turn.Reply.Native, &earlier)
+		params.Messages = append(params.Messages, earlier)
 		var results []anthropic.ContentBlockParamUnion
 		for i, o := range turn.Observations {
 			results = append(results, anthropic.NewToolResultBlock(turn.Reply.Actions[i].ID, o.content(), o.Refusal != ""))
@@ -63,19 +63,19 @@ func (a *API) readAnthropic(r *Request, tools []tool, message *anthropic.Message
 		Native: []byte(`{"role":"assistant","content":` + message.JSON.Content.Raw() + `}`),
 	}
 	if !reply.Native.IsValid() {
-		return reply.fail(violation("has no content, or repeats a key").Hintf(`check the provider's "kind" and "base_url"`))
+		return reply.fail(invalidReply("has no content, or repeats a key").Hintf(`check the provider's "kind" and "base_url"`))
 	}
 	switch message.StopReason {
 	case anthropic.StopReasonEndTurn, anthropic.StopReasonToolUse, anthropic.StopReasonStopSequence:
 	case anthropic.StopReasonPauseTurn:
-		// With no action, the next request sends the reply back for the model to go on.
+		// With no action, the next request sends the reply back so that the model can continue.
 		return reply
 	case anthropic.StopReasonMaxTokens, anthropic.StopReasonModelContextWindowExceeded:
 		return reply.fail(a.cutOff())
 	case anthropic.StopReasonRefusal:
 		return reply.fail(refused(message.StopDetails.Explanation))
 	default:
-		return reply.fail(violation("ended for a reason that makes it unusable").Notef(diag.Place{}, "its stop_reason is %q", message.StopReason).
+		return reply.fail(invalidReply("ended for a reason that makes it unusable").Notef(diag.Place{}, "its stop_reason is %q", message.StopReason).
 			Hintf("try again, or choose another model"))
 	}
 	var text strings.Builder

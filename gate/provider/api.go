@@ -18,8 +18,8 @@ import (
 
 const (
 	maxReplySize = 16 << 20
-	// longestWait is the longest Retry-After that is worth waiting for within a run.
-	longestWait = 2 * time.Minute
+	// maxRetryAfter is the longest Retry-After that is worth waiting for within a run.
+	maxRetryAfter = 2 * time.Minute
 )
 
 // An API is a model behind the protocol that Kind names: "anthropic" or "openai".
@@ -28,7 +28,7 @@ const (
 // no effect, so a request goes only where the manifest says.
 type API struct {
 	Kind, Model, BaseURL string
-	// Key may be zero, for a server that wants none.
+	// Key may be zero, for a server that needs none.
 	Key       secrets.Value
 	MaxTokens int64
 	Timeout   time.Duration
@@ -47,8 +47,8 @@ func (a *API) Decide(ctx context.Context, r *Request) (*Reply, error) {
 	if a.Kind == "anthropic" {
 		ask = a.askAnthropic
 	}
-	link := new(link)
-	reply, err := ask(attempt, r, link)
+	httpClient := new(attemptClient)
+	reply, err := ask(attempt, r, httpClient)
 	switch {
 	case ctx.Err() != nil:
 		return nil, context.Cause(ctx)
@@ -58,22 +58,23 @@ func (a *API) Decide(ctx context.Context, r *Request) (*Reply, error) {
 		return new(Reply).fail(diag.Errorf(errcode.AgentDecisionProviderTimeout, "the provider did not answer within %v", a.Timeout).
 			Hintf(`raise the provider's "timeout_ms"`)), nil
 	}
-	return a.explain(link, err), nil
+	return a.explain(httpClient, err), nil
 }
 
-// A link is the HTTP client of one attempt, which keeps the head of the response.
-type link struct {
+// An attemptClient is the HTTP client of one attempt. It keeps the response's status and headers, which decide on a retry.
+type attemptClient struct {
 	status int
 	header http.Header
 }
 
-// A redirect would take the key and the data to an address that no manifest names.
+// client follows no redirect, which would take the key and the data to an address that no manifest names.
 var client = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 
 var errRedirect = errors.New("it redirects, and touba follows no redirect")
 
-func (l *link) Do(request *http.Request) (*http.Response, error) {
-	// Go keeps localhost from a proxy only in lower case, and a key may go there without TLS.
+func (l *attemptClient) Do(request *http.Request) (*http.Response, error) {
+	// Go bypasses a proxy for "localhost" only in lower case. A key may be sent to localhost
+	// without TLS, so it must not reach a proxy.
 	if strings.EqualFold(request.URL.Hostname(), "localhost") {
 		request.URL.Host = strings.ToLower(request.URL.Host)
 	}
@@ -90,9 +91,9 @@ func (l *link) Do(request *http.Request) (*http.Response, error) {
 	return response, nil
 }
 
-// explain sorts a failure as both SDKs do: a lost connection, 408, 409, 429 and
+// explain classifies a failure as both SDKs do: a lost connection, 408, 409, 429 and
 // 5xx may be tried again, unless the header x-should-retry says otherwise.
-func (a *API) explain(l *link, err error) *Reply {
+func (a *API) explain(l *attemptClient, err error) *Reply {
 	reply := &Reply{RetryAfterMS: retryAfter(l.header).Milliseconds()}
 	retry := l.status == http.StatusRequestTimeout || l.status == http.StatusConflict || l.status == http.StatusTooManyRequests || l.status >= 500
 	if asked, err := strconv.ParseBool(l.header.Get("x-should-retry")); err == nil {
@@ -103,14 +104,14 @@ func (a *API) explain(l *link, err error) *Reply {
 	case l.status == 0 || l.status/100 == 2 && connectionLost(err):
 		problem = diag.Errorf(errcode.AgentDecisionProviderUnavailable, "the connection to the provider at %s failed", a.BaseURL).Hintf(`check the network, and the provider's "base_url"`)
 	case l.status/100 == 2:
-		problem = violation("is not one of the %s API", a.Kind).Hintf(`check the provider's "kind" and "base_url"`)
-	case retry && !quotaSpent(err) && reply.RetryAfterMS <= longestWait.Milliseconds():
+		problem = invalidReply("is not one of the %s API", a.Kind).Hintf(`check the provider's "kind" and "base_url"`)
+	case retry && !quotaSpent(err) && reply.RetryAfterMS <= maxRetryAfter.Milliseconds():
 		problem = diag.Errorf(errcode.AgentDecisionProviderUnavailable, "the provider answered with the status %d", l.status).Hintf(`try later, or raise the provider's "max_retries"`)
 	default:
 		problem = diag.Errorf(errcode.AgentDecisionProviderRequestRejected, "the provider rejected the request with the status %d", l.status).
 			Hintf(`check the provider's "model", "base_url" and "secret", and the account's limits`)
 	}
-	// The whole text goes in, since a cut could hide a secret from the mask.
+	// The text is not cut here, because the gate masks it later and would miss a part of a secret.
 	return reply.fail(problem.Notef(diag.Place{}, "%s", describe(err)))
 }
 

@@ -16,7 +16,7 @@ import (
 
 // askOpenAI uses Chat Completions, which Ollama, llama.cpp and vLLM serve too.
 // The instructions are its system message, the inputs a user message, and each observation a tool message.
-func (a *API) askOpenAI(ctx context.Context, r *Request, l *link) (*Reply, error) {
+func (a *API) askOpenAI(ctx context.Context, r *Request, l *attemptClient) (*Reply, error) {
 	options := []option.RequestOption{option.WithBaseURL(a.BaseURL), option.WithHTTPClient(l), option.WithMaxRetries(0)}
 	if key := a.Key.Reveal(); key != "" {
 		options = append(options, option.WithAPIKey(strings.TrimSpace(key)))
@@ -33,9 +33,9 @@ func (a *API) askOpenAI(ctx context.Context, r *Request, l *link) (*Reply, error
 		}))
 	}
 	for _, turn := range r.Turns {
-		var said openai.ChatCompletionAssistantMessageParam
-		param.SetJSON(turn.Reply.Native, &said)
-		params.Messages = append(params.Messages, openai.ChatCompletionMessageParamUnion{OfAssistant: &said})
+		var earlier openai.ChatCompletionAssistantMessageParam
+		param.SetJSON(turn.Reply.Native, &earlier)
+		params.Messages = append(params.Messages, openai.ChatCompletionMessageParamUnion{OfAssistant: &earlier})
 		for i, o := range turn.Observations {
 			params.Messages = append(params.Messages, openai.ToolMessage(o.content(), turn.Reply.Actions[i].ID))
 		}
@@ -61,7 +61,7 @@ func (a *API) readOpenAI(r *Request, tools []tool, choice openai.ChatCompletionC
 	case choice.FinishReason == "content_filter" || message.Refusal != "":
 		return reply.fail(refused(message.Refusal))
 	case choice.FinishReason != "stop" && choice.FinishReason != "tool_calls":
-		return reply.fail(violation("ended for a reason that makes it unusable").Notef(diag.Place{}, "its finish_reason is %q", choice.FinishReason).
+		return reply.fail(invalidReply("ended for a reason that makes it unusable").Notef(diag.Place{}, "its finish_reason is %q", choice.FinishReason).
 			Hintf("try again, or choose another model"))
 	}
 	var calls []any
@@ -73,7 +73,8 @@ func (a *API) readOpenAI(r *Request, tools []tool, choice openai.ChatCompletionC
 		calls = append(calls, object{"id": call.ID, "type": "function", "function": object{"name": call.Function.Name, "arguments": call.Function.Arguments}})
 		reply.addCall(tools, call.ID, call.Function.Name, call.Function.Arguments)
 	}
-	if reply.addText(r, message.Content); reply.Problem == nil {
+	reply.addText(r, message.Content)
+	if reply.Problem == nil {
 		reply.Native = jsonenc.Must(object{"role": "assistant", "content": message.Content, "tool_calls": calls})
 	}
 	return reply
@@ -81,7 +82,7 @@ func (a *API) readOpenAI(r *Request, tools []tool, choice openai.ChatCompletionC
 
 var errEmptyReply = errors.New("it holds no message")
 
-// quotaSpent reports the one 429 that waiting does not mend.
+// quotaSpent recognises the one status 429 for which waiting does not help.
 func quotaSpent(err error) bool {
 	failure, ok := errors.AsType[*openai.Error](err)
 	return ok && failure.Code == "insufficient_quota"

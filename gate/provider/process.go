@@ -12,6 +12,7 @@ import (
 
 type object = map[string]any
 
+// modes gives each mode its name in the protocol, and the actions that it allows.
 var modes = map[Mode]struct {
 	name    string
 	actions []Kind
@@ -96,7 +97,7 @@ func ReadDecision(output []byte) *Reply {
 	doc, err := strictjson.ParseValue("standard output", output, errcode.AgentDecisionProviderSchemaViolation)
 	if err != nil {
 		cause := diag.From(err, errcode.AgentDecisionProviderSchemaViolation)
-		return reply.fail(violation("is not one JSON value").Notef(cause.Place, "%s", cause.Message).Hintf(decisionHint))
+		return reply.fail(invalidReply("is not one JSON value").Notef(cause.Place, "%s", cause.Message).Hintf(decisionHint))
 	}
 	fields, _ := doc.Root.(object)
 	text := func(key string) string { s, _ := fields[key].(string); return s }
@@ -104,28 +105,32 @@ func ReadDecision(output []byte) *Reply {
 	if _, named := fields["action"]; !named {
 		a.Kind = Select
 	}
-	var needs string
+	var requiredKey string
 	known := []string{"action", "reason"}
 	switch a.Kind {
 	case Select:
 		a.Target, a.Value, a.Hide = text("target_ref"), fields["arguments"], fields[hideKey] == true
-		needs, known = "target_ref", append(known, "target_ref", "arguments", hideKey)
+		requiredKey = "target_ref"
+		known = append(known, "target_ref", "arguments", hideKey)
 	case Review:
-		a.Text, needs, known = text("review_prompt"), "review_prompt", append(known, "review_prompt")
+		a.Text = text("review_prompt")
+		requiredKey = "review_prompt"
+		known = append(known, "review_prompt")
 	case Answer:
-		a.Value, known = fields["result"], append(known, "result")
+		a.Value = fields["result"]
+		known = append(known, "result")
 	case GiveUp:
-		needs = "reason"
+		requiredKey = "reason"
 	case ShowCapability:
 	default:
-		return reply.fail(violation(`has an "action" that the protocol does not know`).Hintf(decisionHint))
+		return reply.fail(invalidReply(`has an "action" that the protocol does not know`).Hintf(decisionHint))
 	}
-	if needs != "" && text(needs) == "" {
-		return reply.fail(violation("has no text under %q", needs).Hintf(decisionHint))
+	if requiredKey != "" && text(requiredKey) == "" {
+		return reply.fail(invalidReply("has no text under %q", requiredKey).Hintf(decisionHint))
 	}
 	for _, key := range slices.Sorted(maps.Keys(fields)) {
 		if !slices.Contains(known, key) {
-			return reply.fail(violation("has a key that %s does not take", a.Kind).Notef(diag.Place{}, "the key is %.80q", key).Hintf(decisionHint))
+			return reply.fail(invalidReply("has a key that %s does not take", a.Kind).Notef(diag.Place{}, "the key is %.80q", key).Hintf(decisionHint))
 		}
 	}
 	reply.Actions = []Action{a}

@@ -5,6 +5,9 @@
 // world (the observations). Each protocol has its own place for each, and no
 // code path leads from an input or an observation to the instructions.
 //
+// A provider is the Anthropic or the OpenAI API, or a sandboxed process that reads
+// one line of JSON and prints one decision.
+//
 // A provider makes one attempt and keeps no state. Its caller counts and repeats
 // the attempts, and checks every action: nothing here is trusted.
 package provider
@@ -21,7 +24,7 @@ import (
 // A Mode says what a request offers.
 type Mode string
 
-// The modes. The APIs list tools in every request, so they have no summary.
+// These are the modes. The APIs list tools in every request, so they have no summary.
 const (
 	Summary      Mode = "summary"
 	Capabilities Mode = "capabilities"
@@ -44,7 +47,7 @@ type Request struct {
 	References, Opaque bool
 }
 
-// An Agent is the developer's description of who decides.
+// An Agent is the developer's description of the agent that decides.
 type Agent struct {
 	Ref, Name, Responsibility string
 	Signature                 Signature
@@ -56,7 +59,7 @@ type Signature struct {
 	Gives Slot   `json:"gives,omitzero"`
 }
 
-// A Slot is a parameter or a result, with its type as source spells it and as a JSON Schema.
+// A Slot is a parameter or a result, with its type as the source writes it and as a JSON Schema.
 type Slot struct {
 	Name   string         `json:"name,omitempty"`
 	Type   string         `json:"type"`
@@ -87,7 +90,7 @@ type Turn struct {
 	Observations []Observation
 }
 
-// An Observation is what came of an action.
+// An Observation is the result of an action.
 type Observation struct {
 	Step       int    `json:"step_index"`
 	Action     Kind   `json:"action"`
@@ -114,7 +117,7 @@ type Reference struct {
 // A Kind is a kind of action.
 type Kind string
 
-// The kinds of action.
+// These are the kinds of action.
 const (
 	Select         Kind = "select_capability"
 	Review         Kind = "request_human_review"
@@ -126,7 +129,7 @@ const (
 // An Action is one thing that the model asks for.
 type Action struct {
 	Kind Kind `json:"action"`
-	// ID ties an API's tool call to its result.
+	// ID links an API's tool call to its result.
 	ID string `json:"id,omitempty"`
 	// Target is whatever the model named, which need not be a capability.
 	Target string `json:"target_ref,omitempty"`
@@ -169,6 +172,6 @@ func (r *Reply) fail(problem *diag.Diagnostic) *Reply {
 	return r
 }
 
-func violation(format string, args ...any) *diag.Diagnostic {
+func invalidReply(format string, args ...any) *diag.Diagnostic {
 	return diag.Errorf(errcode.AgentDecisionProviderSchemaViolation, "the provider's reply "+format, args...)
 }

@@ -10,7 +10,7 @@ import (
 	"touba/internal/strictjson"
 )
 
-// The tools that every agent has. A capability's name starts with a capital, so none can take their place.
+// These are the tools that every agent has. A capability's name starts with a capital, so none can have one of their names.
 const (
 	answerTool = "final_answer"
 	reviewTool = "request_human_review"
@@ -59,7 +59,8 @@ func (r *Request) tools() []tool {
 			t.description += "\n\nIt gives " + gives + "."
 		}
 		for _, p := range c.Signature.Takes {
-			t.properties[p.Name], t.required = r.orReference(p.Schema), append(t.required, p.Name)
+			t.properties[p.Name] = r.orReference(p.Schema)
+			t.required = append(t.required, p.Name)
 		}
 		if r.References && !r.Opaque {
 			t.properties[hideKey] = object{"type": "boolean", "description": "Get a reference to the result and do not read it, which keeps you free of its restrictions."}
@@ -115,19 +116,19 @@ func (reply *Reply) addCall(tools []tool, id, name, arguments string) {
 		}
 	}
 	if fields == nil || a.Kind == Review && a.Text == "" {
-		reply.fail(violation("has a tool call whose arguments are not the JSON object that it takes").Hintf("choose a model that is trained to call tools"))
+		reply.fail(invalidReply("has a tool call whose arguments are not the JSON object that it takes").Hintf("choose a model that is trained to call tools"))
 		return
 	}
 	reply.Actions = append(reply.Actions, a)
 }
 
-// addText takes a reply without a tool call as the answer: as it is if the agent gives a text, and else as JSON.
+// addText takes a reply without a tool call as the answer: unchanged if the agent gives a Text, and otherwise parsed as JSON.
 func (reply *Reply) addText(r *Request, text string) {
 	if reply.Problem != nil || len(reply.Actions) > 0 {
 		return
 	}
 	if strings.TrimSpace(text) == "" {
-		reply.fail(violation("has neither a tool call nor a text").Hintf("choose a model that is trained to call tools"))
+		reply.fail(invalidReply("has neither a tool call nor a text").Hintf("choose a model that is trained to call tools"))
 		return
 	}
 	a := Action{Kind: Answer, Value: text}
