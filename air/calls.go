@@ -32,11 +32,13 @@ func (c *Callable) callees() (refs []Ref) {
 	return refs
 }
 
-// Uncalled returns each candidate that no other candidate reaches, and the first of each
-// cycle that nothing outside it reaches. A depth-first search leaves such a callable
-// last among all that it reaches, so a second search in the reverse order starts only there.
+// Uncalled returns the roots of the call graph among the candidates: each one that no other reaches, and the first
+// member of each cycle that nothing outside it reaches.
+//
+// It works like Kosaraju's algorithm. A depth-first search finishes a root after everything that the root reaches. So a
+// second search, in reverse order of finishing, starts anew only at the roots.
 func (p *Program) Uncalled(candidates []*Callable) map[Ref]bool {
-	var left []Ref
+	var finished []Ref
 	seen := make(map[Ref]bool, len(p.Callables))
 	var visit func(Ref)
 	visit = func(ref Ref) {
@@ -47,12 +49,12 @@ func (p *Program) Uncalled(candidates []*Callable) map[Ref]bool {
 		for _, callee := range p.Callable(ref).callees() {
 			visit(callee)
 		}
-		left = append(left, ref)
+		finished = append(finished, ref)
 	}
 	for _, c := range candidates {
 		visit(c.Ref)
 	}
-	order, roots := slices.Clone(left), map[Ref]bool{}
+	order, roots := slices.Clone(finished), map[Ref]bool{}
 	clear(seen)
 	for _, ref := range slices.Backward(order) {
 		if !seen[ref] {

@@ -11,10 +11,10 @@ import (
 	"touba/internal/value"
 )
 
-// This file turns written rules into the values of package flow, for the
-// compiler and the runner alike. It relies on what [Load] has checked.
+// This file turns the rules in AIR into the values of package flow. The compiler and the runner both use it, so they
+// cannot disagree on what a contract means. It relies on what [Load] has checked.
 
-// rank returns the rank of a name. No name is the most trusted.
+// rank returns the rank of a name. An empty name is the most trusted rank.
 func (p *Program) rank(name string) flow.Trust {
 	if name == "" {
 		return 0
@@ -23,7 +23,7 @@ func (p *Program) rank(name string) flow.Trust {
 	return rank
 }
 
-// entries reads a list that is known to be valid.
+// entries parses a list of readers that is known to be valid.
 func entries(written []string) flow.Readers {
 	readers, _ := flow.ParseReaders(written...)
 	return readers
@@ -32,8 +32,9 @@ func entries(written []string) flow.Readers {
 // A ReaderSource returns the readers that a parameter holds, or a field of one, by its dotted path.
 type ReaderSource func(path string) (flow.Readers, error)
 
-// ReadersIn returns the readers in the arguments of a call, which are in the order of the
-// parameters. Anything but one or more plain readers is the error FlowReaderInvalid, which holds no value.
+// ReadersIn returns the readers in the arguments of a call, which are in the order of the parameters. An argument must
+// name one or more plain readers: it may come from a model, and must not be able to claim `public` or a group. Anything
+// else is the error FlowReaderInvalid, which does not quote the value.
 func (c *Callable) ReadersIn(args []value.Value) ReaderSource {
 	return func(path string) (flow.Readers, error) {
 		var v value.Value
@@ -43,7 +44,8 @@ func (c *Callable) ReadersIn(args []value.Value) ReaderSource {
 		}
 		for _, step := range steps[1:] {
 			record, ok := v.(*value.Record)
-			if v = nil; ok && record.Decl().FieldIndex(step) >= 0 {
+			v = nil
+			if ok && record.Decl().FieldIndex(step) >= 0 {
 				v = record.Fields()[record.Decl().FieldIndex(step)]
 			}
 		}
@@ -92,8 +94,9 @@ func (p *Program) label(written Label, source ReaderSource) (flow.Label, error) 
 	return label, err
 }
 
-// InputLabel returns the label of a parameter of the callable that a run starts with. Each half is that of
-// its `input` rule. Without one it is public, and trusted unless some trigger fills it from a payload.
+// InputLabel returns the label of a parameter of the callable that a run starts with, as its `input` rules state it.
+// Without a rule it is public and trusted. But if any trigger fills it from a payload, it has the lowest rank, since a
+// request's content comes from outside.
 func (p *Program) InputLabel(entry *Callable, param string, source ReaderSource) (flow.Label, error) {
 	var written Label
 	if entry.Flow != nil {
@@ -116,13 +119,14 @@ func (p *Program) PayloadTrigger(strategy Ref, param string) *Trigger {
 	return nil
 }
 
-// A Contract is a `flow` clause for one call: its readers are filled in.
+// A Contract is a `flow` clause for one call, with the readers from the call's arguments filled in.
 type Contract struct {
 	// Delta is what the call adds to its result, and Effects what it records when it succeeds.
 	Delta   flow.Label
 	Effects []string
 
-	// whole sees all the arguments and the context, as the sanitizers' checks do.
+	// whole holds the requirements on all the arguments and the context together. partial holds each `requires trust …
+	// for`, which applies only to some arguments.
 	whole      flow.Requirements
 	partial    []partialRule
 	sanitizers []flow.Transition
@@ -133,7 +137,7 @@ type partialRule struct {
 	params []int
 }
 
-// Contract returns the contract of one call to a tool or an agent. Its only errors are those of the source.
+// Contract returns the contract of one call to a tool or an agent. It fails only if source does.
 func (p *Program) Contract(callee *Callable, source ReaderSource) (*Contract, error) {
 	f := callee.Flow
 	if f == nil {
@@ -216,7 +220,7 @@ func (p *Program) Permits(a *Authority) flow.Permits {
 	return permits
 }
 
-// Serves reports whether the authority may be asked about a call to the callee. Only a tool's can be approved.
+// Serves reports whether the authority may be asked about a call to the callee. Only a call to a tool can be approved.
 func (a *Authority) Serves(callee Ref) bool {
 	return callee.Kind() == KindTool && (len(a.Covers) == 0 || slices.Contains(a.Covers, callee))
 }

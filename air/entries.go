@@ -6,12 +6,11 @@ import (
 	"touba/internal/opcode"
 )
 
-// BehindApproval returns the callables that the program reaches only after it has asked a person
-// for an approval. A run that started at one would skip that approval. The function says
-// whether each call of a tool waits for one.
+// BehindApproval returns the callables that the program reaches only after it has asked a person for an approval. A run
+// must not start at one, since it would skip that approval. waits reports whether each call to a tool needs an approval.
 //
-// The program is walked twice, from its triggers and from the callables that nothing calls. In
-// the second walk a path ends at its first approval. The result is what only the first walk reaches.
+// The program is walked twice, from its triggers and from the callables that nothing calls. In the second walk a path
+// ends at its first approval. The result is what only the first walk reaches.
 func (p *Program) BehindApproval(waits func(tool *Callable) bool) map[Ref]bool {
 	asks := func(c *Callable) bool { return c.Ref.Kind() == KindTool && waits(c) || holdsApproval(c) }
 	if !slices.ContainsFunc(p.Callables, asks) {
@@ -35,8 +34,8 @@ func (p *Program) BehindApproval(waits func(tool *Callable) bool) map[Ref]bool {
 	for _, t := range p.Triggers {
 		starts[t.Runs] = true
 	}
-	behind := (&reach{program: p}).from(starts)
-	for ref := range (&reach{program: p, endsAtApproval: true, waits: waits}).from(starts) {
+	behind := (&programWalker{program: p}).from(starts)
+	for ref := range (&programWalker{program: p, endsAtApproval: true, waits: waits}).from(starts) {
 		delete(behind, ref)
 	}
 	return behind
@@ -47,8 +46,9 @@ func holdsApproval(c *Callable) (holds bool) {
 	return holds
 }
 
-// A reach is one walk over all the paths of a program.
-type reach struct {
+// A programWalker is one walk over all the paths of a program. It follows constants, so that it skips a branch that
+// cannot be taken.
+type programWalker struct {
 	program        *Program
 	endsAtApproval bool
 	waits          func(tool *Callable) bool
@@ -60,11 +60,11 @@ type reach struct {
 
 // An outcome is what the walked paths through a callable lead to.
 type outcome struct {
-	// returns says that some path comes back to the caller, and value is what all such paths give, if
-	// that is one constant. A helper that gives `true` only after its approval thus guards its caller's `if`.
+	// returns is set if some path returns to the caller. value is the constant that all such paths give, if there is
+	// one. So a helper that gives `true` only after its approval protects the body of its caller's `if`.
 	returns bool
 	value   constant
-	// acts says that some path calls a tool or an agent, whose failure could lead to a fallback.
+	// acts is set if some path calls a tool or an agent, whose failure could lead to a fallback.
 	acts bool
 }
 
@@ -80,9 +80,9 @@ func (o *outcome) give(value constant) {
 	o.returns, o.value = true, value
 }
 
-// from returns all that the starts reach. A recursive call sees the outcome
-// of the round before, so the walk is repeated until no outcome changes.
-func (r *reach) from(starts map[Ref]bool) map[Ref]bool {
+// from returns all that the starts reach. A recursive call sees the outcome of the previous round, so the walk is
+// repeated until no outcome changes.
+func (r *programWalker) from(starts map[Ref]bool) map[Ref]bool {
 	r.outcomes, r.changed = map[Ref]outcome{}, true
 	for r.changed {
 		r.reached, r.changed = map[Ref]bool{}, false
@@ -93,13 +93,13 @@ func (r *reach) from(starts map[Ref]bool) map[Ref]bool {
 	return r.reached
 }
 
-func (r *reach) call(ref Ref) outcome {
+func (r *programWalker) call(ref Ref) outcome {
 	if r.reached[ref] {
 		return r.outcomes[ref]
 	}
 	r.reached[ref] = true
 	c := r.program.Callable(ref)
-	w := &bodyReach{reach: r, outcome: r.outcomes[ref], locals: map[string]constant{}}
+	w := &bodyWalker{programWalker: r, outcome: r.outcomes[ref], locals: map[string]constant{}}
 	switch ref.Kind() {
 	case KindTool:
 		w.returns = !r.endsAtApproval || !r.waits(c)
@@ -119,14 +119,14 @@ func (r *reach) call(ref Ref) outcome {
 	return w.outcome
 }
 
-// A bodyReach walks the paths through one body.
-type bodyReach struct {
-	*reach
+// A bodyWalker walks the paths through one body.
+type bodyWalker struct {
+	*programWalker
 	outcome
 	locals map[string]constant
 }
 
-func (w *bodyReach) body(c *Callable) {
+func (w *bodyWalker) body(c *Callable) {
 	if w.block(c.Body) {
 		w.give(nil)
 	}
@@ -144,18 +144,19 @@ func (w *bodyReach) body(c *Callable) {
 	}
 }
 
-func (w *bodyReach) callee(ref Ref) outcome {
+func (w *bodyWalker) callee(ref Ref) outcome {
 	o := w.call(ref)
 	w.acts = w.acts || o.acts
 	return o
 }
 
 // block reports whether some path runs through the statements to their end.
-func (w *bodyReach) block(body []*Stmt) bool {
+func (w *bodyWalker) block(body []*Stmt) bool {
 	return !slices.ContainsFunc(body, func(s *Stmt) bool { return !w.statement(s) })
 }
 
-func (w *bodyReach) statement(s *Stmt) (goesOn bool) {
+// statement reports whether some path continues after the statement.
+func (w *bodyWalker) statement(s *Stmt) (continues bool) {
 	value := w.evaluate(s.Value)
 	// These names may have had a value in a block that has ended.
 	delete(w.locals, s.Var)
@@ -189,10 +190,10 @@ func (w *bodyReach) statement(s *Stmt) (goesOn bool) {
 	case opcode.StmtMatch:
 		for _, c := range s.Cases {
 			if (value == nil || value == c.Name) && w.block(c.Body) {
-				goesOn = true
+				continues = true
 			}
 		}
-		return goesOn
+		return continues
 	case opcode.StmtFor:
 		return w.block(s.Body) || mayBeEmpty
 	}
@@ -200,7 +201,7 @@ func (w *bodyReach) statement(s *Stmt) (goesOn bool) {
 }
 
 // evaluate returns the constant that an expression has on every walked path, or nil.
-func (w *bodyReach) evaluate(e *Expr) constant {
+func (w *bodyWalker) evaluate(e *Expr) constant {
 	if e == nil {
 		return nil
 	}

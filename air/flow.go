@@ -23,7 +23,7 @@ type Flow struct {
 	Inputs map[string]Label `json:"inputs,omitempty"`
 }
 
-// A Label is a written label. A half that is empty restricts nothing.
+// A Label is a label as it is written. An empty trust or audience restricts nothing.
 type Label struct {
 	Trust    string  `json:"trust,omitempty"`
 	Audience Readers `json:"audience,omitzero"`
@@ -39,19 +39,20 @@ type Readers struct {
 // IsZero reports whether no list is written.
 func (r Readers) IsZero() bool { return len(r.Entries) == 0 && len(r.Params) == 0 }
 
-// A TrustRule is `requires trust`. With For it sees those parameters, and neither the others nor the context.
+// A TrustRule is `requires trust`. With For it applies only to those parameters, and not to the others or to the
+// context.
 type TrustRule struct {
 	Rank string   `json:"rank"`
 	For  []string `json:"for,omitempty"`
 }
 
-// A Change is what a sanitizer does to one half of a label.
+// A Change is what a sanitizer does to the trust or the audience of a label.
 type Change[T any] struct {
 	From T `json:"from"`
 	To   T `json:"to"`
 }
 
-// An Authority is a role that may approve one call in spite of the gaps that it is permitted.
+// An Authority is a role that may approve one call that fails a rule, if its permits cover that rule.
 type Authority struct {
 	Ref  Ref    `json:"ref"`
 	At   Pos    `json:"at"`
@@ -80,6 +81,8 @@ func (c *Callable) SendsBy() Capability {
 	return c.firstOf(MemoryWrite, "write", FilesystemWrite)
 }
 
+// firstOf returns the first capability of the tool that moves data in one direction. The network capabilities move data
+// in both.
 func (c *Callable) firstOf(memory Capability, access string, file Capability) Capability {
 	for _, capability := range []Capability{Network, ExternalAPI, NetworkLocal, file, memory} {
 		if slices.Contains(c.Requires, capability) {

@@ -1,7 +1,6 @@
 package air
 
 import (
-	"touba/internal/errcode"
 	"touba/internal/value"
 
 	_ "embed"
@@ -11,6 +10,7 @@ import (
 	"strings"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/internal/strictjson"
 )
@@ -38,10 +38,9 @@ func ReadFile(path, name string) ([]byte, error) {
 	return data, nil
 }
 
-// Load reads a document and checks that it can be run: every reference and
-// name leads somewhere, and every node has the parts of its kind. In a
-// flow-checked program no contract is missing or leaves a grant unchecked. Authority,
-// labels and the types of values are left to the runner, which checks them as it goes.
+// Load reads a document and checks that it can be run: every reference and name resolves, and every node has the fields
+// of its kind. In a flow-checked program, every tool must have a contract that covers its capabilities. The runner
+// checks authority, labels and the types of values as the program runs.
 func Load(data []byte) (*Program, error) { return LoadNamed("touba.air.json", data) }
 
 // LoadNamed is [Load] for a file of another name.
@@ -50,7 +49,7 @@ func LoadNamed(name string, data []byte) (*Program, error) {
 	if err == nil {
 		return program, nil
 	}
-	// The first problem is enough: nobody mends AIR by hand.
+	// One problem is enough, because the remedy is always to build again.
 	problem := diag.From(err, errcode.AirInvalid)
 	if !strings.Contains(problem.Hint, "upgrade") {
 		problem.Hint = rebuildHint

@@ -19,8 +19,8 @@ func (p *Program) Marshal() ([]byte, error) {
 	return bytes.Join(append(l.chunks, []byte("\n")), nil), nil
 }
 
-// The members whose arrays get a line for each element.
-var brokenArrays = map[string]bool{
+// multilineArrays lists the members whose arrays get a line for each element.
+var multilineArrays = map[string]bool{
 	"modules": true, "types": true, "callables": true, "triggers": true, "authorities": true,
 	"body": true, "else": true, "cases": true, "on_failure": true,
 }
@@ -29,9 +29,9 @@ var brokenArrays = map[string]bool{
 // a diff of the AIR follows a diff of the source. It keeps chunks, since a large buffer is slow to grow.
 type layout struct {
 	chunks [][]byte
-	// broken has an entry for each open array or object, and indent counts those that are true.
-	broken []bool
-	indent int
+	// multiline has an entry for each open array or object, and indent counts those that are true.
+	multiline []bool
+	indent    int
 
 	inString, escaped bool
 	lastString        []byte
@@ -54,7 +54,8 @@ func (l *layout) Write(compact []byte) (int, error) {
 }
 
 func (l *layout) stringByte(c byte) {
-	if l.inString = l.escaped || c != '"'; l.inString {
+	l.inString = l.escaped || c != '"'
+	if l.inString {
 		l.lastString = append(l.lastString, c)
 	}
 	l.escaped = !l.escaped && c == '\\'
@@ -62,24 +63,25 @@ func (l *layout) stringByte(c byte) {
 
 // appendStructure appends a byte that lies outside strings, with the line break that goes with it.
 func (l *layout) appendStructure(out []byte, c byte) []byte {
-	last := len(l.broken) - 1
+	last := len(l.multiline) - 1
 	switch c {
 	case '"':
 		l.inString, l.lastString = true, l.lastString[:0]
 	case '[', '{':
-		breaks := last < 0 || c == '[' && l.previous == ':' && brokenArrays[string(l.lastString)]
-		if l.broken = append(l.broken, breaks); breaks {
+		breaks := last < 0 || c == '[' && l.previous == ':' && multilineArrays[string(l.lastString)]
+		l.multiline = append(l.multiline, breaks)
+		if breaks {
 			l.indent++
 			return l.appendBreak(append(out, c))
 		}
 	case ']', '}':
-		if l.broken[last] {
+		if l.multiline[last] {
 			l.indent--
 			out = l.appendBreak(out)
 		}
-		l.broken = l.broken[:last]
+		l.multiline = l.multiline[:last]
 	case ',':
-		if l.broken[last] {
+		if l.multiline[last] {
 			return l.appendBreak(append(out, c))
 		}
 	}

@@ -1,10 +1,12 @@
-// Package air is the compiled form of a program: its declarations, its types
-// and values, and the JSON document that holds them.
+// Package air is the compiled form of a program: its declarations and statements, and the JSON document that holds them.
+// The compiler produces a [Program], [Program.Marshal] writes it, and [Load] reads it back.
 //
-// AIR states what a program needs and grants nothing. It depends on the source
-// alone, so one source gives the same bytes on any machine. [Load] trusts no
-// compiler: it checks the document against its schema, then every reference,
-// name and shape in it.
+// AIR states what a program needs and grants nothing, since only the manifest grants. It depends on the source alone, so
+// one source gives the same bytes on any machine, and a lock can pin them. A document may have been edited, so [Load]
+// trusts no compiler: it checks the document against its schema, and then every reference, name and shape in it.
+//
+// The package also holds the analyses that both the compiler and the runner need: a call's flow contract (contract.go),
+// laundering through memories and files (memory.go), and what lies behind an approval (entries.go).
 package air
 
 import (
@@ -38,8 +40,8 @@ type Module struct {
 	Name string `json:"name"`
 	// File is the source's path within the project, with forward slashes.
 	File string `json:"file"`
-	// Links names the modules that this one imports callables from. A run
-	// obeys the limits of its entry's module and of all that it links, directly or not.
+	// Links names the modules from which this one imports callables. A run is bound by the limits of its entry's module
+	// and of every module that it links, directly or not.
 	Links  []string `json:"links,omitempty"`
 	Limits Limits   `json:"limits,omitempty"`
 }
@@ -50,17 +52,17 @@ type Ref string
 // Kind is the part of a reference before the colon.
 type Kind string
 
-// The kinds of declaration. Constants leave no trace in AIR: their values are inlined.
+// These are the kinds of declaration. Constants have none, because their values are inlined.
 const (
-	KindType      Kind = "type"
-	KindMemory    Kind = "memory"
+	kindType      Kind = "type"
+	kindMemory    Kind = "memory"
 	KindFunction  Kind = "function"
 	KindTool      Kind = "tool"
 	KindSkill     Kind = "skill"
 	KindStrategy  Kind = "strategy"
 	KindAgent     Kind = "agent"
-	KindTrigger   Kind = "trigger"
-	KindAuthority Kind = "authority"
+	kindTrigger   Kind = "trigger"
+	kindAuthority Kind = "authority"
 )
 
 // NewRef makes the reference of a declaration.
@@ -111,8 +113,7 @@ type Callable struct {
 	Secrets  []string     `json:"secrets,omitempty"`
 	Approval *Approval    `json:"approval,omitzero"`
 
-	// Responsibility and CallableBy belong to an agent. A caller may lie
-	// in a module that is no part of the program.
+	// Responsibility and CallableBy belong to an agent. A caller may be in a module that is not part of the program.
 	Responsibility string `json:"responsibility,omitempty"`
 	CallableBy     []Ref  `json:"callable_by,omitempty"`
 

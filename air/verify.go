@@ -24,7 +24,7 @@ type fieldKey struct {
 	name   string
 }
 
-// verify returns the first defect of the program, with the place of its declaration or statement.
+// verify returns the first error in the program, with the path of its declaration or statement.
 func verify(p *Program) (strictjson.Path, error) {
 	v := verifier{p, p.TypeIndex(), map[fieldKey]bool{}, p.FlowChecked()}
 	for _, t := range v.types {
@@ -32,19 +32,19 @@ func verify(p *Program) (strictjson.Path, error) {
 			v.fields[fieldKey{t.Ref, f.Name}] = true
 		}
 	}
-	// Look-ups rely on the order, so it is checked first.
+	// Lookups use binary search, so the order is checked first.
 	for _, list := range []struct {
-		name     string
-		disorder int
+		name            string
+		firstOutOfOrder int
 	}{
-		{"modules", disorder(p.Modules, func(m *Module) string { return m.Name })},
-		{"types", disorder(p.Types, func(t *value.TypeDecl) value.Type { return t.Ref })},
-		{"memories", disorder(p.Memories, func(r Ref) Ref { return r })},
-		{"callables", disorder(p.Callables, func(c *Callable) Ref { return c.Ref })},
-		{"triggers", disorder(p.Triggers, func(t *Trigger) Ref { return t.Ref })},
+		{"modules", firstOutOfOrder(p.Modules, func(m *Module) string { return m.Name })},
+		{"types", firstOutOfOrder(p.Types, func(t *value.TypeDecl) value.Type { return t.Ref })},
+		{"memories", firstOutOfOrder(p.Memories, func(r Ref) Ref { return r })},
+		{"callables", firstOutOfOrder(p.Callables, func(c *Callable) Ref { return c.Ref })},
+		{"triggers", firstOutOfOrder(p.Triggers, func(t *Trigger) Ref { return t.Ref })},
 	} {
-		if list.disorder >= 0 {
-			return strictjson.Path{list.name}.Index(list.disorder), errors.New("this declaration is repeated or out of order")
+		if list.firstOutOfOrder >= 0 {
+			return strictjson.Path{list.name}.Index(list.firstOutOfOrder), errors.New("this declaration is repeated or out of order")
 		}
 	}
 
@@ -54,7 +54,7 @@ func verify(p *Program) (strictjson.Path, error) {
 		}
 	}
 	for i, ref := range p.Memories {
-		if err := v.declared(ref, KindMemory); err != nil {
+		if err := v.declared(ref, kindMemory); err != nil {
 			return strictjson.Path{"memories"}.Index(i), err
 		}
 	}
@@ -80,8 +80,8 @@ func verify(p *Program) (strictjson.Path, error) {
 	return v.flows()
 }
 
-// disorder returns the index of the first item whose key is not above the one before it, or -1.
-func disorder[T any, K ~string](items []T, key func(T) K) int {
+// firstOutOfOrder returns the index of the first item whose key is not above the one before it, or -1.
+func firstOutOfOrder[T any, K ~string](items []T, key func(T) K) int {
 	for i := 1; i < len(items); i++ {
 		if key(items[i]) <= key(items[i-1]) {
 			return i
@@ -108,7 +108,8 @@ func (v verifier) declared(ref Ref, kinds ...Kind) error {
 	return nil
 }
 
-func (v verifier) known(t value.Type) error {
+// checkType checks that a type is built in or declared.
+func (v verifier) checkType(t value.Type) error {
 	for range maxNesting {
 		if elem, ok := t.ListElem(); ok {
 			t = elem
@@ -136,16 +137,17 @@ func (v verifier) typeDecl(t *value.TypeDecl) error {
 		return errors.New("a type has either fields or members")
 	}
 	errs := []error{
-		v.declared(Ref(t.Ref), KindType),
+		v.declared(Ref(t.Ref), kindType),
 		distinct(t.Fields, func(f *value.Field) string { return f.Name }),
 		distinct(t.Members, func(m string) string { return m }),
 	}
 	for _, f := range t.Fields {
-		errs = append(errs, v.known(f.Type))
+		errs = append(errs, v.checkType(f.Type))
 	}
 	return first(errs)
 }
 
+// signature checks that a callable has exactly the fields of its kind, and that what it refers to exists.
 func (v verifier) signature(c *Callable) error {
 	kind := c.Ref.Kind()
 	hasBody := kind == KindFunction || kind == KindSkill || kind == KindStrategy
@@ -171,10 +173,10 @@ func (v verifier) signature(c *Callable) error {
 		distinct(c.Rescues, func(r Rescue) string { return r.Family }),
 	}
 	if c.Gives != "" {
-		errs = append(errs, v.known(c.Gives))
+		errs = append(errs, v.checkType(c.Gives))
 	}
 	for _, p := range c.Takes {
-		errs = append(errs, v.known(p.Type))
+		errs = append(errs, v.checkType(p.Type))
 	}
 	targets := slices.Clone(c.Uses)
 	for _, r := range c.Rescues {
@@ -205,7 +207,7 @@ func (v verifier) trigger(t *Trigger) error {
 	if (t.Schedule == "") == (t.Method == "") || (t.Method == "") != (t.Path == "") {
 		return errors.New("a trigger has either a schedule, or a method and a path")
 	}
-	errs := []error{v.declared(t.Ref, KindTrigger), v.declared(t.Runs, KindStrategy), matchParameters(t.Args, target)}
+	errs := []error{v.declared(t.Ref, kindTrigger), v.declared(t.Runs, KindStrategy), matchParameters(t.Args, target)}
 	for _, arg := range t.Args {
 		if arg.Value.Op != opcode.Payload || t.Schedule != "" || strings.TrimSpace(arg.Value.Name) == "" {
 			errs = append(errs, v.literal(arg.Value))
@@ -218,7 +220,7 @@ func (v verifier) literal(e *Expr) error {
 	if e.Op != opcode.Literal {
 		return fmt.Errorf("a literal is needed, not %.40q", e.Op)
 	}
-	if err := v.known(e.Type); err != nil {
+	if err := v.checkType(e.Type); err != nil {
 		return err
 	}
 	if _, bad := v.types.Decode(e.Type, e.Value); bad != nil {

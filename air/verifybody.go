@@ -40,8 +40,8 @@ func verifyBody(v verifier, c *Callable) (strictjson.Path, error) {
 	return b.block(c.Body, "", 0, "body")
 }
 
-// block checks statements that also see the name bound, if any. The path that
-// it returns leads to the faulty statement, through the given steps.
+// block checks a list of statements, in which the name bound is also visible if it is not empty. The path that it
+// returns leads through steps to the statement with the error.
 func (b bodyVerifier) block(body []*Stmt, bound string, depth int, steps ...string) (strictjson.Path, error) {
 	var names []string
 	defer func() {
@@ -92,7 +92,7 @@ func (b bodyVerifier) branches(s *Stmt, depth int) (strictjson.Path, error) {
 	return b.block(s.Else, "", depth, "else")
 }
 
-// The members that each kind of statement must have and, with "?", may have.
+// statementMembers lists the members that each kind of statement must have and, with "?", may have.
 var statementMembers = map[opcode.StmtKind][]string{
 	opcode.StmtCall:      {"target", "args?", "implicit?", "into?"},
 	opcode.StmtBind:      {"into", "type", "value"},
@@ -161,19 +161,19 @@ func (b bodyVerifier) statement(s *Stmt, depth int) error {
 		errs = append(errs, b.expression(s.Value, 0))
 	}
 	if s.Type != "" {
-		errs = append(errs, b.known(s.Type))
+		errs = append(errs, b.checkType(s.Type))
 	}
 	if s.Approval != nil && s.Approval.TimeoutMS != nil {
 		errs = append(errs, b.expression(s.Approval.TimeoutMS, 0))
 	}
 	if s.Target != "" {
-		errs = append(errs, b.seeing(s.Var, func() error { return b.call(s) }))
+		errs = append(errs, b.withVisible(s.Var, func() error { return b.call(s) }))
 	}
 	return first(errs)
 }
 
-// seeing runs a check during which one more name is visible.
-func (b bodyVerifier) seeing(name string, check func() error) error {
+// withVisible runs a check during which one more name is visible.
+func (b bodyVerifier) withVisible(name string, check func() error) error {
 	if name != "" && !b.visible[name] {
 		b.visible[name] = true
 		defer delete(b.visible, name)
@@ -214,7 +214,7 @@ func matchParameters(args []Arg, callee *Callable) error {
 }
 
 // operandCount returns the least and the greatest number of operands, or -1 for no such operation.
-func operandCount(op opcode.Op) (least, most int) {
+func operandCount(op opcode.Op) (minimum, maximum int) {
 	switch op {
 	case opcode.Literal, opcode.Local, opcode.None, opcode.Record:
 		return 0, 0
@@ -234,13 +234,13 @@ func operandCount(op opcode.Op) (least, most int) {
 }
 
 func (b bodyVerifier) expression(e *Expr, depth int) error {
-	least, most := operandCount(e.Op)
+	minimum, maximum := operandCount(e.Op)
 	switch {
 	case depth > maxNesting:
 		return errors.New("an expression is nested too deeply")
-	case least < 0:
+	case minimum < 0:
 		return fmt.Errorf("a body has no operation %.40q", e.Op)
-	case len(e.Args) < least || len(e.Args) > most:
+	case len(e.Args) < minimum || len(e.Args) > maximum:
 		return fmt.Errorf("%q cannot have %d operands", e.Op, len(e.Args))
 	case len(e.Fields) > 0 && e.Op != opcode.Record && e.Op != opcode.Copy:
 		return fmt.Errorf("%q has no fields", e.Op)
@@ -253,7 +253,7 @@ func (b bodyVerifier) expression(e *Expr, depth int) error {
 		if e.Op == opcode.Each && i > 0 {
 			variable = e.Name
 		}
-		if err := b.seeing(variable, func() error { return b.expression(arg, depth+1) }); err != nil {
+		if err := b.withVisible(variable, func() error { return b.expression(arg, depth+1) }); err != nil {
 			return err
 		}
 	}
@@ -267,7 +267,7 @@ func (b bodyVerifier) expression(e *Expr, depth int) error {
 
 // operation checks the members of an expression other than its operands.
 func (b bodyVerifier) operation(e *Expr) error {
-	if disorder(e.Fields, func(a Arg) string { return a.Name }) >= 0 {
+	if firstOutOfOrder(e.Fields, func(a Arg) string { return a.Name }) >= 0 {
 		return errors.New("a field is repeated or out of order")
 	}
 	var fits bool
@@ -289,6 +289,7 @@ func (b bodyVerifier) operation(e *Expr) error {
 		}
 		return nil
 	case opcode.Record, opcode.Copy:
+		// A program must not build or change an Approval, which stands for a person's decision.
 		fits = e.Type != value.TypeApproval && len(e.Fields) > 0 &&
 			!slices.ContainsFunc(e.Fields, func(f Arg) bool { return !b.fields[fieldKey{e.Type, f.Name}] }) &&
 			(e.Op == opcode.Copy || len(e.Fields) == len(b.types[e.Type].Fields))
@@ -298,5 +299,5 @@ func (b bodyVerifier) operation(e *Expr) error {
 	if !fits {
 		return fmt.Errorf("%q cannot build this %.80q", e.Op, string(e.Type))
 	}
-	return b.known(e.Type)
+	return b.checkType(e.Type)
 }

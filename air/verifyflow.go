@@ -14,7 +14,7 @@ import (
 	"touba/internal/value"
 )
 
-// flows checks the rules of flow, in a program that is sound in every other way.
+// flows checks the flow rules of a program that is otherwise valid.
 func (v verifier) flows() (strictjson.Path, error) {
 	p := v.program
 	if err := distinct(p.TrustChain, func(rank string) string { return rank }); err != nil {
@@ -40,7 +40,7 @@ func (v verifier) flows() (strictjson.Path, error) {
 }
 
 func (v verifier) authority(a *Authority) error {
-	errs := []error{v.declared(a.Ref, KindAuthority), v.ranks(a.TrustBelow), validEntries(a.AudienceMissing)}
+	errs := []error{v.declared(a.Ref, kindAuthority), v.ranks(a.TrustBelow), validEntries(a.AudienceMissing)}
 	for _, ref := range a.Covers {
 		_, err := v.callable(ref)
 		errs = append(errs, err, v.declared(ref, KindTool))
@@ -51,6 +51,8 @@ func (v verifier) authority(a *Authority) error {
 	return first(errs)
 }
 
+// flow checks that a `flow` clause has only the rules that its kind of callable may have. An agent may sanitize only an
+// answer with no Text, because text could carry an injected instruction.
 func (v verifier) flow(c *Callable) error {
 	f, kind := c.Flow, c.Ref.Kind()
 	switch {
@@ -75,6 +77,8 @@ func (v verifier) flow(c *Callable) error {
 	return fmt.Errorf(`this "flow" does not fit its %s`, kind)
 }
 
+// contract checks a tool's rules. A tool that can fetch must label its result, and one that can send must name its
+// readers. Otherwise data would enter or leave unchecked.
 func (v verifier) contract(tool *Callable) error {
 	f := tool.Flow
 	if by := tool.FetchesBy(); by != "" && f.Delta == nil {
@@ -156,7 +160,8 @@ func (c *Callable) TypeAt(ts value.Types, path string) value.Type {
 	return t
 }
 
-// implicit checks a call that takes its arguments by name.
+// implicit checks a call that takes its arguments by name. In a flow-checked program each must exist, so that it has a
+// label.
 func (b bodyVerifier) implicit(callee *Callable) error {
 	for _, p := range callee.Takes {
 		if b.flowChecked && !b.visible[p.Name] {

@@ -9,11 +9,12 @@ import (
 	"touba/internal/value"
 )
 
-// An Approval stands for a person's decision in this run. This file refuses the declarations that
-// would need one from a handler, a model or a request. The runner refuses every such value again.
+// An Approval stands for a person's decision in this run, so a handler, a model or a request must never be able to forge
+// one. This file refuses the declarations that would need them to. The runner refuses every such value again.
 
 const approvalHint = "an Approval comes only from `human.approve` or `human.review`"
 
+// checkToolResult refuses a tool whose result can contain an Approval.
 func (m *module) checkToolResult(tool *callable) {
 	if m.typeIndex().Holds(tool.out.Gives, value.TypeApproval) {
 		m.errorf(tool.name.Span, errcode.ApprovalSourceInvalid, "tool `%s` gives an Approval, which its handler would have to make up", tool.name.Text).
@@ -21,7 +22,8 @@ func (m *module) checkToolResult(tool *callable) {
 	}
 }
 
-// checkAgentApprovals lets an agent pass an Approval on only if it can get one, as an input or as a result.
+// checkAgentApprovals refuses an agent that must pass on an Approval but cannot get one, either as an input or as the
+// result of a call.
 func (m *module) checkAgentApprovals(agent *callable) {
 	types := m.typeIndex()
 	var needs *syntax.Word
@@ -37,7 +39,7 @@ func (m *module) checkAgentApprovals(agent *callable) {
 			gets = true
 		}
 	}
-	if needs != nil && !gets && !agent.unsure {
+	if needs != nil && !gets && !agent.grantsInDoubt {
 		m.errorf(needs.Span, errcode.ApprovalSourceInvalid, "`%s` needs an Approval here, and its model would have to make one up", agent.name.Text).
 			Hintf("%s; pass one to the agent, or give the tool a `human.approve` clause in place of the parameter", approvalHint)
 	}
@@ -55,6 +57,7 @@ func (m *module) needsApproval(t value.Type, seen map[value.Type]bool) bool {
 	return slices.ContainsFunc(m.types[t].Fields, func(f *value.Field) bool { return m.needsApproval(f.Type, seen) })
 }
 
+// checkPayloadArgument refuses a trigger that would take an Approval from a request.
 func (m *module) checkPayloadArgument(want value.Type, at syntax.Span) {
 	if m.typeIndex().Holds(want, value.TypeApproval) {
 		m.errorf(at, errcode.ApprovalSourceInvalid, "a request's payload cannot supply an Approval").

@@ -9,13 +9,15 @@ import (
 	"touba/internal/syntax"
 )
 
-// This file holds the rules on who may reach what: `uses`, `callable_by`,
-// memory scopes and a tool's needs. The runner enforces them all again.
+// This file holds the rules on who may call or access what: `uses`, `callable_by`, memory scopes and a tool's
+// requirements. They make a declaration's clauses a complete list of what it can do, so a reviewer need not read its
+// body. The runner enforces them all again.
 
+// use reads a `uses` line.
 func (m *module) use(c *callable, name syntax.Word) {
 	target := m.resolve(name, aCallable, errcode.UnknownReference)
 	if target == nil {
-		c.unsure = true
+		c.grantsInDoubt = true
 		return
 	}
 	if _, listed := c.uses[target]; !listed {
@@ -26,10 +28,10 @@ func (m *module) use(c *callable, name syntax.Word) {
 }
 
 // access reads a tool's `uses memory` line, or a caller's `memory` line.
-func (m *module) access(c *callable, l *syntax.Line, form *syntax.Access, seen *tally) {
+func (m *module) access(c *callable, l *syntax.Line, form *syntax.Access, seen *duplicateFinder) {
 	memory := m.resolve(form.Memory.Word, aMemory, errcode.UnknownMemoryReference)
 	if !oneOf(m, form.Mode.Word, []string{"read", "write"}, errcode.InvalidMemoryAccess, "a way to access a memory") || memory == nil {
-		c.unsure = true
+		c.grantsInDoubt = true
 		return
 	}
 	repeated := errcode.DuplicateMemoryScope
@@ -43,11 +45,12 @@ func (m *module) access(c *callable, l *syntax.Line, form *syntax.Access, seen *
 	}
 }
 
-// allowCaller reads a `callable_by` line. A qualified caller is not looked up, since its module may be no part of this build.
+// allowCaller reads a `callable_by` line. A caller that is named with its module is not looked up, since that module may
+// not be part of this build.
 func (m *module) allowCaller(c *callable, l *syntax.Line, form *syntax.CallableBy) {
 	kind, name := form.Kind.Text, form.Caller.Name.Word
 	if !oneOf(m, form.Kind.Word, []string{"strategy", "agent"}, errcode.InvalidCallableByCallerKind, "a kind of declaration that may call an agent") {
-		c.unsure = true
+		c.grantsInDoubt = true
 		return
 	}
 	caller := air.NewRef(air.Kind(kind), form.Caller.Module, name.Text)
@@ -57,11 +60,11 @@ func (m *module) allowCaller(c *callable, l *syntax.Line, form *syntax.CallableB
 			want = anAgent
 		}
 		s, d := m.resolveOrExplain(name, want, errcode.UnknownCallableByCaller)
-		if other := m.declarers[name.Text]; d != nil && other != nil && want.holds(other) {
+		if other := m.declaredAnywhere[name.Text]; d != nil && other != nil && want.holds(other) {
 			d.Hintf("name it with its module: `callable_by %s %s.%s`", kind, other.module.out.Name, name.Text)
 		}
 		if s == nil {
-			c.unsure = true
+			c.grantsInDoubt = true
 			return
 		}
 		caller = s.ref()
@@ -77,9 +80,9 @@ func (m *module) allowCaller(c *callable, l *syntax.Line, form *syntax.CallableB
 	c.out.CallableBy = append(c.out.CallableBy, caller)
 }
 
-// toolNeeds reads `requires` and `secrets`, and checks that the capabilities cover the secrets and the memories.
-func (m *module) toolNeeds(c *callable) {
-	seen, known := m.newTally(), true
+// toolRequirements reads `requires` and `secrets`, and checks that the capabilities cover the secrets and the memories.
+func (m *module) toolRequirements(c *callable) {
+	seen, known := m.newDuplicateFinder(), true
 	for _, l := range c.line.Block {
 		switch form := l.Form.(type) {
 		case *syntax.Requires:
@@ -103,6 +106,8 @@ func (m *module) toolNeeds(c *callable) {
 	}
 }
 
+// impliedCapabilities requires the capability for each secret and memory that a tool uses, because the manifest grants
+// by capability.
 func (m *module) impliedCapabilities(c *callable) {
 	covered := slices.Clone(c.out.Requires)
 	need := func(l *syntax.Line, capability air.Capability, code diag.Code, act string) {
@@ -130,7 +135,7 @@ func (m *module) impliedCapabilities(c *callable) {
 func (m *module) agentCapabilities(agent *callable) {
 	for _, s := range agent.listed {
 		target, at := s.callable, agent.uses[s].Span
-		m.admit(agent, target, at)
+		m.checkAuthority(agent, target, at)
 		if target.out.Description == "" && !target.is(air.KindAgent) && !target.is(air.KindStrategy) {
 			m.warningf(at, errcode.AgentCapabilityDescriptionRequired, "`%s` has no description, so the model behind `%s` cannot know what it is for", s.name.Text, agent.name.Text).
 				Hintf("add `description \"…\"` to `%s`; without it, the agent fails when it consults a model", s.name.Text)
@@ -138,15 +143,16 @@ func (m *module) agentCapabilities(agent *callable) {
 	}
 }
 
-// admit checks that a caller has the authority to call a callee.
-func (m *module) admit(caller, callee *callable, at syntax.Span) {
-	if callee.is(air.KindFunction) || caller.admitted[callee] {
+// checkAuthority checks that a caller may call a callee. Anything may call a function, since a function has no effects.
+// For the same reason, a function may call nothing else.
+func (m *module) checkAuthority(caller, callee *callable, at syntax.Span) {
+	if callee.is(air.KindFunction) || caller.checkedCallees[callee] {
 		return
 	}
-	if caller.admitted == nil {
-		caller.admitted = map[*callable]bool{}
+	if caller.checkedCallees == nil {
+		caller.checkedCallees = map[*callable]bool{}
 	}
-	caller.admitted[callee] = true
+	caller.checkedCallees[callee] = true
 
 	from, to := caller.name.Text, callee.name.Text
 	if caller.is(air.KindFunction) {
@@ -154,17 +160,17 @@ func (m *module) admit(caller, callee *callable, at syntax.Span) {
 			Hintf("a function calls only functions; make `%s` a skill, with `uses %s`", from, to)
 		return
 	}
-	if _, listed := caller.uses[callee.symbol]; !listed && !caller.unsure {
+	if _, listed := caller.uses[callee.symbol]; !listed && !caller.grantsInDoubt {
 		m.errorf(at, errcode.CapabilityNotDeclaredInUses, "`%s` calls `%s` without listing it", from, to).Hintf("add `uses %s` to `%s`", to, from)
 	}
-	if callee.is(air.KindAgent) && !callee.callers[caller.out.Ref] && !callee.unsure {
+	if callee.is(air.KindAgent) && !callee.callers[caller.out.Ref] && !callee.grantsInDoubt {
 		m.callerNotAllowed(caller, callee, at)
 	}
-	if callee.is(air.KindTool) && !caller.unsure {
+	if callee.is(air.KindTool) && !caller.grantsInDoubt {
 		if i := slices.IndexFunc(callee.out.Memories, func(a air.MemoryAccess) bool { return !caller.scopes[a] }); i >= 0 {
-			lack := callee.out.Memories[i]
-			m.errorf(at, errcode.OwnerMemoryScopeMissing, "`%s` would %s the memory `%s`, and `%s` has no scope for that", to, lack.Access, lack.Ref.Name(), from).
-				Hintf("add `memory %s %s` to `%s`", lack.Ref.Name(), lack.Access, from)
+			missing := callee.out.Memories[i]
+			m.errorf(at, errcode.OwnerMemoryScopeMissing, "`%s` would %s the memory `%s`, and `%s` has no scope for that", to, missing.Access, missing.Ref.Name(), from).
+				Hintf("add `memory %s %s` to `%s`", missing.Ref.Name(), missing.Access, from)
 		}
 	}
 }

@@ -15,12 +15,12 @@ import (
 type body struct {
 	*module
 	owner *callable
-	// locals holds the visible names, and bound the same in the order of their binding.
+	// locals holds the visible names, and bound lists them in the order in which they were bound.
 	locals map[string]local
 	bound  []string
-	// expired holds where each name whose block has ended was bound, for hints.
-	expired map[string]syntax.Span
-	nodes   int
+	// outOfScope holds the position of each name whose block has ended, for hints.
+	outOfScope map[string]syntax.Span
+	nodes      int
 }
 
 // A local is a named value.
@@ -30,13 +30,15 @@ type local struct {
 }
 
 func newBody(owner *callable) *body {
-	b := &body{module: owner.module, owner: owner, locals: map[string]local{}, expired: map[string]syntax.Span{}}
+	b := &body{module: owner.module, owner: owner, locals: map[string]local{}, outOfScope: map[string]syntax.Span{}}
 	for i, p := range owner.out.Takes {
 		b.locals[p.Name] = local{p.Type, owner.paramNames[i].Span}
 	}
 	return b
 }
 
+// check lowers the body and its `on failure` clauses. Every path must end in `give` or `stop`, because a caller would
+// otherwise continue with no result.
 func (b *body) check() {
 	out, errorsBefore := b.owner.out, b.errors
 	var ends bool
@@ -53,7 +55,8 @@ func (b *body) check() {
 	}
 }
 
-// revealLeadingBinds shows a fallback the names that are bound before anything can be called.
+// revealLeadingBinds makes the names that are bound before the first call visible to a fallback. They have values
+// whenever a call can fail.
 func (b *body) revealLeadingBinds() {
 	for _, s := range b.owner.out.Body {
 		if s.Kind != opcode.StmtBind {
@@ -83,7 +86,7 @@ func (b *body) scoped() func() {
 	mark := len(b.bound)
 	return func() {
 		for _, name := range b.bound[mark:] {
-			b.expired[name] = b.locals[name].at
+			b.outOfScope[name] = b.locals[name].at
 			delete(b.locals, name)
 		}
 		b.bound = b.bound[:mark]
@@ -95,7 +98,7 @@ func (b *body) local(name syntax.Word, missing diag.Code) typed {
 		return typed{&air.Expr{Op: opcode.Local, Name: name.Text}, l.t}
 	}
 	d := b.errorf(name.Span, missing, "no value is named `%s` here", name.Text).Hintf("give it a value first, with `takes`, `bind` or `into`")
-	if at, ok := b.expired[name.Text]; ok {
+	if at, ok := b.outOfScope[name.Text]; ok {
 		b.note(d, at, "it is bound here").Hintf("a name is visible only to the end of the block that binds it")
 	} else if name.Text == "null" || name.Text == "nil" {
 		d.Hintf("an absent value is written `none(Type)`")
@@ -105,16 +108,16 @@ func (b *body) local(name syntax.Word, missing diag.Code) typed {
 	return failed()
 }
 
-// block lowers statements in a scope of their own, and reports whether every path through them ends.
+// block lowers statements in a scope of their own, and reports whether every path through them ends in `give` or `stop`.
 func (b *body) block(lines []*syntax.Line) (stmts []*air.Stmt, ends bool) {
 	defer b.scoped()()
-	var ender *syntax.Line
+	var lastReachable *syntax.Line
 	for len(lines) > 0 {
 		l := lines[0]
-		if ender != nil {
+		if lastReachable != nil {
 			d := b.errorf(l.Head.Span, errcode.UnreachableStatement, "this statement can never run").Hintf("delete it, or move it up")
-			b.note(d, ender.Head.Span, "every path ends at this `%s`", ender.Head.Text)
-			ender = nil
+			b.note(d, lastReachable.Head.Span, "every path ends at this `%s`", lastReachable.Head.Text)
+			lastReachable = nil
 		}
 		n := 1
 		for n < len(lines) && lines[n].Head.Text == "else" {
@@ -122,7 +125,7 @@ func (b *body) block(lines []*syntax.Line) (stmts []*air.Stmt, ends bool) {
 		}
 		s := b.newStmt(l)
 		if b.statement(s, l, lines[1:n]) && !ends {
-			ends, ender = true, l
+			ends, lastReachable = true, l
 		}
 		stmts, lines = append(stmts, s), lines[n:]
 	}
@@ -157,7 +160,7 @@ func (b *body) statement(s *air.Stmt, l *syntax.Line, elses []*syntax.Line) bool
 	case *syntax.Approval:
 		b.approval(s, l, form)
 	case *syntax.If:
-		return b.choice(s, form, l.Block, elses)
+		return b.ifChain(s, form, l.Block, elses)
 	case *syntax.Match:
 		return b.match(s, l, form)
 	case *syntax.Each:

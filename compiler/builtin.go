@@ -25,7 +25,7 @@ var (
 )
 
 // builtin lowers a call of a built-in function. The parser has checked the number of its operands.
-func (b *body) builtin(e *syntax.Expr, hint value.Type, in setting) typed {
+func (b *body) builtin(e *syntax.Expr, hint value.Type, in exprContext) typed {
 	op := opcode.Op(e.Name.Text)
 	// operand lowers one operand, whose type becomes unknown if it breaks the rule.
 	operand := func(i int, hint value.Type, rule operandRule) typed {
@@ -33,7 +33,7 @@ func (b *body) builtin(e *syntax.Expr, hint value.Type, in setting) typed {
 			hint = ""
 		}
 		v := b.expr(e.Args[i], hint, inOperand)
-		if !b.demand(e, i, v.t, rule) {
+		if !b.checkOperand(e, i, v.t, rule) {
 			v.t = unknown
 		}
 		return v
@@ -47,14 +47,14 @@ func (b *body) builtin(e *syntax.Expr, hint value.Type, in setting) typed {
 		}
 		return node(op, value.TypeDate, operand(0, "", aText))
 	case opcode.Some:
-		v := b.expr(e.Args[0], inside(hint, value.Type.OptionalElem), in)
+		v := b.expr(e.Args[0], elementHint(hint, value.Type.OptionalElem), in)
 		return container(op, b.wrap(value.OptionalOf, v.t, e.Span), v)
 	case opcode.Sum:
 		if hint != unknown {
 			hint = value.ListOf(hint)
 		}
 		v := operand(0, hint, aSummable)
-		return node(op, inside(v.t, value.Type.ListElem), v)
+		return node(op, elementHint(v.t, value.Type.ListElem), v)
 	case opcode.Sort:
 		v := operand(0, hint, aSortable)
 		return node(op, v.t, v)
@@ -80,7 +80,8 @@ func (b *body) contains(e *syntax.Expr, whole typed) typed {
 	return node(opcode.Contains, value.TypeBoolean, whole, part)
 }
 
-// concat lets either list take its type from the other, so the one that can stand alone goes first.
+// concat lowers `concat`. Either list may take its type from the other, as in `concat([], xs)`, so the one that has a
+// type of its own is lowered first.
 func (b *body) concat(e *syntax.Expr, hint value.Type, operand func(int, value.Type, operandRule) typed) typed {
 	first, second := 0, 1
 	if needsHint(e.Args[0]) {
@@ -105,7 +106,8 @@ func (b *body) concat(e *syntax.Expr, hint value.Type, operand func(int, value.T
 
 // needsHint reports whether an expression has no type without an expected one, as `[]` has none.
 func needsHint(e *syntax.Expr) bool {
-	switch e = e.Ungrouped(); e.Kind {
+	e = e.Ungrouped()
+	switch e.Kind {
 	case syntax.ExprList:
 		return len(e.Args) == 0 || needsHint(e.Args[0])
 	case syntax.ExprEach:

@@ -12,15 +12,15 @@ import (
 	"touba/internal/value"
 )
 
-// The operands of a statement are its `with` lines, each name once, and its `into`.
+// operands holds a statement's `with` lines, without repeated names, and its `into`.
 type operands struct {
 	with []*syntax.With
 	into *syntax.Word
-	seen *tally
+	seen *duplicateFinder
 }
 
 func (m *module) operands(l *syntax.Line, repeatedInto diag.Code) operands {
-	o := operands{seen: m.newTally()}
+	o := operands{seen: m.newDuplicateFinder()}
 	for _, item := range l.Block {
 		switch form := item.Form.(type) {
 		case *syntax.With:
@@ -36,7 +36,8 @@ func (m *module) operands(l *syntax.Line, repeatedInto diag.Code) operands {
 	return o
 }
 
-// bindResult binds the statement's `into`, if it has one. The name of a repeated one is bound too, so that its uses pass.
+// bindResult binds the statement's `into`, if it has one. The name in a repeated `into` is bound too, so that its uses
+// cause no more errors.
 func (b *body) bindResult(s *air.Stmt, l *syntax.Line, o operands, t value.Type) {
 	if o.into == nil {
 		return
@@ -58,11 +59,11 @@ func (b *body) callee(name syntax.Word, notFound diag.Code) *callable {
 	if target == nil {
 		return nil
 	}
-	b.admit(b.owner, target.callable, name.Span)
+	b.checkAuthority(b.owner, target.callable, name.Span)
 	return target.callable
 }
 
-// result returns what a callee gives, and reports that it must give something.
+// result returns the type that a callee gives, and reports an error if it gives nothing.
 func (b *body) result(callee *callable, at syntax.Span) value.Type {
 	if callee.out.Gives != "" {
 		return callee.out.Gives
@@ -110,7 +111,7 @@ func (b *body) arguments(callee *callable, o operands, at syntax.Span) []air.Arg
 	})
 }
 
-// argumentCodes names the two ways in which `with` lines can miss a signature.
+// argumentCodes holds the error codes for a missing argument and for an unknown one.
 type argumentCodes struct{ missing, unknown diag.Code }
 
 var callArgumentCodes = argumentCodes{errcode.MissingExplicitCallArgument, errcode.UnknownCallArgument}
@@ -128,14 +129,14 @@ func (m *module) matchArguments(callee *callable, withs []*syntax.With, at synta
 			want = callee.out.Takes[i].Type
 		} else {
 			d := m.errorf(with.Name.Span, codes.unknown, "`%s` has no parameter `%s`", name, with.Name.Text).Hintf("it takes nothing")
-			if all := leading(params); len(all) > 0 {
+			if all := firstNames(params); len(all) > 0 {
 				d.Hintf("it takes %s", listNames(all, "and"))
 			}
 			meant[m.suggest(d, with.Name.Text, maps.Keys(callee.params))] = true
 		}
 		given[with.Name.Text] = lower(with.Value, want, "argument `"+with.Name.Text+"` of `"+name+"`")
 	}
-	if missing := lacking(params, func(p string) bool { return given[p] != nil || meant[p] }); len(missing) > 0 {
+	if missing := missingNames(params, func(p string) bool { return given[p] != nil || meant[p] }); len(missing) > 0 {
 		m.errorf(at, codes.missing, "`%s` needs a value for %s", name, listNames(missing, "and")).Hintf("add `with %s as …`", missing[0])
 		return nil
 	}
@@ -146,18 +147,19 @@ func (m *module) matchArguments(callee *callable, withs []*syntax.With, at synta
 	return args
 }
 
-// implicitArguments warns of the first parameter that the visible names cannot fill.
+// implicitArguments checks a call with no `with` lines, which takes each argument from the caller's value of the same
+// name. It reports the first parameter that has no such value.
 func (b *body) implicitArguments(callee *callable, at syntax.Span) {
-	if !b.grow(at, len(callee.out.Ref)+len(callee.out.Takes)) {
+	if !b.reserveSize(at, len(callee.out.Ref)+len(callee.out.Takes)) {
 		return
 	}
 	for _, p := range callee.out.Takes {
-		switch value, visible := b.locals[p.Name]; {
+		switch local, visible := b.locals[p.Name]; {
 		case !visible:
-			b.strictf(at, errcode.ImplicitArgumentMissing, "`%s` takes `%s` from its caller by name, and no value has that name here", callee.name.Text, p.Name).
+			b.flowErrorf(at, errcode.ImplicitArgumentMissing, "`%s` takes `%s` from its caller by name, and no value has that name here", callee.name.Text, p.Name).
 				Hintf("the call fails when it is made; pass the value with `with %s as …`, or rename a parameter", p.Name)
-		case !fits(value.t, p.Type):
-			b.warningf(at, errcode.ImplicitValueMismatch, "`%s` takes `%s` as %s, but here that is %s", callee.name.Text, p.Name, p.Type, value.t).
+		case !fits(local.t, p.Type):
+			b.warningf(at, errcode.ImplicitValueMismatch, "`%s` takes `%s` as %s, but here that is %s", callee.name.Text, p.Name, p.Type, local.t).
 				Hintf("the call fails when it is made; pass a fitting value with `with %s as …`, or rename a parameter", p.Name)
 		default:
 			continue
@@ -180,15 +182,16 @@ func (b *body) parallel(s *air.Stmt, l *syntax.Line, form *syntax.Parallel) {
 	}
 	o := b.operands(l, errcode.DuplicateCallArgument)
 	leave := b.scoped()
-	if b.fanout(s, l, o.seen); o.seen.has("each") {
+	b.fanout(s, l, o.seen)
+	if o.seen.has("each") {
 		s.Args = b.arguments(callee, o, form.Target.Span)
 	}
 	leave()
 	b.bindResult(s, l, o, gives)
 }
 
-// fanout reads the lines that say how a `parallel` spreads out, and binds its variable.
-func (b *body) fanout(s *air.Stmt, l *syntax.Line, seen *tally) {
+// fanout reads the `each`, `max_concurrency` and `max_items` lines of a `parallel`, and binds its variable.
+func (b *body) fanout(s *air.Stmt, l *syntax.Line, seen *duplicateFinder) {
 	for _, item := range l.Block {
 		switch form := item.Form.(type) {
 		case *syntax.Each:
@@ -209,7 +212,7 @@ func (b *body) fanout(s *air.Stmt, l *syntax.Line, seen *tally) {
 			}
 		}
 	}
-	if missing := lacking(slices.Values([]string{"each", "max_concurrency", "max_items", "into"}), seen.has); len(missing) > 0 {
+	if missing := missingNames(slices.Values([]string{"each", "max_concurrency", "max_items", "into"}), seen.has); len(missing) > 0 {
 		b.errorf(l.Span, errcode.UnsupportedCstNode, "this `parallel` lacks %s", listNames(missing, "and")).
 			Hintf("it needs `each item in items`, `max_concurrency 4`, `max_items 100` and `into results`")
 	}
@@ -224,7 +227,8 @@ func (b *body) rescue(l *syntax.Line) air.Rescue {
 	out := air.Rescue{Family: form.Family, At: position(l)}
 	for i, action := range l.Block {
 		fallback, ok := action.Form.(*syntax.Fallback)
-		// A reader would take the run to end after the fallback, and it goes on.
+		// A `stop` after a fallback is an error and not a warning, because a reviewer would believe that the run ends
+		// there.
 		if !ok && out.Fallback != "" {
 			b.errorf(action.Span, errcode.FailureActionIgnored, "only the first line of `on failure` acts, so this `stop` never ends the run").
 				Hintf("delete it, or fall back to a skill that ends with `stop`")

@@ -20,10 +20,10 @@ type callable struct {
 	listed  []*symbol
 	scopes  map[air.MemoryAccess]bool
 	callers map[air.Ref]bool
-	// unsure is set if a line that grants something has an error, so that no lack of a grant is reported.
-	unsure bool
-	// admitted holds the callees whose authority has been checked, so that a lack is reported once.
-	admitted map[*callable]bool
+	// grantsInDoubt is set if a line that grants something has an error. A missing grant is then not reported.
+	grantsInDoubt bool
+	// checkedCallees holds the callees that checkAuthority has seen, so that a missing grant is reported once.
+	checkedCallees map[*callable]bool
 
 	do, flow *syntax.Line
 	rescues  []*syntax.Line
@@ -40,7 +40,7 @@ func (m *module) signature(s *symbol) {
 	s.callable = c
 	m.program.Callables = append(m.program.Callables, c.out)
 
-	clauses := m.newTally()
+	clauses := m.newDuplicateFinder()
 	for _, l := range s.line.Block {
 		m.clause(c, l, clauses)
 	}
@@ -55,7 +55,7 @@ func (m *module) signature(s *symbol) {
 	}
 	switch {
 	case c.is(air.KindTool):
-		m.toolNeeds(c)
+		m.toolRequirements(c)
 	case c.is(air.KindAgent) && !clauses.has("responsibility"):
 		m.errorf(s.name.Span, errcode.MissingAgentResponsibility, "agent `%s` has no responsibility", name).
 			Hintf("add `responsibility \"…\"`: it is the instruction that the model gets")
@@ -65,7 +65,7 @@ func (m *module) signature(s *symbol) {
 	}
 }
 
-func (m *module) clause(c *callable, l *syntax.Line, seen *tally) {
+func (m *module) clause(c *callable, l *syntax.Line, seen *duplicateFinder) {
 	once := func(what string) bool { return seen.once(what, l.Head.Span, errcode.DuplicateClause) }
 	if isFlowClause(c.symbol, l) {
 		if once("flow") {
@@ -107,7 +107,7 @@ func (m *module) clause(c *callable, l *syntax.Line, seen *tally) {
 	}
 }
 
-func (m *module) prose(c *callable, l *syntax.Line, form *syntax.Prose, seen *tally) {
+func (m *module) prose(c *callable, l *syntax.Line, form *syntax.Prose, seen *duplicateFinder) {
 	text := strings.TrimSpace(form.Text.Text)
 	if l.Head.Text == "description" {
 		seen.once(l.Head.Text, l.Head.Span, errcode.DuplicateClause)
@@ -116,7 +116,7 @@ func (m *module) prose(c *callable, l *syntax.Line, form *syntax.Prose, seen *ta
 	}
 	if seen.once(l.Head.Text, l.Head.Span, errcode.DuplicateAgentResponsibility) && text == "" {
 		m.errorf(form.Text.Span, errcode.InvalidAgentResponsibility, "the responsibility of `%s` is blank", c.name.Text).
-			Hintf("say what the agent answers for: it is the instruction that the model gets")
+			Hintf("say what the agent is responsible for: it is the instruction that the model gets")
 	}
 	c.out.Responsibility = text
 }

@@ -1,18 +1,23 @@
 // Package compiler turns .tb source into AIR, or says what is wrong with it.
 //
-// After parsing, it makes these passes, each over all modules in the order of their names:
+// [Compile] takes sources in memory, and [CompileProject] reads them from a project's src folder. [CallSites] lists what
+// is known about each call to a tool before it runs.
+//
+// After parsing, the compiler makes these passes, each over all modules in the order of their names:
 //
 //  1. declare gives each module its table of names (module.go).
 //  2. link adds the imports to those tables (imports.go).
 //  3. Records and enums, then constants, then signatures are checked, so that a
 //     name may be used before it is declared (types.go, constant.go, callable.go).
 //  4. Bodies, agents and triggers are checked against those (body.go, authority.go, trigger.go).
-//  5. In a program with no error so far, the flows of its AIR are judged (verdict.go).
+//  5. If there is no error so far, the data flows in the AIR are analysed (verdict.go).
 //
-// Checking and lowering are one walk: whatever checks a node returns its AIR.
-// An error does not end the walk. What it leaves unknown gets the type
-// [unknown], or a muted symbol, about which nothing more is reported, so one
-// build shows every independent error and none that follows from another.
+// Type checking and lowering, which is the translation to AIR, are one walk: the function that checks a node returns its
+// AIR. An error does not end the walk. An expression with an error gets the type [unknown], a declaration with one is
+// marked as suppressed, and nothing more is reported about either. So one build shows every independent error, and none
+// that only follows from another.
+//
+// The runner does not trust the compiler. It validates the AIR and enforces every rule of authority and flow again.
 package compiler
 
 import (
@@ -59,34 +64,35 @@ type input struct {
 type compilation struct {
 	reporter
 	inputs []input
-	// conventional demands that each module lies in the file that its name spells.
-	conventional bool
-	prove        bool
+	// checkPaths requires each module to be in the file that matches its name.
+	checkPaths bool
+	prove      bool
 
 	modules []*module
 	byName  map[string]*module
-	// nameless is set if a file's module is unknown, so that any import may have meant it.
-	nameless bool
-	// declarers finds a declaration of a name in any module, for hints.
-	declarers map[string]*symbol
-	types     map[value.Type]*typeInfo
+	// moduleInDoubt is set if the module name of some file could not be read. A missing module is then not reported,
+	// since it may be that file.
+	moduleInDoubt bool
+	// declaredAnywhere finds a declaration of a name in any module, for hints.
+	declaredAnywhere map[string]*symbol
+	types            map[value.Type]*typeInfo
 	// declaredTypes indexes the types as the AIR has them, once they are all checked.
 	declaredTypes value.Types
 
-	// flowChecked is set if any declaration has a `flow` clause, and unsureChain if the ranks could not be read.
-	flowChecked, unsureChain bool
+	// flowChecked is set if any declaration has a `flow` clause, and chainInDoubt if the trust ranks could not be read.
+	flowChecked, chainInDoubt bool
 
 	program air.Program
-	// size is an estimate, from below, of the bytes in the AIR so far.
+	// size is a lower bound on the bytes of the AIR so far.
 	size int
 }
 
 func newCompilation(options ...Option) *compilation {
 	c := &compilation{
-		byName:    map[string]*module{},
-		declarers: map[string]*symbol{},
-		types:     map[value.Type]*typeInfo{value.TypeApproval: approvalInfo()},
-		program:   air.Program{Version: air.Version},
+		byName:           map[string]*module{},
+		declaredAnywhere: map[string]*symbol{},
+		types:            map[value.Type]*typeInfo{value.TypeApproval: approvalInfo()},
+		program:          air.Program{Version: air.Version},
 	}
 	for _, option := range options {
 		option(c)
@@ -141,7 +147,7 @@ func (c *compilation) parse() {
 			c.add(d)
 		}
 		if file == nil {
-			c.nameless = true
+			c.moduleInDoubt = true
 			continue
 		}
 		c.modules = append(c.modules, c.newModule(file, in))
@@ -158,13 +164,14 @@ func (c *compilation) sortedProgram() *air.Program {
 	return &p
 }
 
-// grow accounts for bytes of AIR, and reports whether there is room for them.
-// Constants and defaults are copied to each use, so a small source can ask for a vast document.
-func (m *module) grow(at syntax.Span, bytes int) bool {
+// reserveSize counts bytes of AIR, and reports whether they fit within the limit. Constants and defaults are copied to
+// each use, so without a limit a small source could exhaust memory.
+func (m *module) reserveSize(at syntax.Span, bytes int) bool {
 	if m.size > air.MaxSize {
 		return false
 	}
-	if m.size += bytes; m.size > air.MaxSize {
+	m.size += bytes
+	if m.size > air.MaxSize {
 		m.errorf(at, errcode.ProgramTooLarge, "here the compiled program grows past %d MiB", air.MaxSize>>20).
 			Hintf("each use of a constant or of a field's default copies it; have a function give the value instead")
 	}

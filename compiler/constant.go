@@ -21,8 +21,8 @@ type typed struct {
 // failed stands for an expression about which an error has been reported.
 func failed() typed { return typed{&air.Expr{}, unknown} }
 
-func literal(t value.Type, value any) typed {
-	return typed{&air.Expr{Op: opcode.Literal, Type: t, Value: value}, t}
+func literal(t value.Type, data any) typed {
+	return typed{&air.Expr{Op: opcode.Literal, Type: t, Value: data}, t}
 }
 
 // scalar lowers a Text, Boolean, Int or Float literal.
@@ -74,24 +74,25 @@ func (m *module) hasMember(enum value.Type, name syntax.Word) bool {
 	return info.members[name.Text]
 }
 
+// constant evaluates a `define`.
 func (m *module) constant(s *symbol) {
 	form, _ := s.line.Form.(*syntax.Define)
 	declared, e := m.resolveType(&form.Type), form.Value
-	value, ok := scalar(e)
+	v, ok := scalar(e)
 	switch {
 	case ok:
 	case isDateLiteral(e):
-		value = m.date(e.Args[0], errcode.UnsupportedModuleConstantExpression)
+		v = m.date(e.Args[0], errcode.UnsupportedModuleConstantExpression)
 	case isMember(e):
-		value = m.member(e, errcode.UnsupportedModuleConstantExpression)
+		v = m.member(e, errcode.UnsupportedModuleConstantExpression)
 	default:
-		value = failed()
+		v = failed()
 		m.errorf(e.Span, errcode.UnsupportedModuleConstantExpression, "a constant is one literal, a date or a member of an enum").
 			Hintf("write the value out, or compute it in a function")
 	}
 	s.value = failed()
-	if m.expect(value.t, declared, e.Span, "`"+s.name.Text+"`") && value.t != unknown {
-		s.value = literal(declared, value.Value)
+	if m.expect(v.t, declared, e.Span, "`"+s.name.Text+"`") && v.t != unknown {
+		s.value = literal(declared, v.Value)
 	}
 }
 
@@ -104,31 +105,32 @@ func inline(constant *symbol) typed {
 	return typed{&node, constant.value.t}
 }
 
+// fieldDefault lowers the default of a field, and checks it against the field's type and constraints.
 func (m *module) fieldDefault(f *value.Field, e *syntax.Expr) *air.Expr {
-	value, ok := scalar(e)
+	v, ok := scalar(e)
 	switch {
 	case ok:
 	case isDateLiteral(e):
-		value = m.date(e.Args[0], errcode.InvalidFieldDefault)
+		v = m.date(e.Args[0], errcode.InvalidFieldDefault)
 	case e.Kind == syntax.ExprNone:
-		value = m.none(e)
+		v = m.none(e)
 	case e.Kind == syntax.ExprList && len(e.Args) == 0 && (isList(f.Type) || f.Type == unknown):
-		value = typed{&air.Expr{Op: opcode.List, Type: f.Type}, f.Type}
+		v = typed{&air.Expr{Op: opcode.List, Type: f.Type}, f.Type}
 	default:
 		m.errorf(e.Span, errcode.InvalidFieldDefault, "this cannot be the default of `%s`", f.Name).
 			Hintf("a default is a literal of the field's type, `date(\"…\")`, `none(Type)` or `[]`")
 		return failed().Expr
 	}
-	if !fits(value.t, f.Type) {
-		m.mismatch(errcode.InvalidFieldDefault, value.t, f.Type, e.Span, "the default of `"+f.Name+"`")
-	} else if err := breaks(f, e); err != nil {
+	if !fits(v.t, f.Type) {
+		m.mismatch(errcode.InvalidFieldDefault, v.t, f.Type, e.Span, "the default of `"+f.Name+"`")
+	} else if err := checkConstraints(f, e); err != nil {
 		m.errorf(e.Span, errcode.InvalidFieldDefault, "the default of `%s` %v", f.Name, err).Hintf("change the default or the constraint")
 	}
-	return value.Expr
+	return v.Expr
 }
 
-// breaks returns the constraint of a field that e breaks, if e is a literal of the field's type.
-func breaks(f *value.Field, e *syntax.Expr) error {
+// checkConstraints returns an error if e is a literal that breaks a constraint of the field.
+func checkConstraints(f *value.Field, e *syntax.Expr) error {
 	switch e.Kind {
 	case syntax.ExprText:
 		return f.Check(value.Text(e.Text))
@@ -141,7 +143,7 @@ func breaks(f *value.Field, e *syntax.Expr) error {
 	return nil
 }
 
-// expect reports a value that does not fit the type of the place that takes it.
+// expect returns whether a value fits the type that its place needs, and reports an error if it does not.
 func (m *module) expect(have, want value.Type, at syntax.Span, place string) bool {
 	if !fits(have, want) {
 		m.mismatch(errcode.IncompatibleExpressionType, have, want, at, place)
@@ -150,6 +152,7 @@ func (m *module) expect(have, want value.Type, at syntax.Span, place string) boo
 	return true
 }
 
+// mismatch reports a type error, with a hint on how to convert the value.
 func (m *module) mismatch(code diag.Code, have, want value.Type, at syntax.Span, place string) {
 	d := m.errorf(at, code, "%s must be %s, but this is %s", place, want, have)
 	switch {

@@ -14,14 +14,14 @@ import (
 
 // This file lowers `flow` clauses. The loader checks all of it again.
 
-// isFlowClause tells a callable's `flow` from a field or a member of that name.
+// isFlowClause distinguishes a callable's `flow` clause from a field or an enum member that is named flow.
 func isFlowClause(owner *symbol, l *syntax.Line) bool {
 	return l.Head.Text == "flow" && aCallable.holds(owner)
 }
 
 // A flowClause lowers the rules of one callable.
 type flowClause struct {
-	*tally
+	*duplicateFinder
 	owner *callable
 	rules *air.Flow
 }
@@ -30,7 +30,7 @@ func (m *module) flowClause(s *symbol) {
 	c := s.callable
 	if c.flow != nil {
 		c.out.Flow = new(air.Flow)
-		f := flowClause{m.newTally(), c, c.out.Flow}
+		f := flowClause{m.newDuplicateFinder(), c, c.out.Flow}
 		for _, l := range c.flow.Block {
 			f.rule(l)
 		}
@@ -40,12 +40,14 @@ func (m *module) flowClause(s *symbol) {
 	}
 }
 
-// checkGrants demands a rule for each way in which a tool can reach the outside.
+// checkGrants requires a rule for each way in which a tool can reach the outside. A tool that can fetch must label its
+// result, or private data would enter as public. A tool that can send must name its readers, or nothing would check what
+// leaves.
 func (m *module) checkGrants(tool *callable) {
 	name, f := tool.name.Text, tool.out.Flow
 	fetches, sends := tool.out.FetchesBy(), tool.out.SendsBy()
 	if f == nil {
-		d := m.errorf(tool.name.Span, errcode.MissingFlowContract, "`%s` has no `flow` clause, and other declarations have", name)
+		d := m.errorf(tool.name.Span, errcode.MissingFlowContract, "`%s` has no `flow` clause, although other declarations have one", name)
 		switch {
 		case sends != "":
 			d.Hintf("add `flow`, and below it a `delta` for what it gives and `requires audience contains` for who sees what it sends")
@@ -88,7 +90,7 @@ func (f flowClause) rule(l *syntax.Line) {
 			f.rules.Inputs = map[string]air.Label{}
 		}
 		label := f.rules.Inputs[form.Name.Text]
-		f.half(&label, "input "+form.Name.Text, l, form.Rank, form.Readers)
+		f.setLabelPart(&label, "input "+form.Name.Text, l, form.Rank, form.Readers)
 		f.rules.Inputs[form.Name.Text] = label
 	}
 }
@@ -105,11 +107,11 @@ func (f flowClause) delta(l *syntax.Line, form *syntax.Delta) {
 		f.first("delta none", l)
 		return
 	}
-	f.half(f.rules.Delta, "delta", l, form.Rank, form.Readers)
+	f.setLabelPart(f.rules.Delta, "delta", l, form.Rank, form.Readers)
 }
 
-// half sets the half of a label that a line states.
-func (f flowClause) half(label *air.Label, of string, l *syntax.Line, rank syntax.Lower, readers []syntax.Reader) {
+// setLabelPart sets the trust or the audience of a label, whichever the line states.
+func (f flowClause) setLabelPart(label *air.Label, of string, l *syntax.Line, rank syntax.Lower, readers []syntax.Reader) {
 	if readers == nil && f.first(of+" trust", l) {
 		label.Trust = f.rank(rank)
 	}
@@ -143,6 +145,8 @@ func (f flowClause) requirement(l *syntax.Line, form *syntax.Requirement) {
 	}
 }
 
+// sanitizes lowers a `sanitizes` rule. A model cannot be relied on to remove anything, so an agent may only raise trust,
+// and only for an answer with no Text, which could carry an injected instruction.
 func (f flowClause) sanitizes(l *syntax.Line, form *syntax.Sanitizes) {
 	agent, name := f.owner.is(air.KindAgent), f.owner.name.Text
 	switch {
@@ -156,7 +160,7 @@ func (f flowClause) sanitizes(l *syntax.Line, form *syntax.Sanitizes) {
 		f.rules.SanitizesTrust = &air.Change[string]{From: f.rank(form.FromRank), To: f.rank(form.ToRank)}
 		if gives := f.owner.out.Gives; agent && (gives == "" || f.typeIndex().Holds(gives, value.TypeText)) {
 			f.errorf(l.Span, errcode.SanitizerGivesText, "`%s` can give Text, so it cannot sanitize", name).
-				Hintf("text can carry an instruction on; give only enums, numbers, dates and Booleans, or records and lists of them")
+				Hintf("text can carry an injected instruction; give only enums, numbers, dates and Booleans, or records and lists of them")
 		}
 	}
 }
@@ -177,7 +181,7 @@ func (f flowClause) hasParameter(name syntax.Word) bool {
 	return false
 }
 
-// readers adds to a list.
+// readers adds the quoted readers and the parameters of one line to a list.
 func (f flowClause) readers(list *air.Readers, written []syntax.Reader) {
 	errorsBefore := f.errors
 	var quoted []syntax.String
@@ -204,7 +208,7 @@ func (f flowClause) checkReaderPath(path syntax.Word) {
 	switch t := f.owner.out.TypeAt(f.typeIndex(), path.Text); t {
 	case value.TypeText, value.ListOf(value.TypeText), unknown:
 	case "":
-		d := f.errorf(path.Span, errcode.FlowReaderInvalid, "`%s` is no parameter of `%s`, and no field of one", path.Text, f.owner.name.Text).
+		d := f.errorf(path.Span, errcode.FlowReaderInvalid, "`%s` is not a parameter of `%s`, or a field of one", path.Text, f.owner.name.Text).
 			Hintf("name one, or write a fixed reader in quotes: %q", path.Text)
 		f.suggest(d, path.Text, namesOf(f.owner.out.Takes, func(p air.Param) string { return p.Name }))
 	default:
@@ -225,7 +229,7 @@ func (m *module) entries(list []string, written []syntax.String) []string {
 	return list
 }
 
-// names adds effects or marks to a list.
+// names adds the names of effects or of attention marks to a list.
 func (m *module) names(list []string, written []syntax.String, code diag.Code, what string) []string {
 	for _, name := range written {
 		m.shortName(name.Word, code, what)

@@ -10,8 +10,8 @@ import (
 	"touba/internal/value"
 )
 
-// choice lowers an `if` and its chain of `else` lines, and reports whether every branch ends.
-func (b *body) choice(s *air.Stmt, form *syntax.If, then, elses []*syntax.Line) bool {
+// ifChain lowers an `if` and its chain of `else` lines, and reports whether every branch ends.
+func (b *body) ifChain(s *air.Stmt, form *syntax.If, then, elses []*syntax.Line) bool {
 	leave := b.scoped()
 	if form.Optional != nil {
 		b.present(s, form)
@@ -28,7 +28,7 @@ func (b *body) choice(s *air.Stmt, form *syntax.If, then, elses []*syntax.Line) 
 	next := elses[0]
 	if chained, _ := next.Form.(*syntax.Else); chained.If != nil {
 		s.Else = []*air.Stmt{b.newStmt(next)}
-		elseEnds = b.choice(s.Else[0], chained.If, next.Block, elses[1:])
+		elseEnds = b.ifChain(s.Else[0], chained.If, next.Block, elses[1:])
 	} else {
 		s.Else, elseEnds = b.block(next.Block)
 	}
@@ -39,6 +39,7 @@ func (b *body) condition(e *syntax.Expr) *air.Expr {
 	return b.value(e, value.TypeBoolean, inCondition, "a condition")
 }
 
+// present lowers the head of an `if present`, and binds its variable.
 func (b *body) present(s *air.Stmt, form *syntax.If) {
 	subject := b.expr(form.Optional, "", inCondition)
 	inner, ok := subject.t.OptionalElem()
@@ -58,7 +59,7 @@ func (b *body) each(s *air.Stmt, form *syntax.Each) {
 	b.bind(form.Name.Word, element, errcode.DuplicateResultBinding)
 }
 
-// collection lowers the list that something visits, and returns the type of its elements.
+// collection lowers the list that a loop iterates over, and returns the type of its elements.
 func (b *body) collection(e *syntax.Expr) (*air.Expr, value.Type) {
 	source := b.expr(e, "", inCollection)
 	element, ok := source.t.ListElem()
@@ -93,23 +94,24 @@ func (b *body) match(s *air.Stmt, l *syntax.Line, form *syntax.Match) bool {
 	}
 	s.Kind, s.Value = opcode.StmtMatch, subject.Expr
 
-	covered, sound, ends := b.newTally(), enum != unknown, true
+	covered, valid, ends := b.newDuplicateFinder(), enum != unknown, true
 	for _, caseLine := range l.Block {
 		c, _ := caseLine.Form.(*syntax.Case)
 		if enum != unknown && !b.coverCase(enum, c, covered) {
-			sound = false
+			valid = false
 		}
 		stmts, caseEnds := b.block(caseLine.Block)
 		s.Cases = append(s.Cases, air.Case{Name: c.Member.Text, Body: stmts})
 		ends = ends && caseEnds
 	}
-	if sound {
+	if valid {
 		b.checkExhaustive(l, b.types[enum], covered)
 	}
 	return ends
 }
 
-func (b *body) coverCase(enum value.Type, c *syntax.Case, covered *tally) bool {
+// coverCase records the member that a `case` names, and returns false if the case has an error.
+func (b *body) coverCase(enum value.Type, c *syntax.Case, covered *duplicateFinder) bool {
 	named := b.resolve(c.Enum.Word, anEnum, errcode.MatchCaseTypeMismatch)
 	if named == nil {
 		return false
@@ -126,8 +128,8 @@ func (b *body) coverCase(enum value.Type, c *syntax.Case, covered *tally) bool {
 	return true
 }
 
-func (b *body) checkExhaustive(l *syntax.Line, enum *typeInfo, covered *tally) {
-	if missing := lacking(slices.Values(enum.Members), covered.has); len(missing) > 0 {
+func (b *body) checkExhaustive(l *syntax.Line, enum *typeInfo, covered *duplicateFinder) {
+	if missing := missingNames(slices.Values(enum.Members), covered.has); len(missing) > 0 {
 		b.errorf(l.Span, errcode.NonExhaustiveMatch, "this `match` has no case for %s", listNames(missing, "and")).
 			Hintf("add `case %s.%s`; there is no default case", enum.Ref, missing[0])
 	}

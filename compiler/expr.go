@@ -9,34 +9,34 @@ import (
 	"touba/internal/value"
 )
 
-// A setting is where an expression stands. It decides the codes for a name that is no value.
-type setting struct{ local, global diag.Code }
+// An exprContext holds the error codes for an unknown local or global name, which depend on where the expression stands.
+type exprContext struct{ local, global diag.Code }
 
 var (
-	inGive       = setting{errcode.InvalidGiveValue, errcode.InvalidGiveValue}
-	inOperand    = setting{errcode.InvalidGiveValue, errcode.UnsupportedExpression}
-	inArgument   = setting{errcode.UnresolvedCallArgumentValue, errcode.UnsupportedExpression}
-	inCondition  = setting{errcode.InvalidBranchCondition, errcode.UnsupportedExpression}
-	inCollection = setting{errcode.InvalidLoopCollection, errcode.UnsupportedExpression}
+	inGive       = exprContext{errcode.InvalidGiveValue, errcode.InvalidGiveValue}
+	inOperand    = exprContext{errcode.InvalidGiveValue, errcode.UnsupportedExpression}
+	inArgument   = exprContext{errcode.UnresolvedCallArgumentValue, errcode.UnsupportedExpression}
+	inCondition  = exprContext{errcode.InvalidBranchCondition, errcode.UnsupportedExpression}
+	inCollection = exprContext{errcode.InvalidLoopCollection, errcode.UnsupportedExpression}
 )
 
 // nodeSize is the fewest bytes that an expression takes in AIR.
 const nodeSize = len(`{"op":"+"}`)
 
-// value lowers an expression that must fit a type. The place is what messages call the thing that takes it.
-func (b *body) value(e *syntax.Expr, want value.Type, in setting, place string) *air.Expr {
+// value lowers an expression that must fit a type. place names what takes the value, for messages.
+func (b *body) value(e *syntax.Expr, want value.Type, in exprContext, place string) *air.Expr {
 	v := b.expr(e, want, in)
 	b.expect(v.t, want, e.Span, place)
 	return v.Expr
 }
 
-// expr lowers an expression and infers its type. The hint is the type that is
-// expected, or empty. It gives list literals their element type, and proves nothing.
-func (b *body) expr(e *syntax.Expr, hint value.Type, in setting) typed {
+// expr lowers an expression and infers its type. hint is the expected type, or empty. It only gives list literals their
+// element type, so the caller must still check the result.
+func (b *body) expr(e *syntax.Expr, hint value.Type, in exprContext) typed {
 	e = e.Ungrouped()
 	v := b.infer(e, hint, in)
 	text, _ := v.Value.(string)
-	if !b.grow(e.Span, nodeSize+len(v.Type)+len(text)) {
+	if !b.reserveSize(e.Span, nodeSize+len(v.Type)+len(text)) {
 		return failed()
 	}
 	return v
@@ -44,7 +44,7 @@ func (b *body) expr(e *syntax.Expr, hint value.Type, in setting) typed {
 
 func (b *body) operand(e *syntax.Expr) typed { return b.expr(e, "", inOperand) }
 
-func (b *body) infer(e *syntax.Expr, hint value.Type, in setting) typed {
+func (b *body) infer(e *syntax.Expr, hint value.Type, in exprContext) typed {
 	switch e.Kind {
 	case syntax.ExprLocal:
 		return b.local(e.Name, in.local)
@@ -112,7 +112,8 @@ func container(op opcode.Op, t value.Type, args ...typed) typed {
 	return v
 }
 
-// badOperand reports an operand of the wrong type. For one of unknown type, the diagnostic that it returns is listed nowhere.
+// badOperand reports an operand of the wrong type. If the type is unknown, an error is already reported, so it returns a
+// diagnostic that is not listed.
 func (b *body) badOperand(e *syntax.Expr, have value.Type, user, want string) *Diagnostic {
 	if have == unknown {
 		return &Diagnostic{}
@@ -130,8 +131,9 @@ func (b *body) badOperand(e *syntax.Expr, have value.Type, user, want string) *D
 func (b *body) template(e *syntax.Expr) typed {
 	pieces := make([]typed, len(e.Args))
 	for i, arg := range e.Args {
-		if pieces[i] = b.operand(arg); pieces[i].t != value.TypeText {
-			b.badOperand(arg, pieces[i].t, "a hole of a template", "Text")
+		pieces[i] = b.operand(arg)
+		if pieces[i].t != value.TypeText {
+			b.badOperand(arg, pieces[i].t, "`{…}` in a template", "Text")
 		}
 	}
 	switch len(pieces) {
@@ -143,27 +145,28 @@ func (b *body) template(e *syntax.Expr) typed {
 	return node(opcode.Append, value.TypeText, pieces...)
 }
 
-// inside returns the hint for what a list or an optional holds.
-func inside(hint value.Type, open func(value.Type) (value.Type, bool)) value.Type {
+// elementHint returns the hint for what a list or an optional holds.
+func elementHint(hint value.Type, open func(value.Type) (value.Type, bool)) value.Type {
 	if inner, ok := open(hint); ok || hint == unknown {
 		return inner
 	}
 	return ""
 }
 
-func (b *body) list(e *syntax.Expr, hint value.Type, in setting) typed {
-	element := inside(hint, value.Type.ListElem)
+func (b *body) list(e *syntax.Expr, hint value.Type, in exprContext) typed {
+	element := elementHint(hint, value.Type.ListElem)
 	if len(e.Args) == 0 && element == "" {
 		d := b.errorf(e.Span, errcode.InvalidExpressionOperandType, "nothing here says what this empty list holds").
 			Hintf("name it first, as in `bind empty as List of Text = []`, or test a list with `length(items) == 0`")
 		if hint != "" {
-			d.Hintf("%s is expected here, which is no list", hint)
+			d.Hintf("%s is expected here, which is not a list", hint)
 		}
 		return failed()
 	}
 	items := make([]typed, len(e.Args))
 	for i, arg := range e.Args {
-		if items[i] = b.expr(arg, element, in); element == "" {
+		items[i] = b.expr(arg, element, in)
+		if element == "" {
 			element = items[i].t
 		}
 		b.expect(items[i].t, element, arg.Span, "an element of this list")
@@ -171,7 +174,7 @@ func (b *body) list(e *syntax.Expr, hint value.Type, in setting) typed {
 	return container(opcode.List, b.wrap(value.ListOf, element, e.Span), items...)
 }
 
-// comprehension lowers `[e for x in xs if c]`, whose variable alone may hide another name.
+// comprehension lowers `[e for x in xs if c]`. Its variable is the only kind that may shadow another name.
 func (b *body) comprehension(e *syntax.Expr, hint value.Type) typed {
 	source, variable := b.collection(e.Args[0])
 	name := e.Name.Text
@@ -182,7 +185,7 @@ func (b *body) comprehension(e *syntax.Expr, hint value.Type) typed {
 	}
 	b.locals[name] = local{variable, e.Name.Span}
 
-	element := b.expr(e.Args[1], inside(hint, value.Type.ListElem), inOperand)
+	element := b.expr(e.Args[1], elementHint(hint, value.Type.ListElem), inOperand)
 	v := container(opcode.Each, b.wrap(value.ListOf, element.t, e.Span), typed{Expr: source}, element)
 	v.Name = name
 	if len(e.Args) > 2 {

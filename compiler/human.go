@@ -26,7 +26,8 @@ var (
 // interaction lowers `show` and `ask`.
 func (b *body) interaction(s *air.Stmt, l *syntax.Line) {
 	keyword, argument, missing := l.Head.Text, "message", errcode.MissingUserInteractionMessageArgument
-	if s.Kind = opcode.StmtShow; keyword == "ask" {
+	s.Kind = opcode.StmtShow
+	if keyword == "ask" {
 		s.Kind, argument, missing = opcode.StmtAsk, "prompt", errcode.MissingUserInteractionPromptArgument
 	}
 	if b.owner.is(air.KindFunction) {
@@ -38,7 +39,7 @@ func (b *body) interaction(s *air.Stmt, l *syntax.Line) {
 			s.Value = b.value(with.Value, value.TypeText, inArgument, "the "+argument)
 		}
 	}
-	if s.Value == nil && !o.misspells(argument) {
+	if s.Value == nil && !o.hasTypoOf(argument) {
 		b.errorf(l.Span, missing, "`%s` needs a %s", keyword, argument).Hintf("indent `with %s as \"…\"` below it", argument)
 	}
 	switch {
@@ -50,8 +51,8 @@ func (b *body) interaction(s *air.Stmt, l *syntax.Line) {
 	b.bindResult(s, l, o, value.TypeText)
 }
 
-// misspells reports whether a `with` line seems to mean the argument, which is then not also reported as missing.
-func (o operands) misspells(argument string) bool {
+// hasTypoOf reports whether a `with` line seems to mean the argument, which is then not also reported as missing.
+func (o operands) hasTypoOf(argument string) bool {
 	return slices.ContainsFunc(o.with, func(w *syntax.With) bool { return diag.Nearest(w.Name.Text, []string{argument}) != "" })
 }
 
@@ -72,7 +73,7 @@ func (b *body) approval(s *air.Stmt, l *syntax.Line, form *syntax.Approval) {
 			b.policyText(s.Approval, with)
 		}
 	}
-	if s.Value == nil && !o.misspells("context") {
+	if s.Value == nil && !o.hasTypoOf("context") {
 		b.errorf(l.Span, errcode.MissingHumanApprovalContextArgument, "this approval shows the person nothing").Hintf("indent `with context as …` below it")
 	}
 	if o.into == nil {
@@ -82,7 +83,9 @@ func (b *body) approval(s *air.Stmt, l *syntax.Line, form *syntax.Approval) {
 	b.decisionBranches(s, l, o.seen)
 }
 
-func (b *body) decisionBranches(s *air.Stmt, l *syntax.Line, seen *tally) {
+// decisionBranches lowers `on rejected` and `on expired`. Each must end in `give` or `stop`, because the statements
+// after the approval assume that it was granted.
+func (b *body) decisionBranches(s *air.Stmt, l *syntax.Line, seen *duplicateFinder) {
 	for _, item := range l.Block {
 		branch, ok := item.Form.(*syntax.OnDecision)
 		if !ok {
@@ -96,7 +99,7 @@ func (b *body) decisionBranches(s *air.Stmt, l *syntax.Line, seen *tally) {
 			if branch.Decision == "expired" {
 				code = errcode.HumanApprovalExpirationMustTerminate
 			}
-			b.errorf(item.Span, code, "a path leaves `on %s`, and would go on as if approved", branch.Decision).Hintf("end every path in it with `give` or `stop`")
+			b.errorf(item.Span, code, "a path leaves `on %s`, and would continue as if approved", branch.Decision).Hintf("end every path in it with `give` or `stop`")
 		}
 	}
 }
@@ -121,7 +124,7 @@ func (m *module) toolApproval(l *syntax.Line, form *syntax.Approval) *air.Approv
 		case with.Value.Kind == syntax.ExprInt:
 			policy.TimeoutMS = m.timeout(literal(value.TypeInt, with.Value.Number), with.Value.Span)
 		default:
-			m.errorf(with.Value.Span, errcode.InvalidHumanApprovalPolicy, "on a tool, `timeout_ms` is a whole number, written out").Hintf("write it as in `with timeout_ms as 60000`")
+			m.errorf(with.Value.Span, errcode.InvalidHumanApprovalPolicy, "on a tool, `timeout_ms` must be a literal whole number").Hintf("write it as in `with timeout_ms as 60000`")
 		}
 	}
 	return policy
@@ -141,7 +144,7 @@ func (m *module) policyText(policy *air.Approval, with *syntax.With) {
 	name, e := with.Name.Text, with.Value
 	switch text := e.Text; {
 	case e.Kind != syntax.ExprText:
-		m.errorf(e.Span, errcode.InvalidHumanApprovalPolicy, "`%s` must be plain text in quotes", name).Hintf("write it out: who may decide is never computed")
+		m.errorf(e.Span, errcode.InvalidHumanApprovalPolicy, "`%s` must be plain text in quotes", name).Hintf("write a literal: who may decide is never computed")
 	case name == "distinct_from":
 		oneOf(m, syntax.Word{Span: e.Span, Text: text[:min(len(text), maxRoleBytes)]}, separations, errcode.InvalidHumanApprovalPolicy, "a value of `distinct_from`")
 		policy.DistinctFrom = text
@@ -153,7 +156,8 @@ func (m *module) policyText(policy *air.Approval, with *syntax.With) {
 	}
 }
 
-// shortName checks the name of a role, an effect or a mark.
+// shortName checks the name of a role, an effect or an attention mark. These are compared exactly, so invisible
+// differences are refused.
 func (m *module) shortName(name syntax.Word, code diag.Code, what string) bool {
 	if text := name.Text; text != "" && len(text) <= maxRoleBytes && text == strings.TrimSpace(text) && !strings.ContainsFunc(text, unicode.IsControl) {
 		return true

@@ -17,9 +17,10 @@ type edge struct {
 	at syntax.Span
 }
 
-// link adds the module's imports to its scope. A name that cannot be imported is entered muted.
+// link adds the module's imports to its scope. A name that cannot be imported is added as suppressed, so that its uses
+// cause no more errors.
 func (m *module) link() {
-	imported := m.newTally()
+	imported := m.newDuplicateFinder()
 	for _, l := range m.file.Lines {
 		form, ok := l.Form.(*syntax.Import)
 		if !ok {
@@ -34,7 +35,7 @@ func (m *module) link() {
 				d := m.errorf(name.Span, errcode.ImportNameCollision, "`%s` is both imported and declared", name.Text).
 					Hintf("drop the import, or rename the declaration")
 				m.note(d, own.name.Span, "it is declared here")
-				own.muted = true
+				own.suppressed = true
 				continue
 			}
 			m.scope[name.Text] = m.importName(from, form.Kind, name.Word)
@@ -56,7 +57,7 @@ func (m *module) importSource(form *syntax.Import) *module {
 	from := m.byName[form.From.Text]
 	if from != nil {
 		m.imports = append(m.imports, edge{from, form.From.Span})
-	} else if !m.nameless {
+	} else if !m.moduleInDoubt {
 		d := m.errorf(form.From.Span, errcode.ImportModuleNotFound, "there is no module `%s`", form.From.Text).
 			Hintf("compile its file together with this one; in a project that is %s", pathOf(form.From.Text))
 		m.suggest(d, form.From.Text, maps.Keys(m.byName))
@@ -64,14 +65,15 @@ func (m *module) importSource(form *syntax.Import) *module {
 	return from
 }
 
+// importName returns the declaration that an import names. Only a module's own declarations can be imported from it.
 func (m *module) importName(from *module, kind syntax.Lower, name syntax.Word) *symbol {
-	missing := &symbol{name: name, module: m, muted: true}
+	missing := &symbol{name: name, module: m, suppressed: true}
 	if from == nil {
 		return missing
 	}
 	s := from.scope[name.Text]
 	if s == nil || s.module != from || s.line == nil {
-		if !from.partial {
+		if !from.namesInDoubt {
 			m.notDeclaredIn(from, name)
 		}
 		return missing
@@ -97,14 +99,15 @@ func (m *module) importName(from *module, kind syntax.Lower, name syntax.Word) *
 func (m *module) notDeclaredIn(from *module, name syntax.Word) {
 	d := m.errorf(name.Span, errcode.ImportDeclarationNotFound, "module `%s` does not declare `%s`", from.out.Name, name.Text).
 		Hintf("import a name from the module that declares it")
-	if other := m.declarers[name.Text]; other != nil {
+	if other := m.declaredAnywhere[name.Text]; other != nil {
 		d.Hintf("import it from `%s`, which declares it", other.module.out.Name)
 		return
 	}
 	m.suggest(d, name.Text, namesOf(from.declared, func(s *symbol) string { return s.name.Text }))
 }
 
-// findImportCycles reports each import that leads back to a module whose imports are still being followed.
+// findImportCycles searches the imports depth-first, and reports each one that leads back to a module on the current
+// path.
 func (c *compilation) findImportCycles() {
 	const finished = -1
 	// place holds a module's position on the trail, counted from 1.
@@ -121,7 +124,7 @@ func (c *compilation) findImportCycles() {
 				follow(e.to)
 			case at != finished && !reported[e.to]:
 				reported[e.to] = true
-				m.errorf(e.at, errcode.ImportCycleDetected, "imports form a cycle: %s", spellCycle(trail[at-1:])).
+				m.errorf(e.at, errcode.ImportCycleDetected, "imports form a cycle: %s", formatCycle(trail[at-1:])).
 					Hintf("move what these modules share to one that imports none of them")
 			}
 		}
@@ -134,10 +137,10 @@ func (c *compilation) findImportCycles() {
 	}
 }
 
-func spellCycle(names []string) string {
-	const most = 8
-	steps := slices.Clone(names[:min(len(names), most)])
-	if len(names) > most {
+func formatCycle(names []string) string {
+	const maxShown = 8
+	steps := slices.Clone(names[:min(len(names), maxShown)])
+	if len(names) > maxShown {
 		steps = append(steps, "…")
 	}
 	return strings.Join(append(steps, names[0]), " → ")

@@ -24,8 +24,8 @@ type module struct {
 	scope    map[string]*symbol
 	declared []*symbol
 	imports  []edge
-	// partial is set if a declaration or an import may have gone unread, so that any unknown name may be its.
-	partial bool
+	// namesInDoubt is set if an error may have hidden a declaration or an import. Unknown names are then not reported.
+	namesInDoubt bool
 }
 
 // A symbol is a declaration.
@@ -35,8 +35,8 @@ type symbol struct {
 	name   syntax.Word
 	module *module
 	line   *syntax.Line
-	// muted is set once an error makes the declaration doubtful. Nothing is then reported about its uses.
-	muted bool
+	// suppressed is set if the declaration has an error. Nothing is then reported about its uses.
+	suppressed bool
 
 	// value belongs to a constant, and callable to a callable.
 	value    typed
@@ -69,7 +69,7 @@ func (s *symbol) noun() string {
 
 func position(l *syntax.Line) air.Pos { return air.Pos{l.Number, l.Column} }
 
-// A category is the kinds of declaration that a place in the source accepts.
+// A category is a set of kinds of declaration, such as those that a place in the source accepts.
 type category struct {
 	noun  string
 	kinds []string
@@ -91,8 +91,8 @@ var (
 	aTrigger    = category{"a trigger", []string{"trigger"}}
 )
 
-// resolve returns the declaration that a name stands for. If there is none of
-// the wanted category it returns nil, and reports that unless the cause is known.
+// resolve returns the declaration that a name stands for. If there is none of the wanted category, it returns nil and
+// reports an error, unless an earlier error is the cause.
 func (m *module) resolve(name syntax.Word, want category, code diag.Code) *symbol {
 	s, _ := m.resolveOrExplain(name, want, code)
 	return s
@@ -102,7 +102,7 @@ func (m *module) resolve(name syntax.Word, want category, code diag.Code) *symbo
 func (m *module) resolveOrExplain(name syntax.Word, want category, code diag.Code) (*symbol, *Diagnostic) {
 	s := m.scope[name.Text]
 	switch {
-	case s == nil && m.partial, s != nil && s.muted:
+	case s == nil && m.namesInDoubt, s != nil && s.suppressed:
 		return nil, nil
 	case s != nil && want.holds(s):
 		return s, nil
@@ -111,12 +111,13 @@ func (m *module) resolveOrExplain(name syntax.Word, want category, code diag.Cod
 		return nil, s.module.note(d, s.name.Span, "`%s` is declared here", name.Text)
 	}
 	d := m.errorf(name.Span, code, "`%s` is not declared or imported", name.Text).Hintf("declare it as %s, or import it", want.noun)
-	if other := m.declarers[name.Text]; other != nil && want.holds(other) {
+	if other := m.declaredAnywhere[name.Text]; other != nil && want.holds(other) {
 		return nil, d.Hintf("add `import %s %s from %s`", other.importKind(), name.Text, other.module.out.Name)
 	}
 	m.suggest(d, name.Text, func(yield func(string) bool) {
 		for text, s := range m.scope {
-			if m.searchCost++; want.holds(s) && !yield(text) {
+			m.searchCost++
+			if want.holds(s) && !yield(text) {
 				return
 			}
 		}
@@ -130,8 +131,8 @@ func (c *compilation) newModule(file *syntax.File, in input) *module {
 	if m.out.File == "" {
 		m.out.File = "-"
 	}
-	m.partial = mayHideNames(file, in.Text)
-	headers := m.newTally()
+	m.namesInDoubt = mayHideNames(file, in.Text)
+	headers := m.newDuplicateFinder()
 	for _, l := range file.Lines {
 		if form, ok := l.Form.(*syntax.Module); ok && headers.once("module", l.Span, errcode.DuplicateModule) {
 			m.name, m.out.Name = form.Path.Word, form.Path.Text
@@ -140,7 +141,7 @@ func (c *compilation) newModule(file *syntax.File, in input) *module {
 	switch {
 	case m.out.Name == "":
 		m.missingModule()
-	case c.conventional:
+	case c.checkPaths:
 		m.checkPath(m.name)
 	}
 	m.checkOrder(headers)
@@ -150,8 +151,8 @@ func (c *compilation) newModule(file *syntax.File, in input) *module {
 // namingLine matches a line that would bring a name into scope if it were read at the top of a file.
 var namingLine = regexp.MustCompile(`^[^#\w]*((import|define)\s|(memory|type|enum|function|tool|skill|strategy|agent|trigger|authority)\s+\w+\W*(#|$))`)
 
-// mayHideNames reports whether a syntax error may have cost the file a name:
-// a top line is unreadable, or a wrong indentation or an open bracket has swallowed one.
+// mayHideNames reports whether a syntax error may have hidden a name: a top-level line is unreadable, or wrong
+// indentation or an open bracket made it part of another line.
 func mayHideNames(file *syntax.File, text []byte) bool {
 	if !slices.ContainsFunc(file.Lines, func(l *syntax.Line) bool { return l.Broken }) {
 		return false
@@ -165,7 +166,8 @@ func mayHideNames(file *syntax.File, text []byte) bool {
 	}
 	number := 0
 	for line := range bytes.Lines(text) {
-		if number++; !read[number] && namingLine.Match(line) {
+		number++
+		if !read[number] && namingLine.Match(line) {
 			return true
 		}
 	}
@@ -173,7 +175,7 @@ func mayHideNames(file *syntax.File, text []byte) bool {
 }
 
 func (m *module) missingModule() {
-	m.nameless = true
+	m.moduleInDoubt = true
 	var at syntax.Span
 	if len(m.file.Lines) > 0 {
 		at = m.file.Lines[0].Head.Span
@@ -188,8 +190,9 @@ func (m *module) missingModule() {
 	m.errorf(at, errcode.MissingModule, "the file has no `module` line").Hintf("start it with `module %s`", example)
 }
 
-// checkOrder enforces: `module`, imports, `limits run`, declarations. Declarations may also stand above `module`.
-func (m *module) checkOrder(headers *tally) {
+// checkOrder enforces the order of a file: `module`, imports, `limits run`, declarations. Declarations may also come
+// before `module`.
+func (m *module) checkOrder(headers *duplicateFinder) {
 	afterModule, afterDeclaration := m.out.Name == "", false
 	for _, l := range m.file.Lines {
 		switch l.Form.(type) {
@@ -216,7 +219,7 @@ func (m *module) checkOrder(headers *tally) {
 // limits reads a block of settings, each a positive whole number. It also says whether all their names are known.
 func limits[K ~string](m *module, block *syntax.Line, names []K, invalid, repeated diag.Code) (values map[K]int64, known bool) {
 	values, known = map[K]int64{}, true
-	seen := m.newTally()
+	seen := m.newDuplicateFinder()
 	for _, l := range block.Block {
 		setting, ok := l.Form.(*syntax.Setting)
 		if !ok || !oneOf(m, setting.Name.Word, names, invalid, "a limit that can be set here") {
@@ -225,7 +228,7 @@ func limits[K ~string](m *module, block *syntax.Line, names []K, invalid, repeat
 		}
 		seen.once(setting.Name.Text, setting.Name.Span, repeated)
 		if v := setting.Value; v.Kind != syntax.ExprInt || v.Number < 1 {
-			m.errorf(v.Span, invalid, "`%s` must be a whole number above zero, written out", setting.Name.Text).
+			m.errorf(v.Span, invalid, "`%s` must be a literal whole number above zero", setting.Name.Text).
 				Hintf("write it as in `%s as 100`", setting.Name.Text)
 		}
 		values[K(setting.Name.Text)] = int64(setting.Value.Number)
@@ -236,7 +239,7 @@ func limits[K ~string](m *module, block *syntax.Line, names []K, invalid, repeat
 // declare registers the module, and fills its scope with what it declares.
 func (m *module) declare() {
 	if first := m.byName[m.out.Name]; first != nil {
-		first.partial = true
+		first.namesInDoubt = true
 		d := m.errorf(m.name.Span, errcode.DuplicateProjectModule, "two files declare the module `%s`", m.out.Name).
 			Hintf("give each file a module of its own, and import between them")
 		first.note(d, first.name.Span, "this is the other")
@@ -256,11 +259,12 @@ func (m *module) declare() {
 		}
 		m.flowChecked = m.flowChecked || slices.ContainsFunc(l.Block, func(l *syntax.Line) bool { return isFlowClause(s, l) })
 		// An unreadable line after a declaration may be a part of it that lost its indentation.
-		s.muted = l.Broken || i+1 < len(m.file.Lines) && m.file.Lines[i+1].Form == nil
+		s.suppressed = l.Broken || i+1 < len(m.file.Lines) && m.file.Lines[i+1].Form == nil
 		m.enter(s)
 	}
 }
 
+// enter adds a declaration to the module's scope, or reports that its name is taken.
 func (m *module) enter(s *symbol) {
 	name := s.name.Text
 	if first := m.scope[name]; first != nil {
@@ -270,16 +274,16 @@ func (m *module) enter(s *symbol) {
 		}
 		d := m.errorf(s.name.Span, code, "`%s` is declared twice", name).Hintf("rename one: all the declarations of a module share one set of names")
 		m.note(d, first.name.Span, "it is first declared here, as %s", first.noun())
-		first.muted = true
+		first.suppressed = true
 		return
 	}
 	m.scope[name] = s
-	if s.muted {
+	if s.suppressed {
 		return
 	}
 	m.declared = append(m.declared, s)
-	if m.declarers[name] == nil {
-		m.declarers[name] = s
+	if m.declaredAnywhere[name] == nil {
+		m.declaredAnywhere[name] = s
 	}
 	if aMemory.holds(s) {
 		m.program.Memories = append(m.program.Memories, s.ref())

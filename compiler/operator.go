@@ -7,7 +7,7 @@ import (
 	"touba/internal/value"
 )
 
-// An operandRule is what an operator or a built-in demands of one operand.
+// An operandRule is what an operator or a built-in requires of one operand.
 type operandRule struct {
 	want    string
 	accepts func(value.Type) bool
@@ -24,8 +24,8 @@ var (
 	aBoolean = only(value.TypeBoolean)
 )
 
-// demand reports whether the operand at an index meets a rule, and the error if it does not.
-func (b *body) demand(e *syntax.Expr, index int, have value.Type, rule operandRule) bool {
+// checkOperand returns whether the operand at an index meets a rule, and reports an error if it does not.
+func (b *body) checkOperand(e *syntax.Expr, index int, have value.Type, rule operandRule) bool {
 	if rule.accepts(have) {
 		return true
 	}
@@ -47,7 +47,7 @@ func (b *body) unary(e *syntax.Expr) typed {
 	if e.Name.Text == "-" {
 		op, rule = opcode.Negate, aNumber
 	}
-	if !b.demand(e, 0, arg.t, rule) {
+	if !b.checkOperand(e, 0, arg.t, rule) {
 		return failed()
 	}
 	return node(op, arg.t, arg)
@@ -57,7 +57,7 @@ func (b *body) binary(e *syntax.Expr) typed {
 	op := opcode.Op(e.Name.Text)
 	left, right := b.operand(e.Args[0]), b.operand(e.Args[1])
 	both := func(rule operandRule, result value.Type) typed {
-		if !b.demand(e, 0, left.t, rule) || !b.demand(e, 1, right.t, rule) {
+		if !b.checkOperand(e, 0, left.t, rule) || !b.checkOperand(e, 1, right.t, rule) {
 			return failed()
 		}
 		return node(op, result, left, right)
@@ -106,6 +106,6 @@ func (b *body) checkComparison(e *syntax.Expr, left, right value.Type) {
 	case b.isEnum(left):
 		d.Hintf("compare it with a member, as in `%s.%s`", left, b.types[left].Members[0])
 	default:
-		d.Hintf("both sides must have one type; nothing is converted unasked")
+		d.Hintf("both sides must have one type; nothing is converted implicitly")
 	}
 }

@@ -17,7 +17,7 @@ func (c *compilation) trustChain() {
 	var firstLine *syntax.Line
 	for _, m := range c.modules {
 		for _, l := range m.file.Lines {
-			c.unsureChain = c.unsureChain || l.Form == nil
+			c.chainInDoubt = c.chainInDoubt || l.Form == nil
 			form, ok := l.Form.(*syntax.TrustChain)
 			if !ok {
 				continue
@@ -27,7 +27,7 @@ func (c *compilation) trustChain() {
 			if firstLine == nil {
 				c.program.TrustChain, firstModule, firstLine = chain, m, l
 			} else if !slices.Equal(chain, c.program.TrustChain) {
-				c.unsureChain = true
+				c.chainInDoubt = true
 				d := m.errorf(l.Span, errcode.InvalidTrustChain, "this `trust_chain` differs from another").Hintf("a program has one chain, for all its modules: keep one of the two")
 				firstModule.note(d, firstLine.Span, "this is the other")
 			}
@@ -37,11 +37,11 @@ func (c *compilation) trustChain() {
 
 func (m *module) ranks(l *syntax.Line, form *syntax.TrustChain) (chain flow.Chain) {
 	if len(form.Ranks) > flow.MaxRanks {
-		m.unsureChain = true
+		m.chainInDoubt = true
 		m.errorf(l.Head.Span, errcode.InvalidTrustChain, "a chain has at most %d ranks", flow.MaxRanks).Hintf("merge those that no rule tells apart")
 		return nil
 	}
-	seen := m.newTally()
+	seen := m.newDuplicateFinder()
 	for _, rank := range form.Ranks {
 		if seen.once(rank.Text, rank.Span, errcode.InvalidTrustChain) {
 			chain = append(chain, rank.Text)
@@ -50,7 +50,7 @@ func (m *module) ranks(l *syntax.Line, form *syntax.TrustChain) (chain flow.Chai
 	return chain
 }
 
-// needsFlowClause warns of a declaration that makes a program look flow-checked when it is not.
+// needsFlowClause warns about a declaration that makes a program look flow-checked when it is not.
 func (m *module) needsFlowClause(at syntax.Span, what string) {
 	if !m.flowChecked {
 		m.warningf(at, errcode.FlowNotChecked, "%s has no effect, since nothing in the program has a `flow` clause", what).Hintf("give each tool a `flow` clause")
@@ -58,7 +58,7 @@ func (m *module) needsFlowClause(at syntax.Span, what string) {
 }
 
 func (m *module) rank(name syntax.Lower) string {
-	if !m.unsureChain {
+	if !m.chainInDoubt {
 		oneOf(m, name.Word, m.program.TrustChain.Names(), errcode.UnknownTrustRank, "a rank of the trust chain")
 	}
 	return name.Text
@@ -68,7 +68,7 @@ func (m *module) authority(s *symbol) {
 	out := &air.Authority{Ref: s.ref(), At: position(s.line)}
 	m.program.Authorities = append(m.program.Authorities, out)
 	m.needsFlowClause(s.name.Span, "`"+s.name.Text+"`")
-	seen, permits := m.newTally(), false
+	seen, permits := m.newDuplicateFinder(), false
 	for _, l := range s.line.Block {
 		switch form := l.Form.(type) {
 		case *syntax.Role:
@@ -96,7 +96,8 @@ func (m *module) authority(s *symbol) {
 	}
 }
 
-func (m *module) permit(out *air.Authority, l *syntax.Line, form *syntax.Permits, seen *tally) {
+// permit lowers one `permits` line of an authority.
+func (m *module) permit(out *air.Authority, l *syntax.Line, form *syntax.Permits, seen *duplicateFinder) {
 	switch form.Kind {
 	case "audience_missing":
 		out.AudienceMissing = m.entries(out.AudienceMissing, form.Names)

@@ -44,10 +44,11 @@ func (t *typeInfo) fieldNames() iter.Seq[string] {
 
 // fieldNamed returns the field of a name, if there is one, and the name of the field that seems to be meant.
 func (b *body) fieldNamed(info *typeInfo, name syntax.Word, code diag.Code) (f *value.Field, meant string) {
-	if f = info.fields[name.Text]; f != nil {
+	f = info.fields[name.Text]
+	if f != nil {
 		return f, f.Name
 	}
-	d := b.errorf(name.Span, code, "%s has no field `%s`", info.Ref, name.Text).Hintf("it has %s", listNames(leading(info.fieldNames()), "and"))
+	d := b.errorf(name.Span, code, "%s has no field `%s`", info.Ref, name.Text).Hintf("it has %s", listNames(firstNames(info.fieldNames()), "and"))
 	return nil, b.suggest(d, name.Text, maps.Keys(info.fields))
 }
 
@@ -59,19 +60,19 @@ func (b *body) record(e *syntax.Expr) typed {
 		info = b.types[value.Type(s.ref())]
 	}
 	fields, given := b.fieldValues(info, e)
-	if info == nil || !b.grow(e.Span, len(info.Fields)*nodeSize) {
+	if info == nil || !b.reserveSize(e.Span, len(info.Fields)*nodeSize) {
 		return failed()
 	}
-	missing := lacking(info.fieldNames(), func(name string) bool { return given[name] || info.defaults[name] != nil })
+	missing := missingNames(info.fieldNames(), func(name string) bool { return given[name] || info.defaults[name] != nil })
 	if len(missing) > 0 {
 		b.errorf(e.Name.Span, errcode.MissingRecordField, "this %s lacks %s", info.Ref, listNames(missing, "and")).
 			Hintf("add `%s as …`, or declare a default for the field", missing[0])
 	}
 	for _, f := range info.Fields {
-		if value := info.defaults[f.Name]; value != nil && !given[f.Name] {
-			text, _ := value.Value.(string)
-			b.grow(e.Span, nodeSize+len(f.Name)+len(value.Type)+len(text))
-			fields = append(fields, air.Arg{Name: f.Name, Value: new(*value)})
+		if fallback := info.defaults[f.Name]; fallback != nil && !given[f.Name] {
+			text, _ := fallback.Value.(string)
+			b.reserveSize(e.Span, nodeSize+len(f.Name)+len(fallback.Type)+len(text))
+			fields = append(fields, air.Arg{Name: f.Name, Value: new(*fallback)})
 		}
 	}
 	return typed{&air.Expr{Op: opcode.Record, Type: info.Ref, Fields: sortedByName(fields)}, info.Ref}
@@ -80,6 +81,7 @@ func (b *body) record(e *syntax.Expr) typed {
 func (b *body) copy(e *syntax.Expr) typed {
 	original := b.operand(e.Args[0])
 	info := b.types[original.t]
+	// Only declared records have defaults. This excludes Approval, since a changed copy would be a forged decision.
 	if info == nil || info.defaults == nil {
 		if original.t != unknown {
 			b.notBuildable(e.Args[0].Span, original.t)
@@ -99,9 +101,10 @@ func (b *body) notBuildable(at syntax.Span, t value.Type) {
 	}
 }
 
-// fieldValues lowers the fields in braces, and says which are given, if misspelt. With no type it only checks their values.
+// fieldValues lowers the fields in braces. given also holds the fields that a misspelt name seems to mean, so that they
+// are not reported as missing. With no type, it only checks the values.
 func (b *body) fieldValues(info *typeInfo, e *syntax.Expr) (fields []air.Arg, given map[string]bool) {
-	seen, given := b.newTally(), map[string]bool{}
+	seen, given := b.newDuplicateFinder(), map[string]bool{}
 	for _, init := range e.Fields {
 		var f *value.Field
 		if seen.once(init.Name.Text, init.Name.Span, errcode.DuplicateRecordField) && info != nil {
@@ -116,7 +119,7 @@ func (b *body) fieldValues(info *typeInfo, e *syntax.Expr) (fields []air.Arg, gi
 		v := b.expr(init.Value, f.Type, inOperand)
 		if !b.expect(v.t, f.Type, init.Value.Span, "field `"+f.Name+"`") {
 			b.errorf(init.Name.Span, errcode.RecordFieldTypeMismatch, "%s declares `%s` as %s", info.Ref, f.Name, f.Type).Hintf("give it a value of that type")
-		} else if err := breaks(f, init.Value.Ungrouped()); err != nil {
+		} else if err := checkConstraints(f, init.Value.Ungrouped()); err != nil {
 			b.errorf(init.Value.Span, errcode.InvalidFieldConstraint, "`%s` %v", f.Name, err).Hintf("change the value, or the constraint in %s", info.Ref)
 		}
 		fields = append(fields, air.Arg{Name: f.Name, Value: v.Expr})

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// maxReported bounds the errors that one build lists, and apart from them the warnings.
+	// maxReported bounds the errors that one build lists, and separately the warnings.
 	maxReported = 500
 	// maxSearchCost bounds the work of all "did you mean" searches, in characters compared.
 	// Without it, many unknown names among many declarations would take quadratic time.
@@ -32,7 +32,8 @@ func (r *reporter) add(d *Diagnostic) bool {
 	if d.Severity == diag.Warning {
 		count = &r.warnings
 	}
-	if *count++; *count > maxReported {
+	*count++
+	if *count > maxReported {
 		return false
 	}
 	r.listed = append(r.listed, d)
@@ -55,7 +56,8 @@ func (r *reporter) suggest(d *Diagnostic, name string, candidates iter.Seq[strin
 		return ""
 	}
 	names := slices.Collect(candidates)
-	if r.searchCost += len(names) * max(len(name)*len(name), 64); r.searchCost <= maxSearchCost {
+	r.searchCost += len(names) * max(len(name)*len(name), 64)
+	if r.searchCost <= maxSearchCost {
 		near = diag.Nearest(name, names)
 	}
 	if near != "" {
@@ -79,8 +81,9 @@ func (m *module) warningf(at syntax.Span, code diag.Code, format string, args ..
 	return m.report(diag.Warningf(code, format, args...), at)
 }
 
-// strictf reports a warning, which in a flow-checked program is an error: it concerns a value with no clear label.
-func (m *module) strictf(at syntax.Span, code diag.Code, format string, args ...any) *Diagnostic {
+// flowErrorf reports a warning, or an error in a flow-checked program. It is for code that would leave a value without a
+// clear label.
+func (m *module) flowErrorf(at syntax.Span, code diag.Code, format string, args ...any) *Diagnostic {
 	if !m.flowChecked {
 		return m.warningf(at, code, format, args...)
 	}
@@ -95,16 +98,16 @@ func (m *module) note(d *Diagnostic, at syntax.Span, format string, args ...any)
 	return d.Notef(m.file.Place(at), format, args...)
 }
 
-// A tally remembers where each thing was first written, to report those that may be written only once.
-type tally struct {
+// A duplicateFinder remembers where each name or clause was first written, to report a repetition.
+type duplicateFinder struct {
 	*module
 	first map[string]syntax.Span
 }
 
-func (m *module) newTally() *tally { return &tally{module: m} }
+func (m *module) newDuplicateFinder() *duplicateFinder { return &duplicateFinder{module: m} }
 
-// once reports whether this is the first occurrence of what, which the message quotes.
-func (t *tally) once(what string, at syntax.Span, code diag.Code) bool {
+// once reports whether this is the first occurrence of what, and reports an error with the code if it is not.
+func (t *duplicateFinder) once(what string, at syntax.Span, code diag.Code) bool {
 	if first, seen := t.first[what]; seen {
 		t.note(t.errorf(at, code, "`%s` is repeated", what), first, "it is first written here").Hintf("keep one of the two")
 		return false
@@ -116,42 +119,43 @@ func (t *tally) once(what string, at syntax.Span, code diag.Code) bool {
 	return true
 }
 
-func (t *tally) has(what string) bool {
+func (t *duplicateFinder) has(what string) bool {
 	_, seen := t.first[what]
 	return seen
 }
 
-// mostNames bounds the names that a message lists.
-const mostNames = 10
+// maxNames bounds the names that a message lists.
+const maxNames = 10
 
-// lacking returns the names that are not present. It stops once a message could
-// list no more, so its cost follows what was written and not what was left out.
-func lacking(names iter.Seq[string], present func(string) bool) (missing []string) {
+// missingNames returns the names that are not present. It stops when a message could list no more, so that a record with
+// thousands of fields does not make each use of it slow.
+func missingNames(names iter.Seq[string], present func(string) bool) (missing []string) {
 	for name := range names {
 		if present(name) {
 			continue
 		}
-		if missing = append(missing, name); len(missing) > mostNames {
+		missing = append(missing, name)
+		if len(missing) > maxNames {
 			break
 		}
 	}
 	return missing
 }
 
-// leading returns as many of the names as a message can list.
-func leading(names iter.Seq[string]) []string {
-	return lacking(names, func(string) bool { return false })
+// firstNames returns as many of the names as a message can list.
+func firstNames(names iter.Seq[string]) []string {
+	return missingNames(names, func(string) bool { return false })
 }
 
-// listNames spells names as "`a`, `b` and `c`", and cuts a long list short.
+// listNames formats names as "`a`, `b` and `c`", and shortens a long list.
 func listNames[S ~string](names []S, conjunction string) string {
-	quoted := make([]string, min(len(names), mostNames))
+	quoted := make([]string, min(len(names), maxNames))
 	for i := range quoted {
 		quoted[i] = "`" + string(names[i]) + "`"
 	}
 	last := len(quoted) - 1
 	switch {
-	case len(names) > mostNames:
+	case len(names) > maxNames:
 		return fmt.Sprintf("%s %s more", strings.Join(quoted, ", "), conjunction)
 	case last <= 0:
 		return strings.Join(quoted, "")
@@ -159,7 +163,7 @@ func listNames[S ~string](names []S, conjunction string) string {
 	return strings.Join(quoted[:last], ", ") + " " + conjunction + " " + quoted[last]
 }
 
-// oneOf reports a word that is not among a fixed few.
+// oneOf returns whether a word is one of the allowed ones, and reports an error if it is not.
 func oneOf[S ~string](m *module, word syntax.Word, allowed []S, code diag.Code, what string) bool {
 	if slices.Contains(allowed, S(word.Text)) {
 		return true

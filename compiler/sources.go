@@ -24,7 +24,7 @@ const (
 // Module shop.stock must lie in src/shop/stock.tb.
 func CompileProject(dir string, options ...Option) (*air.Program, []*Diagnostic) {
 	c := newCompilation(options...)
-	c.conventional = true
+	c.checkPaths = true
 	c.read(dir, nil)
 	return c.run()
 }
@@ -90,7 +90,7 @@ func (f finder) empty(folder string) {
 }
 
 func (f finder) unreadable(path string, err error) {
-	f.nameless = true
+	f.moduleInDoubt = true
 	f.add(diag.Errorf(errcode.SourceUnreadable, "cannot read it: %v", files.Cause(err)).In(path).
 		Hintf("check the path, and that it leads to a file that this account may read"))
 }
@@ -102,7 +102,7 @@ func (f finder) locate(path string) string {
 	return filepath.Join(f.root, path)
 }
 
-// visit takes in a file or a folder. A file that is not named outright counts only if it ends in .tb.
+// visit reads a file or a folder. A file that the user did not name is read only if it ends in .tb.
 func (f finder) visit(path string, named bool) {
 	wanted := named || strings.HasSuffix(path, sourceSuffix)
 	info, err := os.Stat(f.locate(path))
@@ -137,7 +137,7 @@ func (f finder) folder(path string) {
 
 func (f finder) file(path string, size int64) {
 	if size > syntax.MaxSourceSize {
-		f.nameless = true
+		f.moduleInDoubt = true
 		f.add(syntax.TooLarge(path))
 		return
 	}

@@ -20,7 +20,7 @@ var (
 // trigger checks the event, the target, the limits and the arguments, and stops at the first that is unusable.
 func (m *module) trigger(s *symbol) {
 	out := &air.Trigger{Ref: s.ref(), At: position(s.line)}
-	clauses, seen := map[string]*syntax.Line{}, m.newTally()
+	clauses, seen := map[string]*syntax.Line{}, m.newDuplicateFinder()
 	var withs []*syntax.With
 	for _, l := range s.line.Block {
 		if with, ok := l.Form.(*syntax.With); ok {
@@ -134,6 +134,6 @@ func (m *module) triggerArgument(trigger *air.Trigger, e *syntax.Expr) typed {
 			Hintf("write it as in `\"text\"`, `Constant` or `payload.field`; a date or a member of an enum needs a `define`")
 	}
 	text, _ := v.Value.(string)
-	m.grow(e.Span, len(text))
+	m.reserveSize(e.Span, len(text))
 	return v
 }

@@ -12,8 +12,8 @@ import (
 	"touba/internal/value"
 )
 
-// unknown is the type of whatever an error has left in doubt. It fits every
-// type and every operator, so that one mistake is reported once.
+// unknown is the type of an expression that has an error. It fits every type and every operator, so that one mistake is
+// reported once.
 const unknown value.Type = "?"
 
 // maxTypeDepth bounds `List of` and `Optional of` in an inferred type, as the parser does in a written one.
@@ -86,7 +86,7 @@ func (m *module) resolveType(written *syntax.Type) value.Type {
 	t, builtin := builtinTypes[name.Text]
 	if s := m.scope[name.Text]; !builtin || s != nil && aType.holds(s) {
 		s, d := m.resolveOrExplain(name, aType, errcode.UnknownTypeReference)
-		if d != nil && m.scope[name.Text] == nil && m.declarers[name.Text] == nil {
+		if d != nil && m.scope[name.Text] == nil && m.declaredAnywhere[name.Text] == nil {
 			m.suggest(d, name.Text, maps.Keys(builtinTypes))
 			if ours, ok := foreignTypes[name.Text]; ok {
 				d.Hintf("did you mean `%s`?", ours)
@@ -104,7 +104,7 @@ func (m *module) resolveType(written *syntax.Type) value.Type {
 			t = value.OptionalOf(t)
 		}
 	}
-	m.grow(written.Span, len(t))
+	m.reserveSize(written.Span, len(t))
 	return t
 }
 
@@ -115,7 +115,7 @@ func (m *module) typeDeclaration(s *symbol) {
 	} else {
 		info.fields, info.defaults = map[string]*value.Field{}, map[string]*air.Expr{}
 	}
-	names := m.newTally()
+	names := m.newDuplicateFinder()
 	for _, l := range s.line.Block {
 		switch form := l.Form.(type) {
 		case *syntax.Member:
@@ -131,7 +131,7 @@ func (m *module) typeDeclaration(s *symbol) {
 	}
 	// Of two modules with one name, the first keeps its types; the second is checked against them.
 	if m.types[info.Ref] != nil {
-		s.muted = true
+		s.suppressed = true
 		return
 	}
 	m.types[info.Ref] = info
@@ -140,7 +140,7 @@ func (m *module) typeDeclaration(s *symbol) {
 
 func (m *module) field(owner *typeInfo, form *syntax.Field) {
 	f := &value.Field{Name: form.Name.Text, Type: m.resolveType(&form.Type)}
-	kinds := m.newTally()
+	kinds := m.newDuplicateFinder()
 	for _, bound := range form.Bounds {
 		m.constrain(f, bound, kinds)
 	}
@@ -155,8 +155,8 @@ func (m *module) field(owner *typeInfo, form *syntax.Field) {
 	}
 }
 
-// constrain adds one constraint to a field, if it is sound.
-func (m *module) constrain(f *value.Field, bound syntax.Bound, kinds *tally) {
+// constrain adds one constraint to a field, if it is valid for the field's type.
+func (m *module) constrain(f *value.Field, bound syntax.Bound, kinds *duplicateFinder) {
 	applies := func(kind string, at syntax.Span, ok bool, types string) bool {
 		if !ok && f.Type != unknown {
 			m.errorf(at, errcode.InvalidFieldConstraint, "`%s` does not apply to %s", kind, f.Type).Hintf("it applies to a field of type %s", types)
@@ -188,15 +188,15 @@ func (m *module) constrain(f *value.Field, bound syntax.Bound, kinds *tally) {
 		}
 		f.Format = bound.Format.Text
 	default:
-		least, most := bound.Length[0], bound.Length[len(bound.Length)-1]
-		at := syntax.Span{Start: least.Start, End: most.End}
+		shortest, longest := bound.Length[0], bound.Length[len(bound.Length)-1]
+		at := syntax.Span{Start: shortest.Start, End: longest.End}
 		if !applies("length", at, f.Type == value.TypeText || isList(f.Type), "Text or List") {
 			return
 		}
-		if least.Value > most.Value {
-			m.errorf(at, errcode.InvalidFieldConstraint, "this range of lengths is empty").Hintf("write `length %d..%d`", most.Value, least.Value)
+		if shortest.Value > longest.Value {
+			m.errorf(at, errcode.InvalidFieldConstraint, "this range of lengths is empty").Hintf("write `length %d..%d`", longest.Value, shortest.Value)
 			return
 		}
-		f.Length = &[2]int64{least.Value, most.Value}
+		f.Length = &[2]int64{shortest.Value, longest.Value}
 	}
 }

@@ -27,7 +27,7 @@ const (
 type CallSite struct {
 	Caller air.Ref `json:"caller"`
 	Callee air.Ref `json:"callee"`
-	// Node is that of the statement, and 0 for the others.
+	// Node is the number of the statement, and 0 for a site that is not a statement.
 	Node    int     `json:"node,omitzero"`
 	File    string  `json:"file"`
 	Line    int     `json:"line"`
@@ -37,8 +37,8 @@ type CallSite struct {
 	Open []flow.GapKind `json:"open_rules,omitempty"`
 }
 
-// CallSites judges each call site of a program that was compiled or loaded. It needs no
-// source. They come by caller, and then as written. A program with no `flow` clause has none.
+// CallSites returns the verdict for each call site of a compiled or loaded program, sorted by caller and then in source
+// order. It needs no source. A program with no `flow` clause has no call sites.
 func CallSites(program *air.Program) (sites []CallSite) {
 	for _, s := range prove.Analyse(program) {
 		verdict := Proved
@@ -52,10 +52,11 @@ func CallSites(program *air.Program) (sites []CallSite) {
 	return sites
 }
 
-// An Option changes what a build demands. None changes the AIR.
+// An Option makes a build stricter. No option changes the AIR.
 type Option func(*compilation)
 
-// Prove makes an error of each audience or trust rule that is left to run time, outside agents and unless an authority covers it.
+// Prove makes it an error to leave an audience or trust rule to run time, except within an agent or where an authority
+// covers the rule.
 func Prove() Option { return func(c *compilation) { c.prove = true } }
 
 // checkFlows reports what the analysis finds in a program that has no other error.
@@ -80,11 +81,11 @@ func (c *compilation) checkFlows(p *air.Program) {
 				Hintf("pass addresses or names: not `public`, `self`, `internal`, an `@` group, a blank text or an empty list")
 		}
 		for _, f := range s.Violated {
-			c.explain(m.errorf(at, errcode.FlowViolation, "%s", violation(p, s, f.Gap)), p, s, f)
+			c.explain(m.errorf(at, errcode.FlowViolation, "%s", violationMessage(p, s, f.Gap)), p, s, f)
 		}
 		for _, f := range s.Unproved {
 			if unproved {
-				c.explain(m.errorf(at, errcode.FlowNotProved, "%s", doubt(p, s, f.Gap)), p, s, f)
+				c.explain(m.errorf(at, errcode.FlowNotProved, "%s", unprovedMessage(p, s, f.Gap)), p, s, f)
 			}
 		}
 	}
@@ -119,10 +120,10 @@ func recipients(r flow.Readers) string {
 	if r.IsPublic() {
 		return "everybody"
 	}
-	return prove.Spell(r.String())
+	return prove.FormatReaders(r.String())
 }
 
-func violation(p *air.Program, s *prove.Site, g flow.Gap) string {
+func violationMessage(p *air.Program, s *prove.Site, g flow.Gap) string {
 	name := s.Callee.Name()
 	switch g.Kind {
 	case flow.TrustGap:
@@ -130,7 +131,7 @@ func violation(p *air.Program, s *prove.Site, g flow.Gap) string {
 	case flow.AttentionGap:
 		return fmt.Sprintf("%s needs an approval of the mark %q, which no authority may give", name, g.Name)
 	}
-	readers := "only " + prove.Spell(g.Label.Audience.String())
+	readers := "only " + prove.FormatReaders(g.Label.Audience.String())
 	if g.Label.Audience.Equal(flow.Only(flow.Readers{})) {
 		readers = "nobody"
 	}
@@ -140,20 +141,20 @@ func violation(p *air.Program, s *prove.Site, g flow.Gap) string {
 	return fmt.Sprintf("%s would give %s data that %s may read", name, recipients(g.Readers), readers)
 }
 
-func doubt(p *air.Program, s *prove.Site, g flow.Gap) string {
+func unprovedMessage(p *air.Program, s *prove.Site, g flow.Gap) string {
 	if g.Kind == flow.TrustGap {
 		return fmt.Sprintf("%s needs trust %s, and on some runs its data is %s", s.Callee.Name(), p.TrustChain.Name(g.Trust), p.TrustChain.Name(g.Label.Trust))
 	}
 	return fmt.Sprintf("only a run can tell whether %s may read what %s is given", recipients(g.Readers), s.Callee.Name())
 }
 
-// explain adds the way from the source, and a next step.
+// explain adds the path from the data's source to the call, and a hint.
 func (c *compilation) explain(d *Diagnostic, p *air.Program, s *prove.Site, f *prove.Finding) {
 	if c.errors > maxReported {
 		return
 	}
-	way := f.Explain()
-	for _, step := range way.Steps {
+	explanation := f.Explain()
+	for _, step := range explanation.Steps {
 		var at diag.Place
 		if step.Owner != "" {
 			at = diag.Place{File: c.byName[step.Owner.Module()].file.Path, Line: step.At[0], Column: step.At[1]}
@@ -161,8 +162,8 @@ func (c *compilation) explain(d *Diagnostic, p *air.Program, s *prove.Site, f *p
 		d.Notef(at, "%s", step.Text)
 	}
 	source := "that data"
-	if way.Source != "" {
-		source = "`" + way.Source + "`"
+	if explanation.Source != "" {
+		source = "`" + explanation.Source + "`"
 	}
 	remedy := "have a sanitizer or an authority release it"
 	if name := sanitizerFor(p, s, f.Gap); name != "" {
@@ -179,8 +180,8 @@ func (c *compilation) explain(d *Diagnostic, p *air.Program, s *prove.Site, f *p
 		d.Hintf("%s could never make this call: keep %s from it, or make the call in a strategy", s.Caller.Name(), source)
 	case f.Gap.Sanitizer:
 		d.Hintf("no authority covers a sanitizer's `from`: change that of %s, or keep %s from this call and the conditions around it", s.Callee.Name(), source)
-	case way.ByContext:
-		d.Hintf("that the call is made at all tells something of %s: move it to where it does not depend on that, or %s", source, remedy)
+	case explanation.ByContext:
+		d.Hintf("whether the call is made reveals something about %s: move it to where it does not depend on that, or %s", source, remedy)
 	case f.Gap.Kind == flow.TrustGap:
 		d.Hintf("%s, or take the value from a trusted source", remedy)
 	default:
@@ -188,7 +189,8 @@ func (c *compilation) explain(d *Diagnostic, p *air.Program, s *prove.Site, f *p
 	}
 }
 
-// sanitizerFor names a callable that takes the data of a gap, and whose result would leave none.
+// sanitizerFor returns the name of a sanitizer that accepts the data of a gap and whose result would close the gap, or
+// "".
 func sanitizerFor(p *air.Program, s *prove.Site, g flow.Gap) string {
 	unknown := func(path string) (flow.Readers, error) { return flow.Unknown(path), nil }
 	for _, c := range p.Callables {

@@ -7,14 +7,14 @@ import (
 )
 
 func ExampleFormat() {
-	text, _ := lang.Format("greet.tb", []byte("module greet\nstrategy Main\n  do\n    show \"Hello\"\n"))
+	text, _ := lang.Format("greet.tb", []byte("module greet\nstrategy Main\n  do\n    stop\n"))
 	fmt.Print(string(text))
 	// Output:
 	// module greet
 	//
 	// strategy Main
 	//     do
-	//         show "Hello"
+	//         stop
 }
 
 func ExampleCheck() {

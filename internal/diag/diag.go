@@ -1,5 +1,12 @@
-// Package diag is the one shape of every error, refusal and warning: a stable
-// code, a cause, a place where there is one, and a next step.
+// Package diag defines the one form of every error, refusal and warning: a stable code, a cause, a position if there is
+// one, and a next step.
+//
+// A [Diagnostic] is a Go error. [Errorf] makes one, and chained calls add to it:
+//
+//	return diag.Errorf(code, "there is no such file").In(name).Hintf("run `touba build`")
+//
+// [Diagnostic.Render] prints it for a person. It escapes control characters, because a message may quote untrusted text
+// that could otherwise rewrite the terminal.
 package diag
 
 import (
@@ -109,13 +116,13 @@ func From(err error, code Code) *Diagnostic {
 	return Errorf(code, "%v", err)
 }
 
-// Secrets knows the values that no diagnostic may show, as a vault does.
+// Secrets finds and masks the values that a diagnostic must not show. A secrets vault implements it.
 type Secrets interface {
 	Find(data any) string
 	Mask(text string) string
 }
 
-// Redact takes any secret out of what d says. A quoted line that holds one is dropped, since its columns would move.
+// Redact masks every secret in d. A quoted source line that holds one is dropped, since masking would shift its columns.
 func (d *Diagnostic) Redact(secrets Secrets) {
 	if secrets.Find(d.Source) != "" {
 		d.Source = ""
@@ -163,3 +170,6 @@ func All(err error, code Code) List {
 	}
 	return List{From(err, code)}
 }
+
+// Has reports whether an error's first diagnostic has this code. It is false for nil.
+func Has(err error, code Code) bool { return err != nil && From(err, "").Code == code }

@@ -6,14 +6,14 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// longestName bounds the names that are compared, since the cost is quadratic.
-const longestName = 200
+// maxNameLength bounds the names that are compared, since the cost is quadratic.
+const maxNameLength = 200
 
-// Nearest returns the candidate that name is most likely a slip for, or "".
-// Among equally near ones it returns the first in sorted order, so the order
-// of the candidates does not matter.
+// Nearest returns the candidate that name is most likely a typo of, or "". It allows about one edit for every three
+// characters, and at most three. Of equally near candidates it returns the first in sorted order, so their order does
+// not matter.
 func Nearest(name string, candidates []string) string {
-	if len(name) > longestName {
+	if len(name) > maxNameLength {
 		return ""
 	}
 	folded := strings.ToLower(name)

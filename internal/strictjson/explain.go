@@ -15,11 +15,11 @@ import (
 )
 
 const (
-	blanks      = " \t\r\n"
+	whitespace  = " \t\r\n"
 	curlyQuotes = "“”„‘’"
 )
 
-// explain names the cause of a syntax error as the person who made it would.
+// explain turns the decoder's error into a message that names the likely mistake.
 func (d *Document) explain(err error) *diag.Diagnostic {
 	if bad, ok := errors.AsType[*json.SemanticError](err); ok {
 		return d.errorAt(int(bad.ByteOffset), "this number is too large").Hintf("numbers must fit a 64-bit float")
@@ -33,27 +33,27 @@ func (d *Document) explain(err error) *diag.Diagnostic {
 	case errors.Is(err, jsontext.ErrDuplicateName):
 		return d.errorAt(offset, "the key %.80q is repeated", bad.JSONPointer.LastToken()).Hintf("keep one of the two")
 	case errors.Is(err, io.ErrUnexpectedEOF):
-		return d.errorAt(len(bytes.TrimRight(d.data, blanks)), "the JSON ends too early").Hintf("it is cut off, or a closing bracket or quote is missing")
+		return d.errorAt(len(bytes.TrimRight(d.data, whitespace)), "the JSON ends too early").Hintf("it is cut off, or a closing bracket or quote is missing")
 	case strings.Contains(cause, "max depth"):
 		return d.errorAt(offset, "it is nested too deeply").Hintf("flatten it")
 	case strings.Contains(cause, "in string"), strings.Contains(cause, "escape"):
 		return d.badString(offset, cause)
 	}
-	return d.strayCharacter(offset, cause)
+	return d.invalidCharacter(offset, cause)
 }
 
 func (d *Document) badString(offset int, cause string) *diag.Diagnostic {
 	// A string that a curly quote was meant to close runs on to the end of its line.
-	before := bytes.TrimRight(d.data[:offset], blanks+",]}")
+	before := bytes.TrimRight(d.data[:offset], whitespace+",]}")
 	if r, size := utf8.DecodeLastRune(before); r == '”' && bytes.IndexAny(d.data[offset:], "\r\n") == 0 {
-		return d.strayCharacter(len(before)-size, cause)
+		return d.invalidCharacter(len(before)-size, cause)
 	}
 	return d.errorAt(offset, "%s", cause).Hintf(`close the string on its line; write a backslash as \\, a tab as \t and a line end as \n`)
 }
 
-func (d *Document) strayCharacter(offset int, cause string) *diag.Diagnostic {
+func (d *Document) invalidCharacter(offset int, cause string) *diag.Diagnostic {
 	rest := string(d.data[offset:])
-	afterComma := strings.TrimLeft(strings.TrimPrefix(rest, ","), blanks)
+	afterComma := strings.TrimLeft(strings.TrimPrefix(rest, ","), whitespace)
 	r, size := utf8.DecodeRuneInString(rest)
 	switch {
 	case r == ',' && strings.IndexAny(afterComma, "}]") == 0:

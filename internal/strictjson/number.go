@@ -12,8 +12,8 @@ import (
 	"touba/internal/diag"
 )
 
-// A Rounded is a number with a fraction whose nearest float has none, such as
-// 4503599627370497.5 or 1e-400. As a float64 it would pass for a whole number.
+// A Rounded is a number with a fraction whose nearest float has none, such as 4503599627370497.5 or 1e-400. As a float64
+// it would be mistaken for a whole number, and accepted as an Int.
 type Rounded struct {
 	Nearest float64
 	written string

@@ -1,6 +1,10 @@
-// Package strictjson reads the JSON that people and handlers write. It refuses
-// what two readers could take differently, such as a repeated key or invalid
-// UTF-8, matches keys in their exact case, and gives every problem its line.
+// Package strictjson reads the JSON that people and handlers write. It refuses what two parsers could read differently,
+// such as a repeated key or invalid UTF-8, so that a reviewer's tools and touba see the same document. It matches keys
+// in their exact case.
+//
+// [Parse] returns a [Document] that keeps its text. [Document.Validate] checks it against a schema, and
+// [Document.Decode] stores it in a Go value. Any later check can call [Document.Errorf] with the path of a value, and
+// gets an error that points at its line.
 package strictjson
 
 import (
@@ -15,7 +19,7 @@ import (
 	"touba/internal/files"
 )
 
-// A Document is a parsed JSON text that can still point at its own lines.
+// A Document is a parsed JSON text. It keeps the text, so that errors can point at its lines.
 type Document struct {
 	// Root holds nil, bool, float64, string, []any or map[string]any.
 	Root any
@@ -25,7 +29,8 @@ type Document struct {
 	data []byte
 }
 
-// Parse reads one JSON value. Problems, now and later, name the file and carry the code.
+// Parse reads one JSON value. Every error about the document, from here or from its methods, names the file and has the
+// given code.
 func Parse(file string, data []byte, code diag.Code) (*Document, error) {
 	return parseWith(file, data, code)
 }
@@ -42,13 +47,13 @@ func parseWith(file string, data []byte, code diag.Code, options ...json.Options
 	return d, nil
 }
 
-// Decode stores the document in a Go value. It passes over keys that the
-// value has no field for, so it follows [Document.Validate].
+// Decode stores the document in a Go value. It ignores keys that the value has no field for, so call [Document.Validate]
+// first.
 func (d *Document) Decode(into any, options ...json.Options) error {
 	if json.Unmarshal(d.data, into, options...) == nil {
 		return nil
 	}
-	// A schema takes 4000.0 and 4e3 as integers, and Go does not until they are written again.
+	// JSON Schema accepts 4000.0 and 4e3 as integers, but the decoder does not. Encoding them again writes them as 4000.
 	plain, err := json.Marshal(d.Root)
 	if err == nil {
 		err = json.Unmarshal(plain, into)

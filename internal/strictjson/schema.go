@@ -16,8 +16,8 @@ import (
 	"touba/internal/diag"
 )
 
-// mostProblems bounds the problems that one validation reports.
-const mostProblems = 20
+// maxProblems bounds the problems that one validation reports.
+const maxProblems = 20
 
 // A Schema is a JSON Schema, compiled on first use. The "description" of the
 // subschema that a value breaks becomes the hint, so it says what to write.
@@ -28,26 +28,26 @@ type Schema struct {
 
 var (
 	declared []*Schema
-	// ahead says that each schema is compiled as soon as it is declared.
-	ahead bool
+	// compileEagerly is set if each schema is compiled as soon as it is declared.
+	compileEagerly bool
 )
 
-// NewSchema takes the text of a schema that is part of the program. It is for a package's initialisation.
+// NewSchema declares a schema that is embedded in touba. Call it only during package initialisation.
 func NewSchema(name, text string) *Schema {
 	s := &Schema{text, sync.OnceValue(func() *jsonschema.Schema {
 		return jsonschema.MustCompileString("touba:///"+name, text)
 	})}
 	declared = append(declared, s)
-	if ahead {
+	if compileEagerly {
 		go s.compiled()
 	}
 	return s
 }
 
-// CompileAhead has all schemas, later ones too, compiled in the background. On first
-// use, they would take a sixth of a short run. It is for a package's initialisation.
+// CompileAhead compiles all schemas in the background, including those that are declared later. Compiling them on first
+// use would take a sixth of a short run. Call it only during package initialisation.
 func CompileAhead() {
-	ahead = true
+	compileEagerly = true
 	for _, s := range declared {
 		go s.compiled()
 	}
@@ -71,7 +71,7 @@ func (d *Document) Validate(s *Schema, codeOf func(path Path, unknownKey bool) d
 
 	var problems diag.List
 	for _, leaf := range leaves(failure, nil) {
-		if len(problems) >= mostProblems {
+		if len(problems) >= maxProblems {
 			break
 		}
 		_, fragment, _ := strings.Cut(leaf.AbsoluteKeywordLocation, "#")
@@ -114,7 +114,7 @@ func (d *Document) unknownKeys(path Path, rule map[string]any, code diag.Code) d
 	known := slices.Sorted(maps.Keys(properties))
 	var problems diag.List
 	for _, key := range slices.Sorted(maps.Keys(object)) {
-		if _, ok := properties[key]; ok || len(problems) >= mostProblems {
+		if _, ok := properties[key]; ok || len(problems) >= maxProblems {
 			continue
 		}
 		problem := d.Errorf(path.With(key), "unknown key %.80q in %s", key, describe(path)).
@@ -125,6 +125,7 @@ func (d *Document) unknownKeys(path Path, rule map[string]any, code diag.Code) d
 	return problems
 }
 
+// leaves returns the innermost errors, which are the ones that name a single value.
 func leaves(e *jsonschema.ValidationError, found []*jsonschema.ValidationError) []*jsonschema.ValidationError {
 	if len(e.Causes) == 0 {
 		return append(found, e)
@@ -147,6 +148,7 @@ func parsePointer(pointer string) Path {
 	return path
 }
 
+// follow returns the part of a decoded value that the path leads to.
 func follow(value any, path Path) any {
 	for _, step := range path {
 		switch v := value.(type) {

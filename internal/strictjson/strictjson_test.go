@@ -126,7 +126,7 @@ func TestValidate(t *testing.T) {
 
 func TestProblemsAreBounded(t *testing.T) {
 	err := parse(t, `{"timeout": 1, "tools": {"a": [`+strings.Repeat("1,", 1000)+`1]}}`).Validate(testSchema, nil)
-	if n := len(diag.All(err, "")); n != mostProblems {
+	if n := len(diag.All(err, "")); n != maxProblems {
 		t.Errorf("got %d problems", n)
 	}
 }

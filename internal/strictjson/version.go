@@ -2,8 +2,8 @@ package strictjson
 
 import "touba/internal/diag"
 
-// RequireVersion checks the key that holds a stored format's version. It comes
-// before the schema, which a newer document is not expected to meet.
+// RequireVersion checks the key that holds a stored format's version. Call it before Validate, so that a newer document
+// gets a hint to upgrade and not a list of unknown keys.
 func (d *Document) RequireVersion(key string, known int) *diag.Diagnostic {
 	object, _ := d.Root.(map[string]any)
 	version, ok := object[key].(float64)

@@ -13,7 +13,7 @@ import (
 	"touba/internal/diag"
 )
 
-// What the grammar can expect, where the wording of a message depends on it.
+// These are the expected items that the wording of a message depends on.
 const (
 	aLowerName  = "a name that starts with a small letter"
 	anUpperName = "a name that starts with a capital"
@@ -23,20 +23,21 @@ const (
 	didYouMean  = "did you mean "
 )
 
-// participle says what it expected only as the EBNF of the rest of the rule. These pick the keywords that it starts with.
+// participle reports what it expected only as the EBNF of the rest of the rule. These patterns extract the keywords that
+// it starts with.
 var (
 	firstExpected = regexp.MustCompile(`\(expected (\([^()]*\)|"[^"]+")[^?]`)
 	quotedKeyword = regexp.MustCompile(`"([^"]+)"`)
 )
 
 // explain turns the failure of a rule on a line into a message that names its likely cause.
-func (p *parser) explain(l *Line, r rule, err error) *mistake {
-	if m, ok := errors.AsType[*mistake](err); ok {
+func (p *parser) explain(l *Line, r rule, err error) *syntaxError {
+	if m, ok := errors.AsType[*syntaxError](err); ok {
 		return m
 	}
-	s, ok := errors.AsType[*surprise](err)
+	s, ok := errors.AsType[*unexpectedToken](err)
 	if !ok {
-		s = &surprise{l.End, endOfLine}
+		s = &unexpectedToken{l.End, endOfLine}
 		if unexpected, ok := errors.AsType[*participle.UnexpectedTokenError](err); ok {
 			s.offset = unexpected.Unexpected.Pos.Offset
 			if found := firstExpected.FindStringSubmatch(unexpected.Message()); found != nil {
@@ -44,12 +45,12 @@ func (p *parser) explain(l *Line, r rule, err error) *mistake {
 			}
 		}
 	}
-	at := site{File: p.File, line: l, expected: s.expected}
+	at := failurePoint{File: p.File, line: l, expected: s.expected}
 	at.index, _ = slices.BinarySearchFunc(l.tokens, s.offset, func(t token, offset int) int { return int(t.start) - offset })
 	found := at.token(0)
-	m := mistakef(found.span(), "expected %s, found %s", s.expected, p.describe(found)).hintf("such a line reads `%s`", r.usage)
-	for _, habit := range []func(*mistake) bool{at.declarationHabit, at.callHabit, at.symbolHabit, at.wordHabit} {
-		if habit(m) {
+	m := errorf(found.span(), "expected %s, found %s", s.expected, p.describe(found)).hintf("such a line reads `%s`", r.usage)
+	for _, recognise := range []func(*syntaxError) bool{at.explainDeclaration, at.explainCall, at.explainSymbol, at.explainWord} {
+		if recognise(m) {
 			break
 		}
 	}
@@ -82,34 +83,35 @@ func (f *File) describe(t token) string {
 	case kindInt, kindFloat:
 		return "a number"
 	}
-	return "`" + f.spelling(t) + "`"
+	return "`" + f.tokenText(t) + "`"
 }
 
-// A site is the token at which a line stopped matching. Its methods know the
-// habits that people bring from other languages; each rewords the mistake if it sees one.
-type site struct {
+// A failurePoint is the token at which a line stopped matching. Its explain methods recognise syntax from other
+// languages. Each rewords the error and returns true if it recognises some.
+type failurePoint struct {
 	*File
 	line     *Line
 	index    int
 	expected string
 }
 
-// token returns the token at a distance from the site, or an EOL beyond the line.
-func (s site) token(distance int) token {
+// token returns the token at a distance from the failure, or an end-of-line token if that is outside the line.
+func (s failurePoint) token(distance int) token {
 	if i := s.index + distance; 0 <= i && i < len(s.line.tokens) {
 		return s.line.tokens[i]
 	}
 	return token{kindEOL, int32(s.line.End), int32(s.line.End)}
 }
 
-func (s site) word(distance int) string { return s.spelling(s.token(distance)) }
+func (s failurePoint) word(distance int) string { return s.tokenText(s.token(distance)) }
 
-func (m *mistake) reword(message, hint string) bool {
+// reword replaces the message and the hint. It returns true, so that an explain method can return its result.
+func (m *syntaxError) reword(message, hint string) bool {
 	m.message, m.hint = message, hint
 	return true
 }
 
-func (s site) declarationHabit(m *mistake) bool {
+func (s failurePoint) explainDeclaration(m *syntaxError) bool {
 	switch head, found := s.line.Head.Text, s.word(0); {
 	case head == "import" && (found == "*" || found == "as"):
 		return m.reword("an import has no wildcard and no alias", "name each declaration: `import tool First, Second from shop.stock`")
@@ -138,7 +140,7 @@ func (s site) declarationHabit(m *mistake) bool {
 	return false
 }
 
-func (s site) callHabit(m *mistake) bool {
+func (s failurePoint) explainCall(m *syntaxError) bool {
 	const howToCall = "put its name on a line of its own, and indent `with name as value` and `into result` lines below it"
 	callee, found := s.token(-1), s.word(0)
 	switch head := s.line.Head.Text; {
@@ -162,6 +164,7 @@ func (s site) callHabit(m *mistake) bool {
 	return true
 }
 
+// foreignBuiltins maps the names of other languages' functions to the built-ins that do the same.
 var foreignBuiltins = map[string]string{
 	"len": "length", "size": "length", "count": "length", "str": "text", "string": "text",
 	"sorted": "sort", "includes": "contains", "append": "concat",
@@ -170,7 +173,7 @@ var foreignBuiltins = map[string]string{
 // foreignOperators maps what other languages write to what this one does.
 var foreignOperators = map[string]string{"&&": "and", "&": "and", "||": "or", "|": "or", "!": "not", "<>": "!="}
 
-func (s site) symbolHabit(m *mistake) bool {
+func (s failurePoint) explainSymbol(m *syntaxError) bool {
 	found, before := s.symbol(s.token(0)), s.symbol(s.token(-1))
 	last := s.token(1).kind == kindEOL
 	switch {
@@ -185,7 +188,7 @@ func (s site) symbolHabit(m *mistake) bool {
 		return m.reword("`=` does not compare two values", "write `==`")
 	case last && (found == ":" || found == ";" || found == ","):
 		return m.reword("a line does not end with `"+found+"`", "delete it; indentation alone marks a block")
-	case before == "," && s.bracketStep(s.token(0)) < 0:
+	case before == "," && s.bracketDelta(s.token(0)) < 0:
 		m.Span = s.token(-1).span()
 		return m.reword("no comma follows the last item", "delete it")
 	case found == "{" && s.expected == aValue, found == "{" && (s.token(-1).kind == kindUpper || s.word(-1) == "record") && s.holdsExpression():
@@ -206,21 +209,21 @@ func (s site) symbolHabit(m *mistake) bool {
 	return true
 }
 
-func (s site) lineHas(symbol string) bool {
+func (s failurePoint) lineHas(symbol string) bool {
 	return slices.ContainsFunc(s.line.tokens[:s.index], func(t token) bool { return s.symbol(t) == symbol })
 }
 
 // holdsExpression reports whether the line is one that holds an expression of any shape.
-func (s site) holdsExpression() bool {
+func (s failurePoint) holdsExpression() bool {
 	return slices.Contains([]string{"if", "else", "while", "match", "give", "for", "each", "with"}, s.line.Head.Text) ||
 		s.line.Head.Text == "bind" && s.lineHas("=")
 }
 
-func (s site) wordHabit(m *mistake) bool {
+func (s failurePoint) explainWord(m *syntaxError) bool {
 	found, kind := s.word(0), s.token(0).kind
 	switch {
-	case kind == kindEOL && s.expected == aValue && powers[s.word(-1)] > 0:
-		m.hint = "to go on in the next line, put the whole expression in parentheses"
+	case kind == kindEOL && s.expected == aValue && precedences[s.word(-1)] > 0:
+		m.hint = "to continue on the next line, put the whole expression in parentheses"
 	case kind == kindLower && (s.expected == anUpperName || s.expected == aType) && found[0] != '_':
 		m.hint = didYouMean + "`" + strings.ToUpper(found[:1]) + found[1:] + "`?"
 	case kind == kindUpper && s.expected == aLowerName:
@@ -248,6 +251,6 @@ func lowerCase(name string) string {
 	return strings.ToLower(name[:1]) + name[1:]
 }
 
-func foreignComment(at Span) *mistake {
-	return mistakef(at, "a comment starts with `#`; `//` divides whole numbers, and there is no `/* */`").hintf("write `# like this`")
+func foreignComment(at Span) *syntaxError {
+	return errorf(at, "a comment starts with `#`; `//` divides whole numbers, and there is no `/* */`").hintf("write `# like this`")
 }

@@ -14,7 +14,7 @@ const (
 	ExprFloat                    // Number
 	ExprText                     // Text
 	ExprBoolean                  // Name, "true" or "false"
-	ExprTemplate                 // Args: the holes and, as ExprText, the pieces between them
+	ExprTemplate                 // Args: the interpolated expressions and, as ExprText, the pieces between them
 	ExprLocal                    // Name
 	ExprGlobal                   // Name, which starts with a capital
 	ExprGroup                    // Args: what the parentheses hold

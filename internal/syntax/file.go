@@ -1,17 +1,34 @@
-// Package lang turns .tb text into a syntax tree ([Parse]) and back ([Format]).
+// Package syntax turns .tb text into a syntax tree ([Parse]) and back into text ([Format]).
 //
-// The language is a tree of lines, and so is its syntax tree. Reading takes three steps.
+// # The tree
 //
-//  1. The scanner cuts the text into logical lines, each with its tokens and the
-//     width of its indentation. A logical line goes on while a bracket is open.
-//  2. The parser walks down the indentation. Each kind of block has a table of the
-//     lines that it may hold (grammar.go), and a line's first word picks its entry.
-//  3. participle matches the line against that entry's struct (tree.go), and hands
-//     expressions to a Pratt parser (pratt.go).
+// Indentation gives a program its structure, so the tree is made of lines. A [Line] has a Form, which holds the parts of
+// that one line, and a Block of the lines that are indented below it. The source
 //
-// A line that fails is reported once and skipped together with its block, so the
-// lines around it are still read. The package knows nothing of names or types,
-// nor of how often a clause may occur: those are the compiler's rules.
+//	SendMail
+//	    with body as summary
+//
+// is a Line with the form [Call], whose block holds one Line with the form [With].
+//
+// # Parsing
+//
+//  1. The scanner cuts the text into logical lines, each with its tokens and the width of its indentation
+//     (scan.go). A logical line continues over line ends while a bracket is open.
+//  2. The parser descends by indentation (parse.go). Each kind of block has a table of the lines that it
+//     may hold (grammar.go), and a line's first word picks the entry. The entry also names the kind of block
+//     that may follow. No word is reserved, because a word is a keyword only in the table that lists it.
+//  3. The participle library matches the line's tokens against the entry's struct, whose field tags are
+//     the grammar of that line (tree.go, flow.go). Expressions are parsed by precedence climbing (pratt.go).
+//
+// # Errors
+//
+// A line that fails is reported once and skipped together with its block. Parsing resumes at the next line that is not
+// indented further, so one pass reports every independent error. explain.go and misplaced.go only improve messages, and
+// never decide whether a line is accepted. Errors of spacing that leave the meaning clear are kept apart (spacing.go),
+// so that [Format] can repair them.
+//
+// The size of a file and the depth of its tree are bounded, so that no input can exhaust the stack of a later pass. The
+// package knows nothing of names, types or how often a clause may occur. Those rules are the compiler's.
 package syntax
 
 import (
@@ -60,11 +77,11 @@ type Line struct {
 	// Form points to one of the structs of tree.go. It is nil if the line could not be read.
 	Form  any
 	Block []*Line
-	// Broken says that this line, or one below it, could not be read.
+	// Broken is set if this line, or one in its block, could not be parsed.
 	Broken bool
 
 	tokens []token
-	// width is that of the indentation as written, and depth the number of blocks around the line.
+	// width is the width of the indentation as written, and depth the number of blocks around the line.
 	width, depth int
 }
 
@@ -109,35 +126,36 @@ func (f *File) Locate(d *diag.Diagnostic, s Span) *diag.Diagnostic {
 	return d.At(f.Place(s))
 }
 
-// A mistake is a syntax error that has not been placed in its file yet.
-type mistake struct {
+// A syntaxError is an error with a span, before it becomes a diagnostic with a line and a column.
+type syntaxError struct {
 	Span
 	code          diag.Code
 	message, hint string
 }
 
-func (m *mistake) Error() string { return m.message }
+func (m *syntaxError) Error() string { return m.message }
 
-func mistakef(s Span, format string, args ...any) *mistake {
-	return &mistake{Span: s, code: errcode.ParseError, message: fmt.Sprintf(format, args...)}
+func errorf(s Span, format string, args ...any) *syntaxError {
+	return &syntaxError{Span: s, code: errcode.ParseError, message: fmt.Sprintf(format, args...)}
 }
 
-func (m *mistake) hintf(format string, args ...any) *mistake {
+func (m *syntaxError) hintf(format string, args ...any) *syntaxError {
 	m.hint = fmt.Sprintf(format, args...)
 	return m
 }
 
-func (m *mistake) as(code diag.Code) *mistake {
+// as replaces the code, which is ParseError by default.
+func (m *syntaxError) as(code diag.Code) *syntaxError {
 	m.code = code
 	return m
 }
 
-func (f *File) diagnose(m *mistake) *diag.Diagnostic {
+func (f *File) diagnose(m *syntaxError) *diag.Diagnostic {
 	return f.Locate(diag.Errorf(m.code, "%s", m.message).Hintf("%s", m.hint), m.Span)
 }
 
-func tooDeep(s Span, what string) *mistake {
-	return mistakef(s, "%s is nested more than %d levels deep", what, maxDepth).
+func tooDeep(s Span, what string) *syntaxError {
+	return errorf(s, "%s is nested more than %d levels deep", what, maxDepth).
 		as(errcode.SourceComplexityExceeded).
 		hintf("split it up: name its parts with `bind`, or move them to declarations of their own")
 }

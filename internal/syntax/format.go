@@ -8,10 +8,9 @@ import (
 	"touba/internal/diag"
 )
 
-// Format returns the source in the one layout. It changes white space and
-// nothing else: every token and comment stays, in order, and every line stays
-// in its block. Wrong indentation and blanks are repaired where only one
-// reading is possible. With any other syntax error it returns no text.
+// Format returns the source in the standard layout. It prints the file's tokens again and changes only white space, so
+// it cannot change what a program means. It repairs wrong indentation and spacing where only one reading is possible.
+// With any other syntax error it returns no text.
 func Format(path string, source []byte) ([]byte, diag.List) {
 	reading, errs := readForFormat(path, source)
 	if reading == nil {
@@ -26,9 +25,10 @@ func Format(path string, source []byte) ([]byte, diag.List) {
 	return p.out, nil
 }
 
-// readForFormat parses a file. Where tabs are mixed with spaces, its blocks depend on how
-// wide the author's tabs were, so every usual width that gives a valid file must give the same one.
-// A width that makes all the indentation even outranks one that does not.
+// readForFormat parses a file for formatting. If tabs are mixed with spaces, the blocks depend on the width of a tab in
+// the author's editor, and a wrong guess could move a statement out of an `if`. So it tries each usual width, and fails
+// unless all that give a valid file give the same blocks. If some widths make all the indentation even, only those
+// count.
 func readForFormat(path string, source []byte) (*parser, diag.List) {
 	first := parse(path, source, indentWidth)
 	readings := []*parser{first}
@@ -46,7 +46,7 @@ func readForFormat(path string, source []byte) (*parser, diag.List) {
 	for _, other := range readings[1:] {
 		for i, l := range chosen.lines {
 			if l.depth != other.lines[i].depth {
-				return nil, diag.List{chosen.diagnose(mistakef(chosen.indentOf(l), "tabs and spaces are mixed, and this line's block depends on the width of a tab").
+				return nil, diag.List{chosen.diagnose(errorf(chosen.indentOf(l), "tabs and spaces are mixed, and this line's block depends on the width of a tab").
 					hintf("indent the lines around it with spaces alone, as you mean them"))}
 			}
 		}
@@ -77,8 +77,8 @@ type printer struct {
 	written, comment int
 	// open holds the last line that was printed, and the lines whose blocks it is in.
 	open []*Line
-	// apart asks for a blank line before whatever comes next in the first column.
-	apart bool
+	// needsBlankLine asks for a blank line before the next line that starts in the first column.
+	needsBlankLine bool
 }
 
 func (p *printer) block(lines []*Line) {
@@ -88,7 +88,7 @@ func (p *printer) block(lines []*Line) {
 		}
 		if l.depth == 0 && i > 0 {
 			// One-line declarations of a kind, such as imports, may stand together.
-			p.apart = len(l.Block) > 0 || l.Head.Text != lines[i-1].Head.Text
+			p.needsBlankLine = len(l.Block) > 0 || l.Head.Text != lines[i-1].Head.Text
 		}
 		p.commentsBefore(l.Start, l)
 		p.startLine(l.Start, l.depth)
@@ -102,8 +102,8 @@ func (p *printer) block(lines []*Line) {
 func (p *printer) startLine(offset, depth int) {
 	opensBlock := len(p.open) > 0 && depth > p.open[len(p.open)-1].depth && p.written == p.open[len(p.open)-1].End
 	blank := strings.Count(p.text[p.written:offset], "\n") > 1 && !opensBlock
-	if depth == 0 && p.apart {
-		blank, p.apart = true, false
+	if depth == 0 && p.needsBlankLine {
+		blank, p.needsBlankLine = true, false
 	}
 	if blank && len(p.out) > 0 {
 		p.out = append(p.out, '\n')
@@ -142,17 +142,17 @@ func (p *printer) writeComment(c Span) {
 // commentsBefore prints the comments that have lines of their own before the next line, which is nil at the end.
 // A comment lines up with the next line, unless it is written as deep as a block that ends above that.
 func (p *printer) commentsBefore(offset int, next *Line) {
-	least, most := 0, len(p.open)-1
+	lowest, highest := 0, len(p.open)-1
 	if next != nil {
-		least = next.depth
+		lowest = next.depth
 	}
 	for c, ok := p.pendingComment(offset); ok && len(p.out) <= MaxSourceSize; c, ok = p.pendingComment(offset) {
 		_, start := p.lineAt(c.Start)
 		width, _ := measureIndent(p.text[start:], p.tabWidth)
-		for most > least && p.open[most].width > width {
-			most--
+		for highest > lowest && p.open[highest].width > width {
+			highest--
 		}
-		p.startLine(c.Start, max(least, most))
+		p.startLine(c.Start, max(lowest, highest))
 		p.writeComment(c)
 		p.written = c.End
 	}
@@ -164,7 +164,7 @@ func (p *printer) tokens(l *Line) {
 	depth := l.depth
 	var openedAt []int
 	for i, t := range l.tokens {
-		step := p.bracketStep(t)
+		step := p.bracketDelta(t)
 		switch {
 		case i == 0 || len(p.out) > MaxSourceSize:
 		case strings.Contains(p.text[p.written:t.start], "\n"):
@@ -176,10 +176,11 @@ func (p *printer) tokens(l *Line) {
 			}
 			depth += min(step, 0)
 			p.indent(depth)
-		case p.spaced(l.tokens[i-1], t):
+		case p.wantsSpace(l.tokens[i-1], t):
 			p.out = append(p.out, ' ')
 		}
-		p.out, p.written = append(p.out, p.spelling(t)...), int(t.end)
+		p.out = append(p.out, p.tokenText(t)...)
+		p.written = int(t.end)
 		if step > 0 {
 			openedAt = append(openedAt, depth)
 		} else if step < 0 {

@@ -14,7 +14,7 @@ func meaning(p *parser) (said []string) {
 	for _, l := range p.lines {
 		said = append(said, fmt.Sprintf("%d %T", l.depth, l.Form))
 		for _, t := range l.tokens {
-			said = append(said, fmt.Sprint(t.kind, p.spelling(t)))
+			said = append(said, fmt.Sprint(t.kind, p.tokenText(t)))
 		}
 	}
 	for _, c := range p.comments {

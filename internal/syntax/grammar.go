@@ -14,7 +14,7 @@ type rule struct {
 	// usage is an example, for hints.
 	usage string
 	parse func(*lexer.PeekingLexer) (any, error)
-	// below names the block that the line opens, if any, which only an optional one may omit.
+	// below is the kind of block that the line opens, if any. The block may be absent only if optional is set.
 	below    blockName
 	optional bool
 }
@@ -57,19 +57,19 @@ const (
 // line makes the rule whose grammar is the struct F. Its parser is built when first needed.
 func line[F any](usage string) rule {
 	parser := sync.OnceValue(func() *participle.Parser[F] {
-		return participle.MustBuild[F](participle.Lexer(new(placeholders)), participle.UseLookahead(0))
+		return participle.MustBuild[F](participle.Lexer(new(emptyTokens)), participle.UseLookahead(0))
 	})
 	return rule{usage: usage, parse: func(lex *lexer.PeekingLexer) (any, error) { return parser().ParseFromLexer(lex) }}
 }
 
-func (r rule) above(block blockName) rule {
+func (r rule) withBlock(block blockName) rule {
 	r.below = block
 	return r
 }
 
-func (r rule) maybeAbove(block blockName) rule {
+func (r rule) withOptionalBlock(block blockName) rule {
 	r.optional = true
-	return r.above(block)
+	return r.withBlock(block)
 }
 
 func merge(parts ...rules) rules {
@@ -92,15 +92,15 @@ var (
 		"takes":       line[Takes]("takes name as Text"),
 		"gives":       line[Gives]("gives Text"),
 	}
-	reachRules = rules{
+	accessRules = rules{
 		"uses":   line[Uses]("uses Name"),
 		"memory": line[Access]("memory Name read"),
 	}
-	doRule       = rules{"do": line[Keyword]("do").above(inBody)}
+	doRule       = rules{"do": line[Keyword]("do").withBlock(inBody)}
 	stopRule     = rules{"stop": line[Keyword]("stop")}
 	withRule     = rules{"with": line[With]("with name as value")}
 	intoRule     = rules{"into": line[Into]("into name")}
-	approvalRule = rules{"human": line[Approval]("human.approve").maybeAbove(inApproval)}
+	approvalRule = rules{"human": line[Approval]("human.approve").withOptionalBlock(inApproval)}
 )
 
 // grammar says which lines each kind of block may hold.
@@ -108,20 +108,20 @@ var grammar = map[blockName]rules{
 	inFile: {
 		"module":   line[Module]("module shop.stock"),
 		"import":   line[Import]("import tool First, Second from shop.stock"),
-		"limits":   line[Limits]("limits run").above(inLimits),
+		"limits":   line[Limits]("limits run").withBlock(inLimits),
 		"define":   line[Define]("define Name as Int = 1"),
 		"memory":   line[Declaration]("memory Name"),
-		"type":     line[Declaration]("type Name").above(inType),
-		"enum":     line[Declaration]("enum Name").above(inEnum),
-		"function": line[Declaration]("function Name").above(inFunction),
-		"tool":     line[Declaration]("tool Name").above(inTool),
-		"skill":    line[Declaration]("skill Name").above(inSkill),
-		"strategy": line[Declaration]("strategy Name").above(inStrategy),
-		"agent":    line[Declaration]("agent Name").above(inAgent),
-		"trigger":  line[Declaration]("trigger Name").above(inTrigger),
+		"type":     line[Declaration]("type Name").withBlock(inType),
+		"enum":     line[Declaration]("enum Name").withBlock(inEnum),
+		"function": line[Declaration]("function Name").withBlock(inFunction),
+		"tool":     line[Declaration]("tool Name").withBlock(inTool),
+		"skill":    line[Declaration]("skill Name").withBlock(inSkill),
+		"strategy": line[Declaration]("strategy Name").withBlock(inStrategy),
+		"agent":    line[Declaration]("agent Name").withBlock(inAgent),
+		"trigger":  line[Declaration]("trigger Name").withBlock(inTrigger),
 
 		"trust_chain": line[TrustChain]("trust_chain suspicious, trusted"),
-		"authority":   line[Declaration]("authority Name").above(inAuthority),
+		"authority":   line[Declaration]("authority Name").withBlock(inAuthority),
 	},
 	inLimits:   {anyLine: line[Setting]("name as 100")},
 	inType:     {anyLine: line[Field]("name is Text")},
@@ -131,39 +131,39 @@ var grammar = map[blockName]rules{
 		"requires": line[Requires]("requires network, secret_read"),
 		"secrets":  line[Secrets]("secrets API_KEY"),
 		"uses":     line[Access]("uses memory Name read"),
-		"flow":     line[Flow]("flow neutral").above(inToolFlow),
+		"flow":     line[Flow]("flow neutral").withBlock(inToolFlow),
 	}),
-	inSkill: merge(signatureRules, reachRules, doRule, rules{
-		"on": line[OnFailure]("on failure handler").above(inOnFailure),
+	inSkill: merge(signatureRules, accessRules, doRule, rules{
+		"on": line[OnFailure]("on failure handler").withBlock(inOnFailure),
 	}),
-	inStrategy: merge(signatureRules, reachRules, doRule, rules{"flow": line[Keyword]("flow").above(inStrategyFlow)}),
-	inAgent: merge(signatureRules, reachRules, rules{
+	inStrategy: merge(signatureRules, accessRules, doRule, rules{"flow": line[Keyword]("flow").withBlock(inStrategyFlow)}),
+	inAgent: merge(signatureRules, accessRules, rules{
 		"responsibility": line[Prose](`responsibility "What it answers for."`),
 		"callable_by":    line[CallableBy]("callable_by strategy Name"),
-		"flow":           line[Keyword]("flow").above(inAgentFlow),
+		"flow":           line[Keyword]("flow").withBlock(inAgentFlow),
 	}),
 	inTrigger: merge(withRule, rules{
 		"on":     line[Event](`on schedule "every 5m"`),
 		"runs":   line[Runs]("runs strategy Name"),
-		"limits": line[Keyword]("limits").above(inLimits),
+		"limits": line[Keyword]("limits").withBlock(inLimits),
 	}),
 	inOnFailure: merge(stopRule, rules{"fallback": line[Fallback]("fallback Name")}),
 	inBody: merge(stopRule, approvalRule, rules{
-		anyUpper:   line[Call]("Name").maybeAbove(inCall),
-		"show":     line[Keyword]("show").maybeAbove(inCall),
-		"ask":      line[Keyword]("ask").maybeAbove(inCall),
+		anyUpper:   line[Call]("Name").withOptionalBlock(inCall),
+		"show":     line[Keyword]("show").withOptionalBlock(inCall),
+		"ask":      line[Keyword]("ask").withOptionalBlock(inCall),
 		"bind":     line[Bind]("bind name as Type = value"),
 		"give":     line[Give]("give value"),
-		"if":       line[If]("if condition").above(inBody),
-		"else":     line[Else]("else if condition").above(inBody),
-		"match":    line[Match]("match value").above(inMatch),
-		"for":      line[Each]("for item in items").above(inBody),
-		"while":    line[While]("while condition").above(inBody),
-		"parallel": line[Parallel]("parallel Name").above(inParallel),
+		"if":       line[If]("if condition").withBlock(inBody),
+		"else":     line[Else]("else if condition").withBlock(inBody),
+		"match":    line[Match]("match value").withBlock(inMatch),
+		"for":      line[Each]("for item in items").withBlock(inBody),
+		"while":    line[While]("while condition").withBlock(inBody),
+		"parallel": line[Parallel]("parallel Name").withBlock(inParallel),
 	}),
 	inCall:     merge(withRule, intoRule),
-	inApproval: merge(withRule, intoRule, rules{"on": line[OnDecision]("on rejected").above(inBody)}),
-	inMatch:    {"case": line[Case]("case Enum.member").above(inBody)},
+	inApproval: merge(withRule, intoRule, rules{"on": line[OnDecision]("on rejected").withBlock(inBody)}),
+	inMatch:    {"case": line[Case]("case Enum.member").withBlock(inBody)},
 	inParallel: merge(withRule, intoRule, rules{
 		"each":            line[Each]("each item in items"),
 		"max_concurrency": line[Fanout]("max_concurrency 4"),

@@ -9,43 +9,43 @@ import (
 	"touba/internal/errcode"
 )
 
-// maxInt is the largest whole number that a 64-bit float, and so JSON, holds exactly with all below it.
+// maxInt is the largest Int. Up to it, a 64-bit float, and so JSON, holds every whole number exactly.
 const maxInt = 1<<53 - 1
 
-func (s *scanner) number() *mistake {
+func (s *scanner) number() *syntaxError {
 	rest := s.text[s.pos:]
-	whole := run(rest, isDigit)
+	whole := prefixLength(rest, isDigit)
 	kind, size := kindInt, whole
 	if size+1 < len(rest) && rest[size] == '.' && isDigit(rest[size+1]) {
-		kind, size = kindFloat, size+1+run(rest[size+1:], isDigit)
+		kind, size = kindFloat, size+1+prefixLength(rest[size+1:], isDigit)
 	}
-	tail := run(rest[size:], isWordByte)
+	tail := prefixLength(rest[size:], isWordByte)
 	at := s.emit(kind, size+tail).span()
 	if tail > 0 {
-		return mistakef(at, "a number is plain digits, with no exponent, base, unit or separator, and a name cannot start with a digit").
-			hintf("write it out, as in 30000 or 0.001")
+		return errorf(at, "a number is plain digits, with no exponent, base, unit or separator, and a name cannot start with a digit").
+			hintf("write all its digits, as in 30000 or 0.001")
 	}
 	if whole > 1 && rest[0] == '0' {
-		return mistakef(at, "a number has no leading zero").hintf(`drop the zero; a code or a date is text, as in "007" or date("2024-01-05")`)
+		return errorf(at, "a number has no leading zero").hintf(`drop the zero; a code or a date is text, as in "007" or date("2024-01-05")`)
 	}
 	switch x, err := strconv.ParseFloat(rest[:size], 64); {
 	case kind == kindInt && x > maxInt:
-		return mistakef(at, "this number is above the largest Int, %d", int64(maxInt)).
+		return errorf(at, "this number is above the largest Int, %d", int64(maxInt)).
 			as(errcode.InvalidNumericLiteral).hintf("add `.0` to make it a Float, or keep a long identifier as Text")
 	case err != nil:
-		return mistakef(at, "this number is above the largest Float").as(errcode.InvalidNumericLiteral).hintf("a Float reaches about 1.8 × 10^308")
+		return errorf(at, "this number is above the largest Float").as(errcode.InvalidNumericLiteral).hintf("a Float reaches about 1.8 × 10^308")
 	}
 	return nil
 }
 
-func (s *scanner) quotedText() *mistake {
+func (s *scanner) quotedText() *syntaxError {
 	end, m := s.textUntil(s.pos+1, `"`)
 	if m != nil {
 		return m
 	}
 	if !strings.HasPrefix(s.text[end:], `"`) {
-		if opener := s.innermost(); opener.kind == kindHoleOpen {
-			return unclosedHole(opener)
+		if opener := s.innermost(); opener.kind == kindInterpolationOpen {
+			return unclosedInterpolation(opener)
 		}
 		return s.unclosedText(Span{s.pos, end})
 	}
@@ -53,8 +53,8 @@ func (s *scanner) quotedText() *mistake {
 	return nil
 }
 
-// templatePiece scans what comes next between a template's holes.
-func (s *scanner) templatePiece() *mistake {
+// templatePiece scans the literal text of a template, up to the next `{` or the closing quote.
+func (s *scanner) templatePiece() *syntaxError {
 	end, m := s.textUntil(s.pos, `"{}`)
 	for m == nil && (strings.HasPrefix(s.text[end:], "{{") || strings.HasPrefix(s.text[end:], "}}")) {
 		end, m = s.textUntil(end+2, `"{}`)
@@ -71,35 +71,35 @@ func (s *scanner) templatePiece() *mistake {
 		s.open = s.open[:len(s.open)-1]
 		s.quoted--
 	case "{":
-		s.open = append(s.open, s.emit(kindHoleOpen, 1))
+		s.open = append(s.open, s.emit(kindInterpolationOpen, 1))
 	case "}":
-		return mistakef(Span{end, end + 1}, "this `}` closes no hole of the template").hintf("write `}}` for a brace")
+		return errorf(Span{end, end + 1}, "this `}` has no matching `{` in the template").hintf("write `}}` for a brace")
 	default:
 		return s.unclosedText(Span{int(s.innermost().start), end})
 	}
 	return nil
 }
 
-func (s *scanner) unclosedText(at Span) *mistake {
+func (s *scanner) unclosedText(at Span) *syntaxError {
 	if i := strings.LastIndexAny(s.text[at.Start:at.End], "“”"); i >= 0 {
-		return strayCharacter(s.text, at.Start+i)
+		return invalidCharacter(s.text, at.Start+i)
 	}
-	return mistakef(at, "this text has no closing quote on its line").hintf(`end it with "; write \n for a line break inside it`)
+	return errorf(at, "this text has no closing quote on its line").hintf(`end it with "; write \n for a line break inside it`)
 }
 
-func unclosedHole(opener token) *mistake {
-	return mistakef(opener.span(), "this hole of the template is not closed on its line").hintf("end it with `}`, or write `{{` for a brace")
+func unclosedInterpolation(opener token) *syntaxError {
+	return errorf(opener.span(), "this `{` in the template is not closed on its line").hintf("end it with `}`, or write `{{` for a brace")
 }
 
 // textUntil checks the characters of a string from an offset on, and returns
 // the offset of the first of the stop bytes, or of the line's end.
-func (s *scanner) textUntil(i int, stops string) (int, *mistake) {
+func (s *scanner) textUntil(i int, stops string) (int, *syntaxError) {
 	for i < len(s.text) {
 		switch c := s.text[i]; {
 		case c == '\n' || c == '\r' || strings.IndexByte(stops, c) >= 0:
 			return i, nil
 		case c < ' ':
-			return 0, mistakef(Span{i, i + 1}, "text cannot hold the raw control character %U", c).
+			return 0, errorf(Span{i, i + 1}, "text cannot hold the raw control character %U", c).
 				as(errcode.InvalidTextLiteral).hintf(`write it as an escape: \t for a tab, or \u%04x`, c)
 		case c == '\\':
 			_, size := unescape(s.text[i:])
@@ -114,11 +114,11 @@ func (s *scanner) textUntil(i int, stops string) (int, *mistake) {
 	return i, nil
 }
 
-func (s *scanner) badEscape(i int) *mistake {
-	m := mistakef(Span{i, i + 2}, "this backslash starts no escape").
+func (s *scanner) badEscape(i int) *syntaxError {
+	m := errorf(Span{i, i + 2}, "this backslash starts no escape").
 		hintf(`write \\ for a backslash; the escapes are \" \\ \/ \b \f \n \r \t and \uXXXX`)
 	if _, ok := codeUnit(s.text[i:]); ok {
-		m = mistakef(Span{i, i + 6}, "%s is half of a surrogate pair", s.text[i:i+6]).
+		m = errorf(Span{i, i + 6}, "%s is half of a surrogate pair", s.text[i:i+6]).
 			hintf(`write both halves, as in \ud83d\ude00, or the character itself`)
 	}
 	return m.as(errcode.InvalidTextLiteral)
@@ -139,7 +139,8 @@ func unescape(s string) (r rune, size int) {
 		return first, 6
 	}
 	second, _ := codeUnit(s[6:])
-	if r = utf16.DecodeRune(first, second); r == utf8.RuneError {
+	r = utf16.DecodeRune(first, second)
+	if r == utf8.RuneError {
 		return 0, 0
 	}
 	return r, 12
@@ -153,7 +154,8 @@ func codeUnit(s string) (rune, bool) {
 	return rune(unit), err == nil
 }
 
-// decodeText gives the value of text that the scanner has passed. In a template, braces come doubled.
+// decodeText returns the value of a text that the scanner has accepted. In a template, `{{` and `}}` stand for one
+// brace.
 func decodeText(raw string, template bool) string {
 	if !strings.ContainsAny(raw, `\{}`) {
 		return raw

@@ -9,7 +9,7 @@ import (
 	"touba/internal/diag"
 )
 
-// foreignKeywords maps the first words of other languages' lines to those that do their work here.
+// foreignKeywords maps keywords of other languages to their equivalents in this one.
 var foreignKeywords = map[string][]string{
 	"return": {"give", "gives"}, "returns": {"gives"}, "yield": {"give"}, "output": {"gives"},
 	"let": {"bind", "define"}, "var": {"bind", "define"}, "const": {"bind", "define"}, "set": {"bind"},
@@ -30,14 +30,14 @@ var absentKeywords = map[string]string{
 	"default":  "write one `case` for every member",
 }
 
-// misplaced explains a line whose first word starts nothing in its block.
-func (p *parser) misplaced(c *cursor, l *Line) *mistake {
+// misplaced explains a line whose first word cannot start a line in its block.
+func (p *parser) misplaced(c *cursor, l *Line) *syntaxError {
 	word, here := l.Head.Text, grammar[c.name]
-	m := mistakef(l.Head.Span, "a line %s cannot start with %s", c.name, p.describe(l.tokens[0]))
+	m := errorf(l.Head.Span, "a line %s cannot start with %s", c.name, p.describe(l.tokens[0]))
 	_, isStatement := grammar[inBody].ruleFor(l)
 	_, hasBody := here["do"]
 	_, underCall := grammar[inCall][word]
-	next := site{File: p.File, line: l}.word(1)
+	next := failurePoint{File: p.File, line: l}.word(1)
 	switch {
 	case c.name == inBody && (next == "=" || next == ":=" || next == "+="):
 		m.reword("there is no assignment: a name keeps its value", "name a new value with `bind name as Type = value`")
@@ -47,8 +47,8 @@ func (p *parser) misplaced(c *cursor, l *Line) *mistake {
 		m.reword("this statement has no `do` above it", "add a `do` line, and indent the statements below it")
 	case underCall && c.name == inBody:
 		m.reword("`"+word+"` belongs below a call", "indent it four spaces more than the name that is called")
-	case powers[word] > 0 || word == ".":
-		m.hint = "to go on in a new line, put the whole expression in parentheses"
+	case precedences[word] > 0 || word == ".":
+		m.hint = "to continue on a new line, put the whole expression in parentheses"
 	case l.width > c.width && c.previous != nil:
 		m.reword("this line is indented, but the `"+c.previous.Head.Text+"` line above it opens no block", "delete it, or move it to where it belongs")
 	default:
@@ -57,7 +57,7 @@ func (p *parser) misplaced(c *cursor, l *Line) *mistake {
 	return m
 }
 
-// precedesBody reports whether a `do` soon follows the line, as it does where `give` is a slip for `gives`.
+// precedesBody reports whether a `do` soon follows the line, which suggests that `give` is a typo for `gives`.
 func (p *parser) precedesBody(l *Line) bool {
 	for _, later := range p.lines[p.next:min(p.next+20, len(p.lines))] {
 		if later.width != l.width || later.Head.Text == "do" {
@@ -67,7 +67,7 @@ func (p *parser) precedesBody(l *Line) bool {
 	return false
 }
 
-// advice says what to write in place of a word that starts no line of a block.
+// advice suggests what to write in place of a word that cannot start a line of the block.
 func advice(word string, here rules) string {
 	keywords := here.keywords()
 	for _, ours := range foreignKeywords[word] {
@@ -81,14 +81,14 @@ func advice(word string, here rules) string {
 	if near := diag.Nearest(word, keywords); near != "" {
 		return didYouMean + "`" + near + "`?"
 	}
-	var homes []string
+	var blocks []string
 	for _, name := range slices.Sorted(maps.Keys(grammar)) {
 		if _, ok := grammar[name][word]; ok {
-			homes = append(homes, string(name))
+			blocks = append(blocks, string(name))
 		}
 	}
-	if len(homes) > 0 {
-		return "`" + word + "` belongs " + strings.Join(homes, ", or ")
+	if len(blocks) > 0 {
+		return "`" + word + "` belongs " + strings.Join(blocks, ", or ")
 	}
 	hint := "start it with " + alternatives(keywords, "")
 	if _, ok := here[anyUpper]; ok {
@@ -97,12 +97,13 @@ func advice(word string, here rules) string {
 	return hint
 }
 
-func emptyBlock(l *Line, r rule) *mistake {
+// emptyBlock is the error for a line that needs a block and has none.
+func emptyBlock(l *Line, r rule) *syntaxError {
 	inside := grammar[r.below]
 	example := inside[anyLine].usage
 	for _, word := range []string{"give", "gives", "runs", "case", "each", "fallback", "role", "delta", "sanitizes", "input"} {
 		example = cmp.Or(example, inside[word].usage)
 	}
-	return mistakef(l.Span, "`%s` needs an indented block below it", l.Head.Text).
+	return errorf(l.Span, "`%s` needs an indented block below it", l.Head.Text).
 		hintf("indent at least one line by four more spaces, such as `%s`", example)
 }

@@ -9,12 +9,11 @@ import (
 	"touba/internal/errcode"
 )
 
-// Parse reads a source file and reports its syntax errors, in order. With
-// errors the tree is still returned, its unreadable parts marked as
-// [Line.Broken], unless nothing can be made of the file: then it is nil.
+// Parse reads a source file, and returns its tree and its syntax errors in order. A line with an error is marked
+// [Line.Broken]. The tree is nil only if the file as a whole cannot be read.
 func Parse(path string, source []byte) (*File, diag.List) {
 	p := parse(path, source, indentWidth)
-	diags := slices.Concat(p.errors, p.blemishes.diagnostics(p.File))
+	diags := slices.Concat(p.errors, p.spacingErrors.diagnostics(p.File))
 	slices.SortStableFunc(diags, func(a, b *diag.Diagnostic) int {
 		return cmp.Or(cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))
 	})
@@ -24,7 +23,7 @@ func Parse(path string, source []byte) (*File, diag.List) {
 	return p.File, diags
 }
 
-// TooLarge is the error for a file above [MaxSourceSize], for a caller that refuses it unread.
+// TooLarge returns the error for a file above [MaxSourceSize], for a caller that refuses the file without reading it.
 func TooLarge(path string) *diag.Diagnostic {
 	return diag.Errorf(errcode.SourceComplexityExceeded, "the file is larger than %d MiB", MaxSourceSize>>20).
 		At(diag.Place{File: path, Line: 1, Column: 1}).Hintf(splitHint)
@@ -35,18 +34,18 @@ const splitHint = "split it into modules, and pass large data in as an input"
 // A parser builds the tree of lines from the scanner's flat list.
 type parser struct {
 	scanner
-	next      int // the index in lines of the first that is not placed yet
-	feed      feed
-	errors    diag.List
-	blemishes blemishes
-	abandoned bool
+	next          int // the index in lines of the first line that is not in the tree yet
+	lineLexer     lineLexer
+	errors        diag.List
+	spacingErrors spacingErrors
+	abandoned     bool
 }
 
 func parse(path string, source []byte, tabWidth int) *parser {
 	if len(source) > MaxSourceSize {
 		return &parser{errors: diag.List{TooLarge(path)}, abandoned: true}
 	}
-	p := &parser{scanner: scanner{File: newFile(path, source), tabWidth: tabWidth, faults: map[*Line]*mistake{}}}
+	p := &parser{scanner: scanner{File: newFile(path, source), tabWidth: tabWidth, scanErrors: map[*Line]*syntaxError{}}}
 	m := checkEncoding(p.text)
 	if m == nil {
 		m = p.scan()
@@ -61,20 +60,23 @@ func parse(path string, source []byte, tabWidth int) *parser {
 	return p
 }
 
-func (p *parser) abandon(m *mistake) {
+// abandon reports an error after which the rest of the file is not read.
+func (p *parser) abandon(m *syntaxError) {
 	d := p.diagnose(m)
 	if strings.Contains(p.text, "\x00") {
 		d.Source = "" // Its bytes would print as noise.
 	}
-	p.errors, p.abandoned = append(p.errors, d), true
+	p.errors = append(p.errors, d)
+	p.abandoned = true
 }
 
-func (p *parser) report(m *mistake) {
+func (p *parser) report(m *syntaxError) {
 	if p.abandoned {
 		return
 	}
 	d := p.diagnose(m)
-	if p.errors = append(p.errors, d); len(p.errors) == maxErrors {
+	p.errors = append(p.errors, d)
+	if len(p.errors) == maxErrors {
 		d.Notef(diag.Place{}, "the rest of this file is not read, after %d syntax errors", maxErrors)
 		p.abandoned = true
 	}
@@ -97,13 +99,14 @@ func (p *parser) discard(l *Line) {
 type cursor struct {
 	parent *Line
 	name   blockName
-	// width is that of the block's first line, which the others must match.
+	// width is the indentation of the block's first line, which the others must match.
 	width    int
 	previous *Line
 	// chain counts the `else` lines since the last `if`. Each nests what follows one level deeper.
 	chain int
-	// adrift is set while lines fail for the same cause as the one before, such as a missing `do`.
-	adrift bool
+	// repeatsError is set after an error that the next lines are likely to share, such as a missing `do`, so that it is
+	// reported once.
+	repeatsError bool
 }
 
 // block reads the lines that are indented below parent. nesting counts the statements around them.
@@ -118,7 +121,7 @@ func (p *parser) block(parent *Line, name blockName, nesting int) {
 		}
 		parent.Block = append(parent.Block, l)
 		if l.width < c.width {
-			p.report(mistakef(p.indentOf(l), "this line's indentation lies between that of two blocks, so it could belong to either").
+			p.report(errorf(p.indentOf(l), "this line's indentation lies between that of two blocks, so it could belong to either").
 				hintf("line it up with line %d to stay in that block, or with line %d to leave it", parent.Block[0].Number, parent.Number))
 			l.Broken = true
 			p.discard(parent)
@@ -145,41 +148,42 @@ func (p *parser) line(c *cursor, l *Line, nesting int) {
 		return
 	}
 	p.checkIndentation(c, l)
-	p.checkBlanks(l)
-	c.adrift = false
+	p.checkSpaces(l)
+	c.repeatsError = false
 	switch {
 	case r.below != "" && p.deeper(l):
 		p.block(l, r.below, nesting+c.chain+1)
 	case r.below != "" && !r.optional:
 		p.report(emptyBlock(l, r))
-		l.Broken, c.adrift = true, true
+		l.Broken, c.repeatsError = true, true
 	}
 }
 
-// match sets the line's form. It leaves it nil, with no mistake, if the cause is already reported.
-func (p *parser) match(c *cursor, l *Line) (rule, *mistake) {
-	if m := p.faults[l]; m != nil {
+// match parses one line and sets its form. If the cause of a failure is already reported, it leaves the form nil and
+// returns no error.
+func (p *parser) match(c *cursor, l *Line) (rule, *syntaxError) {
+	if m := p.scanErrors[l]; m != nil {
 		return rule{}, m
 	}
 	r, ok := grammar[c.name].ruleFor(l)
 	if !ok {
-		m, again := p.misplaced(c, l), c.adrift
-		c.adrift = true
+		m, again := p.misplaced(c, l), c.repeatsError
+		c.repeatsError = true
 		if again && !strings.HasPrefix(m.hint, didYouMean) {
 			return r, nil
 		}
 		return r, m
 	}
-	err := p.feed.load(p.File, l)
+	err := p.lineLexer.load(p.File, l)
 	var form any
 	if err == nil {
-		form, err = r.parse(p.feed.lex)
+		form, err = r.parse(p.lineLexer.lex)
 	}
 	if err != nil {
 		return r, p.explain(l, r, err)
 	}
 	for i := range l.tokens {
-		l.tokens[i].kind = p.feed.buffer[i].Type // The formatter needs to know which became a kindPrefix.
+		l.tokens[i].kind = p.lineLexer.buffer[i].Type // The formatter needs to know which became a kindPrefix.
 	}
 	l.Form = form
 	if flow, ok := form.(*Flow); ok && flow.Neutral {
@@ -201,23 +205,28 @@ func (rs rules) ruleFor(l *Line) (rule, bool) {
 }
 
 // checkNesting ties an `else` to its `if`, and bounds how deeply blocks and chains of `else if` nest.
-func (p *parser) checkNesting(c *cursor, l *Line, nesting int) *mistake {
-	if _, isElse := l.Form.(*Else); !isElse {
+func (p *parser) checkNesting(c *cursor, l *Line, nesting int) *syntaxError {
+	_, isElse := l.Form.(*Else)
+	if isElse {
+		c.chain++
+	} else {
 		c.chain = 0
-	} else if c.chain++; !takesElse(c.previous) {
-		return mistakef(l.Head.Span, "this `else` follows no `if`").hintf("put it directly after the block of its `if`, at the same indentation as the `if`")
+	}
+	if isElse && !takesElse(c.previous) {
+		return errorf(l.Head.Span, "this `else` follows no `if`").hintf("put it directly after the block of its `if`, at the same indentation as the `if`")
 	}
 	if l.depth > maxIndents {
-		return mistakef(l.Head.Span, "blocks are nested more than %d levels deep", maxIndents).
+		return errorf(l.Head.Span, "blocks are nested more than %d levels deep", maxIndents).
 			as(errcode.SourceComplexityExceeded).hintf("move the inner blocks to a declaration of their own")
 	}
 	if nesting+c.chain >= maxDepth {
-		p.abandon(mistakef(l.Head.Span, "statements are nested more than %d levels deep, counting each `else if` as one", maxDepth).
+		p.abandon(errorf(l.Head.Span, "statements are nested more than %d levels deep, counting each `else if` as one", maxDepth).
 			as(errcode.SourceComplexityExceeded).hintf("use `match`, or separate `if` statements that each end in `give`"))
 	}
 	return nil
 }
 
+// takesElse reports whether an `else` may follow the line.
 func takesElse(previous *Line) bool {
 	if previous == nil {
 		return false

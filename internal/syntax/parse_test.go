@@ -74,7 +74,7 @@ func TestOneMistakeOneMessage(t *testing.T) {
 		{"module m\ntype T\n    a: Text\n", "3:6", "expected `is` or `are`, found `:`"},
 		{"module m\ntype T\n    a is text\n", "3:10", "did you mean `Text`?"},
 		{"module m\ntype T\n    a is List<Text>\n", "3:10", "write `List of Text`"},
-		{"module m\ntype T\n    a is Text length 1 .. 2\n", "3:23", "no blank may stand"},
+		{"module m\ntype T\n    a is Text length 1 .. 2\n", "3:23", "no space is allowed"},
 		{"module m\ntype T\n    größe is Int\n", "3:7", "a name cannot hold ö"},
 		{"module m\nenum E\n    RED\n", "3:5", "did you mean `red`?"},
 		{"module m\ntool T\n    takes a is Text\n", "3:13", "expected `as`, found `is`"},
@@ -87,8 +87,8 @@ func TestOneMistakeOneMessage(t *testing.T) {
 		{inBodyOf("give \"é\" ++ \"C:\\dir\""), "4:24", `write \\ for a backslash`},
 		{inBodyOf(`give "\ud83d"`), "4:15", "half of a surrogate pair"},
 		{inBodyOf("give \"a\tb\""), "4:16", "control character"},
-		{inBodyOf(`give f"{a"`), "4:16", "hole of the template is not closed"},
-		{inBodyOf("give f\"{a\nstop"), "4:16", "hole of the template is not closed"},
+		{inBodyOf(`give f"{a"`), "4:16", "`{` in the template is not closed"},
+		{inBodyOf("give f\"{a\nstop"), "4:16", "`{` in the template is not closed"},
 		{inBodyOf(`give f"a}"`), "4:17", "write `}}`"},
 		{inBodyOf(`give f"{}"`), "4:17", "expected a value"},
 		{inBodyOf("if a = 1\n    stop\nelse\n    stop"), "4:14", "write `==`"},
@@ -98,15 +98,15 @@ func TestOneMistakeOneMessage(t *testing.T) {
 		{inBodyOf("if a:\n    stop"), "4:13", "does not end with `:`"},
 		{inBodyOf("if a < b < c\n    stop"), "4:18", "do not chain"},
 		{inBodyOf("if a in b\n    stop"), "4:14", "contains(whole, part)"},
-		{inBodyOf("if(a)\n    stop"), "4:11", "a blank is missing"},
-		{inBodyOf("give copy a{ b as record R{} }"), "4:20", "a blank is missing"},
+		{inBodyOf("if(a)\n    stop"), "4:11", "a space is missing"},
+		{inBodyOf("give copy a{ b as record R{} }"), "4:20", "a space is missing"},
 		{inBodyOf("if present\n    stop"), "4:19", "if present value as name"},
 		{inBodyOf("if a\n    stop\nelif b\n    stop\nelse\n    stop"), "6:9", "did you mean `else if condition`?"},
 		{inBodyOf("stop\nelse\n    stop"), "5:9", "follows no `if`"},
 		{inBodyOf("return 1"), "4:9", "did you mean `give value`?"},
 		{inBodyOf("total = 1"), "4:9", "no assignment"},
 		{inBodyOf("bind a = 1"), "4:16", "needs a type"},
-		{inBodyOf("bind a as Int=1"), "4:22", "a blank is missing"},
+		{inBodyOf("bind a as Int=1"), "4:22", "a space is missing"},
 		{inBodyOf("Fetch(url)"), "4:14", "only the name on its line"},
 		{inBodyOf("Fetch\nwith a as 1\ninto b"), "5:9", "belongs below a call"},
 		{inBodyOf("Fetch\n    with a = 1"), "5:20", "expected `as`, found `=`"},
@@ -227,8 +227,8 @@ func TestLimits(t *testing.T) {
 		return func(n int) string { return inBodyOf("give " + strings.Repeat(open, n) + "a" + strings.Repeat(shut, n)) }
 	}
 	for name, c := range map[string]struct {
-		source     func(int) string
-		most, vast int
+		source        func(int) string
+		highest, vast int
 	}{
 		"parentheses": {around("(", ")"), 255, 1e6},
 		"lists":       {around("[", "]"), 255, 1e6},
@@ -246,10 +246,10 @@ func TestLimits(t *testing.T) {
 		"tokens":      {func(n int) string { return inBodyOf("give [1" + strings.Repeat(",1", n) + "]") }, 499_995, 4e6},
 		"bytes":       {func(n int) string { return "#" + strings.Repeat(" ", n) }, MaxSourceSize - 1, 2 * MaxSourceSize},
 	} {
-		if _, diags := Parse("f.tb", []byte(c.source(c.most))); len(diags) > 0 {
-			t.Errorf("%d %s: %v", c.most, name, diags)
+		if _, diags := Parse("f.tb", []byte(c.source(c.highest))); len(diags) > 0 {
+			t.Errorf("%d %s: %v", c.highest, name, diags)
 		}
-		for _, n := range []int{c.most + 1, c.vast} {
+		for _, n := range []int{c.highest + 1, c.vast} {
 			if _, diags := Parse("f.tb", []byte(c.source(n))); len(diags) != 1 || diags[0].Code != errcode.SourceComplexityExceeded {
 				t.Errorf("%d %s: got %.300v", n, name, diags)
 			}

@@ -2,27 +2,28 @@ package syntax
 
 import "github.com/alecthomas/participle/v2/lexer"
 
-// The binding power of the binary operators, loosest first. All group leftwards, but comparisons do not chain.
+// These are the precedences of the binary operators, lowest first. All are left-associative, except that comparisons do
+// not chain.
 const (
-	powerOr = iota + 1
-	powerAnd
-	powerComparison
-	powerSum
-	powerProduct
+	precedenceOr = iota + 1
+	precedenceAnd
+	precedenceComparison
+	precedenceSum
+	precedenceProduct
 )
 
-var powers = map[string]int{
-	"or": powerOr, "and": powerAnd,
-	"==": powerComparison, "!=": powerComparison, "<": powerComparison, "<=": powerComparison, ">": powerComparison, ">=": powerComparison,
-	"+": powerSum, "-": powerSum, "++": powerSum,
-	"*": powerProduct, "/": powerProduct, "//": powerProduct, "%": powerProduct,
+var precedences = map[string]int{
+	"or": precedenceOr, "and": precedenceAnd,
+	"==": precedenceComparison, "!=": precedenceComparison, "<": precedenceComparison, "<=": precedenceComparison, ">": precedenceComparison, ">=": precedenceComparison,
+	"+": precedenceSum, "-": precedenceSum, "++": precedenceSum,
+	"*": precedenceProduct, "/": precedenceProduct, "//": precedenceProduct, "%": precedenceProduct,
 }
 
 // A builtin is a function that expressions can call.
 type builtin struct {
 	operands int
 	usage    string
-	// contextual marks a name that is a value's unless `(` follows it.
+	// contextual is set if the name may also name a value. It then means the function only before `(`.
 	contextual bool
 }
 
@@ -41,16 +42,20 @@ var builtins = map[string]builtin{
 
 // Parse reads an expression by precedence climbing.
 func (e *Expr) Parse(lex *lexer.PeekingLexer) error {
-	parsed, err := (&exprParser{lex: lex}).binary(powerOr)
+	parsed, err := (&exprParser{lex: lex}).binary(precedenceOr)
 	if err == nil {
 		*e = *parsed
 	}
 	return err
 }
 
+// An exprParser parses one expression. binary reads an operand, and then loops over the operators of at least a given
+// precedence. It reads each right operand by a recursive call with the next higher precedence, so tighter operators end
+// up deeper in the tree.
 type exprParser struct {
 	lex *lexer.PeekingLexer
-	// depth bounds the parser's recursion. Expr.height bounds the tree, which a loop deepens too.
+	// depth bounds the parser's recursion. Expr.height bounds the tree separately, because a chain such as `a + b + c`
+	// deepens it without recursion.
 	depth int
 }
 
@@ -71,29 +76,30 @@ func (p *exprParser) finish(e *Expr) (*Expr, error) {
 
 // operand appends a whole expression to e's arguments.
 func (p *exprParser) operand(e *Expr) error {
-	arg, err := p.binary(powerOr)
+	arg, err := p.binary(precedenceOr)
 	e.Args = append(e.Args, arg)
 	return err
 }
 
-func (p *exprParser) power() int {
+func (p *exprParser) precedence() int {
 	if t := p.lex.Peek(); t.Type == kindSymbol || t.Type == kindLower {
-		return powers[t.Value]
+		return precedences[t.Value]
 	}
 	return 0
 }
 
-func (p *exprParser) binary(least int) (*Expr, error) {
+func (p *exprParser) binary(lowest int) (*Expr, error) {
 	left, err := p.unary()
-	for err == nil && p.power() >= least {
-		power := p.power()
+	for err == nil && p.precedence() >= lowest {
+		precedence := p.precedence()
 		operator := take(p.lex)
 		var right *Expr
-		if right, err = p.binary(power + 1); err != nil {
+		right, err = p.binary(precedence + 1)
+		if err != nil {
 			break
 		}
-		if power == powerComparison && p.power() == powerComparison {
-			return nil, mistakef(spanOf(p.lex.Peek()), "comparisons do not chain").hintf("write `a < b and b < c`")
+		if precedence == precedenceComparison && p.precedence() == precedenceComparison {
+			return nil, errorf(spanOf(p.lex.Peek()), "comparisons do not chain").hintf("write `a < b and b < c`")
 		}
 		left, err = p.finish(&Expr{Span: left.Span, Kind: ExprOperator, Name: operator, Args: []*Expr{left, right}})
 	}
@@ -102,7 +108,8 @@ func (p *exprParser) binary(least int) (*Expr, error) {
 
 func (p *exprParser) unary() (*Expr, error) {
 	first := p.lex.Peek()
-	if p.depth++; p.depth > maxDepth {
+	p.depth++
+	if p.depth > maxDepth {
 		return nil, tooDeep(spanOf(first), "this expression")
 	}
 	defer func() { p.depth-- }()
@@ -136,6 +143,7 @@ func startsOperand(t *lexer.Token) bool {
 	return kindLower <= t.Type && t.Type <= kindString || t.Type == kindTemplateOpen || t.Value == "(" || t.Value == "["
 }
 
+// postfix reads an atom and any `.field` after it.
 func (p *exprParser) postfix() (*Expr, error) {
 	e := &Expr{Span: spanOf(p.lex.Peek())}
 	err := p.atom(e)
@@ -144,7 +152,8 @@ func (p *exprParser) postfix() (*Expr, error) {
 	}
 	for err == nil && accept(p.lex, ".") {
 		var name Lower
-		if err = name.Parse(p.lex); err == nil {
+		err = name.Parse(p.lex)
+		if err == nil {
 			e, err = p.finish(&Expr{Span: e.Span, Kind: ExprField, Name: name.Word, Args: []*Expr{e}})
 		}
 	}
@@ -200,7 +209,7 @@ func (p *exprParser) template(e *Expr) error {
 		if err := p.operand(e); err != nil {
 			return err
 		}
-		if p.lex.Peek().Type != kindHoleClose {
+		if p.lex.Peek().Type != kindInterpolationClose {
 			return expected(p.lex, "`}`")
 		}
 		p.lex.Next()
@@ -208,6 +217,7 @@ func (p *exprParser) template(e *Expr) error {
 	return nil
 }
 
+// word reads an expression that starts with a lower-case word: a name, a Boolean, a built-in, `record` or `copy`.
 func (p *exprParser) word(e *Expr) error {
 	first := p.lex.Peek()
 	e.Kind, e.Name = ExprLocal, take(p.lex)
@@ -238,7 +248,7 @@ func (p *exprParser) word(e *Expr) error {
 }
 
 func unreadableName(name Word, usage string) error {
-	return mistakef(name.Span, "`%s` is a keyword where a value starts, so a value of that name cannot be read", name.Text).
+	return errorf(name.Span, "`%s` is a keyword where a value starts, so a value of that name cannot be read", name.Text).
 		hintf("write `%s`, or give the value another name", usage)
 }
 
@@ -264,7 +274,7 @@ func (p *exprParser) call(e *Expr, b builtin) error {
 		if b.operands == 2 {
 			count = "two values"
 		}
-		return mistakef(Span{e.Start, previousEnd(p.lex)}, "`%s` takes %s, not %d", e.Name.Text, count, len(e.Args)).hintf("write `%s`", b.usage)
+		return errorf(Span{e.Start, previousEnd(p.lex)}, "`%s` takes %s, not %d", e.Name.Text, count, len(e.Args)).hintf("write `%s`", b.usage)
 	}
 	return nil
 }
@@ -281,6 +291,7 @@ func (p *exprParser) moreOperands(e *Expr, closer string) error {
 	return nil
 }
 
+// list reads a list or a comprehension, after its `[`.
 func (p *exprParser) list(e *Expr) error {
 	e.Kind = ExprList
 	if accept(p.lex, "]") {
@@ -297,6 +308,7 @@ func (p *exprParser) list(e *Expr) error {
 		return err
 	}
 	e.Kind, e.Name = ExprEach, name.Word
+	// The element is written first, but the tree has the source first.
 	e.Args[0], e.Args[1] = e.Args[1], e.Args[0]
 	if accept(p.lex, "if") {
 		if err := p.operand(e); err != nil {

@@ -23,16 +23,17 @@ type scanner struct {
 	pos      int
 	count    int
 	tokens   []token // of the line being scanned
-	open     []token // its open brackets, templates and holes
+	open     []token // its open brackets, templates and interpolations
 	quoted   int     // how many of those are templates
 
 	lines []*Line
-	// faults holds the reason for each line that could not be scanned.
-	faults map[*Line]*mistake
+	// scanErrors holds the reason for each line that could not be scanned.
+	scanErrors map[*Line]*syntaxError
 }
 
-// scan reads the whole file. It returns a mistake only if that ends all reading.
-func (s *scanner) scan() *mistake {
+// scan reads the whole file. It returns only an error that makes the whole file unreadable, and keeps the others in
+// scanErrors.
+func (s *scanner) scan() *syntaxError {
 	for s.pos < len(s.text) {
 		start := s.pos
 		width := s.indentation()
@@ -42,18 +43,19 @@ func (s *scanner) scan() *mistake {
 		number, _ := s.lineAt(start)
 		line := &Line{Span: Span{s.pos, s.pos}, Number: number, Column: utf8.RuneCountInString(s.text[start:s.pos]) + 1, width: width}
 		s.lines = append(s.lines, line)
-		fault := s.logicalLine()
-		if s.count += max(1, len(s.tokens)); s.count > maxTokens {
-			return mistakef(Span{line.Start, line.Start + 1}, "the file has more than %d words, numbers and symbols", maxTokens).
+		scanError := s.logicalLine()
+		s.count += max(1, len(s.tokens))
+		if s.count > maxTokens {
+			return errorf(Span{line.Start, line.Start + 1}, "the file has more than %d words, numbers and symbols", maxTokens).
 				as(errcode.SourceComplexityExceeded).hintf(splitHint)
 		}
-		if fault != nil {
-			s.faults[line] = fault
-			s.skipRemains(width)
+		if scanError != nil {
+			s.scanErrors[line] = scanError
+			s.skipFailedLine(width)
 			continue
 		}
 		line.tokens = slices.Clone(s.tokens)
-		line.Head = Word{line.tokens[0].span(), s.spelling(line.tokens[0])}
+		line.Head = Word{line.tokens[0].span(), s.tokenText(line.tokens[0])}
 		line.End = int(line.tokens[len(line.tokens)-1].end)
 	}
 	return nil
@@ -101,9 +103,9 @@ func (s *scanner) nextLine() {
 	s.pos = len(s.text) - len(rest)
 }
 
-// skipRemains steps over what is left of a line that failed: the rest of it,
-// the lines that are indented further, and those that only close its brackets.
-func (s *scanner) skipRemains(width int) {
+// skipFailedLine skips the rest of a line that has an error, the lines that are indented further, and those that only
+// close its brackets.
+func (s *scanner) skipFailedLine(width int) {
 	if s.pos > 0 && s.text[s.pos-1] == '\n' && len(s.open) > 0 {
 		return
 	}
@@ -118,7 +120,8 @@ func (s *scanner) skipRemains(width int) {
 // declarationStart matches a line that cannot continue an expression, and so shows that a bracket was left open.
 var declarationStart = regexp.MustCompile(`^(define|memory|type|enum|function|tool|skill|strategy|agent|trigger) +[A-Z]`)
 
-func (s *scanner) logicalLine() *mistake {
+// logicalLine scans tokens up to a line end at which no bracket is open.
+func (s *scanner) logicalLine() *syntaxError {
 	s.tokens, s.open, s.quoted = s.tokens[:0], s.open[:0], 0
 	for s.count+len(s.tokens) <= maxTokens {
 		if len(s.open) > maxDepth {
@@ -158,12 +161,12 @@ func (s *scanner) innermost() token {
 
 var closers = map[string]string{"(": ")", "[": "]", "{": "}"}
 
-func (s *scanner) unclosed() *mistake {
-	if i := slices.IndexFunc(s.open, func(t token) bool { return t.kind == kindHoleOpen }); i >= 0 {
-		return unclosedHole(s.open[i])
+func (s *scanner) unclosed() *syntaxError {
+	if i := slices.IndexFunc(s.open, func(t token) bool { return t.kind == kindInterpolationOpen }); i >= 0 {
+		return unclosedInterpolation(s.open[i])
 	}
-	bracket := s.spelling(s.innermost())
-	return mistakef(s.innermost().span(), "this `%s` is never closed", bracket).hintf("add the `%s` that ends it", closers[bracket])
+	bracket := s.tokenText(s.innermost())
+	return errorf(s.innermost().span(), "this `%s` is never closed", bracket).hintf("add the `%s` that ends it", closers[bracket])
 }
 
 func (s *scanner) emit(kind lexer.TokenType, size int) token {
@@ -173,14 +176,14 @@ func (s *scanner) emit(kind lexer.TokenType, size int) token {
 	return t
 }
 
-// pairs holds the symbols of two characters. The second row is not in the
-// language; scanning each whole lets the parser say what to write instead.
-var pairs = []string{
+// twoCharacterSymbols lists the symbols of two characters. The second row is not in the language, and is scanned so that
+// the parser can say what to write instead.
+var twoCharacterSymbols = []string{
 	"==", "!=", "<=", ">=", "++", "//", "..",
 	"&&", "||", "->", "=>", "/*", "**", "+=", ":=", "<>",
 }
 
-func (s *scanner) token() *mistake {
+func (s *scanner) token() *syntaxError {
 	rest := s.text[s.pos:]
 	switch c := rest[0]; {
 	case strings.HasPrefix(rest, `f"`):
@@ -197,8 +200,8 @@ func (s *scanner) token() *mistake {
 	case c == ')' || c == ']' || c == '}':
 		return s.closeBracket()
 	case c <= ' ' || c > '~' || c == '\'' || c == '`' || c == '\\':
-		return strayCharacter(s.text, s.pos)
-	case len(rest) > 1 && slices.Contains(pairs, rest[:2]):
+		return invalidCharacter(s.text, s.pos)
+	case len(rest) > 1 && slices.Contains(twoCharacterSymbols, rest[:2]):
 		if len(s.tokens) == 0 && c == '/' {
 			return foreignComment(Span{s.pos, s.pos + 2})
 		}
@@ -209,33 +212,33 @@ func (s *scanner) token() *mistake {
 	return nil
 }
 
-func (s *scanner) word() *mistake {
+func (s *scanner) word() *syntaxError {
 	kind := kindLower
 	if c := s.text[s.pos]; 'A' <= c && c <= 'Z' {
 		kind = kindUpper
 	}
-	if t := s.emit(kind, run(s.text[s.pos:], isWordByte)); t.end-t.start > maxNameLength {
+	if t := s.emit(kind, prefixLength(s.text[s.pos:], isWordByte)); t.end-t.start > maxNameLength {
 		return nameTooLong(t.span())
 	}
 	return nil
 }
 
-func nameTooLong(at Span) *mistake {
-	return mistakef(at, "this name is longer than %d characters", maxNameLength).as(errcode.SourceComplexityExceeded).hintf("choose a shorter one")
+func nameTooLong(at Span) *syntaxError {
+	return errorf(at, "this name is longer than %d characters", maxNameLength).as(errcode.SourceComplexityExceeded).hintf("choose a shorter one")
 }
 
-func (s *scanner) closeBracket() *mistake {
+func (s *scanner) closeBracket() *syntaxError {
 	at, found, opener := Span{s.pos, s.pos + 1}, s.text[s.pos:s.pos+1], s.innermost()
 	if len(s.open) == 0 {
-		return mistakef(at, "this `%s` closes nothing", found).hintf("delete it, or add the bracket that opens it")
+		return errorf(at, "this `%s` closes nothing", found).hintf("delete it, or add the bracket that opens it")
 	}
-	if bracket := s.spelling(opener); closers[bracket] != found {
+	if bracket := s.tokenText(opener); closers[bracket] != found {
 		line, _ := s.lineAt(int(opener.start))
-		return mistakef(at, "this `%s` does not close the `%s` on line %d", found, bracket, line).hintf("close that one first, with `%s`", closers[bracket])
+		return errorf(at, "this `%s` does not close the `%s` on line %d", found, bracket, line).hintf("close that one first, with `%s`", closers[bracket])
 	}
 	s.open = s.open[:len(s.open)-1]
-	if opener.kind == kindHoleOpen {
-		s.emit(kindHoleClose, 1)
+	if opener.kind == kindInterpolationOpen {
+		s.emit(kindInterpolationClose, 1)
 	} else {
 		s.emit(kindSymbol, 1)
 	}
@@ -248,8 +251,8 @@ func isWordByte(c byte) bool {
 	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || c == '_' || isDigit(c)
 }
 
-// run returns the length of the longest prefix of s whose bytes all pass the test.
-func run(s string, test func(byte) bool) int {
+// prefixLength returns the length of the longest prefix of s whose bytes all pass the test.
+func prefixLength(s string, test func(byte) bool) int {
 	n := 0
 	for n < len(s) && test(s[n]) {
 		n++

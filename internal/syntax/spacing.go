@@ -7,37 +7,39 @@ import (
 	"touba/internal/diag"
 )
 
-// A blemish is an error of white space that leaves the meaning clear, so that [Format] repairs it.
-type blemish int
+// A spacingKind is a kind of white-space error that leaves the meaning clear, so that [Format] can repair it.
+type spacingKind int
 
 const (
-	tabIndent blemish = iota
+	tabIndent spacingKind = iota
 	wideSpaceIndent
 	wrongIndent
-	missingBlank
-	strayBlank
-	blemishKinds
+	missingSpace
+	extraSpace
+	spacingKinds
 )
 
-// blemishes keeps the first of each kind and counts the rest: an editor's setting is one mistake, not one a line.
-type blemishes [blemishKinds]struct {
-	first *mistake
+// spacingErrors keeps the first error of each kind and counts the rest, since one editor setting usually causes them
+// all.
+type spacingErrors [spacingKinds]struct {
+	first *syntaxError
 	count int
 }
 
-func (b *blemishes) add(kind blemish, at Span, format string, args ...any) {
-	if b[kind].count++; b[kind].first == nil {
-		b[kind].first = mistakef(at, format, args...)
+func (b *spacingErrors) add(kind spacingKind, at Span, format string, args ...any) {
+	b[kind].count++
+	if b[kind].first == nil {
+		b[kind].first = errorf(at, format, args...)
 	}
 }
 
-func (b *blemishes) diagnostics(f *File) (list diag.List) {
+func (b *spacingErrors) diagnostics(f *File) (list diag.List) {
 	for kind, found := range b {
 		if found.first == nil {
 			continue
 		}
 		d := f.diagnose(found.first).Hintf("`touba fmt` repairs this")
-		if blemish(kind) <= wrongIndent {
+		if spacingKind(kind) <= wrongIndent {
 			d.Hintf("indent each block by four spaces; `touba fmt` repairs this")
 		}
 		if found.count > 1 {
@@ -54,15 +56,15 @@ func (p *parser) checkIndentation(c *cursor, l *Line) {
 	at := p.indentOf(l)
 	switch indent := p.text[at.Start:at.End]; {
 	case strings.Contains(indent, "\t"):
-		p.blemishes.add(tabIndent, at, "this line is indented with a tab")
+		p.spacingErrors.add(tabIndent, at, "this line is indented with a tab")
 	case strings.Contains(indent, nonBreakingSpace):
-		p.blemishes.add(wideSpaceIndent, at, "this line is indented with non-breaking spaces (U+00A0), as copied from a web page")
+		p.spacingErrors.add(wideSpaceIndent, at, "this line is indented with non-breaking spaces (U+00A0), as copied from a web page")
 	case l.width != c.width && c.name == inFile:
-		p.blemishes.add(wrongIndent, at, "this line is indented, but a declaration starts in the first column")
+		p.spacingErrors.add(wrongIndent, at, "this line is indented, but a declaration starts in the first column")
 	case l.width != c.width:
-		p.blemishes.add(wrongIndent, at, "this line's indentation is %d spaces, but that of its block is %d", l.width, c.width)
+		p.spacingErrors.add(wrongIndent, at, "this line's indentation is %d spaces, but that of its block is %d", l.width, c.width)
 	case c.previous == nil && l.width != c.parent.width+indentWidth:
-		p.blemishes.add(wrongIndent, at, "this block's indentation is %s, not four", spaces(l.width-c.parent.width))
+		p.spacingErrors.add(wrongIndent, at, "this block's indentation is %s, not four", spaces(l.width-c.parent.width))
 	}
 }
 
@@ -73,42 +75,42 @@ func spaces(n int) string {
 	return strconv.Itoa(n) + " spaces"
 }
 
-// checkBlanks enforces the blanks that the language demands or forbids inside a line.
-func (p *parser) checkBlanks(l *Line) {
+// checkSpaces enforces the spaces that the language requires or forbids inside a line.
+func (p *parser) checkSpaces(l *Line) {
 	brackets := 0
 	for i := 1; i < len(l.tokens); i++ {
 		left, right := l.tokens[i-1], l.tokens[i]
-		brackets += p.bracketStep(left)
+		brackets += p.bracketDelta(left)
 		switch gap := (Span{int(left.end), int(right.start)}); {
-		case gap.Start == gap.End && (p.needsBlank(left, right) || p.opensCopy(l.tokens[:i+1])):
-			p.blemishes.add(missingBlank, right.span(), "a blank is missing between %s and %s", p.describe(left), p.describe(right))
-		case gap.Start < gap.End && brackets == 0 && left.kind != kindPrefix && !p.spaced(left, right):
-			p.blemishes.add(strayBlank, gap, "no blank may stand between %s and %s", p.describe(left), p.describe(right))
+		case gap.Start == gap.End && (p.needsSpace(left, right) || p.opensCopy(l.tokens[:i+1])):
+			p.spacingErrors.add(missingSpace, right.span(), "a space is missing between %s and %s", p.describe(left), p.describe(right))
+		case gap.Start < gap.End && brackets == 0 && left.kind != kindPrefix && !p.wantsSpace(left, right):
+			p.spacingErrors.add(extraSpace, gap, "no space is allowed between %s and %s", p.describe(left), p.describe(right))
 		}
 	}
 }
 
-// symbol returns the spelling of a symbol, and "" for any other token.
+// symbol returns the text of a symbol, and "" for any other token.
 func (f *File) symbol(t token) string {
 	if t.kind != kindSymbol {
 		return ""
 	}
-	return f.spelling(t)
+	return f.tokenText(t)
 }
 
-// bracketStep is 1 for a token that opens a bracket or a hole, and -1 for one that closes it.
-func (f *File) bracketStep(t token) int {
+// bracketDelta is 1 for a token that opens a bracket or an interpolation, -1 for one that closes it, and otherwise 0.
+func (f *File) bracketDelta(t token) int {
 	switch s := f.symbol(t); {
-	case s == "(" || s == "[" || s == "{" || t.kind == kindHoleOpen:
+	case s == "(" || s == "[" || s == "{" || t.kind == kindInterpolationOpen:
 		return 1
-	case s == ")" || s == "]" || s == "}" || t.kind == kindHoleClose:
+	case s == ")" || s == "]" || s == "}" || t.kind == kindInterpolationClose:
 		return -1
 	}
 	return 0
 }
 
-// needsBlank holds around `=`, and between a keyword and its operand.
-func (f *File) needsBlank(left, right token) bool {
+// needsSpace reports whether a space is required between two tokens: around `=`, and between a keyword and its operand.
+func (f *File) needsSpace(left, right token) bool {
 	a, b := f.symbol(left), f.symbol(right)
 	endsOperand := left.kind == kindString || left.kind == kindTemplateClose || a == ")" || a == "]" || a == "}"
 	startsOperand := right.kind == kindString || b == "(" || b == "["
@@ -118,11 +120,11 @@ func (f *File) needsBlank(left, right token) bool {
 // opensCopy reports whether the last of the tokens is the `{` of a `copy`. Any other follows `record Name`.
 func (f *File) opensCopy(tokens []token) bool {
 	last := len(tokens) - 1
-	return f.symbol(tokens[last]) == "{" && (last < 2 || tokens[last-1].kind != kindUpper || f.spelling(tokens[last-2]) != "record")
+	return f.symbol(tokens[last]) == "{" && (last < 2 || tokens[last-1].kind != kindUpper || f.tokenText(tokens[last-2]) != "record")
 }
 
-// spaced says whether the one layout has a space between two tokens.
-func (f *File) spaced(left, right token) bool {
+// wantsSpace reports whether the standard layout has a space between two tokens.
+func (f *File) wantsSpace(left, right token) bool {
 	switch a, b := f.symbol(left), f.symbol(right); {
 	case left.kind >= kindPrefix && left.kind != kindTemplateClose, right.kind > kindTemplateOpen:
 		return false

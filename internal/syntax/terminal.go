@@ -8,8 +8,8 @@ import (
 	"github.com/alecthomas/participle/v2/lexer"
 )
 
-// The types here are the leaves of the grammar. Each reads itself, through
-// [participle.Parseable], so that it can keep its span and say what it expected.
+// The types in this file are the terminals of the grammar. Each implements [participle.Parseable], so that it can keep
+// its span and say what it expected.
 
 // A Word is a name with its place.
 type Word struct {
@@ -42,7 +42,7 @@ type Qualified struct {
 type Number struct {
 	Span
 	Value float64
-	// Whole says that no fraction is written. Value may have rounded one away.
+	// Whole is set if the written number has no fraction. Value cannot tell, because rounding may have removed one.
 	Whole bool
 }
 
@@ -60,16 +60,16 @@ type Type struct {
 	Name     Upper
 }
 
-// A surprise is a token where the grammar wants something else. explain.go words it.
-type surprise struct {
+// An unexpectedToken is the error for a token that the grammar does not allow. explain turns it into a message.
+type unexpectedToken struct {
 	offset   int
 	expected string
 }
 
-func (s *surprise) Error() string { return "expected " + s.expected }
+func (s *unexpectedToken) Error() string { return "expected " + s.expected }
 
 func expected(lex *lexer.PeekingLexer, what string) error {
-	return &surprise{lex.Peek().Pos.Offset, what}
+	return &unexpectedToken{lex.Peek().Pos.Offset, what}
 }
 
 // accept takes the next token if it is the given keyword or symbol.
@@ -157,11 +157,12 @@ func (p *Path) Parse(lex *lexer.PeekingLexer) error {
 func (q *Qualified) Parse(lex *lexer.PeekingLexer) error {
 	for lex.Peek().Type == kindLower {
 		segment := take(lex)
-		if q.Module = strings.TrimPrefix(q.Module+"."+segment.Text, "."); len(q.Module) > maxNameLength {
+		q.Module = strings.TrimPrefix(q.Module+"."+segment.Text, ".")
+		if len(q.Module) > maxNameLength {
 			return nameTooLong(segment.Span)
 		}
 		if !accept(lex, ".") {
-			return &surprise{segment.Start, anUpperName}
+			return &unexpectedToken{segment.Start, anUpperName}
 		}
 	}
 	return q.Name.Parse(lex)
@@ -221,9 +222,10 @@ func (t *Type) Parse(lex *lexer.PeekingLexer) error {
 			return nil
 		}
 		if !accept(lex, "of") {
-			return mistakef(word.Span, "`%s` needs `of` and a type after it", word.Text).hintf("write `%s of Text`", word.Text)
+			return errorf(word.Span, "`%s` needs `of` and a type after it", word.Text).hintf("write `%s of Text`", word.Text)
 		}
-		if t.Wrappers = append(t.Wrappers, word.Text); len(t.Wrappers) >= maxDepth {
+		t.Wrappers = append(t.Wrappers, word.Text)
+		if len(t.Wrappers) >= maxDepth {
 			return tooDeep(t.Span, "this type")
 		}
 	}

@@ -14,13 +14,13 @@ const (
 	kindFloat
 	kindString
 	kindSymbol
-	// kindPrefix is what the expression parser makes of a token that is written
-	// hard against the next one: a minus sign, or the name of a built-in.
+	// kindPrefix is set by the expression parser on a token that no space follows in the standard layout: a minus sign,
+	// or the name of a built-in.
 	kindPrefix
 	kindTemplateOpen
 	kindTemplateText
-	kindHoleOpen
-	kindHoleClose
+	kindInterpolationOpen
+	kindInterpolationClose
 	kindTemplateClose
 
 	kindEOL = lexer.EOF
@@ -34,49 +34,50 @@ type token struct {
 
 func (t token) span() Span { return Span{int(t.start), int(t.end)} }
 
-func (f *File) spelling(t token) string { return f.text[t.start:t.end] }
+func (f *File) tokenText(t token) string { return f.text[t.start:t.end] }
 
 func spanOf(t *lexer.Token) Span { return Span{t.Pos.Offset, t.Pos.Offset + len(t.Value)} }
 
 func isWord(kind lexer.TokenType) bool { return kind == kindLower || kind == kindUpper }
 
-// A feed hands participle the tokens of one line at a time, with EOF as the line's end.
-// It refills one buffer, since making a lexer for each line would take a fifth of a build's time.
-type feed struct {
+// A lineLexer gives participle the tokens of one line at a time, with EOF as the line's end. It refills one buffer,
+// since making a lexer for each line would take a fifth of a build's time.
+type lineLexer struct {
 	lex    *lexer.PeekingLexer
 	buffer []lexer.Token
 }
 
-func (fd *feed) load(f *File, l *Line) error {
-	if len(l.tokens) >= len(fd.buffer) {
+func (ll *lineLexer) load(f *File, l *Line) error {
+	if len(l.tokens) >= len(ll.buffer) {
 		size := 2 * len(l.tokens)
-		lex, err := lexer.Upgrade(new(placeholders(size)))
+		lex, err := lexer.Upgrade(new(emptyTokens(size)))
 		if err != nil {
 			return err
 		}
-		fd.lex, fd.buffer = lex, lex.Range(0, lexer.RawCursor(size))
+		ll.lex, ll.buffer = lex, lex.Range(0, lexer.RawCursor(size))
 	}
 	for i, t := range l.tokens {
-		fd.buffer[i] = lexer.Token{Type: t.kind, Value: f.spelling(t), Pos: lexer.Position{Offset: int(t.start)}}
+		ll.buffer[i] = lexer.Token{Type: t.kind, Value: f.tokenText(t), Pos: lexer.Position{Offset: int(t.start)}}
 	}
-	fd.buffer[len(l.tokens)] = lexer.EOFToken(lexer.Position{Offset: l.End})
-	fd.lex.LoadCheckpoint(lexer.Checkpoint{})
+	ll.buffer[len(l.tokens)] = lexer.EOFToken(lexer.Position{Offset: l.End})
+	ll.lex.LoadCheckpoint(lexer.Checkpoint{})
 	return nil
 }
 
-// placeholders is a lexer that gives this many empty tokens, to size a feed's buffer.
-// It is also all the definition of a lexer that the grammar needs, whose tags name no token but EOF.
-type placeholders int
+// emptyTokens is a lexer that returns this many empty tokens, to size a lineLexer's buffer. It also serves as the
+// grammar's lexer definition, since the tags name no token but EOF.
+type emptyTokens int
 
-func (n *placeholders) Next() (lexer.Token, error) {
-	if *n--; *n < 0 {
+func (n *emptyTokens) Next() (lexer.Token, error) {
+	*n--
+	if *n < 0 {
 		return lexer.EOFToken(lexer.Position{}), nil
 	}
 	return lexer.Token{}, nil
 }
 
-func (*placeholders) Symbols() map[string]lexer.TokenType {
+func (*emptyTokens) Symbols() map[string]lexer.TokenType {
 	return map[string]lexer.TokenType{"EOF": lexer.EOF}
 }
 
-func (n *placeholders) Lex(string, io.Reader) (lexer.Lexer, error) { return n, nil }
+func (n *emptyTokens) Lex(string, io.Reader) (lexer.Lexer, error) { return n, nil }

@@ -60,8 +60,8 @@ func Plain(v Value) any {
 	return nil
 }
 
-// A Mismatch says where and why JSON is not a value of a type. Path and
-// Problem come from the program alone, so a trace may hold them.
+// A Mismatch says where and why JSON is not a value of a type. Path and Problem never quote the data, so they are safe
+// to write to a trace.
 type Mismatch struct {
 	// Path leads to the place, as in ".lines[2].code". It is empty for the whole value.
 	Path    string
@@ -88,14 +88,14 @@ type decoder struct {
 
 // Decode reads decoded JSON, in the form that [Plain] gives, as a value of type t.
 //
-// All data from outside a run comes through here, so it never makes an Approval, which stands for a
-// person's decision. It takes only an exact copy of one of the given, as a model writes to pass one on.
+// All data from outside a run comes through here, so it never creates an Approval, which stands for a person's decision.
+// It accepts only an exact copy of one of the given Approvals, which is how a model passes one on.
 func (ts Types) Decode(t Type, data any, given ...*Record) (Value, *Mismatch) {
-	v, bad := decoder{ts, given}.decode(t, data)
-	if bad == nil && (Size(v) > MaxValueSize || Depth(v) > MaxValueDepth) {
+	v, mismatch := decoder{ts, given}.decode(t, data)
+	if mismatch == nil && (Size(v) > MaxValueSize || Depth(v) > MaxValueDepth) {
 		return nil, &Mismatch{Problem: fmt.Sprintf("is above the limits on a value: %d MiB and %d levels", MaxValueSize>>20, MaxValueDepth)}
 	}
-	return v, bad
+	return v, mismatch
 }
 
 func (d decoder) decode(t Type, data any) (Value, *Mismatch) {
@@ -124,11 +124,11 @@ func (d decoder) decode(t Type, data any) (Value, *Mismatch) {
 	case strictjson.Rounded:
 		return decodeNumber(t, data.Nearest, false)
 	}
-	return nil, wrongSort(t, data)
+	return nil, wrongKind(t, data)
 }
 
 func (d decoder) decodeApproval(data any) (Value, *Mismatch) {
-	if written, bad := d.decodeRecord(d.types[TypeApproval], data); bad == nil {
+	if written, mismatch := d.decodeRecord(d.types[TypeApproval], data); mismatch == nil {
 		for _, approval := range d.given {
 			if Equal(approval, written) {
 				return approval, nil
@@ -151,7 +151,7 @@ func decodeText(t Type, enum *TypeDecl, s string) (Value, *Mismatch) {
 		}
 		return nil, &Mismatch{Problem: "must be a Date: a real day, written YYYY-MM-DD"}
 	case enum == nil:
-		return nil, wrongSort(t, s)
+		return nil, wrongKind(t, s)
 	case slices.Contains(enum.Members, s):
 		return Enum{t, s}, nil
 	}
@@ -170,19 +170,20 @@ func decodeNumber(t Type, x float64, whole bool) (Value, *Mismatch) {
 	case t == TypeInt:
 		return nil, &Mismatch{Problem: fmt.Sprintf("must be an Int: a whole number from %d to %d", int64(-MaxInt), int64(MaxInt))}
 	}
-	return nil, wrongSort(t, x)
+	return nil, wrongKind(t, x)
 }
 
 func (d decoder) decodeList(t, elem Type, data any) (Value, *Mismatch) {
 	array, ok := data.([]any)
 	if !ok {
-		return nil, wrongSort(t, data)
+		return nil, wrongKind(t, data)
 	}
 	items := make([]Value, len(array))
 	for i, item := range array {
-		var bad *Mismatch
-		if items[i], bad = d.decode(elem, item); bad != nil {
-			return nil, bad.below("[" + strconv.Itoa(i) + "]")
+		var mismatch *Mismatch
+		items[i], mismatch = d.decode(elem, item)
+		if mismatch != nil {
+			return nil, mismatch.below("[" + strconv.Itoa(i) + "]")
 		}
 	}
 	return NewList(t, items), nil
@@ -195,9 +196,9 @@ func (d decoder) decodeOptional(t, elem Type, data any) (Value, *Mismatch) {
 	case object["present"] == false && len(object) == 1:
 		return NewOptional(t, nil), nil
 	case object["present"] == true && len(object) == 2 && hasValue:
-		v, bad := d.decode(elem, inner)
-		if bad != nil {
-			return nil, bad.below(".value")
+		v, mismatch := d.decode(elem, inner)
+		if mismatch != nil {
+			return nil, mismatch.below(".value")
 		}
 		return NewOptional(t, v), nil
 	}
@@ -207,17 +208,17 @@ func (d decoder) decodeOptional(t, elem Type, data any) (Value, *Mismatch) {
 func (d decoder) decodeRecord(decl *TypeDecl, data any) (Value, *Mismatch) {
 	object, ok := data.(map[string]any)
 	if !ok {
-		return nil, wrongSort(decl.Ref, data)
+		return nil, wrongKind(decl.Ref, data)
 	}
 	fields := make([]Value, len(decl.Fields))
 	for i, f := range decl.Fields {
 		raw, ok := object[f.Name]
 		if !ok {
-			return nil, &Mismatch{Path: "." + f.Name, Problem: "is missing: " + decl.Ref.String() + " needs every field", Hint: strayKey(decl, object)}
+			return nil, &Mismatch{Path: "." + f.Name, Problem: "is missing: " + decl.Ref.String() + " needs every field", Hint: unknownKeyHint(decl, object)}
 		}
-		v, bad := d.decode(f.Type, raw)
-		if bad != nil {
-			return nil, bad.below("." + f.Name)
+		v, mismatch := d.decode(f.Type, raw)
+		if mismatch != nil {
+			return nil, mismatch.below("." + f.Name)
 		}
 		if err := f.Check(v); err != nil {
 			return nil, &Mismatch{Path: "." + f.Name, Problem: err.Error()}
@@ -225,13 +226,13 @@ func (d decoder) decodeRecord(decl *TypeDecl, data any) (Value, *Mismatch) {
 		fields[i] = v
 	}
 	if len(object) > len(fields) {
-		return nil, &Mismatch{Problem: "has a key that is no field of " + decl.Ref.String(), Hint: strayKey(decl, object)}
+		return nil, &Mismatch{Problem: "has a key that is no field of " + decl.Ref.String(), Hint: unknownKeyHint(decl, object)}
 	}
 	return NewRecord(decl, fields), nil
 }
 
-// strayKey returns a hint about the first key of the object that is no field, if there is one.
-func strayKey(decl *TypeDecl, object map[string]any) string {
+// unknownKeyHint returns a hint about the first key of the object that is not a field, if there is one.
+func unknownKeyHint(decl *TypeDecl, object map[string]any) string {
 	for _, key := range slices.Sorted(maps.Keys(object)) {
 		if decl.FieldIndex(key) < 0 {
 			return fmt.Sprintf("%s has no field %.60q", decl.Ref, key)
@@ -247,7 +248,7 @@ func didYouMean(name string, candidates []string) string {
 	return ""
 }
 
-func wrongSort(t Type, data any) *Mismatch {
+func wrongKind(t Type, data any) *Mismatch {
 	found := "null"
 	switch data.(type) {
 	case string:

@@ -42,7 +42,7 @@ func (t Type) OptionalElem() (Type, bool) {
 	return Type(elem), ok
 }
 
-// String spells the type as source does: "List of Text".
+// String formats the type as it is written in source: "List of Text".
 func (t Type) String() string {
 	if elem, ok := t.ListElem(); ok {
 		return "List of " + elem.String()
@@ -96,7 +96,7 @@ func (d *TypeDecl) FieldIndex(name string) int {
 	return -1
 }
 
-// Holds reports whether a value of type t can be, or hold at any depth, one of the type part.
+// Holds reports whether a value of type t can be, or can contain at any depth, a value of the type part.
 func (ts Types) Holds(t, part Type) bool {
 	seen := map[Type]bool{}
 	for open := []Type{t}; len(open) > 0; {

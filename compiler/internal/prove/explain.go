@@ -10,8 +10,8 @@ import (
 	"touba/flow"
 )
 
-// mostSteps bounds an explanation. A longer one loses its middle.
-const mostSteps = 40
+// maxSteps bounds an explanation. The middle of a longer one is left out.
+const maxSteps = 40
 
 // A Finding is a gap at a site, on one chain of callers.
 type Finding struct {
@@ -24,63 +24,67 @@ type Finding struct {
 	worst bool
 }
 
-// A Step is one line of the way from a source to a call. One with no Owner has no place.
+// A Step is one line of the path from a source to a call. A step with no Owner has no position.
 type Step struct {
 	Owner air.Ref
 	At    air.Pos
 	Text  string
 }
 
-// A Way says how the data that leaves a gap comes to the call.
-type Way struct {
+// An Explanation says how the data that causes a gap reaches the call.
+type Explanation struct {
 	Steps []Step
-	// ByContext says that the data is in no argument, and decides whether the call is made.
+	// ByContext is set if the data is in no argument, but decides whether the call is made.
 	ByContext bool
 	// Source names the value at the start, if it has a name.
 	Source string
 }
 
-// An explainer follows values back to the source of a gap.
+// An explainer walks backwards from a call to the source of a gap. At each value it follows the operand whose label
+// contributes most to the gap.
 type explainer struct {
 	*Finding
-	// starts remembers where each callee's value leads, so that no callee is searched twice.
+	// starts caches the result of start, so that no callee is searched twice.
 	starts map[*abstractValue]*abstractValue
-	// blamed holds the sources that are already explained.
-	blamed flow.Label
+	// explained is the combined label of the sources that are already explained.
+	explained flow.Label
 }
 
-// Explain returns the way. It is empty for a gap that no data causes.
-func (f *Finding) Explain() (way Way) {
+// Explain returns the path from the source of the gap to the call. It has no steps if no data causes the gap.
+func (f *Finding) Explain() (explanation Explanation) {
 	e := &explainer{Finding: f}
-	// One source is enough, unless it takes several to leave no reader at all.
+	// One source is usually enough. Several are shown if only their combination leaves no permitted reader.
 	for range 3 {
 		e.starts = map[*abstractValue]*abstractValue{}
-		end := e.culprit(f.suspects())
+		end := e.likeliestCause(f.checkedInputs())
 		if end == nil {
 			break
 		}
 		trail := e.trail(end)
-		if way.Steps == nil {
-			way.ByContext, way.Source = !slices.Contains(f.call.inputs[:len(f.call.inputs)-1], end), trail[0].name
+		if explanation.Steps == nil {
+			arguments := f.call.inputs[:len(f.call.inputs)-1]
+			explanation.ByContext = !slices.Contains(arguments, end)
+			explanation.Source = trail[0].name
 		}
-		way.Steps = append(way.Steps, e.describe(trail)...)
-		if e.blamed = e.blamed.Combine(e.label(trail[0].own)); f.worst || e.fails(e.blamed) {
+		explanation.Steps = append(explanation.Steps, e.describe(trail)...)
+		e.explained = e.explained.Combine(e.label(trail[0].own))
+		if f.worst || e.fails(e.explained) {
 			break
 		}
 	}
-	if n := len(way.Steps); n > mostSteps {
-		way.Steps = slices.Replace(way.Steps, mostSteps/2, n-mostSteps/2, Step{Text: fmt.Sprintf("… and so on, for %d more steps", n-mostSteps)})
+	if n := len(explanation.Steps); n > maxSteps {
+		explanation.Steps = slices.Replace(explanation.Steps, maxSteps/2, n-maxSteps/2, Step{Text: fmt.Sprintf("… and so on, for %d more steps", n-maxSteps)})
 	}
-	// Where the readers come from a caller, the site alone does not show them.
-	if s := f.on.site; s != nil && slices.ContainsFunc(f.on.known, func(k known) bool { return len(k) > 0 }) &&
-		!slices.ContainsFunc(way.Steps, func(step Step) bool { return step.Owner == s.owner.Ref && step.At == s.pos }) {
-		way.Steps = append(way.Steps, Step{s.owner.Ref, s.pos, s.callee.Ref.Name() + " is called from here"})
+	// If a caller supplies the readers, the site alone does not show them, so the caller is shown too.
+	if s := f.on.site; s != nil && slices.ContainsFunc(f.on.literals, func(k literals) bool { return len(k) > 0 }) &&
+		!slices.ContainsFunc(explanation.Steps, func(step Step) bool { return step.Owner == s.owner.Ref && step.At == s.pos }) {
+		explanation.Steps = append(explanation.Steps, Step{s.owner.Ref, s.pos, s.callee.Ref.Name() + " is called from here"})
 	}
-	return way
+	return explanation
 }
 
-// suspects returns the inputs that the failing rule sees.
-func (f *Finding) suspects() []*abstractValue {
+// checkedInputs returns the inputs that the failing rule looks at.
+func (f *Finding) checkedInputs() []*abstractValue {
 	callee := f.call.site.callee
 	for _, rule := range callee.Flow.RequiresTrust {
 		var seen []*abstractValue
@@ -102,14 +106,15 @@ func (f *Finding) label(b bounds) flow.Label {
 	return b.best.get()
 }
 
+// fails reports whether the label alone is sure to cause the gap.
 func (e *explainer) fails(l flow.Label) bool {
 	return e.Gap.CausedBy(l, nil) && (e.Gap.Kind != flow.ContainsGap || l.Audience.Contains(e.Gap.Readers, nil).Fails())
 }
 
-// guilt is 2 for a label that leaves the gap for certain, 1 for one that adds to it, and else 0.
-func (e *explainer) guilt(b bounds) int {
+// relevance is 2 for a label that is sure to cause the gap, 1 for one that contributes to it, and otherwise 0.
+func (e *explainer) relevance(b bounds) int {
 	switch l := e.label(b); {
-	case !e.Gap.CausedBy(l, nil) || e.blamed.Combine(l).Equal(e.blamed):
+	case !e.Gap.CausedBy(l, nil) || e.explained.Combine(l).Equal(e.explained):
 		return 0
 	case e.fails(l):
 		return 2
@@ -117,28 +122,29 @@ func (e *explainer) guilt(b bounds) int {
 	return 1
 }
 
-func (e *explainer) culprit(values []*abstractValue) (found *abstractValue) {
-	most := 0
+// likeliestCause returns the first of the most relevant values, or nil if none is relevant.
+func (e *explainer) likeliestCause(values []*abstractValue) (found *abstractValue) {
+	highest := 0
 	for _, v := range values {
-		if guilt := e.guilt(v.labels()); guilt > most {
-			found, most = v, guilt
+		if relevance := e.relevance(v.labels()); relevance > highest {
+			found, highest = v, relevance
 		}
 	}
 	return found
 }
 
-// before returns the value that v has its guilt from, within v's body. For a call it looks
-// into the callee if the source lies there, and otherwise straight at the argument.
+// before returns the value from which v got the label that causes the gap, or nil if v is the source. For the result of
+// a call, it enters the callee if the source lies there, and otherwise skips to the argument.
 func (e *explainer) before(v *abstractValue) (previous *abstractValue, enters bool) {
-	if own := e.guilt(v.own); own > 0 && own >= e.guilt(v.bounds) {
+	if own := e.relevance(v.own); own > 0 && own >= e.relevance(v.bounds) {
 		return nil, false
 	}
-	previous = e.culprit(v.from)
+	previous = e.likeliestCause(v.from)
 	if v.call == nil || previous == nil {
 		return previous, false
 	}
 	if start := e.start(previous); start.role == passed {
-		return e.culprit(v.call.inputs[start.input : start.input+1]), false
+		return e.likeliestCause(v.call.inputs[start.input : start.input+1]), false
 	}
 	return previous, true
 }
@@ -162,7 +168,7 @@ func (e *explainer) trail(v *abstractValue) (trail []abstractValue) {
 		previous, enters := e.before(v)
 		switch {
 		case v.role == passed:
-			previous, step.role = e.culprit(on.inputs[v.input:v.input+1]), 0
+			previous, step.role = e.likeliestCause(on.inputs[v.input:v.input+1]), 0
 			if on.site != nil {
 				step.role, step.at = passed, on.site.place()
 			}
@@ -179,6 +185,7 @@ func (e *explainer) trail(v *abstractValue) (trail []abstractValue) {
 	return trail
 }
 
+// describe turns a trail into the lines of a message.
 func (e *explainer) describe(trail []abstractValue) (steps []Step) {
 	last := "that"
 	for i, v := range trail {
@@ -187,19 +194,21 @@ func (e *explainer) describe(trail []abstractValue) (steps []Step) {
 			this = "`" + v.name + "`"
 		}
 		text := sentence(v, this, last)
-		if i == 0 && e.guilt(v.own) > 0 {
+		if i == 0 && e.relevance(v.own) > 0 {
 			text = e.origin(v, this)
 		}
 		if text != "" {
 			steps = append(steps, Step{v.at.owner, v.at.pos, text})
 		}
-		if last = "that"; v.name != "" {
+		last = "that"
+		if v.name != "" {
 			last = this
 		}
 	}
 	return steps
 }
 
+// sentence describes one step. this names the step's value, and last the one before it.
 func sentence(v abstractValue, this, last string) string {
 	keyword := cmp.Or(map[string]string{"if_present": "if present", "approve": "human.approve"}[v.actor], v.actor)
 	switch v.role {
@@ -223,7 +232,7 @@ func sentence(v abstractValue, this, last string) string {
 		return "this `" + keyword + "` depends on " + last + " and holds a `give`, so all that follows does too"
 	case answered:
 		return this + " comes from a person who is shown " + last
-	case guarded:
+	case underOnFailure:
 		return v.actor + " has `on failure`, so all that follows depends on " + last
 	case observed:
 		return "the model of " + v.actor + " sees " + last
@@ -231,9 +240,10 @@ func sentence(v abstractValue, this, last string) string {
 	return ""
 }
 
+// origin describes the first step, where the label arises.
 func (e *explainer) origin(v abstractValue, this string) string {
 	l := e.label(v.own)
-	rank, audience := e.program.TrustChain.Name(l.Trust), Spell(l.Audience.String())
+	rank, audience := e.program.TrustChain.Name(l.Trust), FormatReaders(l.Audience.String())
 	if this == "the result of "+v.actor {
 		this = "its result"
 	}
@@ -254,8 +264,8 @@ func (e *explainer) origin(v abstractValue, this string) string {
 	return "the trigger " + e.program.PayloadTrigger(v.at.owner, v.name).Ref.Name() + " fills " + this + " from a payload, which is " + rank
 }
 
-// Spell rewrites each [flow.Unknown] in a printed list, "$to", as the parameter "`to`".
-func Spell(readers string) string {
+// FormatReaders rewrites each [flow.Unknown] in a printed list, such as "$to", as the parameter "`to`".
+func FormatReaders(readers string) string {
 	words := strings.Split(readers, ", ")
 	for i, word := range words {
 		if strings.HasPrefix(word, "$") {

@@ -7,32 +7,36 @@ import (
 	"touba/internal/opcode"
 )
 
-// A unit is a callable, with what holds for it on every chain of callers.
-type unit struct {
+// A routine is a node of the call graph: a callable, with the facts that do not depend on its callers.
+type routine struct {
 	*air.Callable
 	// sites holds the calls that it makes, and callers those that are made to it.
 	sites, callers []*site
 	calls          map[*air.Stmt]*site
-	// others holds its fallbacks or, in an agent, its capabilities and then its answer.
-	others []*site
-	// giving holds the statements that have a `give` within them.
-	giving map[*air.Stmt]bool
+	// implicitSites holds the calls that are not statements: a skill's fallbacks, or an agent's capabilities followed by
+	// its answer.
+	implicitSites []*site
+	// canGive holds the statements that contain a `give`.
+	canGive map[*air.Stmt]bool
 
+	// bindings holds the expressions that `bind` gives to each name, and tracked the names whose literals are followed.
 	bindings map[string][]*air.Expr
-	wanted   map[string]bool
+	tracked  map[string]bool
 
+	// variants holds the variants by the key of their inputs.
 	variants map[string]*variant
-	// facts holds what each input has been in some variant.
-	facts  map[fact]bool
+	// facts holds what each input has been in some variant. It is nil until there are exactVariants variants.
+	facts map[fact]bool
+	// merged holds the variants that stand for all further calls, one each for catchable and other calls.
 	merged map[bool]*variant
 }
 
-// A site is a place that calls.
+// A site is an edge of the call graph.
 type site struct {
-	owner, callee *unit
+	owner, callee *routine
 	node          int
 	pos           air.Pos
-	// args is nil where the arguments go by name, or a model chooses them.
+	// args is nil if the arguments are passed implicitly by name, or if a model chooses them.
 	args []air.Arg
 	into string
 
@@ -41,33 +45,34 @@ type site struct {
 
 func (s *site) place() place { return place{s.owner.Ref, s.pos} }
 
+// index builds the call graph.
 func (a *analysis) index() {
-	a.units = make([]*unit, len(a.program.Callables))
-	a.byRef = make(map[air.Ref]*unit, len(a.units))
+	a.routines = make([]*routine, len(a.program.Callables))
+	a.byRef = make(map[air.Ref]*routine, len(a.routines))
 	for i, c := range a.program.Callables {
-		a.units[i] = &unit{Callable: c}
-		a.byRef[c.Ref] = a.units[i]
+		a.routines[i] = &routine{Callable: c}
+		a.byRef[c.Ref] = a.routines[i]
 	}
-	for _, u := range a.units {
+	for _, u := range a.routines {
 		if len(u.Body) > 0 {
-			u.calls, u.giving, u.bindings = map[*air.Stmt]*site{}, map[*air.Stmt]bool{}, map[string][]*air.Expr{}
+			u.calls, u.canGive, u.bindings = map[*air.Stmt]*site{}, map[*air.Stmt]bool{}, map[string][]*air.Expr{}
 			a.indexBlock(u, u.Body)
 		}
 		for _, r := range u.Rescues {
 			if r.Fallback != "" {
-				u.others = append(u.others, a.link(&site{owner: u, pos: r.At}, r.Fallback))
+				u.implicitSites = append(u.implicitSites, a.link(&site{owner: u, pos: r.At}, r.Fallback))
 			}
 		}
 		if u.Ref.Kind() != air.KindAgent {
 			continue
 		}
 		for _, ref := range u.Uses {
-			u.others = append(u.others, a.link(&site{owner: u, pos: u.At}, ref))
+			u.implicitSites = append(u.implicitSites, a.link(&site{owner: u, pos: u.At}, ref))
 		}
-		u.others = append(u.others, &site{owner: u, callee: u, pos: u.At})
+		u.implicitSites = append(u.implicitSites, &site{owner: u, callee: u, pos: u.At})
 	}
-	for _, u := range a.units {
-		u.wantReaders()
+	for _, u := range a.routines {
+		u.trackReaders()
 	}
 }
 
@@ -77,8 +82,8 @@ func (a *analysis) link(s *site, callee air.Ref) *site {
 	return s
 }
 
-// indexBlock reports whether the statements hold a `give`.
-func (a *analysis) indexBlock(u *unit, body []*air.Stmt) (gives bool) {
+// indexBlock records the calls and bindings of a block, and reports whether it contains a `give`.
+func (a *analysis) indexBlock(u *routine, body []*air.Stmt) (gives bool) {
 	for _, s := range body {
 		if s.Target != "" {
 			u.calls[s] = a.link(&site{owner: u, node: s.Node, pos: s.At, args: s.Args, into: s.Into}, s.Target)
@@ -92,16 +97,16 @@ func (a *analysis) indexBlock(u *unit, body []*air.Stmt) (gives bool) {
 			holds = a.indexBlock(u, c.Body) || holds
 		}
 		if holds {
-			u.giving[s] = true
+			u.canGive[s] = true
 		}
 		gives = gives || holds || s.Kind == opcode.StmtGive
 	}
 	return gives
 }
 
-// uncalled returns each callable that nothing calls, and one of each cycle that nothing outside it calls.
+// uncalled returns each callable that nothing calls, and one member of each cycle that nothing outside it calls.
 func (a *analysis) uncalled() map[air.Ref]bool {
-	// A cycle is entered by a strategy if it has one.
+	// Strategies come first, so that a cycle is entered at a strategy if it has one.
 	strategies := slices.DeleteFunc(slices.Clone(a.program.Callables), func(c *air.Callable) bool { return c.Ref.Kind() != air.KindStrategy })
 	return a.program.Uncalled(append(strategies, a.program.Callables...))
 }

@@ -10,9 +10,9 @@ import (
 // A judgement is what one variant finds at a site that has a contract.
 type judgement struct {
 	*call
-	// refuted holds the gaps that the best label leaves for certain, and open those that the worst may leave.
-	refuted, open []flow.Gap
-	// invalid holds the paths of arguments that are written out, and are no plain readers.
+	// violated holds the gaps that even the best labels are sure to leave, and open those that the worst may leave.
+	violated, open []flow.Gap
+	// invalid holds the paths of the arguments whose literal values are not valid readers.
 	invalid []string
 }
 
@@ -24,11 +24,12 @@ func (w *walker) judge(c *call) *abstractValue {
 			j.invalid = append(j.invalid, path)
 		}
 	}
-	// These sources never fail. The demands are those of the first contract, and the worst delta that of the second.
-	contract, _ := w.program.Contract(callee, readersIn(callee, c.known, false, refuse))
+	// Contract fails only if its source of readers does, and readersIn never fails. The first contract supplies the
+	// requirements. The second takes unknown readers to be nobody, which gives the worst delta.
+	contract, _ := w.program.Contract(callee, readersIn(callee, c.literals, false, refuse))
 	strictest := contract
 	if delta := callee.Flow.Delta; delta != nil && len(delta.Audience.Params) > 0 {
-		strictest, _ = w.program.Contract(callee, readersIn(callee, c.known, true, refuse))
+		strictest, _ = w.program.Contract(callee, readersIn(callee, c.literals, true, refuse))
 	}
 
 	n := len(c.inputs) - 1
@@ -38,7 +39,8 @@ func (w *walker) judge(c *call) *abstractValue {
 	}
 	j.open = contract.Check(worst[:n], worst[n], nil, nil)
 	if len(j.open) > 0 {
-		j.refuted = slices.DeleteFunc(contract.Check(best[:n], best[n], nil, nil), func(g flow.Gap) bool {
+		// A gap is a violation only if no group membership, earlier effect or authority could close it.
+		j.violated = slices.DeleteFunc(contract.Check(best[:n], best[n], nil, nil), func(g flow.Gap) bool {
 			return !g.Certain() || g.Kind == flow.RecordedGap || w.mayCover(callee.Ref, g)
 		})
 	}
@@ -54,7 +56,7 @@ func (w *walker) judge(c *call) *abstractValue {
 	return result.orNil()
 }
 
-// mayCover reports whether an authority covers the gap for some members and arguments.
+// mayCover reports whether an authority could cover the gap, for some group members and arguments.
 func (a *analysis) mayCover(callee air.Ref, g flow.Gap) bool {
 	return slices.ContainsFunc(a.program.Authorities, func(authority *air.Authority) bool {
 		if !authority.Serves(callee) {

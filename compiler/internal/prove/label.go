@@ -4,9 +4,9 @@ import (
 	"touba/flow"
 )
 
-// mostClauses bounds an audience, whose operations are quadratic. Beyond it a
-// worst label becomes stricter and a best label less so, which leaves more to run time.
-const mostClauses = 32
+// maxClauses bounds an audience, because operations on one take quadratic time. Beyond it, a worst label becomes
+// stricter and a best label less strict, which leaves more to run time.
+const maxClauses = 32
 
 // A label is interned, so that equal labels are one pointer. Nil restricts nothing.
 type label struct {
@@ -29,10 +29,10 @@ func (l *label) number() int {
 	return l.id
 }
 
-// A lattice interns labels, and remembers the operations on them.
+// A lattice interns labels, and caches the results of join and meet.
 type lattice struct {
-	interned      map[labelKey]*label
-	joined, eased map[[2]*label]*label
+	interned     map[labelKey]*label
+	joins, meets map[[2]*label]*label
 }
 
 type labelKey struct {
@@ -51,7 +51,7 @@ func (t lattice) intern(l flow.Label) *label {
 	clauses := l.Audience.Clauses()
 	key := labelKey{trust: l.Trust}
 	for _, c := range clauses {
-		key.audience += spell(c)
+		key.audience += readersKey(c)
 	}
 	if t.interned[key] == nil {
 		t.interned[key] = &label{l, len(t.interned) + 1, clauses}
@@ -59,10 +59,11 @@ func (t lattice) intern(l flow.Label) *label {
 	return t.interned[key]
 }
 
-// spell names a list beyond doubt: String quotes single readers, but not groups.
-func spell(r flow.Readers) string { return quoted(r.Entries()) + r.String() }
+// readersKey returns a text that is different for different lists. String alone is ambiguous, since it does not quote
+// groups.
+func readersKey(r flow.Readers) string { return quoted(r.Entries()) + r.String() }
 
-// join returns the label of what is made from both.
+// join returns the label of data that is computed from both a and b.
 func (t lattice) join(a, b *label) *label {
 	switch {
 	case a == nil:
@@ -70,23 +71,23 @@ func (t lattice) join(a, b *label) *label {
 	case b == nil || a == b:
 		return a
 	}
-	both, ok := t.joined[[2]*label{a, b}]
+	result, ok := t.joins[[2]*label{a, b}]
 	if !ok {
-		both = t.intern(a.Combine(b.Label))
-		t.joined[[2]*label{a, b}] = both
+		result = t.intern(a.Combine(b.Label))
+		t.joins[[2]*label{a, b}] = result
 	}
-	return both
+	return result
 }
 
-// either returns the strictest label that is no stricter than a, and no stricter than b.
-func (t lattice) either(a, b *label) *label {
+// meet returns the strictest label that is no stricter than a, and no stricter than b.
+func (t lattice) meet(a, b *label) *label {
 	switch {
 	case a == nil || b == nil:
 		return nil
 	case a == b:
 		return a
 	}
-	one, ok := t.eased[[2]*label{a, b}]
+	one, ok := t.meets[[2]*label{a, b}]
 	if !ok {
 		var clauses []flow.Readers
 		for _, x := range a.clauses {
@@ -94,48 +95,51 @@ func (t lattice) either(a, b *label) *label {
 				clauses = append(clauses, x.Union(y))
 			}
 		}
-		one = t.within(min(a.Trust, b.Trust), clauses)
-		t.eased[[2]*label{a, b}] = one
+		one = t.truncate(min(a.Trust, b.Trust), clauses)
+		t.meets[[2]*label{a, b}] = one
 	}
 	return one
 }
 
-// within makes a label of as many of the clauses as fit.
-func (t lattice) within(trust flow.Trust, clauses []flow.Readers) *label {
+// truncate makes a label from the first maxClauses clauses. Dropping a clause can only make the audience wider.
+func (t lattice) truncate(trust flow.Trust, clauses []flow.Readers) *label {
 	l := flow.Label{Trust: trust}
-	for _, c := range clauses[:min(len(clauses), mostClauses)] {
+	for _, c := range clauses[:min(len(clauses), maxClauses)] {
 		l.Audience = l.Audience.Intersect(flow.Only(c))
 	}
 	return t.intern(l)
 }
 
-// Bounds enclose the labels that a value can have at run time. The zero value is public and trusted.
+// bounds encloses the labels that a value can have at run time. The zero value is public and trusted.
 type bounds struct{ best, worst *label }
 
+// bounded applies maxClauses. A worst label with too many clauses becomes one that nobody may read.
 func (t lattice) bounded(best, worst *label) bounds {
-	if best != nil && len(best.clauses) > mostClauses {
-		best = t.within(best.Trust, best.clauses)
+	if best != nil && len(best.clauses) > maxClauses {
+		best = t.truncate(best.Trust, best.clauses)
 	}
-	if worst != nil && len(worst.clauses) > mostClauses {
-		worst = t.within(worst.Trust, []flow.Readers{{}})
+	if worst != nil && len(worst.clauses) > maxClauses {
+		worst = t.truncate(worst.Trust, []flow.Readers{{}})
 	}
 	return bounds{best, worst}
 }
 
-// both returns what is made from a and b.
-func (t lattice) both(a, b *abstractValue) *abstractValue {
+// combine returns the value that is computed from both a and b.
+func (t lattice) combine(a, b *abstractValue) *abstractValue {
 	if a == nil || b == nil {
 		return orElse(a, b)
 	}
 	return pair(t.bounded(t.join(a.best, b.best), t.join(a.worst, b.worst)), a, b)
 }
 
-// oneOf returns what is a on some runs, and b on the others.
-func (t lattice) oneOf(a, b *abstractValue) *abstractValue {
+// mergePaths returns the value that is a on some runs and b on the others.
+func (t lattice) mergePaths(a, b *abstractValue) *abstractValue {
 	x, y := a.labels(), b.labels()
-	return pair(t.bounded(t.either(x.best, y.best), t.join(x.worst, y.worst)), a, b)
+	return pair(t.bounded(t.meet(x.best, y.best), t.join(x.worst, y.worst)), a, b)
 }
 
+// pair returns a value with the given bounds that comes from a and b. It reuses either one if it can, to keep
+// explanations short.
 func pair(of bounds, a, b *abstractValue) *abstractValue {
 	switch of {
 	case a.labels():

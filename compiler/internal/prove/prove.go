@@ -1,14 +1,40 @@
-// Package prove judges each call to a tool in a flow-checked program, without running it. It reads AIR alone.
+// Package prove decides, without running a program, whether each call to a tool meets the tool's flow contract. It reads
+// only AIR, so it also works on a program whose source is not at hand.
 //
-// It is an abstract interpreter. Each value has two labels: the best and the worst that it can have on any
-// run. A rule that holds for the worst is proved, and one that fails for the best is violated. Both tests
-// are [air.Contract.Check], which the runner also calls.
+// # Labels as bounds
 //
-// A callable is walked once for each set of labels that its callers pass (variant.go), so the chains of
-// callers that agree share the work. A recursive call first counts as one that never returns, and whatever
-// relied on that is walked again until nothing changes. Only then are the judgements gathered, by a search
-// from the starts of a run. Values remember what they were made from, which gives the way from a source to
-// a call (explain.go).
+// The analysis is an abstract interpretation: it walks the code as the interpreter would, but follows every path at once
+// and computes labels in place of values. A value can have different labels on different runs, so the analysis keeps two
+// for it: the best (least restricted) and the worst that it can have. After an `if` whose branches give public and
+// private data, the best label is public and the worst is private.
+//
+// Each call is checked against both, with [air.Contract.Check], which the runner also calls. A rule that holds for the
+// worst label holds on every run, and is proved. A rule that fails for the best label fails on every run that reaches
+// the call, and is violated. Any other rule is left to run time.
+//
+// # Steps
+//
+//  1. index builds the call graph (graph.go). It also finds the names whose literal text can become
+//     the reader in a rule such as `requires audience contains to` (literals.go).
+//  2. starts analyses the program from each place where a run can begin. A walker follows one body
+//     (walk.go), and judges each call to a tool in it (judge.go). The conditions that lead to a statement
+//     are its context, and count as one more input, because the fact that a call is made reveals them.
+//  3. A call to any other callable is answered from a summary of what it returns. There is one summary for
+//     each set of input labels, called a variant (variant.go). So a helper that gets private data from one
+//     caller does not taint the result that another caller gets, and callers that agree share the work.
+//  4. A recursive call first counts as one that never returns. When a summary changes, runToFixedPoint
+//     walks again each variant that relied on it. This ends, because a summary only widens and a program
+//     has finitely many labels.
+//  5. collectVerdicts searches the variants that a run can reach, and hands their results to each [Site].
+//
+// Each abstract value remembers the values that it was computed from. [Finding.Explain] follows those links backwards to
+// show the path from a source to a call (explain.go).
+//
+// # Limits
+//
+// The number of variants, the size of an audience and the number of tracked literals are bounded. Beyond a bound the
+// best label becomes better and the worst becomes worse. That leaves more to run time, and never makes a verdict wrong.
+// The runner checks every call again, so a bug here cannot cause a leak.
 package prove
 
 import (
@@ -18,13 +44,14 @@ import (
 	"touba/flow"
 )
 
-// mostFindings bounds the findings of one kind at one site, which different chains of callers can make many.
-const mostFindings = 3
+// maxFindings bounds the findings of one kind at one site, which different chains of callers can make many.
+const maxFindings = 3
 
-// A Site is a call to a tool, or the answer of an agent that sanitizes, for which Caller is Callee.
+// A Site is a place where a contract is checked: a call to a tool, or the answer of an agent that sanitizes. For an
+// agent's answer, Caller and Callee are the same.
 type Site struct {
 	Caller, Callee air.Ref
-	// Node is that of the statement. It is 0 for a fallback, whose At is its `on failure`, and in an agent.
+	// Node is the number of the statement. It is 0 in an agent, and for a fallback, whose At is its `on failure` line.
 	Node int
 	At   air.Pos
 
@@ -33,19 +60,21 @@ type Site struct {
 	// Violated holds the rules that fail on some chain. Unproved holds the audience and trust
 	// rules that are left to run time, outside agents, and that no authority is sure to cover.
 	Violated, Unproved []*Finding
-	// Invalid holds the paths of arguments that are written out, and are no plain readers.
+	// Invalid holds the paths of the arguments whose literal values are not valid readers.
 	Invalid []string
 }
 
+// An analysis is the state of one call to [Analyse].
 type analysis struct {
 	lattice
-	program *air.Program
-	units   []*unit
-	byRef   map[air.Ref]*unit
-	queue   []*variant
+	program  *air.Program
+	routines []*routine
+	byRef    map[air.Ref]*routine
+	queue    []*variant
 }
 
-// Analyse returns the sites of a valid program, by caller and then as written. One that is not flow-checked has none.
+// Analyse returns the sites of a valid program, sorted by caller and then in source order. A program that is not
+// flow-checked has none.
 func Analyse(program *air.Program) []*Site {
 	if !program.FlowChecked() {
 		return nil
@@ -54,21 +83,22 @@ func Analyse(program *air.Program) []*Site {
 	a.index()
 	sites := a.sites()
 	starts := a.starts()
-	a.settle()
-	a.gather(starts)
+	a.runToFixedPoint()
+	a.collectVerdicts(starts)
 	return sites
 }
 
+// sites creates the result for each place where a contract is checked.
 func (a *analysis) sites() (all []*Site) {
-	for _, u := range a.units {
+	for _, u := range a.routines {
 		judged := slices.DeleteFunc(slices.Clone(u.sites), func(s *site) bool { return s.callee.Ref.Kind() != air.KindTool })
 		if u.Ref.Kind() == air.KindAgent && u.Flow != nil {
-			judged = append(judged, u.others[len(u.others)-1])
+			judged = append(judged, u.implicitSites[len(u.implicitSites)-1])
 		}
 		for _, s := range judged {
 			s.verdict = &Site{Caller: u.Ref, Callee: s.callee.Ref, Node: s.node, At: s.pos}
 			all = append(all, s.verdict)
-			// These rules depend on the run, and on no label.
+			// These rules depend on the history of the run and not on labels, so they are never proved.
 			if len(s.callee.Flow.RequiresAttention) > 0 {
 				s.verdict.leaveOpen(flow.AttentionGap)
 			}
@@ -92,7 +122,7 @@ func (s *Site) leaveOpen(kind flow.GapKind) {
 // starts analyses the program from each callable that nothing calls, and from each trigger.
 func (a *analysis) starts() (starts []*call) {
 	uncalled := a.uncalled()
-	for _, u := range a.units {
+	for _, u := range a.routines {
 		switch kind := u.Ref.Kind(); {
 		case kind == air.KindTool || kind == air.KindFunction:
 		case uncalled[u.Ref]:
@@ -108,19 +138,22 @@ func (a *analysis) starts() (starts []*call) {
 	return starts
 }
 
-func (a *analysis) start(u *unit, args []air.Arg, certain bool) *call {
-	c := &call{inputs: make([]*abstractValue, len(u.Takes)+1), known: make([]known, len(u.Takes))}
+// start analyses a run that begins at u. The args are those of a trigger. If it is not certain that any run begins
+// there, the labels of its inputs count only for the worst case.
+func (a *analysis) start(u *routine, args []air.Arg, certain bool) *call {
+	c := &call{inputs: make([]*abstractValue, len(u.Takes)+1), literals: make([]literals, len(u.Takes))}
 	for i, arg := range args {
-		c.known[i] = knownOf(arg.Value, nil)
+		c.literals[i] = literalsOf(arg.Value, nil)
 	}
 	for i, p := range u.Takes {
-		// These sources never fail.
-		best, _ := a.program.InputLabel(u.Callable, p.Name, readersIn(u.Callable, c.known, false, func(string) {}))
-		worst, _ := a.program.InputLabel(u.Callable, p.Name, readersIn(u.Callable, c.known, true, func(string) {}))
+		// InputLabel fails only if its source of readers does, and readersIn never fails.
+		best, _ := a.program.InputLabel(u.Callable, p.Name, readersIn(u.Callable, c.literals, false, func(string) {}))
+		worst, _ := a.program.InputLabel(u.Callable, p.Name, readersIn(u.Callable, c.literals, true, func(string) {}))
 		input := &abstractValue{bounds: bounds{a.intern(best), a.intern(worst)}, role: entered, at: place{u.Ref, u.At}, actor: u.Ref.Name(), name: p.Name}
 		input.own = input.bounds
-		if c.inputs[i] = input.orNil(); !certain {
-			c.inputs[i] = c.inputs[i].maybe()
+		c.inputs[i] = input.orNil()
+		if !certain {
+			c.inputs[i] = c.inputs[i].onSomeRuns()
 		}
 	}
 	a.enter(u, c)
@@ -134,8 +167,9 @@ type chain struct {
 	inAgent bool
 }
 
-// gather visits each variant that a run can reach, by a shortest chain, and hands its judgements to their sites.
-func (a *analysis) gather(starts []*call) {
+// collectVerdicts visits each variant that a run can reach, and hands its judgements to their sites. The search is
+// breadth-first, so that an explanation shows a shortest chain of callers.
+func (a *analysis) collectVerdicts(starts []*call) {
 	type visit struct {
 		*variant
 		inAgent bool
@@ -163,18 +197,19 @@ func (a *analysis) gather(starts []*call) {
 	}
 }
 
+// record adds one variant's judgement to its site, without repeating a finding.
 func (a *analysis) record(j judgement, on *chain) {
 	s := j.site.verdict
 	add := func(list []*Finding, g flow.Gap, worst bool) []*Finding {
 		same := func(f *Finding) bool {
 			return f.Gap.Describe(a.program.TrustChain) == g.Describe(a.program.TrustChain) || worst && f.Gap.Kind == g.Kind
 		}
-		if len(list) >= mostFindings || slices.ContainsFunc(list, same) {
+		if len(list) >= maxFindings || slices.ContainsFunc(list, same) {
 			return list
 		}
 		return append(list, &Finding{Gap: g, program: a.program, call: j.call, on: on, worst: worst})
 	}
-	for _, g := range j.refuted {
+	for _, g := range j.violated {
 		s.Violated = add(s.Violated, g, false)
 	}
 	for _, g := range j.open {

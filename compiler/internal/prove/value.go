@@ -2,19 +2,21 @@ package prove
 
 import "touba/air"
 
-// A value is the bounds of a label, with how they came about. Nil is public and trusted. It is immutable.
+// An abstractValue stands for a value at run time: the bounds of its label, and the values that it comes from. Nil is
+// public and trusted. It is immutable.
 type abstractValue struct {
 	bounds
 	from []*abstractValue
 
-	// A value with a role is a step of an explanation. Name is the local that holds it, if any.
+	// A value with a role is one step of an explanation. name is the local that holds it, if any, and actor is the
+	// callable or the keyword that the step mentions.
 	role  role
 	at    place
 	name  string
 	actor string
-	// own is the part that arises here: a delta, or the label of an input.
+	// own is the part of the label that arises at this step: a tool's delta, or the label of a run's input.
 	own bounds
-	// call is set if from holds a value of the callee's, and input if this stands for something of the caller's.
+	// call is set on a value that a callee returned. input is the position of a value that a caller passed.
 	call  *call
 	input int
 }
@@ -32,7 +34,7 @@ type place struct {
 	pos   air.Pos
 }
 
-// A role says what a value has to do with the one before it.
+// A role says how a value comes from the one before it. The function sentence has the wording of each.
 type role int
 
 const (
@@ -44,7 +46,7 @@ const (
 	tested
 	testedAbove
 	answered
-	guarded
+	underOnFailure
 	observed
 )
 
@@ -56,15 +58,15 @@ func (v *abstractValue) as(r role, at place, actor, name string) *abstractValue 
 	return &abstractValue{bounds: v.bounds, from: []*abstractValue{v}, role: r, at: at, actor: actor, name: name}
 }
 
-// maybe returns what some runs have of v, and others do not.
-func (v *abstractValue) maybe() *abstractValue {
+// onSomeRuns returns a value that is v on some runs, and public and trusted on the others.
+func (v *abstractValue) onSomeRuns() *abstractValue {
 	if v == nil || v.best == nil {
 		return v
 	}
 	return &abstractValue{bounds: bounds{worst: v.worst}, from: []*abstractValue{v}}
 }
 
-// orNil keeps nil the only value that restricts nothing.
+// orNil returns nil for a value that restricts nothing, so that such a value has only one form.
 func (v *abstractValue) orNil() *abstractValue {
 	if v.bounds == (bounds{}) {
 		return nil

@@ -5,37 +5,39 @@ import (
 	"strconv"
 )
 
-// A callable is analysed for this many different sets of inputs. After that only a set that brings
-// something new to one input gets a variant of its own, and after mostVariants none does.
+// These bound the variants of one callable. The first exactVariants sets of inputs each get a variant. After that, a set
+// gets one only if it brings something new to one input, and after maxVariants none does. Other calls share a merged
+// variant.
 const (
-	freeVariants = 32
-	mostVariants = 1024
+	exactVariants = 32
+	maxVariants   = 1024
 )
 
-// A call is one way in which a site enters its callee. A run's start has no site.
+// A call is a site with the inputs that it passes in one variant of its owner. The start of a run is a call with no
+// site.
 type call struct {
 	site *site
-	// inputs holds the arguments and then the context, and known what is written out of the arguments.
-	inputs []*abstractValue
-	known  []known
-	// guarded is set below a skill with `on failure`.
-	guarded bool
-	callee  *variant
+	// inputs holds the arguments followed by the context, and literals what is known of the arguments' values.
+	inputs   []*abstractValue
+	literals []literals
+	// catchable is set if a skill with `on failure` is among the callers.
+	catchable bool
+	callee    *variant
 }
 
 // A variant is a callable for one set of inputs. All the chains of callers that agree on those share it.
 type variant struct {
-	*unit
-	inputs  []*abstractValue
-	known   []known
-	guarded bool
+	*routine
+	inputs    []*abstractValue
+	literals  []literals
+	catchable bool
 
 	summary
 	// dependents holds the variants that have relied on the summary.
 	dependents      []*variant
 	running, queued bool
 
-	// calls and judgements come from the last analysis, the only one that relies on no provisional summary.
+	// calls and judgements are from the latest walk. Earlier walks may have relied on summaries that have changed since.
 	calls      []*call
 	judgements []judgement
 }
@@ -45,19 +47,20 @@ type summary struct {
 	// returns is false as long as no path is known to return.
 	returns bool
 	result  *abstractValue
-	// seen is all that it has looked at when it returns, and risked all that a failure can depend on.
-	seen, risked *abstractValue
+	// seen is the label of all that the callable has read when it returns, and failureTaint that of all that a failure
+	// of it can depend on.
+	seen, failureTaint *abstractValue
 }
 
 func (s summary) same(other summary) bool {
 	return s.returns == other.returns && s.result.labels() == other.result.labels() &&
-		s.seen.labels() == other.seen.labels() && s.risked.labels() == other.risked.labels()
+		s.seen.labels() == other.seen.labels() && s.failureTaint.labels() == other.failureTaint.labels()
 }
 
-// note adds one way to return.
-func (s *summary) note(t lattice, result, seen *abstractValue) {
+// addReturn adds one path that returns.
+func (s *summary) addReturn(t lattice, result, seen *abstractValue) {
 	if s.returns {
-		result, seen = t.oneOf(s.result, result), t.oneOf(s.seen, seen)
+		result, seen = t.mergePaths(s.result, result), t.mergePaths(s.seen, seen)
 	}
 	s.returns, s.result, s.seen = true, result, seen
 }
@@ -68,60 +71,63 @@ type fact struct {
 	what  string
 }
 
+// key is equal for two calls exactly if they can share a variant.
 func (c *call) key() string {
-	key := strconv.AppendBool(nil, c.guarded)
+	key := strconv.AppendBool(nil, c.catchable)
 	for _, v := range c.inputs {
 		key = strconv.AppendInt(append(key, ' '), int64(v.labels().best.number()), 10)
 		key = strconv.AppendInt(append(key, ' '), int64(v.labels().worst.number()), 10)
 	}
-	for _, k := range c.known {
-		if key = append(key, ' '); len(k) > 0 {
+	for _, k := range c.literals {
+		key = append(key, ' ')
+		if len(k) > 0 {
 			key = append(key, k.String()...)
 		}
 	}
 	return string(key)
 }
 
-// learn records the facts of a call's inputs, and reports whether one is new.
-func (u *unit) learn(inputs []*abstractValue, written []known) (novel bool) {
+// recordFacts records the facts of a call's inputs, and reports whether any is new.
+func (u *routine) recordFacts(inputs []*abstractValue, written []literals) (isNew bool) {
 	add := func(input int, what string) {
-		novel = novel || !u.facts[fact{input, what}]
+		isNew = isNew || !u.facts[fact{input, what}]
 		u.facts[fact{input, what}] = true
 	}
 	for i, v := range inputs {
 		if best := v.labels().best; best != nil {
 			add(i, strconv.Itoa(int(best.Trust)))
 			for _, clause := range best.clauses {
-				add(i, spell(clause))
+				add(i, readersKey(clause))
 			}
 		}
 	}
 	for i, k := range written {
 		add(i, "="+k.String())
 	}
-	return novel
+	return isNew
 }
 
 // enter finds the variant for a call, and analyses it if it is new.
-func (a *analysis) enter(u *unit, c *call) {
+func (a *analysis) enter(u *routine, c *call) {
 	key := c.key()
-	if c.callee = u.variants[key]; c.callee != nil {
+	c.callee = u.variants[key]
+	if c.callee != nil {
 		return
 	}
 	if u.variants == nil {
 		u.variants = map[string]*variant{}
 	}
-	if len(u.variants) >= freeVariants && u.facts == nil {
+	if len(u.variants) >= exactVariants && u.facts == nil {
 		u.facts, u.merged = map[fact]bool{}, map[bool]*variant{}
 		for _, v := range u.variants {
-			u.learn(v.inputs, v.known)
+			u.recordFacts(v.inputs, v.literals)
 		}
 	}
-	if u.facts != nil && (len(u.variants) >= mostVariants || !u.learn(c.inputs, c.known)) {
+	if u.facts != nil && (len(u.variants) >= maxVariants || !u.recordFacts(c.inputs, c.literals)) {
 		a.merge(u, c)
 		return
 	}
-	c.callee = &variant{unit: u, inputs: make([]*abstractValue, len(c.inputs)), known: c.known, guarded: c.guarded}
+	c.callee = &variant{routine: u, inputs: make([]*abstractValue, len(c.inputs)), literals: c.literals, catchable: c.catchable}
 	for i, v := range c.inputs {
 		c.callee.setInput(i, v.labels())
 	}
@@ -137,21 +143,23 @@ func (v *variant) setInput(i int, to bounds) {
 	v.inputs[i] = input.orNil()
 }
 
-// merge sends a call to the variant that stands for all the remaining ones: its inputs are
-// the worst of theirs, and at best public. It proves less and refutes less, and neither wrongly.
-func (a *analysis) merge(u *unit, c *call) {
-	v, changed := u.merged[c.guarded], false
+// merge sends a call to the variant that stands for all further calls. Each of its inputs is public at best, and at
+// worst the join of what those calls pass. It proves and refuses fewer calls, but none wrongly.
+func (a *analysis) merge(u *routine, c *call) {
+	v, changed := u.merged[c.catchable], false
 	if v == nil {
-		v, changed = &variant{unit: u, inputs: make([]*abstractValue, len(c.inputs)), known: make([]known, len(c.known)), guarded: c.guarded}, true
-		u.merged[c.guarded] = v
+		v = &variant{routine: u, inputs: make([]*abstractValue, len(c.inputs)), literals: make([]literals, len(c.literals)), catchable: c.catchable}
+		changed = true
+		u.merged[c.catchable] = v
 	}
 	for i, input := range c.inputs {
-		if wider := a.both(v.inputs[i], input.maybe()).labels(); wider != v.inputs[i].labels() {
+		if wider := a.combine(v.inputs[i], input.onSomeRuns()).labels(); wider != v.inputs[i].labels() {
 			v.setInput(i, wider)
 			changed = true
 		}
 	}
-	if c.callee = v; changed {
+	c.callee = v
+	if changed {
 		a.analyse(v)
 	}
 }
@@ -167,9 +175,10 @@ func (a *analysis) analyse(v *variant) {
 	v.running = false
 
 	if found.returns {
-		v.note(a.lattice, found.result, found.seen)
+		v.addReturn(a.lattice, found.result, found.seen)
 	}
-	if v.risked = a.both(v.risked, found.risked); !old.same(v.summary) {
+	v.failureTaint = a.combine(v.failureTaint, found.failureTaint)
+	if !old.same(v.summary) {
 		for _, dependent := range v.dependents {
 			a.requeue(dependent)
 		}
@@ -179,12 +188,13 @@ func (a *analysis) analyse(v *variant) {
 
 func (a *analysis) requeue(v *variant) {
 	if !v.queued {
-		v.queued, a.queue = true, append(a.queue, v)
+		v.queued = true
+		a.queue = append(a.queue, v)
 	}
 }
 
-// settle walks again whatever relied on a summary that has changed since.
-func (a *analysis) settle() {
+// runToFixedPoint walks again each variant that relied on a summary that has changed, until none changes.
+func (a *analysis) runToFixedPoint() {
 	for len(a.queue) > 0 {
 		batch := slices.Clone(a.queue)
 		a.queue = a.queue[:0]

@@ -9,31 +9,34 @@ import (
 // A walker follows one body, as the interpreter would on every path at once.
 type walker struct {
 	*analysis
-	v      *variant
-	found  summary
-	locals map[string]*abstractValue
-	known  map[string]known
+	v        *variant
+	found    summary
+	locals   map[string]*abstractValue
+	literals map[string]literals
 	state
-	// guarded is set while a failure may be caught: all that has been seen is then context.
-	guarded bool
+	// catchable is set if `on failure` may catch a failure here. All that has been read is then part of the context,
+	// because it could decide whether the fallback runs.
+	catchable bool
 }
 
 // A state is what one statement leaves to the next.
 type state struct {
-	// lasting holds the conditions under which the body could already have given, and seen all that it has looked at.
-	lasting, seen *abstractValue
-	// ended is set where no path arrives.
-	ended bool
+	// earlyExit holds the conditions under which the body could already have returned, since reaching a later statement
+	// reveals them. seen is the label of all that the body has read.
+	earlyExit, seen *abstractValue
+	// unreachable is set if no path reaches this point.
+	unreachable bool
 }
 
+// walk analyses the body of a variant and then its fallbacks, and returns its summary.
 func (a *analysis) walk(v *variant) summary {
-	w := &walker{analysis: a, v: v, locals: map[string]*abstractValue{}, known: map[string]known{}, guarded: v.guarded || len(v.Rescues) > 0}
+	w := &walker{analysis: a, v: v, locals: map[string]*abstractValue{}, literals: map[string]literals{}, catchable: v.catchable || len(v.Rescues) > 0}
 	for i, p := range v.Takes {
 		w.locals[p.Name] = v.inputs[i]
-		if v.known[i] != nil {
-			w.known[p.Name] = v.known[i]
+		if v.literals[i] != nil {
+			w.literals[p.Name] = v.literals[i]
 		}
-		w.see(v.inputs[i])
+		w.observe(v.inputs[i])
 	}
 	if v.Ref.Kind() == air.KindAgent {
 		w.agent()
@@ -41,13 +44,13 @@ func (a *analysis) walk(v *variant) summary {
 	}
 	start := w.state
 	w.block(v.Body, nil)
-	if !w.ended {
-		// Only a body with no `gives` runs off its end, and nothing in a program can read its result.
+	if !w.unreachable {
+		// Only a body with no `gives` can reach its end, and a program cannot read its result.
 		w.give(nil, nil, v.At)
 	}
-	for _, fallback := range v.others {
-		w.state = state{seen: w.both(start.seen, w.found.risked)}
-		if result := w.call(fallback, nil); !w.ended {
+	for _, fallback := range v.implicitSites {
+		w.state = state{seen: w.combine(start.seen, w.found.failureTaint)}
+		if result := w.call(fallback, nil); !w.unreachable {
 			w.give(result, nil, fallback.pos)
 		}
 	}
@@ -56,224 +59,239 @@ func (a *analysis) walk(v *variant) summary {
 
 func (w *walker) at(pos air.Pos) place { return place{w.v.Ref, pos} }
 
-func (w *walker) see(v *abstractValue) {
-	w.seen, w.found.risked = w.both(w.seen, v), w.both(w.found.risked, v.maybe())
+// observe records that the body has read a value.
+func (w *walker) observe(v *abstractValue) {
+	w.seen, w.found.failureTaint = w.combine(w.seen, v), w.combine(w.found.failureTaint, v.onSomeRuns())
 }
 
-// watched returns what has been seen, as a step that says why it matters.
-func (w *walker) watched() *abstractValue {
+// failureContext returns all that has been read, as a step that explains why it counts under `on failure`.
+func (w *walker) failureContext() *abstractValue {
 	if len(w.v.Rescues) == 0 {
-		return w.seen.as(guarded, w.at(w.v.At), "a caller of "+w.v.Ref.Name(), "")
+		return w.seen.as(underOnFailure, w.at(w.v.At), "a caller of "+w.v.Ref.Name(), "")
 	}
-	return w.seen.as(guarded, w.at(w.v.Rescues[0].At), w.v.Ref.Name(), "")
+	return w.seen.as(underOnFailure, w.at(w.v.Rescues[0].At), w.v.Ref.Name(), "")
 }
 
-// context returns that of a statement, given the conditions around it.
-func (w *walker) context(around *abstractValue) *abstractValue {
-	context := w.both(w.both(around, w.lasting), w.v.inputs[len(w.v.Takes)])
-	if w.guarded {
-		return w.both(context, w.watched())
+// context returns the context of a statement: the conditions around it, those of earlier exits, and the caller's
+// context.
+func (w *walker) context(conditions *abstractValue) *abstractValue {
+	context := w.combine(w.combine(conditions, w.earlyExit), w.v.inputs[len(w.v.Takes)])
+	if w.catchable {
+		return w.combine(context, w.failureContext())
 	}
 	return context
 }
 
-func (w *walker) give(v, around *abstractValue, pos air.Pos) {
-	v = w.both(v, w.both(around, w.lasting))
+// give records a return. The result carries the conditions that chose it, since it can reveal them.
+func (w *walker) give(v, conditions *abstractValue, pos air.Pos) {
+	v = w.combine(v, w.combine(conditions, w.earlyExit))
 	if len(w.v.Rescues) > 0 {
-		v = w.both(v, w.watched())
+		v = w.combine(v, w.failureContext())
 	}
-	w.found.note(w.lattice, v.as(given, w.at(pos), w.v.Ref.Name(), ""), w.seen)
-	w.ended = true
+	w.found.addReturn(w.lattice, v.as(given, w.at(pos), w.v.Ref.Name(), ""), w.seen)
+	w.unreachable = true
 }
 
+// expression returns the combined label of all the names in an expression.
 func (w *walker) expression(e *air.Expr) (v *abstractValue) {
-	eachLocal(e, func(name string) { v = w.both(v, w.locals[name]) })
+	eachLocal(e, func(name string) { v = w.combine(v, w.locals[name]) })
 	return v
 }
 
-// block walks statements, whose names end with it.
-func (w *walker) block(body []*air.Stmt, around *abstractValue) {
+// block walks a list of statements, and then drops the names that they bound.
+func (w *walker) block(body []*air.Stmt, conditions *abstractValue) {
 	for _, s := range body {
-		if !w.ended {
-			w.statement(s, around)
+		if !w.unreachable {
+			w.statement(s, conditions)
 		}
 	}
 	for _, s := range body {
 		delete(w.locals, s.Into)
-		delete(w.known, s.Into)
+		delete(w.literals, s.Into)
 	}
 }
 
-func (w *walker) statement(s *air.Stmt, around *abstractValue) {
+func (w *walker) statement(s *air.Stmt, conditions *abstractValue) {
 	at, v := w.at(s.At), w.expression(s.Value)
-	// No variable hides a name, so its label may stay. That of a `parallel` can share its name with the result.
+	// A loop variable never shadows another name, so its entry need not be removed. The variable of a `parallel` may
+	// have the same name as its result.
 	if s.Var != "" {
 		w.locals[s.Var] = v.as(computed, at, "", s.Var)
 	}
 	switch s.Kind {
 	case opcode.StmtBind:
 		w.locals[s.Into] = v.as(computed, at, "", s.Into)
-		if w.v.wanted[s.Into] {
-			w.known[s.Into] = knownOf(s.Value, w.known)
+		if w.v.tracked[s.Into] {
+			w.literals[s.Into] = literalsOf(s.Value, w.literals)
 		}
 	case opcode.StmtCall:
-		w.locals[s.Into] = w.call(w.v.unit.calls[s], around)
+		w.locals[s.Into] = w.call(w.v.routine.calls[s], conditions)
 	case opcode.StmtParallel:
-		// The results count even for the best label: a call that passes only with an empty list is a mistake.
+		// The list is taken to have an element, even for the best label: a call that passes only with an empty list is a
+		// mistake.
 		before := w.state
-		results := w.call(w.v.unit.calls[s], w.condition(s, v, around))
-		w.locals[s.Into] = w.both(results, v.as(computed, at, "", s.Into))
-		w.state = w.meet(before, w.state)
+		results := w.call(w.v.routine.calls[s], w.condition(s, v, conditions))
+		w.locals[s.Into] = w.combine(results, v.as(computed, at, "", s.Into))
+		w.state = w.mergeStates(before, w.state)
 	case opcode.StmtGive:
-		w.give(v, around, s.At)
+		w.give(v, conditions, s.At)
 	case opcode.StmtStop:
-		w.ended = true
+		w.unreachable = true
 	case opcode.StmtAsk:
-		w.answer(s, v, around)
+		w.answer(s, v, conditions)
 	case opcode.StmtApprove:
-		approval := w.both(w.answer(s, v, around), w.expression(s.Approval.TimeoutMS).as(computed, at, "", s.Into))
+		approval := w.combine(w.answer(s, v, conditions), w.expression(s.Approval.TimeoutMS).as(computed, at, "", s.Into))
 		w.locals[s.Into] = approval
-		inside := w.condition(s, approval, around)
+		inside := w.condition(s, approval, conditions)
 		approved := w.state
 		for _, c := range s.Cases {
 			w.block(c.Body, inside)
 			w.state = approved
 		}
 	case opcode.StmtIf, opcode.StmtIfPresent:
-		w.branches(w.condition(s, v, around), s.Body, s.Else)
+		w.branches(w.condition(s, v, conditions), s.Body, s.Else)
 	case opcode.StmtMatch:
 		bodies := make([][]*air.Stmt, len(s.Cases))
 		for i, c := range s.Cases {
 			bodies[i] = c.Body
 		}
-		w.branches(w.condition(s, v, around), bodies...)
+		w.branches(w.condition(s, v, conditions), bodies...)
 	case opcode.StmtFor, opcode.StmtWhile:
-		w.loop(s.Body, w.condition(s, v, around))
+		w.loop(s.Body, w.condition(s, v, conditions))
 	}
 }
 
-// condition returns the conditions around what a statement holds. If that can give, its condition lasts.
-func (w *walker) condition(s *air.Stmt, v, around *abstractValue) *abstractValue {
+// condition returns the conditions around the blocks of a statement that tests v. If a block can `give`, v also stays in
+// the context for the rest of the body.
+func (w *walker) condition(s *air.Stmt, v, conditions *abstractValue) *abstractValue {
 	if v == nil {
-		return around
+		return conditions
 	}
-	if w.v.giving[s] {
-		w.lasting = w.both(w.lasting, v.as(testedAbove, w.at(s.At), string(s.Kind), ""))
+	if w.v.canGive[s] {
+		w.earlyExit = w.combine(w.earlyExit, v.as(testedAbove, w.at(s.At), string(s.Kind), ""))
 	}
-	return w.both(around, v.as(tested, w.at(s.At), string(s.Kind), ""))
+	return w.combine(conditions, v.as(tested, w.at(s.At), string(s.Kind), ""))
 }
 
-// meet returns the state where two paths come together.
-func (w *walker) meet(a, b state) state {
+// mergeStates returns the state where two paths come together.
+func (w *walker) mergeStates(a, b state) state {
 	switch {
-	case a.ended:
+	case a.unreachable:
 		return b
-	case b.ended:
+	case b.unreachable:
 		return a
 	}
-	return state{lasting: w.oneOf(a.lasting, b.lasting), seen: w.oneOf(a.seen, b.seen)}
+	return state{earlyExit: w.mergePaths(a.earlyExit, b.earlyExit), seen: w.mergePaths(a.seen, b.seen)}
 }
 
-func (w *walker) branches(around *abstractValue, bodies ...[]*air.Stmt) {
-	before, after := w.state, state{ended: true}
+func (w *walker) branches(conditions *abstractValue, bodies ...[]*air.Stmt) {
+	before, after := w.state, state{unreachable: true}
 	for _, body := range bodies {
 		w.state = before
-		w.block(body, around)
-		after = w.meet(after, w.state)
+		w.block(body, conditions)
+		after = w.mergeStates(after, w.state)
 	}
 	w.state = after
 }
 
-// loop walks a body until a pass leaves nothing new to the next.
-func (w *walker) loop(body []*air.Stmt, around *abstractValue) {
+// loop walks a loop's body until another pass would change no label.
+func (w *walker) loop(body []*air.Stmt, conditions *abstractValue) {
 	for {
 		before := w.state
-		w.block(body, around)
-		w.state = w.meet(before, w.state)
-		if w.lasting.labels() == before.lasting.labels() && w.seen.labels() == before.seen.labels() {
+		w.block(body, conditions)
+		w.state = w.mergeStates(before, w.state)
+		if w.earlyExit.labels() == before.earlyExit.labels() && w.seen.labels() == before.seen.labels() {
 			return
 		}
 	}
 }
 
-// answer binds what a person replies: it is trusted, and has the audience of what they were shown, and of why.
-func (w *walker) answer(s *air.Stmt, shown, around *abstractValue) *abstractValue {
-	shown = w.both(shown, w.context(around))
+// answer binds a person's reply. The reply is trusted, but it may repeat what the person was shown or reveal why they
+// were asked, so it has the audience of both.
+func (w *walker) answer(s *air.Stmt, shown, conditions *abstractValue) *abstractValue {
+	shown = w.combine(shown, w.context(conditions))
 	audience := func(l *label) *label { return w.intern(flow.Label{Audience: l.get().Audience}) }
 	reply := &abstractValue{
 		bounds: bounds{audience(shown.labels().best), audience(shown.labels().worst)},
 		from:   []*abstractValue{shown}, role: answered, at: w.at(s.At), name: s.Into,
 	}
 	w.locals[s.Into] = reply.orNil()
-	w.see(w.locals[s.Into])
+	w.observe(w.locals[s.Into])
 	return w.locals[s.Into]
 }
 
-// call makes the call of a statement or a fallback.
-func (w *walker) call(s *site, around *abstractValue) *abstractValue {
+// call analyses the call of a statement or a fallback, and returns its result.
+func (w *walker) call(s *site, conditions *abstractValue) *abstractValue {
 	params := s.callee.Takes
-	c := &call{site: s, inputs: make([]*abstractValue, len(params)+1), known: make([]known, len(params))}
+	c := &call{site: s, inputs: make([]*abstractValue, len(params)+1), literals: make([]literals, len(params))}
 	for i, p := range params {
 		e := &air.Expr{Op: opcode.Local, Name: p.Name}
 		if s.args != nil {
 			e = s.args[i].Value
 		}
-		if c.inputs[i] = w.expression(e); s.callee.wanted[p.Name] {
-			c.known[i] = knownOf(e, w.known)
+		c.inputs[i] = w.expression(e)
+		if s.callee.tracked[p.Name] {
+			c.literals[i] = literalsOf(e, w.literals)
 		}
 	}
 	// A function calls no tool, so its context changes nothing.
 	if s.callee.Ref.Kind() != air.KindFunction {
-		c.inputs[len(params)], c.guarded = w.context(around), w.guarded
+		c.inputs[len(params)], c.catchable = w.context(conditions), w.catchable
 	}
 	return w.invoke(c)
 }
 
+// invoke returns the result of a call: from the contract for a tool, and from the summary for any other callee.
 func (w *walker) invoke(c *call) *abstractValue {
 	s := c.site
 	if s.callee.Ref.Kind() == air.KindTool {
 		result := w.judge(c)
-		w.see(result)
+		w.observe(result)
 		return result
 	}
 	w.enter(s.callee, c)
 	w.v.calls = append(w.v.calls, c)
 	c.callee.dependents = append(c.callee.dependents, w.v)
 	back := func(v *abstractValue, name string) *abstractValue {
-		if v = v.as(returned, s.place(), s.callee.Ref.Name(), name); v != nil {
+		v = v.as(returned, s.place(), s.callee.Ref.Name(), name)
+		if v != nil {
 			v.call = c
 		}
 		return v
 	}
 	result := back(c.callee.result, s.into)
-	w.see(result)
-	w.see(back(c.callee.seen, ""))
-	w.see(back(c.callee.risked, ""))
-	w.ended = !c.callee.returns
+	w.observe(result)
+	w.observe(back(c.callee.seen, ""))
+	w.observe(back(c.callee.failureTaint, ""))
+	w.unreachable = !c.callee.returns
 	return result
 }
 
-// agent walks an invocation. At best the model has observed nothing. At worst it has
-// observed all that its capabilities can give or fail on, when called with all of that.
+// agent analyses an agent, whose model may call its capabilities in any order and with anything that it has seen. At
+// best the model has seen only its inputs. For the worst case, every capability is called with the agent's label until
+// that label stops changing.
 func (w *walker) agent() {
-	uses, answer := w.v.others[:len(w.v.others)-1], w.v.others[len(w.v.others)-1]
-	w.see(w.v.inputs[len(w.v.Takes)])
+	uses, answer := w.v.implicitSites[:len(w.v.implicitSites)-1], w.v.implicitSites[len(w.v.implicitSites)-1]
+	w.observe(w.v.inputs[len(w.v.Takes)])
 	var label *abstractValue
-	for settled := false; !settled; settled = w.seen.labels() == label.labels() {
+	for {
 		label = w.seen.as(observed, w.at(w.v.At), w.v.Ref.Name(), "")
 		for _, s := range uses {
-			c := &call{site: s, inputs: make([]*abstractValue, len(s.callee.Takes)+1), known: make([]known, len(s.callee.Takes)), guarded: w.guarded}
+			c := &call{site: s, inputs: make([]*abstractValue, len(s.callee.Takes)+1), literals: make([]literals, len(s.callee.Takes)), catchable: w.catchable}
 			for i := range c.inputs {
 				c.inputs[i] = label
 			}
 			before := w.state
 			w.invoke(c)
-			w.state = state{seen: w.oneOf(before.seen, w.seen)}
+			w.state = state{seen: w.mergePaths(before.seen, w.seen)}
+		}
+		if w.seen.labels() == label.labels() {
+			break
 		}
 	}
 	result := label
 	if w.v.Flow != nil {
 		result = w.judge(&call{site: answer, inputs: []*abstractValue{label, nil}})
 	}
-	w.found.note(w.lattice, result, w.seen)
+	w.found.addReturn(w.lattice, result, w.seen)
 }

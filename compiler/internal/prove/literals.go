@@ -12,15 +12,17 @@ import (
 	"touba/internal/value"
 )
 
-// This file follows texts that are written out, as far as they can become the readers of a rule.
+// This file propagates text literals, as far as they can become the readers in a rule. Without it, `with recipient as
+// "all@example.com"` would name an unknown reader, and no such call could be proved or refused.
 
-// mostKnown bounds the texts and the fields that are followed in one value.
-const mostKnown = 256
+// maxLiterals bounds the texts and the fields that are followed in one value.
+const maxLiterals = 256
 
-// A known holds what is written out of a value: under "" for the value itself, and under ".field" for its parts.
-type known map[string]texts
+// literals holds the parts of a value that are known at compile time. The key is "" for the value itself, and ".field"
+// for a field.
+type literals map[string]texts
 
-// Texts are a Text, or the elements of a list. An open list has others too.
+// texts is one Text, or the elements of a list of Text. If open is set, the list may have further, unknown elements.
 type texts struct {
 	items []string
 	open  bool
@@ -28,7 +30,7 @@ type texts struct {
 
 func quoted(items []string) string { return fmt.Sprintf("%q", items) }
 
-func (k known) String() string {
+func (k literals) String() string {
 	var b strings.Builder
 	for _, path := range slices.Sorted(maps.Keys(k)) {
 		fmt.Fprint(&b, path, quoted(k[path].items), k[path].open)
@@ -37,8 +39,8 @@ func (k known) String() string {
 }
 
 // field returns what is known of one field of a record.
-func (k known) field(name string) known {
-	part := known{}
+func (k literals) field(name string) literals {
+	part := literals{}
 	for path, t := range k {
 		if rest, ok := strings.CutPrefix(path, "."+name); ok && (rest == "" || rest[0] == '.') {
 			part[rest] = t
@@ -47,42 +49,44 @@ func (k known) field(name string) known {
 	return part
 }
 
-func knownOf(e *air.Expr, locals map[string]known) known {
+// literalsOf evaluates an expression as far as literals, lists and records allow. It returns nil if nothing is known.
+func literalsOf(e *air.Expr, locals map[string]literals) literals {
 	switch e.Op {
 	case opcode.Literal:
 		if text, ok := e.Value.(string); ok && e.Type == value.TypeText {
-			return known{"": {items: []string{text}}}
+			return literals{"": {items: []string{text}}}
 		}
 	case opcode.Local:
 		return locals[e.Name]
 	case opcode.Field:
-		return knownOf(e.Args[0], locals).field(e.Name)
+		return literalsOf(e.Args[0], locals).field(e.Name)
 	case opcode.List, opcode.Concat:
 		var list texts
 		for _, arg := range e.Args {
-			part, ok := knownOf(arg, locals)[""]
-			if ok = ok && len(list.items)+len(part.items) <= mostKnown; ok {
+			part, ok := literalsOf(arg, locals)[""]
+			ok = ok && len(list.items)+len(part.items) <= maxLiterals
+			if ok {
 				list.items = append(list.items, part.items...)
 			}
 			list.open = list.open || part.open || !ok
 		}
-		return known{"": list}
+		return literals{"": list}
 	case opcode.Record, opcode.Copy:
-		return knownRecord(e, locals)
+		return recordLiterals(e, locals)
 	}
 	return nil
 }
 
-func knownRecord(e *air.Expr, locals map[string]known) known {
-	record := known{}
+func recordLiterals(e *air.Expr, locals map[string]literals) literals {
+	record := literals{}
 	if e.Op == opcode.Copy {
-		maps.Copy(record, knownOf(e.Args[0], locals))
+		maps.Copy(record, literalsOf(e.Args[0], locals))
 	}
 	for _, f := range e.Fields {
 		for path := range record.field(f.Name) {
 			delete(record, "."+f.Name+path)
 		}
-		if part := knownOf(f.Value, locals); len(record)+len(part) <= mostKnown {
+		if part := literalsOf(f.Value, locals); len(record)+len(part) <= maxLiterals {
 			for path, t := range part {
 				record["."+f.Name+path] = t
 			}
@@ -91,9 +95,9 @@ func knownRecord(e *air.Expr, locals map[string]known) known {
 	return record
 }
 
-// readersIn returns the readers in a call's arguments. What is not written out is [flow.Unknown]
-// or, for a worst label, nobody. A path whose readers are written out and invalid is given to refused.
-func readersIn(callee *air.Callable, args []known, nobody bool, refused func(path string)) air.ReaderSource {
+// readersIn returns the readers in a call's arguments. A reader that is not a literal is [flow.Unknown], or is left out
+// if nobody is set, which gives the worst label. It calls refused for a path whose literals are not valid readers.
+func readersIn(callee *air.Callable, args []literals, nobody bool, refused func(path string)) air.ReaderSource {
 	return func(path string) (flow.Readers, error) {
 		param, _, _ := strings.Cut(path, ".")
 		written := texts{open: true}
@@ -111,18 +115,18 @@ func readersIn(callee *air.Callable, args []known, nobody bool, refused func(pat
 	}
 }
 
-// want marks a name whose text can become a reader, and with it those that it comes from.
-// Following only these keeps other texts from telling chains of callers apart.
-func (u *unit) want(name string) {
-	if u.wanted[name] {
+// track marks a name whose text can become a reader, and the names that it is computed from, in callers too. Only these
+// names are followed, so that other literals do not create needless variants.
+func (u *routine) track(name string) {
+	if u.tracked[name] {
 		return
 	}
-	if u.wanted == nil {
-		u.wanted = map[string]bool{}
+	if u.tracked == nil {
+		u.tracked = map[string]bool{}
 	}
-	u.wanted[name] = true
+	u.tracked[name] = true
 	for _, e := range u.bindings[name] {
-		eachLocal(e, u.want)
+		eachLocal(e, u.track)
 	}
 	i := u.ParamIndex(name)
 	for _, s := range u.callers {
@@ -130,14 +134,15 @@ func (u *unit) want(name string) {
 		case i < 0:
 			return
 		case s.args == nil:
-			s.owner.want(name)
+			s.owner.track(name)
 		default:
-			eachLocal(s.args[i].Value, s.owner.want)
+			eachLocal(s.args[i].Value, s.owner.track)
 		}
 	}
 }
 
-func (u *unit) wantReaders() {
+// trackReaders starts tracking from the parameters that a tool's contract names as readers.
+func (u *routine) trackReaders() {
 	if u.Flow == nil || u.Ref.Kind() != air.KindTool {
 		return
 	}
@@ -147,11 +152,12 @@ func (u *unit) wantReaders() {
 	}
 	for _, path := range paths {
 		param, _, _ := strings.Cut(path, ".")
-		u.want(param)
+		u.track(param)
 	}
 }
 
-// eachLocal visits the names that an expression takes from its body, which the variable of a comprehension is not.
+// eachLocal visits the free variables of an expression. The variable of a comprehension is not free in its element or
+// condition.
 func eachLocal(e *air.Expr, visit func(string)) {
 	if e == nil {
 		return
