@@ -15,26 +15,27 @@ import (
 	"touba/internal/files"
 )
 
-// Code says where the files lie that a handler sees as its own. Its paths are
-// relative to the project, with forward slashes, and its lists are sorted.
+// Code says where a handler's code is. Its paths are relative to the project, with forward slashes, and its lists are
+// sorted.
 type Code struct {
 	// Entrypoint is the script or the executable that the handler starts with, if that lies in the project.
 	Entrypoint string
 	// Native marks an entrypoint that is an executable, and so differs between platforms.
 	Native bool
-	// Roots holds the script's folder, or the script alone if that folder is the
-	// project's root; the code_paths; and the links that lead to any of them.
+	// Roots holds the script's folder, the code_paths, and the links that lead to any of them. A script in the project's
+	// root stands alone, because its folder would show the whole project.
 	Roots []string
 	// Installed holds what a package manager puts on each machine: a venv's
 	// site-packages, and the node_modules that Node would search.
 	Installed []string
 	// Venv is the virtual environment that the binding names, whether or not it exists.
 	Venv string
-	// NotInstalled says why Installed is incomplete, or is nil. A machine that runs nothing needs no venv.
+	// NotInstalled says why Installed is incomplete, or is nil. It is kept apart from other errors, because a machine that
+	// only creates or reviews a lock needs no venv.
 	NotInstalled error
 }
 
-// Code returns where the code of one of Processes lies. Beside any problems it returns all that it did find.
+// Code returns where the code of one of Processes is. It returns what it found even if there is an error.
 func (m *Manifest) Code(tool air.Ref) (Code, error) {
 	c := m.codeRoots(tool)
 	code := Code{Native: c.command != "" && c.script == "", Roots: m.names(c.own), Installed: m.names(c.installed)}
@@ -66,7 +67,7 @@ type handlerCode struct {
 	m    *Manifest
 	tool air.Ref
 
-	// roots holds files, folders and links, none within another. It is made of own and installed.
+	// roots is the union of own and installed. It holds files, folders and links, and none of them lies within another.
 	roots, own, installed []string
 	// named holds the code that the binding names, whether or not it exists.
 	named []string
@@ -86,7 +87,8 @@ func (m *Manifest) workDir(b *Binding) string {
 	return join(filepath.Dir(m.layout.Manifest), b.Handler.Cwd)
 }
 
-// codeRoots looks at the project once for each loaded manifest, so that what a lock was checked against is what is launched.
+// codeRoots looks for a process's code once for each loaded manifest, so that a launch uses the same paths that were checked
+// against the lock.
 func (m *Manifest) codeRoots(tool air.Ref) *handlerCode {
 	c, known := m.code.Load(tool)
 	if !known {
@@ -108,7 +110,7 @@ func (m *Manifest) findCode(tool air.Ref) *handlerCode {
 	c.ownProblems, c.roots = len(c.problems), nil
 	c.findInstalled(m.Processes[tool])
 
-	// A listing of code passes over node_modules, so what is named within one stays a root.
+	// A listing of own code skips node_modules, so a path within one must stay a root of its own.
 	c.own = outermost(c.own, func(below string) bool { return !slices.Contains(strings.Split(below, "/"), nodeModules) })
 	always := func(string) bool { return true }
 	c.installed = outermost(append(c.installed, c.roots...), always)
@@ -116,7 +118,7 @@ func (m *Manifest) findCode(tool air.Ref) *handlerCode {
 	return c
 }
 
-// outermost drops each path that lies in another, if covers holds for the part of it below the other.
+// outermost drops each path that lies within another path, if covers accepts the part below that other path.
 func outermost(paths []string, covers func(below string) bool) []string {
 	all := slices.Compact(slices.Sorted(slices.Values(paths)))
 	return slices.DeleteFunc(slices.Clone(all), func(path string) bool {
@@ -126,6 +128,7 @@ func outermost(paths []string, covers func(below string) bool) []string {
 	})
 }
 
+// findOwn finds the working folder, the command, the script with its folder, and the code_paths.
 func (c *handlerCode) findOwn(b *Binding) {
 	m, dir := c.m, c.m.workDir(b)
 	if problem := m.checkServerCommand(b.Handler); problem != nil {
@@ -133,7 +136,7 @@ func (c *handlerCode) findOwn(b *Binding) {
 		return
 	}
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
-		c.refuse(errcode.HandlerMissing, m.layout.Name(dir), "is no folder", "handler", "cwd").Hintf(`"cwd" is relative to the manifest's folder`)
+		c.refuse(errcode.HandlerMissing, m.layout.Name(dir), "is not a folder", "handler", "cwd").Hintf(`"cwd" is relative to the manifest's folder`)
 		return
 	}
 	c.dir = c.resolve(dir, errcode.HandlerMissing, false, "handler", "cwd")
@@ -164,6 +167,7 @@ func (c *handlerCode) findOwn(b *Binding) {
 	}
 }
 
+// findInstalled finds the node_modules that Node would search, and the settings and site-packages of the venv.
 func (c *handlerCode) findInstalled(b *Binding) {
 	for _, path := range c.nodeLookups(b, nodeModules) {
 		c.resolve(path, errcode.HandlerPathInvalid, true, "handler", "args")
@@ -189,7 +193,7 @@ func (c *handlerCode) findInstalled(b *Binding) {
 	}
 }
 
-// nodeLookups returns the files of a name in the folders from a Node script's up to the project's root.
+// nodeLookups returns each file or folder with the given name, from a Node script's folder up to the project's root.
 func (c *handlerCode) nodeLookups(b *Binding, name string) (paths []string) {
 	if !slices.Contains([]string{".js", ".mjs", ".cjs", ".ts"}, filepath.Ext(c.script)) && (c.script == "" || filepath.Base(b.Handler.Command) != "node") {
 		return nil
@@ -212,8 +216,8 @@ func (m *Manifest) inProject(path string) bool {
 	return files.Within(path, m.layout.Dir) || files.Within(real, m.layout.Dir)
 }
 
-// resolve returns the real path of something that must lie in the project, or
-// "". The links on the way become code, since they choose what runs.
+// resolve returns the real path of something that must lie in the project, or records a problem and returns "". The links on
+// the way count as code, because changing one changes what runs.
 func (c *handlerCode) resolve(path string, missing diag.Code, isCode bool, key ...string) string {
 	l := c.m.layout
 	real, links, err := files.Resolve(path)
@@ -254,7 +258,8 @@ func (c *handlerCode) refuse(code diag.Code, name, problem string, key ...string
 	return d
 }
 
-// scriptInReadPath returns a script that lies in the project's root, if a read path shows that root too.
+// scriptInReadPath returns a process's script, and reports whether it lies in the project's root while a read path shows
+// that root. The script can then import unpinned files from beside it.
 func (m *Manifest) scriptInReadPath(tool air.Ref) (string, bool) {
 	b, script := m.Processes[tool], m.codeRoots(tool).script
 	return m.layout.Name(script), filepath.Dir(script) == m.layout.Dir &&

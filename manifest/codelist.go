@@ -20,15 +20,15 @@ const (
 	venvConfig  = "pyvenv.cfg"
 )
 
-// Folders that no handler sees. Bytecode overrides the source beside it, and the others change by themselves.
+// neverCode lists the folders that are never part of a handler's code. Python would run cached bytecode in place of the
+// pinned source, and the other folders change all the time.
 var neverCode = []string{"__pycache__", ".git", stateName}
 
-// Empty returns a manifest that grants nothing, with which to list the code of a project whose own does not load.
+// Empty returns a manifest that grants nothing. It serves to list the code of a project whose manifest does not load.
 func Empty(l *Layout) *Manifest { return &Manifest{layout: l} }
 
-// ListCode returns the files and links in a handler's [Code.Roots], sorted and
-// relative to the project. A root that does not exist holds none. Beside any
-// problems it returns all that it did find.
+// ListCode returns the files and links in a handler's [Code.Roots], sorted and relative to the project. A root that does not
+// exist is skipped. It returns what it found even if there is an error.
 func (m *Manifest) ListCode(roots []string) ([]string, error) {
 	w := &listing{m: m, skip: func(_, name string) bool { return name == nodeModules || name == ".venv" || name == venvConfig }}
 	for _, b := range m.Processes {
@@ -36,7 +36,8 @@ func (m *Manifest) ListCode(roots []string) ([]string, error) {
 			w.exclude(join(m.workDir(b), b.Handler.Venv))
 		}
 	}
-	// A link to anything else would let a read path supply code that no lock pins.
+	// A link must be relative and lead to the handler's own code. Any other link would let a read path supply code that no
+	// lock pins.
 	w.linkAllowed = func(link, target, real string) bool {
 		return !filepath.IsAbs(target) && slices.ContainsFunc(roots, func(root string) bool {
 			return root == link || files.Within(real, m.layout.path(root))
@@ -45,8 +46,8 @@ func (m *Manifest) ListCode(roots []string) ([]string, error) {
 	return w.list(roots)
 }
 
-// ListInstalled is [Manifest.ListCode] for [Code.Installed]. It leaves out each
-// Python package's RECORD, which holds digests of scripts with this machine's paths in them.
+// ListInstalled is [Manifest.ListCode] for [Code.Installed]. It leaves out each Python package's RECORD, which differs
+// between machines because it holds digests of scripts that contain absolute paths.
 func (m *Manifest) ListInstalled(roots []string) ([]string, error) {
 	w := &listing{m: m, skip: func(dir, name string) bool { return name == "RECORD" && strings.HasSuffix(dir, ".dist-info") }}
 	w.linkAllowed = func(_, _, _ string) bool { return true }
@@ -58,7 +59,7 @@ type listing struct {
 	m           *Manifest
 	skip        func(dir, name string) bool
 	linkAllowed func(link, target, real string) bool
-	// excluded holds the paths that are passed over, relative to the project.
+	// excluded holds the paths to skip, relative to the project.
 	excluded []string
 	found    []string
 	problems diag.List
@@ -77,7 +78,7 @@ func (w *listing) list(roots []string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A lock cannot pin itself.
+	// Secrets and state must not be copied into a sandbox as code, and a lock cannot pin itself.
 	w.exclude(slices.Concat(hidden, l.lockFiles())...)
 
 	for _, root := range roots {
@@ -89,7 +90,7 @@ func (w *listing) list(roots []string) ([]string, error) {
 		case err != nil:
 			w.refuse(root, "cannot be read: "+files.Cause(err).Error(), "check its permissions")
 		case slices.ContainsFunc(strings.Split(root, "/"), func(part string) bool { return slices.Contains(neverCode, part) }),
-			slices.ContainsFunc(w.excluded, func(left string) bool { return files.Within(path, l.path(left)) }):
+			slices.ContainsFunc(w.excluded, func(excluded string) bool { return files.Within(path, l.path(excluded)) }):
 			w.refuse(root, "is private, a lock, bytecode or part of a venv", "move the code elsewhere")
 		default:
 			w.visit(root, info.Mode().Type())

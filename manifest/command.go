@@ -21,7 +21,7 @@ import (
 	"touba/internal/files"
 )
 
-// shimTimeout bounds the wait for a version manager to name its interpreter.
+// shimTimeout limits how long a version manager may take to name its interpreter.
 const shimTimeout = 20 * time.Second
 
 var (
@@ -29,7 +29,7 @@ var (
 	pythonName      = regexp.MustCompile(`^(python|pypy)[\d.]*t?$`)
 	pythonVersion   = regexp.MustCompile(`^\d+\.\d+`)
 
-	// How each interpreter that is sought on PATH is made to print its real path.
+	// pathQueries lists the interpreters that are looked up on PATH, with the arguments that make each print its real path.
 	pathQueries = map[string][]string{
 		"python":  {"-I", "-S", "-c", "import sys; print(sys.executable)"},
 		"python3": {"-I", "-S", "-c", "import sys; print(sys.executable)"},
@@ -37,9 +37,9 @@ var (
 	}
 )
 
-// scriptArgument returns the argument that names a command's script, if that is
-// a file or is named like a script. For an unknown command it is the first such
-// argument. Later ones are data, and are not shown for being named.
+// scriptArgument returns the argument that names a command's script, if it is an existing file or has a script's extension.
+// For a command that is not a known interpreter, it is the first such argument. Later arguments are data: naming a file
+// there does not show it in the sandbox.
 func scriptArgument(h Handler, dir string) string {
 	candidates := h.Args
 	if line, known := cmdline.Read(h.Command, h.Args); known {
@@ -89,8 +89,9 @@ func shebang(path string) []string {
 	return words[2:]
 }
 
-// findCommand returns the real path of a command outside the project. Folders
-// of PATH for which untrusted holds are passed over, since a shim there would be run.
+// findCommand returns the real path of a command outside the project. It looks for Python and Node on PATH, and for other
+// commands only in /usr/bin and /bin. It skips a candidate that untrusted accepts, because a shim is run outside the
+// sandbox, and a handler could have written it.
 func findCommand(ctx context.Context, command string, untrusted func(path string) bool) (string, error) {
 	candidates := []string{command}
 	question := pathQueries[command]
@@ -121,9 +122,8 @@ func findCommand(ctx context.Context, command string, untrusted func(path string
 	return "", errors.New("it does not exist, or is not executable")
 }
 
-// askShim asks a version manager's shim, such as pyenv's, for the interpreter
-// behind it. That runs outside the sandbox, so it runs in the root folder,
-// where no file of the project can choose the answer.
+// askShim asks a version manager's shim, such as pyenv's, for the real interpreter. The shim runs outside the sandbox, so it
+// runs in the root folder, where no file of the project, such as .python-version, can influence it.
 func askShim(ctx context.Context, shim string, question []string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, shimTimeout)
 	defer cancel()
@@ -140,8 +140,8 @@ func askShim(ctx context.Context, shim string, question []string) (string, error
 	return filepath.EvalSymlinks(path)
 }
 
-// venvPython returns the interpreter that a virtual environment was made from.
-// It goes by the environment's settings, which a lock pins, and not by the links in its bin folder.
+// venvPython returns the interpreter that a virtual environment was made from. It reads pyvenv.cfg, which a lock can pin,
+// and ignores the links in the bin folder, which a lock does not pin.
 func venvPython(settingsFile string) (string, error) {
 	data, err := files.Read(settingsFile, 1<<20)
 	if err != nil {
@@ -152,7 +152,7 @@ func venvPython(settingsFile string) (string, error) {
 		key, value, _ := strings.Cut(line, "=")
 		settings[strings.TrimSpace(key)] = strings.TrimSpace(value)
 	}
-	// The venv module writes the first, and uv and virtualenv the second.
+	// The venv module writes "version". uv and virtualenv write "version_info".
 	version := pythonVersion.FindString(cmp.Or(settings["version"], settings["version_info"]))
 	if !filepath.IsAbs(settings["home"]) || version == "" {
 		return "", fmt.Errorf("its %s lacks a home or a version", venvConfig)
@@ -168,8 +168,8 @@ func venvPython(settingsFile string) (string, error) {
 // BytecodeDir returns where unconfined Python keeps the bytecode that it compiles from one copy of the code.
 func BytecodeDir(codeDir string) string { return codeDir + "-bytecode" }
 
-// withPrivateBytecode returns the arguments of an unconfined command. In a locked project they tell Python to ignore
-// __pycache__, which no lock pins. The variable that says the same to its children has no effect with -I or -E.
+// withPrivateBytecode returns the arguments of an unconfined command. In a locked project, it tells Python to ignore
+// __pycache__, which no lock pins. PYTHONPYCACHEPREFIX alone is not enough, because -I and -E make Python ignore it.
 func (m *Manifest) withPrivateBytecode(command string, args []string, codeDir string) []string {
 	if !pythonName.MatchString(filepath.Base(command)) || !m.layout.Locked() {
 		return args
@@ -177,7 +177,7 @@ func (m *Manifest) withPrivateBytecode(command string, args []string, codeDir st
 	return append([]string{"-X", "pycache_prefix=" + BytecodeDir(codeDir)}, args...)
 }
 
-// runtimePaths returns a command with, if it is an interpreter, its standard library.
+// runtimePaths returns the path of a command and, if it is an interpreter, the folders of its standard library.
 func runtimePaths(command string) []string {
 	paths := []string{command}
 	bin := filepath.Dir(command)

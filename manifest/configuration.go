@@ -16,7 +16,7 @@ import (
 
 const maxConfigurationBytes = 16 << 10
 
-// A Configuration holds a handler's settings, none of them secret. The handler gets Values.
+// A Configuration holds a handler's settings, which must not be secret. The handler receives Values.
 type Configuration struct {
 	Values map[string]any `json:"values"`
 	Schema struct {
@@ -48,8 +48,8 @@ func (m *Manifest) checkConfiguration(tool air.Ref, c *Configuration) (problems 
 		field, declared := c.Schema.Fields[name]
 		if !declared {
 			refuse(name, "the setting %q is not in the schema", name)
-		} else if broken := field.violation(c.Values[name]); broken != "" {
-			refuse(name, "the setting %q %s", name, broken)
+		} else if violation := field.violation(c.Values[name]); violation != "" {
+			refuse(name, "the setting %q %s", name, violation)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Schema.Fields)) {
@@ -60,6 +60,7 @@ func (m *Manifest) checkConfiguration(tool air.Ref, c *Configuration) (problems 
 	return problems
 }
 
+// violation says how a value breaks the setting's schema, or returns "".
 func (s setting) violation(data any) string {
 	switch data := data.(type) {
 	case bool:

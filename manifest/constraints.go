@@ -39,9 +39,8 @@ func (m *Manifest) checkConstraints(tool air.Ref, side string, constraints Const
 	return problems
 }
 
-// CheckInput tests a call's arguments, as decoded JSON, against the tool's
-// constraints. It returns the path of the first broken one beside the refusal,
-// which never holds the value.
+// CheckInput checks a call's arguments, as decoded JSON, against the tool's constraints. It returns the path of the first
+// value that breaks one, and the refusal. The refusal never quotes the value, which may be confidential.
 func (m *Manifest) CheckInput(tool air.Ref, arguments map[string]any) (path string, err error) {
 	return m.checkPayload(tool, "input", m.Bindings[tool].Constraints.Input, arguments)
 }
@@ -60,9 +59,9 @@ func (m *Manifest) checkPayload(tool air.Ref, side string, constraints Constrain
 				value = object[name]
 			}
 		}
-		if broken := constraints[path].violation(value); broken != "" {
+		if violation := constraints[path].violation(value); violation != "" {
 			return path, m.errorf(errcode.ToolPayloadConstraintViolation, tool, []string{"payload_constraints", side, path},
-				"the %s of %s breaks a constraint: %q %s", side, tool.Name(), path, broken).
+				"the %s of %s breaks a constraint: %q %s", side, tool.Name(), path, violation).
 				Hintf(`correct the value, or the rule in the binding's "payload_constraints"`)
 		}
 	}

@@ -2,8 +2,8 @@ package manifest
 
 import "touba/air"
 
-// BehindApproval returns the callables that the program reaches only after an approval,
-// whether a statement, a tool or its binding asks for it. Without "entries", no run starts at one.
+// BehindApproval returns the callables that the program reaches only after an approval, whether a statement, a tool or a
+// binding asks for it. Starting a run at one would skip the approval, so only "entries" can allow that.
 func (m *Manifest) BehindApproval(program *air.Program) map[air.Ref]bool {
 	return program.BehindApproval(func(tool *air.Callable) bool {
 		b := m.Bindings[tool.Ref]

@@ -15,8 +15,8 @@ import (
 	"touba/internal/strictjson"
 )
 
-// ServiceRef returns the key in [Manifest.Processes] of a part of the flow policy that is a command.
-func ServiceRef(part appa.Service) air.Ref { return air.NewRef("external", "appa", part.Key()) }
+// ServiceRef returns the key in [Manifest.Processes] of a flow policy's external service that runs as a command.
+func ServiceRef(service appa.Service) air.Ref { return air.NewRef("external", "appa", service.Key()) }
 
 // loadPolicy reads the project's flow policy, if it has one, and adds its
 // commands to Processes. Each has the grants that "externals" lists for it, or none.
@@ -58,7 +58,8 @@ func (m *Manifest) loadPolicy(path string) (*appa.Config, diag.List) {
 			at: strictjson.Path{"externals", key},
 		})
 	}
-	// A project may hold several policies for its tests, so an entry that this one lacks is no error.
+	// A project may have several policies, for example for tests, so an entry that this policy does not use is only a
+	// warning.
 	for _, key := range slices.Sorted(maps.Keys(file.Externals)) {
 		if !slices.Contains(commands, key) {
 			warning := m.errorAt(errcode.BindingWithoutTool, strictjson.Path{"externals", key}, "the flow policy has no command for %q", key)

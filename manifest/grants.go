@@ -29,7 +29,7 @@ func (m *Manifest) Binding(tool *air.Callable) (*Binding, error) {
 		Hintf("add %q under \"bindings\" in %s, or run `touba manifest generate`", tool.Ref, name)
 	for _, ref := range m.Tools() {
 		if ref.Name() == tool.Ref.Name() || diag.Nearest(tool.Ref.Name(), []string{ref.Name()}) != "" {
-			problem.Notef(m.Place("bindings", string(ref)), "%q has one: is that a slip?", ref)
+			problem.Notef(m.Place("bindings", string(ref)), "%q has one: is that a typo?", ref)
 		}
 	}
 	return nil, problem
@@ -65,7 +65,8 @@ func (m *Manifest) Require(tool air.Ref, capabilities ...air.Capability) error {
 	return nil
 }
 
-// Effective returns the grants that a handler gets: those of its binding that its tool also needs.
+// Effective returns the grants that a handler gets: those that its binding grants and its tool also requires. The program
+// and the operator must both agree, so neither can widen a handler's access alone.
 func (b *Binding) Effective(requires []air.Capability) []air.Capability {
 	var grants []air.Capability
 	for _, c := range b.Grants {
@@ -80,8 +81,8 @@ func (b *Binding) Effective(requires []air.Capability) []air.Capability {
 	return grants
 }
 
-// CheckFlow refuses the binding of each tool whose handler could fetch or send behind
-// its flow contract's back. It passes over a callable that lacks a binding or a contract.
+// CheckFlow refuses each binding that would let a handler fetch or send data that its flow contract does not account for.
+// The compiler's proof would not hold for such a tool. It skips a callable that has no binding or no contract.
 func (m *Manifest) CheckFlow(program *air.Program, tools ...*air.Callable) error {
 	problems := m.checkSharedFiles(program, tools)
 	for _, tool := range tools {
@@ -97,14 +98,15 @@ func (m *Manifest) CheckFlow(program *air.Program, tools ...*air.Callable) error
 		switch {
 		case !b.Sandbox.Confined():
 			problems = append(problems, m.errorf(errcode.FlowBindingUnconfined, tool.Ref, []string{"sandbox", "required"},
-				"the program is flow-checked, and %s runs with no sandbox, so no contract can hold it", tool.Ref.Name()).
+				"the program is flow-checked, and %s runs with no sandbox, so its contract cannot be enforced", tool.Ref.Name()).
 				Hintf(`remove "required": false, and grant what the handler needs`))
 		case tool.Flow.Delta != nil && !tool.Flow.RequiresAudience.IsZero():
 		case b.Handler.Kind == KindMCP:
 			// Whatever its grants, a server can keep what one call gives it and hand that to a later one.
 			incomplete("handler", "is an MCP tool")
 		case b.reachesStore(tool):
-			// The compiler takes a memory grant to go one way, and a connection to its store goes both.
+			// The compiler assumes that a memory grant either reads or writes, but a network connection to the store can do
+			// both.
 			incomplete("sandbox", "reaches its memory's store by the network")
 		}
 	}
@@ -120,8 +122,7 @@ func (b *Binding) reachesStore(tool *air.Callable) bool {
 	return len(b.Sandbox.Hosts)+len(b.Sandbox.Forwards) > 0 && (slices.Contains(grants, air.MemoryRead) || slices.Contains(grants, air.MemoryWrite))
 }
 
-// MissingGrants returns, as warnings, the refusals that calls of the program's tools
-// would meet for want of a binding or a grant.
+// MissingGrants returns a warning for each tool whose calls would be refused because it lacks a binding or a grant.
 func (m *Manifest) MissingGrants(program *air.Program) []*diag.Diagnostic {
 	var gaps diag.List
 	for _, tool := range program.Callables {
@@ -141,7 +142,7 @@ func (m *Manifest) MissingGrants(program *air.Program) []*diag.Diagnostic {
 	return gaps
 }
 
-// Warnings returns what is allowed but deserves a look: mostly, more authority than the program needs.
+// Warnings returns the settings that are allowed but risky. Most of them grant more than the program needs.
 func (m *Manifest) Warnings(program *air.Program) []*diag.Diagnostic {
 	var warnings diag.List
 	for _, ref := range m.ProcessRefs() {
@@ -201,7 +202,8 @@ func allowsRead(grants []air.Capability) bool {
 	return hasCapability(grants, air.FilesystemRead) || hasCapability(grants, air.MemoryRead)
 }
 
-// allowsConnect reports whether the grants allow hosts and forwards, where a memory's store may be too.
+// allowsConnect reports whether the grants allow hosts and forwards. A memory grant does, because its store may be on the
+// network.
 func allowsConnect(grants []air.Capability) bool {
 	return hasCapability(grants, air.Network) || hasCapability(grants, air.MemoryRead) || hasCapability(grants, air.MemoryWrite)
 }

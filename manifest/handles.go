@@ -2,7 +2,7 @@ package manifest
 
 import "slices"
 
-// Handles returns every secret that the manifest or its flow policy puts to use, sorted.
+// Handles returns the handle of every secret that the manifest or its flow policy uses, sorted.
 func (m *Manifest) Handles() (handles []string) {
 	for _, b := range m.Processes {
 		handles = append(handles, b.Secrets...)

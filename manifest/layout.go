@@ -30,7 +30,7 @@ const (
 type Layout struct {
 	// Dir is the project's folder. Empty means the current one.
 	Dir string
-	// Each of these is relative to Dir. Empty means its usual name.
+	// Each of these is relative to Dir. Empty means the default name.
 	AIR, Manifest, Lock, Secrets, Policy string
 }
 
@@ -70,7 +70,7 @@ func (l *Layout) Sources() string { return l.path("src") }
 // State returns the folder that holds the store and all else that is private to the account.
 func (l *Layout) State() string { return l.path(stateName) }
 
-// Name spells a path for a message or a lock: relative to the project if it lies there.
+// Name returns a path as messages and locks write it: relative to the project if it lies there.
 func (l *Layout) Name(path string) string {
 	if files.Within(path, l.Dir) {
 		path, _ = filepath.Rel(l.Dir, path)
@@ -87,8 +87,8 @@ func (l *Layout) lockFiles() []string {
 	return paths
 }
 
-// protected returns the project's own files, which no handler may write. The
-// usual names count even when flags name others, since the next run reads them.
+// protected returns the project's own files. No handler may write them, since it could then widen its own grants. The
+// default names are included even when flags name other files, because the next run may read them.
 func (l *Layout) protected() []string {
 	_, linked, _ := files.Sources(l.Sources()) // A build refuses what cannot be read.
 	return slices.Concat(l.lockFiles(), linked, []string{
@@ -96,12 +96,11 @@ func (l *Layout) protected() []string {
 	})
 }
 
-// HasCustomSecrets reports whether the secrets file was named, and so has to exist.
+// HasCustomSecrets reports whether the secrets file is not the default one. Such a file must exist.
 func (l *Layout) HasCustomSecrets() bool { return l.Secrets != l.path(secretsName) }
 
-// SecretKey returns the file of the key to the account's secret stores, or "" if
-// the account has no place for one. It lies outside the project, so that a copy
-// of the project opens nothing.
+// SecretKey returns the file that holds the key to the account's secret stores, or "" if the account has no configuration
+// folder. The file lies outside the project, so that a copy of the project reveals no secret.
 func (l *Layout) SecretKey() string {
 	if path := os.Getenv(secretKeyVariable); path != "" {
 		path, _ = filepath.Abs(path)
@@ -114,8 +113,9 @@ func (l *Layout) SecretKey() string {
 	return filepath.Join(dir, "touba", "secret-key.txt")
 }
 
-// Hidden returns what no handler may even read: the state, the secrets file, the files that it names, the key to them
-// and the list of known projects.
+// Hidden returns the paths that no handler may read, whatever its grants: the state folder, the secrets files, the files
+// that they name, the key to the stores, and the list of known projects. It fails if a secrets file does not parse, because
+// the files to hide are then unknown.
 func (l *Layout) Hidden() ([]string, error) {
 	paths := []string{l.State()}
 	if key := l.SecretKey(); key != "" {

@@ -10,9 +10,9 @@ import (
 	"syscall"
 )
 
-// Locked reports whether the project is held to a lock. It is if it has one, if one was named,
-// or if a signature or the mark shows that it had one. A lock that is absent or cannot be
-// examined then fails to load, so deleting a file never turns the checks off.
+// Locked reports whether the project must match a lock. That is so if it has a lock, if a flag names one, or if a signature
+// or the marker shows that it had one. A lock that is missing then fails to load, so deleting the file never turns the
+// checks off.
 func (l *Layout) Locked() bool {
 	return l.HasCustomLock() || slices.ContainsFunc([]string{l.Lock, l.Signature(), l.LockMarker()}, func(path string) bool {
 		_, err := os.Lstat(path)
@@ -20,7 +20,7 @@ func (l *Layout) Locked() bool {
 	})
 }
 
-// HasCustomLock reports whether the lock is another file than the usual one.
+// HasCustomLock reports whether the lock is not the default file.
 func (l *Layout) HasCustomLock() bool { return l.Lock != l.path(lockName) }
 
 // Signature returns the file of the lock's signature.
@@ -32,7 +32,8 @@ func (l *Layout) LockMarker() string { return filepath.Join(l.State(), "locked")
 // DefaultSecrets returns the secrets file that is used when none is named.
 func (l *Layout) DefaultSecrets() string { return l.path(secretsName) }
 
-// Hide keeps more files from every process. It is called before any policy is made. Nil policies start no process.
+// Hide hides one more path from every process. It must be called before any policy is computed. It does nothing on nil
+// Policies.
 func (ps *Policies) Hide(path string) {
 	if ps != nil && !slices.Contains(ps.hidden, path) {
 		ps.hidden = append(ps.hidden, path)

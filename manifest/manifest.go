@@ -1,13 +1,15 @@
-// Package manifest is what the operator grants, and whether that covers a program.
+// Package manifest loads touba.manifest.json, in which an operator says how each tool runs and what it may reach.
 //
-// It also computes, from the same bindings, each handler's list of code files
-// and its sandbox policy. The gate and the lock both take them from here, so
-// what a sandbox shows as code is exactly what a lock pins.
+// [Layout] says where a project's files are. [Load] checks the manifest against its JSON schema, and then against the rules
+// that a schema cannot state. It turns everything that runs as a process (a tool's handler, a provider, an MCP server or a
+// policy's command) into one [Binding] in [Manifest.Processes], so the same code serves them all.
+//
+// From a binding, [Manifest.Code] finds the files that are the process's code, and [Policies.For] computes its sandbox
+// policy. The sandbox and the lock both use this one list of files, so the code that a sandbox shows is exactly the code
+// that a lock pins.
 package manifest
 
 import (
-	"touba/internal/errcode"
-
 	_ "embed"
 	"errors"
 	"io/fs"
@@ -18,6 +20,7 @@ import (
 	"touba/air"
 	"touba/flow/appa"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/internal/strictjson"
 )
@@ -42,7 +45,7 @@ type Manifest struct {
 	Bindings  map[air.Ref]*Binding `json:"bindings"`
 	// AgentSecrets holds the handles that tools may get while an agent is active.
 	AgentSecrets map[air.Ref][]string `json:"agent_secret_scopes"`
-	// Provider decides for every agent that has no entry in Providers.
+	// Provider makes the decisions of every agent that has no entry in Providers.
 	Provider  *Provider             `json:"provider"`
 	Providers map[air.Ref]*Provider `json:"providers"`
 	// Approvers holds the members of each role.
@@ -56,8 +59,8 @@ type Manifest struct {
 	// Policy is the project's flow policy, or nil if it has none.
 	Policy *appa.Config `json:"-"`
 
-	// Processes holds all that is started in a sandbox and pinned by a lock: each
-	// tool's binding, each provider of the kind "process", each command of Policy and each of Servers.
+	// Processes holds everything that is started in a sandbox and pinned by a lock: each tool's binding, each provider of
+	// the kind "process", each command of Policy and each MCP server.
 	Processes map[air.Ref]*Binding `json:"-"`
 
 	layout *Layout
@@ -76,7 +79,7 @@ type Binding struct {
 	Sandbox  Sandbox            `json:"sandbox"`
 	// Effect is nil if the binding has no effect contract.
 	Effect *Effect `json:"effect_contract"`
-	// Approval, unless nil, makes every call wait for a person.
+	// Approval makes every call wait for a person. It may be nil.
 	Approval      *ApprovalPolicy `json:"approval_policy"`
 	Configuration *Configuration  `json:"configuration"`
 	Constraints   struct {
@@ -86,7 +89,7 @@ type Binding struct {
 	TimeoutMS       int64 `json:"timeout_ms"`
 	MaxPayloadBytes int   `json:"max_payload_bytes"`
 
-	// at is where the manifest holds it.
+	// at is the binding's position in the manifest, for errors.
 	at strictjson.Path
 }
 
@@ -98,7 +101,7 @@ type Handler struct {
 	Cwd     string   `json:"cwd"`
 	// Venv is a Python virtual environment, relative to Cwd.
 	Venv string `json:"venv"`
-	// Server and Tool belong to the kind [KindMCP], whose other fields are those of its server.
+	// Server and Tool are set for the kind [KindMCP]. The other fields are then copied from the server.
 	Server string `json:"server"`
 	Tool   string `json:"tool"`
 }
@@ -130,7 +133,7 @@ func ReadFile(l *Layout) ([]byte, error) {
 	return data, nil
 }
 
-// Load checks and reads the bytes that [ReadFile] gave.
+// Load validates and decodes the bytes that [ReadFile] returned. It also loads the project's flow policy.
 func Load(l *Layout, data []byte) (*Manifest, error) {
 	m := &Manifest{layout: l, Processes: map[air.Ref]*Binding{}}
 	if data == nil {
@@ -180,7 +183,8 @@ func Load(l *Layout, data []byte) (*Manifest, error) {
 	}
 	problems = slices.Concat(problems, m.checkProviders(), m.checkTriggers())
 	for _, ref := range m.ProcessRefs() {
-		// Only a tool's call can wait. On any other process the grant would promise an approval that nobody is asked for.
+		// Only a tool's call can wait for an approval. On any other process, the grant would suggest a check that never
+		// happens.
 		if ref.Kind() != air.KindTool && m.Processes[ref].Has(air.HumanApproval) {
 			problems = append(problems, m.errorf(errcode.ManifestInvalid, ref, []string{"grants"}, "%s is granted human_approval, and only the call of a tool can wait for a person", ref).
 				Hintf("remove the grant; write `requires human_approval` on the tool, or give its contract in appa.toml an authority"))
@@ -216,7 +220,8 @@ func (m *Manifest) addProcess(ref air.Ref, b *Binding) {
 	}
 }
 
-// checkEffectContracts reads the document itself, since decoding loses the difference between null and absent.
+// checkEffectContracts reads the JSON document itself, because decoding loses the difference between null and absent. Null
+// marks a generated binding that nobody has reviewed yet.
 func (m *Manifest) checkEffectContracts() (problems diag.List) {
 	root, _ := m.doc.Root.(map[string]any)
 	bindings, _ := root["bindings"].(map[string]any)
@@ -268,7 +273,8 @@ func (m *Manifest) errorAt(code diag.Code, path strictjson.Path, format string, 
 	return problem
 }
 
-// Place returns where a key is written, given the keys that lead to it, or as many of them as exist.
+// Place returns the position of a key in the manifest, given the path of keys to it. If the key is absent, it returns that
+// of the nearest parent.
 func (m *Manifest) Place(keys ...string) diag.Place {
 	return m.errorAt(errcode.ManifestInvalid, keys, "").Place
 }

@@ -16,17 +16,18 @@ import (
 // KindMCP is the kind of a handler that is a tool of an MCP server.
 const KindMCP = "mcp"
 
-// defaultPathArguments are taken for paths on a server that may touch files, unless it lists its own.
+// defaultPathArguments are treated as paths on a server that can reach files, unless the server lists its own.
 var defaultPathArguments = []string{"path", "paths", "source", "destination"}
 
 // A Server is a local MCP server. How it starts and what it is granted are in
 // the binding that [Manifest.Processes] has under [ServerRef].
 type Server struct {
-	// Env holds variables that are no secrets, with "${cwd}" replaced.
+	// Env holds environment variables that are not secret, with "${cwd}" replaced.
 	Env map[string]string `json:"env"`
 	// Roots are the absolute folders that answer roots/list. With none, the server is not offered roots.
 	Roots []string `json:"roots"`
-	// PathArguments names the arguments that the gateway makes real, absolute paths of before it decides.
+	// PathArguments names the arguments that are paths. The gateway resolves them before it applies the policy, so that a
+	// link or ".." cannot bypass a rule.
 	PathArguments []string `json:"path_arguments"`
 }
 
@@ -61,7 +62,8 @@ func (m *Manifest) loadServers() (problems diag.List) {
 		for key, value := range s.Env {
 			s.Env[key] = strings.ReplaceAll(value, "${cwd}", m.workDir(b))
 		}
-		if s.Roots = m.paths(b, s.Roots); s.PathArguments == nil && len(m.GrantedPaths(ref)) > 0 {
+		s.Roots = m.paths(b, s.Roots)
+		if s.PathArguments == nil && len(m.GrantedPaths(ref)) > 0 {
 			s.PathArguments = defaultPathArguments
 		}
 		for _, root := range s.Roots {
@@ -85,8 +87,8 @@ func (m *Manifest) loadServers() (problems diag.List) {
 	return problems
 }
 
-// checkServerCommand refuses a package manager, by which most servers' own pages start them.
-// With a grant of network it would run code that no lock pins, while the lock still verified.
+// checkServerCommand refuses a package manager such as npx as a server's command, although most servers document that way to
+// start. With a network grant it would download and run code that no lock pins, and the lock would still verify.
 func (m *Manifest) checkServerCommand(h Handler) *diag.Diagnostic {
 	if h.Kind != KindMCP {
 		return nil
@@ -119,9 +121,9 @@ func (m *Manifest) WritePaths(ref air.Ref) []string {
 // WorkDir returns the folder in which a process starts.
 func (m *Manifest) WorkDir(ref air.Ref) string { return m.workDir(m.Processes[ref]) }
 
-// inheritServer gives the binding of an MCP tool its server's command, and as much
-// of its server's sandbox as the binding's own grants open. From there on it is
-// a binding like any other, for the policy, the lock and the gate.
+// inheritServer gives an MCP tool's binding the command of its server, and those parts of the server's sandbox that the
+// binding's own grants allow. The rest of touba can then treat it like any other binding. A tool may not be granted more
+// than its server, because the server is the process that runs.
 func (m *Manifest) inheritServer(ref air.Ref, b *Binding) (problems diag.List) {
 	name := b.Handler.Server
 	s := m.Processes[ServerRef(name)]
@@ -179,7 +181,8 @@ func (m *Manifest) inheritServer(ref air.Ref, b *Binding) (problems diag.List) {
 	return problems
 }
 
-// placeInServer returns where a server holds a key of its own or of one of its tools, or nil for a key of the tool's binding.
+// placeInServer returns the position under "mcp_servers" of a key that a binding inherits from its server, or nil for any
+// other key.
 func (b *Binding) placeInServer(below []string) strictjson.Path {
 	if b.Handler.Server == "" || len(below) == 0 {
 		return nil
@@ -194,7 +197,7 @@ func (b *Binding) placeInServer(below []string) strictjson.Path {
 	return nil
 }
 
-// ServerWarnings returns a warning for each MCP server whose network nothing narrows.
+// ServerWarnings returns a warning for each MCP server that has a network grant and no list of hosts.
 func (m *Manifest) ServerWarnings() (warnings []*diag.Diagnostic) {
 	for _, name := range m.ServerNames() {
 		if b := m.Processes[ServerRef(name)]; b.Has(air.Network) && !b.Sandbox.hasAllowList() {

@@ -60,7 +60,7 @@ func (ps *Policies) For(ctx context.Context, ref air.Ref, requires []air.Capabil
 
 	for _, root := range code.roots {
 		source := filepath.Join(codeDir, m.layout.Name(root))
-		// A folder with no file in it has no copy.
+		// A folder that holds no file has no copy.
 		if _, err := os.Lstat(source); !errors.Is(err, fs.ErrNotExist) {
 			p.Code = append(p.Code, sandbox.Code{Path: root, Source: source})
 		}
@@ -92,7 +92,7 @@ func (ps *Policies) For(ctx context.Context, ref air.Ref, requires []air.Capabil
 	granted, inCode := slices.Concat(p.Read, p.Write), m.dotenvInCode(b, code, codeDir)
 	p.Bounds.Private = func() ([]string, error) {
 		private, err := findPrivate(m.layout.Dir, granted, ps.ownDotenvFiles(granted))
-		// Code is shown from its copy, which need not hold what the project does.
+		// The sandbox shows code from the copy, so the project's private paths within the code do not exist there.
 		private = slices.DeleteFunc(private, func(path string) bool {
 			return slices.ContainsFunc(code.roots, func(root string) bool { return files.Within(path, root) })
 		})
@@ -104,8 +104,8 @@ func (ps *Policies) For(ctx context.Context, ref air.Ref, requires []air.Capabil
 	return p, context.Cause(ctx)
 }
 
-// Interpreter returns the real paths of what a process starts with outside the project: the program, and then
-// the script if its command is one. It returns none if the process starts with an executable of the project.
+// Interpreter returns the real paths of the programs outside the project that a process starts with: the executable and, if
+// the command is a script, that script. It returns none if the process starts with an executable in the project.
 func (ps *Policies) Interpreter(ctx context.Context, ref air.Ref) ([]string, error) {
 	code := ps.m.codeRoots(ref)
 	if len(code.problems) > 0 {
@@ -122,7 +122,8 @@ func (ps *Policies) Interpreter(ctx context.Context, ref air.Ref) ([]string, err
 	return []string{p.Command}, nil
 }
 
-// checkLists refuses a list whose grant is absent.
+// checkLists refuses a list of paths or hosts whose grant is missing. The list would have no effect, which is probably not
+// what the operator meant.
 func (m *Manifest) checkLists(tool air.Ref) error {
 	b := m.Processes[tool]
 	for _, list := range []struct {
@@ -145,8 +146,8 @@ func (m *Manifest) checkLists(tool air.Ref) error {
 	return nil
 }
 
-// command returns a policy with the command, its arguments, its folder and its
-// interpreter. The files that choose those are read from codeDir, where they are the pinned ones.
+// command returns a policy with only the command, its arguments, its folder and its interpreter. It reads the "#!" line and
+// pyvenv.cfg from codeDir, so that only pinned files choose the interpreter.
 func (ps *Policies) command(ctx context.Context, code *handlerCode, codeDir string) (sandbox.Policy, error) {
 	m, b := ps.m, ps.m.Processes[code.tool]
 	p := sandbox.Policy{Command: code.command, Args: b.Handler.Args, Dir: code.dir}
@@ -159,7 +160,7 @@ func (ps *Policies) command(ctx context.Context, code *handlerCode, codeDir stri
 				return m.errorf(errcode.ToolHandlerProcessError, code.tool, []string{"handler", "venv"}, "cannot use the venv of %s: %v", code.tool.Name(), err).
 					Hintf("make it again, with an interpreter outside the project: python3 -m venv --clear %s", m.layout.Name(code.venv))
 			}
-			// Python seeks its library by this path, which may have links in it.
+			// Python finds its library through this path, which may have links in it.
 			p.Runtime = append(p.Runtime, command)
 		}
 		if strings.Contains(command, "/") {
@@ -167,10 +168,10 @@ func (ps *Policies) command(ctx context.Context, code *handlerCode, codeDir stri
 		}
 		if p.Command, err = ps.find(ctx, command); err != nil {
 			return m.errorf(errcode.ToolHandlerProcessError, code.tool, []string{"handler", "command"}, "cannot find %q, the command of %s: %v", command, code.tool.Name(), err).
-				Hintf(`install it; "python3" and "node" are sought on PATH, other names in /usr/bin and /bin, and "args" holds the arguments`)
+				Hintf(`install it; "python3" and "node" are looked up on PATH, other names in /usr/bin and /bin, and "args" holds the arguments`)
 		}
 		if files.Within(p.Command, m.layout.Dir) {
-			return m.errorf(errcode.HandlerPathInvalid, code.tool, []string{"handler", "command"}, "the interpreter of %s, %q, lies in the project and is no part of its code", code.tool.Name(), m.layout.Name(p.Command)).
+			return m.errorf(errcode.HandlerPathInvalid, code.tool, []string{"handler", "command"}, "the interpreter of %s, %q, lies in the project and is not part of its code", code.tool.Name(), m.layout.Name(p.Command)).
 				Hintf(`name it as the "command", or use one outside the project; a Python environment belongs under "venv"`)
 		}
 		p.Runtime = slices.Compact(append(p.Runtime, runtimePaths(p.Command)...))
@@ -183,7 +184,7 @@ func (ps *Policies) command(ctx context.Context, code *handlerCode, codeDir stri
 		}
 		program = p.Command
 	}
-	// A handler gets one exec, so `#!/usr/bin/env python3` is followed here.
+	// The sandbox allows a handler only one exec, so `#!/usr/bin/env python3` is resolved here.
 	if line := shebang(program); line != nil {
 		p.Args = slices.Concat(line[1:], []string{p.Command}, p.Args)
 		if err := find(line[0]); err != nil {
@@ -197,6 +198,7 @@ func (ps *Policies) command(ctx context.Context, code *handlerCode, codeDir stri
 	return p, nil
 }
 
+// find is [findCommand] with a cache. It does not trust the project's folder or any write path.
 func (ps *Policies) find(ctx context.Context, command string) (string, error) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
@@ -216,7 +218,8 @@ func (ps *Policies) find(ctx context.Context, command string) (string, error) {
 	return path, err
 }
 
-// protected returns what no write path may reach: the project's own files, and every binding's code and interpreter.
+// protected returns what no write path may include: the project's own files, and the code and interpreter of every binding.
+// A handler that could write them could run its own code with another handler's grants.
 func (ps *Policies) protected(ctx context.Context) []string {
 	m := ps.m
 	paths := m.layout.protected()

@@ -16,7 +16,8 @@ import (
 	"touba/internal/projects"
 )
 
-// maxNearbyFolders bounds the look at the top of a granted folder, for what no list knows of.
+// maxNearbyFolders limits how many folders of a granted path each launch searches for projects that are not on the account's
+// list.
 const maxNearbyFolders = 200
 
 // templateSuffixes mark a file such as ".env.example", which is committed and holds no secret.
@@ -26,7 +27,8 @@ func isDotenv(name string) bool {
 	return (name == ".env" || name == ".envrc" || strings.HasPrefix(name, ".env.")) && !slices.Contains(templateSuffixes, filepath.Ext(name))
 }
 
-// dotenvFiles returns those among a folder's entries. A folder named ".env" is a Python environment, and is left out.
+// dotenvFiles returns the .env files among a folder's entries. A folder named ".env" is a Python environment, and is left
+// out.
 func dotenvFiles(dir string, entries []fs.DirEntry) (paths []string) {
 	for _, entry := range entries {
 		if !isDotenv(entry.Name()) {
@@ -74,9 +76,9 @@ func dotenvFilesBelow(dir string) []string {
 	return paths
 }
 
-// Remember puts the project on the account's list, with its secrets files, the files that they
-// name and the given private paths. It does nothing for a folder that is no project. A list
-// that cannot be written stops no command, since many accounts have a read-only home or none.
+// Remember adds the project to the account's list, so that other projects' sandboxes hide its secrets. It records the
+// secrets files, the files that they name, and the given private paths. It does nothing for a folder that is not a project.
+// It ignores a list that cannot be written, because many accounts have a read-only home or none.
 func (l *Layout) Remember(private ...string) {
 	if len(private) == 0 && !slices.ContainsFunc([]string{l.State(), l.Secrets, l.Manifest, l.Policy}, exists) {
 		return
@@ -84,7 +86,7 @@ func (l *Layout) Remember(private ...string) {
 	var p projects.Project
 	for _, file := range []string{l.Secrets, l.path(secretsName)} {
 		if info, err := os.Stat(file); err == nil {
-			named, _ := l.secretSources(file) // The commands that need the file report its defects.
+			named, _ := l.secretSources(file) // The commands that need the file report its errors.
 			p.SecretsFiles, private = append(p.SecretsFiles, file), append(private, named...)
 			p.Modified = max(p.Modified, info.ModTime().UnixNano())
 		}
@@ -100,9 +102,13 @@ func (l *Layout) Remember(private ...string) {
 	_ = projects.Remember(l.Dir, p)
 }
 
-// Private returns the real paths, within the granted ones, of the state and the secrets of the
-// account's projects, with their .env files. It leaves out what is itself granted, by name.
-// own is the folder of the project that grants them, or "".
+// Private returns the paths to hide within some granted paths: the state, the secrets and the .env files of the account's
+// projects. own is the folder of the project that makes the grant, or "". A private path that is itself granted stays
+// visible, since the operator asked for it by name.
+//
+// Searching a whole granted tree at each launch would be too slow. So the projects come from the account's list, and from a
+// limited search of the top folders of each granted path. The private paths of each project are then resolved, and those
+// within a granted path are returned.
 func Private(own string, granted []string) ([]string, error) { return findPrivate(own, granted, nil) }
 
 // findPrivate is [Private] with some private paths that are already known.
@@ -144,7 +150,7 @@ func findPrivate(own string, granted, paths []string) ([]string, error) {
 	for dir, p := range known {
 		near := dir == own || isGranted(dir) || slices.ContainsFunc(granted, func(path string) bool { return files.Within(path, dir) })
 		paths = append(paths, projectPrivatePaths(&Layout{Dir: dir}, p, near)...)
-		// These are real paths already, so the many that lie elsewhere cost no system call.
+		// These paths are already resolved, so those outside the grants are dropped without a system call.
 		for _, path := range slices.Concat(p.SecretsFiles, p.Private) {
 			if isGranted(path) {
 				paths = append(paths, path)
@@ -155,7 +161,8 @@ func findPrivate(own string, granted, paths []string) ([]string, error) {
 	var private []string
 	for _, path := range paths {
 		real, _, err := files.Resolve(path)
-		// A writer could open again a folder that it has closed, so that stands for what it holds.
+		// A handler could remove a folder's permissions to keep its contents from this search, and restore them later. So
+		// the whole folder is hidden.
 		if errors.Is(err, fs.ErrPermission) {
 			real, err = files.ClosedAbove(real), nil
 		}
@@ -167,7 +174,8 @@ func findPrivate(own string, granted, paths []string) ([]string, error) {
 	return slices.Compact(private), nil
 }
 
-// projectPrivatePaths returns what a project holds now. Of one that is not near a grant, it reads only the secrets files that have changed.
+// projectPrivatePaths returns a project's private paths as they are now. near says that the project overlaps a granted path.
+// For any other project, it reads only the secrets files that have changed since they were recorded.
 func projectPrivatePaths(l *Layout, p projects.Project, near bool) (paths []string) {
 	if near {
 		entries, _ := os.ReadDir(l.Dir) // It may be gone.
@@ -185,7 +193,8 @@ func projectPrivatePaths(l *Layout, p projects.Project, near bool) (paths []stri
 	return paths
 }
 
-// withoutGranted returns a private path or, if a grant names something in it, all else that it holds.
+// withoutGranted returns a private path. If a grant names something within that path, it returns everything else in it
+// instead.
 func withoutGranted(path string, granted []string) (paths []string) {
 	if slices.Contains(granted, path) {
 		return nil
@@ -202,7 +211,7 @@ func withoutGranted(path string, granted []string) (paths []string) {
 	return paths
 }
 
-// dotenvInCode returns the .env files at the top of a handler's folders of code, but for those that its binding lists by name.
+// dotenvInCode returns the .env files at the top of a handler's code folders, except those that its binding lists by name.
 func (m *Manifest) dotenvInCode(b *Binding, code *handlerCode, codeDir string) (paths []string) {
 	named := m.paths(b, slices.Concat(b.Sandbox.CodePaths, b.Sandbox.ReadPaths))
 	for _, root := range code.own {

@@ -19,7 +19,7 @@ const (
 	defaultMaxTokens         = 4096
 	defaultObservationBytes  = 32768
 	defaultAPIRetries        = 2
-	// A provider's request holds all that the agent has seen, more than once.
+	// A provider's request repeats everything that the agent has seen, so it needs a higher limit than a tool's.
 	providerPayloadBytes = 16 << 20
 )
 
@@ -33,10 +33,10 @@ type Provider struct {
 	MaxRetries *int `json:"max_retries"`
 	// ContentMode is "inline" or "opaque_refs".
 	ContentMode string `json:"content_mode"`
-	// MaxObservationBytes bounds all that one invocation shows the model of its results.
+	// MaxObservationBytes limits the total size of the results that one invocation shows to the model.
 	MaxObservationBytes int `json:"max_observation_bytes"`
 
-	// These belong to an API. BaseURL is filled in with the vendor's own.
+	// These fields are for the kinds that call an API. BaseURL defaults to the vendor's address.
 	Model     string `json:"model"`
 	BaseURL   string `json:"base_url"`
 	MaxTokens int64  `json:"max_tokens"`
@@ -121,12 +121,13 @@ func (m *Manifest) checkProvider(p *Provider, keys processKeys, ref air.Ref, at 
 	if cause := p.urlProblem(); cause != "" {
 		problem := m.errorAt(errcode.DecisionProviderInvalid, at.With("base_url"), `"base_url" %s`, cause).
 			Hintf(`write, for example, "https://models.example.com/v1" or "http://127.0.0.1:11434/v1", and name a key with "secret"`)
-		problem.Source = "" // It may hold a password.
+		problem.Source = "" // The line is not quoted, because it may hold a password.
 		problems = append(problems, problem)
 	}
 	return problems
 }
 
+// urlProblem says why BaseURL is refused, or returns "". The URL is recorded in the lock, so it must not hold a credential.
 func (p *Provider) urlProblem() string {
 	u, err := url.Parse(p.BaseURL)
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {

@@ -20,7 +20,7 @@ type Sandbox struct {
 	ReadPaths    []string `json:"read_paths"`
 	WritePaths   []string `json:"write_paths"`
 	LocalSockets []string `json:"local_sockets"`
-	// Hosts and Forwards narrow the grant network. Nil means absent; an empty one denies all.
+	// Hosts and Forwards limit the network grant. If both are nil, it allows the public web. An empty list allows nothing.
 	Hosts         []string          `json:"hosts"`
 	Forwards      map[string]string `json:"forwards"`
 	PrivateRanges []string          `json:"private_ranges"`
@@ -31,10 +31,11 @@ type Sandbox struct {
 // Confined reports whether the handler runs in the sandbox: it does unless the binding says false.
 func (s Sandbox) Confined() bool { return s.Required == nil || *s.Required }
 
-// hasAllowList reports whether the handler's network is what Hosts and Forwards list, which may be nothing.
+// hasAllowList reports whether the handler may reach only what Hosts and Forwards list, which may be nothing.
 func (s Sandbox) hasAllowList() bool { return s.Hosts != nil || s.Forwards != nil }
 
-// checkSandbox refuses, as the manifest loads, the settings that the sandbox cannot honour.
+// checkSandbox refuses the settings that the sandbox cannot enforce, so that no operator relies on a limit that has no
+// effect.
 func (m *Manifest) checkSandbox(ref air.Ref) diag.List {
 	s := m.Processes[ref].Sandbox
 	problems := m.readNetwork(ref, new(sandbox.Policy))

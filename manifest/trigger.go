@@ -13,7 +13,7 @@ import (
 
 const defaultTriggerBytes = 65536
 
-// A Trigger switches on one of the program's triggers, and may narrow it.
+// A Trigger enables one of the program's triggers, and may lower its limits.
 type Trigger struct {
 	Enabled bool `json:"enabled"`
 	Source  struct {

@@ -8,8 +8,8 @@ import (
 	"touba/internal/files"
 )
 
-// The usual libraries expand "$NAME" inside a value, which would change a
-// password that holds a dollar, and quote the text in their errors.
+// No dotenv library is used here. The common ones expand "$NAME" inside a value, which would change a password that holds a
+// dollar sign, and they quote the text in their errors.
 var (
 	dotenvLine = regexp.MustCompile(`\A[ \t]*(?:(?:export[ \t]+)?([\w.-]+)[ \t]*=` +
 		`(?:[ \t]*'([^']*)'|[ \t]*"((?:[^"\\]|\\(?s:.))*)"|([ \t]*[^\s'"#][^\n]*?|#[^\n]*?|))` +

@@ -20,13 +20,13 @@ import (
 // maxValueSize is well below what Linux allows one environment variable.
 const maxValueSize = 64 << 10
 
-// Set puts a value in the encrypted store, and makes its handle active until
-// expiry, or for good if that is zero. It replaces whatever source the handle had.
+// Set puts a value in the encrypted store, and makes its handle active until expiry. A zero expiry means no end. Set
+// replaces whatever source the handle had.
 func Set(p Paths, handle string, value Value, expiry time.Time) error {
 	text := value.Reveal()
 	switch {
 	case !handlePattern.MatchString(handle):
-		// What was typed may be the value.
+		// The handle is not quoted, because the user may have typed the value in its place.
 		return diag.Errorf(errcode.SecretsInvalid, "a handle has only capitals, digits and `_`, and starts with a capital").Hintf("write, for example, ORDERS_KEY")
 	case strings.TrimSpace(text) == "":
 		return diag.Errorf(errcode.SecretsInvalid, "the value for %s is empty", handle).Hintf("check the command that gives it")
@@ -105,7 +105,8 @@ func (f *file) find(p Paths, handle string) (*entry, error) {
 		Hintf("%s shows them", p.command("list")).Suggest(handle, slices.Sorted(maps.Keys(f.Secrets)))
 }
 
-// edit changes the secrets file, one process at a time.
+// edit changes the secrets file atomically. It locks the file's folder, so that two commands cannot lose each other's
+// change.
 func edit(p Paths, change func(*file) error) error {
 	unwritable := func(err error) error {
 		return diag.Errorf(errcode.SecretStoreUnwritable, "cannot write it: %v", files.Cause(err)).In(p.Name).Hintf("check the folder's permissions and free space")
@@ -139,7 +140,7 @@ func edit(p Paths, change func(*file) error) error {
 func editStore(p Paths, e *entry, change func(map[string]string)) error {
 	if err := changeStore(p.pathOf(e), p.Key, change); err != nil {
 		return diag.Errorf(errcode.SecretStoreUnwritable, "cannot change the store: %v", err).In(p.pathOf(e)).
-			Hintf("it is as it was; mend the cause, or move the store aside and set each value again")
+			Hintf("the store is unchanged; correct the cause, or move the store aside and set each value again")
 	}
 	return nil
 }

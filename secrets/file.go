@@ -161,7 +161,7 @@ func (p Paths) pathOf(e *entry) string {
 	case e.Path == "":
 		return p.Store
 	case filepath.IsAbs(e.Path):
-		// The sandbox hides the file by this spelling too.
+		// The sandbox hides the file under this cleaned path, so the same path must be read.
 		return filepath.Clean(e.Path)
 	}
 	return filepath.Join(filepath.Dir(p.File), e.Path)

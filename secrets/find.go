@@ -16,17 +16,21 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// redacted stands in a text for a value.
+// redacted replaces a value in masked text.
 const redacted = "[redacted-secret]"
 
-// minNeedleLength keeps the few letters that encode a tiny value from matching everywhere.
+// minNeedleLength is the length of the shortest encoded form that is searched for. A shorter one would match ordinary data.
 const minNeedleLength = 6
 
-// A pattern is one value, with the letters that any encoding of a text that holds it must hold.
+// A pattern is one secret value, prepared for searching.
+//
+// The search does not decode base64, base32 or hex in the data, since it cannot know where an encoded part starts. Instead
+// it encodes the value in advance, at each possible alignment, and looks for those strings, the needles. URL and JSON
+// escapes can apply to any single character, so those are undone in the data before each comparison.
 type pattern struct {
 	handle string
 	value  Value
-	// base64 is matched with its case, and folded (hex and base32) without.
+	// The base64 needles are matched with their case. The caseless ones, for hex and base32, are in lower case.
 	base64, caseless []string
 }
 
@@ -48,7 +52,7 @@ func newPattern(handle, text string) *pattern {
 	return p
 }
 
-// escapedForms returns a text as the usual encoders write it, before another encoding is laid over that.
+// escapedForms returns a text as common URL, JSON, hex and UTF-16 encoders write it. Each form may then be encoded again.
 func escapedForms(text string) []string {
 	quoted, _ := jsontext.AppendQuote(nil, text) // Invalid bytes are replaced, as an encoder would.
 	forHTML, _ := json.Marshal(text, jsontext.EscapeForHTML(true), jsontext.AllowInvalidUTF8(true))
@@ -68,7 +72,8 @@ func escapedForms(text string) []string {
 	return slices.Compact(forms)
 }
 
-// roundedNumber returns how a float spells a value that is too long a number for one, or "". That still shows its first 16 digits.
+// roundedNumber returns the text that a long number becomes when it passes through a float64, or "" if that changes nothing.
+// The rounded number still reveals the first 16 digits.
 func roundedNumber(text string) string {
 	x, err := strconv.ParseFloat(text, 64)
 	if err != nil || x < 1<<53 || strings.Trim(text, "0123456789") != "" {
@@ -80,6 +85,7 @@ func roundedNumber(text string) string {
 	return ""
 }
 
+// asciiOnly escapes every character outside ASCII in a JSON string, as Python's encoder does.
 func asciiOnly(literal []byte) (ascii []byte) {
 	for _, unit := range utf16.Encode([]rune(string(literal))) {
 		if unit < 0x7f {
@@ -91,8 +97,9 @@ func asciiOnly(literal []byte) (ascii []byte) {
 	return ascii
 }
 
-// alignedEncodings returns, for each place that a text can have within a group of bytes,
-// the letters of its encoding that depend on the text alone.
+// alignedEncodings encodes a text at each offset within a group of bytes, such as the three bytes of a base64 group. It
+// drops the letters at both ends that also depend on the neighbouring bytes. Any encoded data that contains the text
+// contains one of the results.
 func alignedEncodings(text string, encode func([]byte) string, group, bitsPerLetter int) (needles []string) {
 	for offset := range group {
 		letters := encode(append(make([]byte, offset), text...))
@@ -129,7 +136,7 @@ func unescape(text string, marks string) string {
 	})
 }
 
-// unescapedForms returns a text, and what it says with its escapes undone, up to three layers deep.
+// unescapedForms returns a text, and each result of undoing its escapes, up to three layers deep.
 func unescapedForms(text string) []string {
 	all := []string{text}
 	for from, layer := 0, 0; layer < 3; layer++ {
@@ -149,12 +156,13 @@ func unescapedForms(text string) []string {
 	return all
 }
 
+// search returns the first pattern that occurs in a text in any known encoding, or nil.
 func search(patterns []*pattern, text string) *pattern {
 	if len(patterns) == 0 {
 		return nil
 	}
 	for _, text := range unescapedForms(text) {
-		// In a form, "+" stands for a space.
+		// In form encoding, "+" stands for a space.
 		spaced := strings.ReplaceAll(text, "+", " ")
 		letters, digits := plainBase64.Replace(text), plainHex.Replace(strings.ToLower(text))
 		listed := strings.ReplaceAll(digits, "0x", "")
@@ -182,8 +190,8 @@ func (v *Vault) Find(data any) string {
 	return ""
 }
 
-// FindInFile is [Vault.Find] for a file that touba is about to write. It leaves
-// out values under eight bytes, which the format's own words could match.
+// FindInFile is [Vault.Find] for a file that touba is about to write. It ignores values under eight bytes, which could match
+// the keywords of the file's format.
 func (v *Vault) FindInFile(data []byte) string {
 	long := slices.DeleteFunc(slices.Clone(v.patterns()), func(p *pattern) bool { return len(p.value.Reveal()) < minValueLength })
 	if p := search(long, string(data)); p != nil {
@@ -204,14 +212,14 @@ func searchData(patterns []*pattern, data any) *pattern {
 	}
 	encoded, err := json.Marshal(data, jsontext.AllowInvalidUTF8(true))
 	if err != nil {
-		// What cannot be examined does not pass.
+		// Data that cannot be searched is treated as holding a secret.
 		return patterns[0]
 	}
 	return search(patterns, string(encoded))
 }
 
-// Mask returns a text with every secret replaced by "[redacted-secret]". It
-// takes out the word, or else the line, or else the whole text: whichever is enough.
+// Mask returns a text with every secret replaced by "[redacted-secret]". For an encoded secret it replaces the word that
+// holds it. If the secret can still be found, it replaces the line, and then the whole text.
 func (v *Vault) Mask(text string) string {
 	patterns := v.patterns()
 	if search(patterns, text) == nil {

@@ -8,9 +8,8 @@ import (
 	"slices"
 )
 
-// An Origin says where a handle's value comes from. A lock pins it, because
-// whoever can change it can hand a tool any other value of the account's. It
-// leaves out the status, the expiry and the value, which change in ordinary use.
+// An Origin says where a handle's value comes from. A lock pins it, because whoever can change it can give a tool any other
+// variable or file of the account. It leaves out the status, the expiry and the value, which change in ordinary use.
 type Origin struct {
 	Source string `json:"source"`
 	// Name is the entry's "name", or its digest if it does not look like the name of a variable.
@@ -19,8 +18,8 @@ type Origin struct {
 	Path string `json:"path,omitempty"`
 }
 
-// plainName matches the names that an origin repeats. Any other text may be a
-// value that was pasted there by mistake, and a lock is committed.
+// plainName matches the names that an origin holds as they are. Any other text may be a value that was pasted by mistake,
+// and must not reach the lock, which is committed.
 var plainName = regexp.MustCompile(`^([A-Z_][A-Z0-9_.]*|[a-z_]+)$`)
 
 func (e *entry) origin() Origin {
@@ -96,9 +95,8 @@ func Origins(p Paths) (map[string]Origin, error) {
 	return origins, nil
 }
 
-// Restrict makes every handle unusable whose origin is not the given one.
-// The secrets file is read again at each use, so a check at the
-// start of a run would miss an edit that is made while the run goes on.
+// Restrict makes every handle unusable whose origin is not the pinned one. The secrets file is read again at each use, so a
+// single check at the start of a run would miss a later edit.
 func (v *Vault) Restrict(pinned map[string]Origin) {
 	v.pinned.Store(&pinned)
 }

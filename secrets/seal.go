@@ -11,7 +11,7 @@ import (
 // KeyFile returns [Paths.Key].
 func (v *Vault) KeyFile() string { return v.paths.Key }
 
-// Seal encrypts data for the key in a file, which it makes if there is none.
+// Seal encrypts data with the key in a file. It creates the key if there is none.
 func Seal(keyFile string, data []byte) ([]byte, error) {
 	key, err := makeKey(keyFile)
 	if err != nil {
@@ -43,7 +43,7 @@ func Unseal(keyFile string, data []byte) ([]byte, error) {
 		return nil, errors.New("it was encrypted for another key; TOUBA_SECRET_KEY_FILE names the key's file")
 	}
 	if err != nil {
-		return nil, errors.New("it is damaged, or is no age file")
+		return nil, errors.New("it is damaged, or is not an age file")
 	}
 	return data, nil
 }

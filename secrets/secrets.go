@@ -3,14 +3,12 @@
 //	vault, err := secrets.Open(secrets.Paths{File: "touba.secrets.json"})
 //	value, err := vault.Resolve("ORDERS_KEY")
 //
-// A program and a manifest name a secret by its handle alone. The secrets file
-// says where each value lives: in the environment, in a dotenv file or in a
-// store that is encrypted with age. It is read again at each [Vault.Resolve],
-// so a revocation bites at once.
+// A program and a manifest name a secret only by its handle. The secrets file says where each value is: in the environment,
+// in a dotenv file, or in a store that is encrypted with age. Only this package parses that file. It is read again at each
+// [Vault.Resolve], so a revocation takes effect at once.
 //
-// [Vault.Find] knows a value as it is, and in base64, base32, hex, URL and JSON
-// encoding. It does not know one that is split, encrypted or compressed: it
-// catches accidents, and the sandbox is what holds a hostile handler.
+// [Vault.Find] recognises a value as it is, and in base64, base32, hex, URL and JSON encoding. It does not recognise one
+// that is split, encrypted or compressed. It catches accidents, and only the sandbox stops a hostile handler.
 package secrets
 
 import (
@@ -32,7 +30,7 @@ import (
 
 // A Value is a secret. Printed or encoded in any way, it gives "[secret]".
 type Value struct {
-	// A closure keeps the text from reflection too.
+	// A closure hides the text from reflection too.
 	reveal func() string
 }
 
@@ -55,12 +53,12 @@ func (Value) MarshalText() ([]byte, error) { return []byte("[secret]"), nil }
 
 // Paths says where a project's secrets are.
 type Paths struct {
-	// File is the secrets file, and Name how messages spell it. It may be absent unless Required.
+	// File is the secrets file, and Name is what messages call it. The file may be absent unless Required is set.
 	File, Name string
 	Required   bool
 	// Store is the encrypted store of the entries that name no other, and Key the age identity that opens every store.
 	Store, Key string
-	// Pinned holds the origins that a lock pins. [Set] keeps to one in a store if it can.
+	// Pinned holds the origins that a lock pins. [Set] uses the pinned name in the store if it can.
 	Pinned map[string]Origin
 	// Reserved holds the origins of the project's other secrets files. [Set] gives a new entry none
 	// of them, even if the store has no value there yet, so that two environments never share a value by accident.
@@ -84,9 +82,9 @@ type Vault struct {
 	pinned atomic.Pointer[map[string]Origin]
 
 	mu sync.RWMutex
-	// known holds every value seen so far, those that were replaced or revoked included.
+	// known holds every value seen so far. A replaced or revoked value stays, because it may still work at its issuer.
 	known []*pattern
-	// fingerprints says how each file was before it was last read.
+	// fingerprints holds the fingerprint of each file from just before it was last read.
 	fingerprints map[string]string
 }
 
@@ -101,14 +99,14 @@ const (
 	Unresolved Status = "unresolved"
 )
 
-// A Secret is a handle as it is now. All of it may be printed.
+// A Secret is the present state of a handle. It is safe to print.
 type Secret struct {
 	Handle string `json:"handle"`
 	// Source is "env", "dotenv" or "touba_store".
 	Source    string    `json:"source"`
 	Status    Status    `json:"status"`
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
-	// Short says that the value is so short that ordinary data will be taken for it.
+	// Short says that the value is so short that ordinary data may be mistaken for it.
 	Short bool `json:"short,omitzero"`
 	// Value is empty if there is none, whatever the status.
 	Value Value `json:"-"`
@@ -121,29 +119,29 @@ type Secret struct {
 // minValueLength is the length below which a value is likely to occur by chance.
 const minValueLength = 8
 
-// Open reads a project's secrets. It refuses a malformed file, and a source that
-// exists and cannot be read, whose values no search would know. Beside an error,
-// the vault knows all that could be read.
+// Open reads a project's secrets. It refuses a malformed file. It also refuses a source that exists and cannot be read,
+// because a leak of its values could not be detected. With an error, it still returns a vault that knows the values that
+// could be read.
 func Open(paths Paths) (*Vault, error) {
 	v := &Vault{paths: paths}
 	list, err := v.List()
 	for _, s := range list {
 		if _, unreadable := errors.AsType[unreadableError](s.valueErr); unreadable {
 			return v, diag.Errorf(errcode.SecretsInvalid, "cannot read the source of %s: %v", s.Handle, s.valueErr).In(paths.Name).
-				Hintf("mend it, or remove the handle: touba cannot keep in a value that it does not know")
+				Hintf("correct it, or remove the handle: touba cannot detect the leak of a value that it cannot read")
 		}
 	}
 	return v, err
 }
 
-// refresh learns the values that have been set since the files were last read.
+// refresh reads the files again if one of them has changed.
 func (v *Vault) refresh() {
 	v.mu.RLock()
 	stamps := v.fingerprints
 	v.mu.RUnlock()
 	for path, stamp := range stamps {
 		if fingerprint(path) != stamp {
-			_, _ = v.List() // What was known stays known, and the next Resolve reports a failure.
+			_, _ = v.List() // The known values are kept, and the next Resolve reports any error.
 			return
 		}
 	}
@@ -164,17 +162,17 @@ func (v *Vault) List() ([]Secret, error) {
 	var list []Secret
 	for _, handle := range slices.Sorted(maps.Keys(file.Secrets)) {
 		e := file.Secrets[handle]
-		text, lack := sources.read(e)
-		s := Secret{Handle: handle, Source: e.Source, Status: Active, ExpiresAt: e.expiry, Value: NewValue(text), valueErr: lack, origin: e.origin()}
+		text, valueErr := sources.read(e)
+		s := Secret{Handle: handle, Source: e.Source, Status: Active, ExpiresAt: e.expiry, Value: NewValue(text), valueErr: valueErr, origin: e.origin()}
 		switch {
 		case e.Status == Revoked:
 			s.Status = Revoked
 		case !e.expiry.IsZero() && !time.Now().Before(e.expiry):
 			s.Status = Expired
-		case lack != nil || !v.isPinned(s):
+		case valueErr != nil || !v.isPinned(s):
 			s.Status = Unresolved
 		}
-		if lack == nil {
+		if valueErr == nil {
 			s.Short = len(text) < minValueLength
 			v.addPattern(handle, text)
 		}
@@ -196,7 +194,7 @@ func (v *Vault) Resolve(handle string) (Value, error) {
 	}
 	if !v.isPinned(list[i]) {
 		return Value{}, diag.Errorf(errcode.SecretOriginUnpinned, "the secret %s does not come from where the lock says", handle).In(v.paths.Name).
-			Hintf("restore its entry; or, if the change is meant, review it and run `touba lock create`")
+			Hintf("restore its entry; or, if the change is intended, review it and run `touba lock create`")
 	}
 	switch s := list[i]; s.Status {
 	case Revoked:
@@ -207,14 +205,14 @@ func (v *Vault) Resolve(handle string) (Value, error) {
 			Hintf("give it a new value with %s, or move its \"expires_at\"", v.paths.command("set "+handle))
 	case Unresolved:
 		return Value{}, diag.Errorf(errcode.SecretNotResolved, "the secret %s has no value: %v", handle, s.valueErr).In(v.paths.Name).
-			Hintf("mend that, or give it a value with %s", v.paths.command("set "+handle))
+			Hintf("correct that, or give it a value with %s", v.paths.command("set "+handle))
 	default:
 		return s.Value, nil
 	}
 }
 
 func (v *Vault) addPattern(handle, text string) {
-	// White space around a value is no part of what makes it secret.
+	// The value is just as usable without the white space around it, so the search ignores that.
 	text = strings.TrimSpace(text)
 	v.mu.Lock()
 	defer v.mu.Unlock()

@@ -12,7 +12,7 @@ import (
 	"touba/internal/files"
 )
 
-// sources reads values, and each file once.
+// sources reads values from the environment, dotenv files and stores. It reads each file once.
 type sources struct {
 	paths        Paths
 	files        map[[2]string]sourceFile
@@ -40,8 +40,8 @@ func fingerprint(path string) string {
 // An unreadableError is the failure of a source that exists.
 type unreadableError struct{ error }
 
-// read returns an entry's value, or why it has none. The reason never holds a
-// value, nor the entry's "name", where a value is the likeliest slip.
+// read returns an entry's value, or the reason why it has none. The reason never quotes the value or the entry's "name",
+// where someone may have pasted the value by mistake.
 func (s *sources) read(e *entry) (string, error) {
 	place := "the environment"
 	text, found := os.LookupEnv(e.Name)
@@ -74,9 +74,12 @@ func (s *sources) file(source, path string) (map[string]string, error) {
 	if !known {
 		s.fingerprints[path] = fingerprint(path)
 		var data []byte
-		if data, f.err = files.Read(path, maxFileSize); f.err == nil && source == sourceDotenv {
+		data, f.err = files.Read(path, maxFileSize)
+		switch {
+		case f.err != nil:
+		case source == sourceDotenv:
 			f.values, f.err = parseDotenv(string(data))
-		} else if f.err == nil {
+		default:
 			f.values, f.err = decryptStore(data, s.paths.Key)
 		}
 		s.files[key] = f

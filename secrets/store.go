@@ -18,7 +18,7 @@ import (
 
 const storeVersion = "touba-secret-store-local-v1"
 
-// A store is what an encrypted store holds.
+// A store is the decrypted contents of a store file.
 type store struct {
 	Version string            `json:"store_version"`
 	Secrets map[string]string `json:"secrets"`
@@ -36,7 +36,7 @@ func parseStore(data []byte) (map[string]string, error) {
 	s := store{Secrets: map[string]string{}}
 	// The decoder's own error could quote a value.
 	if json.Unmarshal(data, &s, json.RejectUnknownMembers(true)) != nil || s.Version == "" || s.Secrets == nil {
-		return nil, errors.New("it is no store of secrets")
+		return nil, errors.New("it is not a store of secrets")
 	}
 	return s.Secrets, nil
 }
@@ -70,7 +70,8 @@ func readKey(path string) (*age.X25519Identity, error) {
 	return nil, errors.New("its key's file holds no X25519 identity, as `age-keygen` writes")
 }
 
-// makeKey returns the account's key, and makes one if there is none. It never replaces one.
+// makeKey returns the account's key, and creates one if there is none. It never replaces a key, since every store that uses
+// it would be lost.
 func makeKey(path string) (*age.X25519Identity, error) {
 	key, err := readKey(path)
 	if !errors.Is(err, errNoKey) || path == "" {
@@ -98,7 +99,7 @@ func makeKey(path string) (*age.X25519Identity, error) {
 	return readKey(path)
 }
 
-// changeStore rewrites a store whole, or not at all. One that cannot be opened is never replaced.
+// changeStore rewrites a store atomically. It never replaces a store that it cannot open, whose values would be lost.
 func changeStore(path, keyFile string, change func(values map[string]string)) error {
 	path, err := files.Target(path)
 	if err != nil {
@@ -134,8 +135,8 @@ func changeStore(path, keyFile string, change func(values map[string]string)) er
 	return renameio.WriteFile(path, sealed, 0o600, renameio.WithTempDir(filepath.Dir(path)), renameio.IgnoreUmask())
 }
 
-// lockStore makes changes take turns, since secrets files in several folders may share a store.
-// The lock is a file beside it: the store may be absent, and [edit] may hold the folder.
+// lockStore serialises the changes to a store, which secrets files in several folders may share. It locks a separate file,
+// because the store may not exist yet, and [edit] may already have locked the folder.
 func lockStore(path string) (unlock func(), err error) {
 	lock, err := files.Lock(path+".touba-lock", os.O_RDWR|os.O_CREATE|syscall.O_NOFOLLOW, files.Exclusive)
 	if err != nil {

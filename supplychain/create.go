@@ -14,7 +14,7 @@ import (
 	"touba/manifest"
 )
 
-// Provenance says who made a lock, and from what. It is a claim, which only a signature backs.
+// Provenance says who made a lock, and from what. It can be trusted only if the lock's signature is verified.
 type Provenance struct {
 	// GeneratedBy names the build of touba.
 	GeneratedBy string    `json:"generated_by,omitempty"`
@@ -23,14 +23,14 @@ type Provenance struct {
 	Source      Source    `json:"source"`
 }
 
-// An Actor is a maker or a reviewer. Kind is "human", "ci" or "tool".
+// An Actor is the author or a reviewer of a lock. Kind is "human", "ci" or "tool".
 type Actor struct {
 	Kind string `json:"kind"`
 	ID   string `json:"id"`
 	Role string `json:"role,omitempty"`
 }
 
-// A Source is where a project came from. Kind is "git", "archive" or "workspace", and the rest belongs to git.
+// A Source says where a project came from. Kind is "git", "archive" or "workspace". The other fields are set only for "git".
 type Source struct {
 	Kind   string `json:"kind"`
 	Ref    string `json:"ref,omitempty"`
@@ -42,8 +42,8 @@ type Source struct {
 // Pinning says what [Create] does about this platform's interpreters. Installed dependencies are always pinned.
 type Pinning int
 
-// Keeping is the default, so that a lock made on one machine does not lose, or replace, the pins of another.
-// A project with MCP servers is pinned unless it is told otherwise.
+// KeepRuntime is the default, so that a lock made on one machine neither loses nor replaces the pins made on another. For a
+// project with MCP servers, KeepRuntime acts as PinRuntime.
 const (
 	KeepRuntime Pinning = iota
 	PinRuntime
@@ -53,9 +53,9 @@ const (
 // CreateOptions adjusts [Create].
 type CreateOptions struct {
 	Runtime Pinning
-	// MoreSecrets names secrets files to pin beside the layout's, and ForgetSecrets those to pin no longer.
+	// MoreSecrets names secrets files to pin in addition to the layout's. ForgetSecrets names those to stop pinning.
 	MoreSecrets, ForgetSecrets []string
-	// Provenance, unless nil, is recorded if the lock changes.
+	// Provenance is recorded if the lock changes. It may be nil.
 	Provenance *Provenance
 	Host       Host
 }
@@ -66,12 +66,13 @@ type Summary struct {
 	Changed bool
 	// Handlers and Files count what the lock pins for this platform.
 	Handlers, Files int
-	// Warnings say what the manifest lacks or grants beyond need, and what the new lock made void.
+	// Warnings name the grants that are missing or unneeded, and any review or signature that the new lock makes void.
 	Warnings []*diag.Diagnostic
 }
 
-// Create pins the project as it is now. It replaces the lock in one step, or not at all.
-// It refuses bindings that [manifest.Manifest.CheckFlow] does, since no run would be admitted.
+// Create pins the project as it is now, and replaces the lock atomically. If nothing has changed, it leaves the lock, its
+// review and its signature as they are. It refuses the bindings that [manifest.Manifest.CheckFlow] refuses, because no run
+// with them would be admitted.
 func Create(l *manifest.Layout, o CreateOptions) (*Summary, error) {
 	p, errs := readProject(l)
 	if len(errs) > 0 {
@@ -112,7 +113,7 @@ func Create(l *manifest.Layout, o CreateOptions) (*Summary, error) {
 	if err != nil {
 		return nil, err
 	}
-	covered, _ := old.doc.reviewDigest()
+	oldDigest, _ := old.doc.reviewDigest()
 	kept := &Lock{doc: lockFile{Platforms: old.currentPlatforms()}}
 	warnings = slices.Concat(warnings, lost, s.keepMissingVenvs(installed, kept.installed()))
 	if !maps.Equal(installed, kept.doc.installedElsewhere()) {
@@ -121,32 +122,34 @@ func Create(l *manifest.Layout, o CreateOptions) (*Summary, error) {
 	if o.Runtime == KeepRuntime {
 		here.Runtime = kept.runtime()
 	}
-	// The lock is written all the same: without one, the project would run with nothing pinned.
+	// Unpinned code is only a warning here. If no lock were written, the project would run with nothing pinned at all.
 	for _, e := range s.findUnpinnedCode(file.Content.Handlers, installed) {
 		warning := s.unpinnedCodeError(e)
 		warning.Severity = diag.Warning
 		warning.Message += ", so every locked run is refused"
-		// It says all that this one of the manifest's does.
+		// This warning replaces the manifest's less exact one.
 		warnings = append(slices.DeleteFunc(warnings, func(d *diag.Diagnostic) bool { return d.Code == errcode.HandlerCodeBesideData }), warning)
 	}
 	file.keepPlatforms(kept.doc.Platforms, here)
 	summary := &Summary{Handlers: len(file.Content.Handlers), Files: file.count(installed), Warnings: warnings}
 
-	if now, err := file.reviewDigest(); err == nil && now == covered && old.reviewIsValid(l) {
+	if now, err := file.reviewDigest(); err == nil && now == oldDigest && old.reviewIsValid(l) {
 		return summary, MarkLocked(l)
 	}
 	if r := old.doc.Review; r != nil && r.Status != pending {
 		summary.Warnings = append(summary.Warnings, diag.Warningf(errcode.SupplyChainReviewNotApproved, "the review that %s the old lock is void", r.Status).
 			In(name).Hintf("see what changed with `touba lock diff`, then run `touba lock review`"))
 	}
-	summary.Changed, summary.Warnings = true, append(summary.Warnings, staleSignatureWarning(l)...)
+	summary.Changed = true
+	summary.Warnings = append(summary.Warnings, staleSignatureWarning(l)...)
 	if err := file.write(l); err != nil {
 		return summary, err
 	}
 	return summary, MarkLocked(l)
 }
 
-// loadPrevious returns the lock that a new one replaces, which is empty if there is none or it is damaged.
+// loadPrevious returns the lock that is about to be replaced, or an empty lock if there is none or it is damaged. It refuses
+// a file that is not a lock, so that a wrong --lock cannot destroy it.
 func loadPrevious(l *manifest.Layout) (old *Lock, warnings diag.List, err error) {
 	if old, err = Load(l); err == nil {
 		return old, nil, nil
@@ -158,7 +161,7 @@ func loadPrevious(l *manifest.Layout) (old *Lock, warnings diag.List, err error)
 	case isNewerLock(l.Lock):
 		return nil, nil, problem
 	case files.Foreign(l.Lock, ".lock.json", `"lock_version"`):
-		return nil, nil, diag.Errorf(errcode.SupplyChainLockUnwritable, "it exists and is no lock, so it is not overwritten").In(problem.File).Hintf("remove it, or give --lock a file of its own")
+		return nil, nil, diag.Errorf(errcode.SupplyChainLockUnwritable, "it exists and is not a lock, so it is not overwritten").In(problem.File).Hintf("remove it, or give --lock a file of its own")
 	}
 	return new(Lock), diag.List{diag.Warningf(problem.Code, "the old lock does not load (%s), so its review, its runtime pins and its other secrets files are not kept", problem.Message).
 		In(problem.File).Hintf("if it had any, restore it from version control and run this again")}, nil
@@ -174,6 +177,7 @@ func isNewerLock(path string) bool {
 	return json.Unmarshal(text, &head) == nil && head.Version > lockVersion
 }
 
+// pin fills in the part of the lock that is the same on every machine, and returns the pins of this platform's executables.
 func (c *content) pin(p Project, s *inventory) (here platformPins, err error) {
 	l := p.Layout
 	c.Policy = p.policy()
@@ -215,7 +219,7 @@ func (c *content) pin(p Project, s *inventory) (here platformPins, err error) {
 		c.Handlers = append(c.Handlers, h)
 	}
 	if len(problems) > 0 {
-		// Handlers that share a folder or a server share its problems.
+		// Handlers that share a folder or a server report the same problems, so the repeats are dropped.
 		return here, slices.CompactFunc(problems, func(a, b *diag.Diagnostic) bool { return a.Error() == b.Error() })
 	}
 	for _, h := range c.Handlers {
@@ -227,7 +231,8 @@ func (c *content) pin(p Project, s *inventory) (here platformPins, err error) {
 	return here, s.pin(c.DependencyArtifacts, s.findArtifacts(c.Handlers))
 }
 
-// keepPlatforms keeps what is still in use of other platforms' pins, which can be made only there.
+// keepPlatforms stores this platform's pins beside those of other platforms, which can be made only on those platforms. It
+// drops the pins of handlers that no longer exist.
 func (f *lockFile) keepPlatforms(old map[string]platformPins, here platformPins) {
 	f.Platforms = map[string]platformPins{}
 	maps.Copy(f.Platforms, old)

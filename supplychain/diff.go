@@ -16,7 +16,7 @@ type Direction string
 
 // The directions.
 const (
-	// Widens holds for every change of authority that is not provably a narrowing.
+	// Widens marks every change of authority that is not proven to be a narrowing.
 	Widens  Direction = "widens"
 	Narrows Direction = "narrows"
 	// Code is a change to the bytes that run, within the same authority.
@@ -32,8 +32,8 @@ type Change struct {
 	Message string `json:"message"`
 }
 
-// Diff returns what differs between two locks, the widenings first. Nil stands
-// for no lock. It believes both: [Verify] checks a lock against its project.
+// Diff returns the differences between two locks, with the widenings first. Nil stands for no lock. Diff trusts what both
+// locks say. Use [Verify] to check a lock against its project.
 func Diff(before, after *Lock) []Change {
 	was, now := &cmp.Or(before, new(Lock)).doc, &cmp.Or(after, new(Lock)).doc
 	var changes []Change
@@ -41,22 +41,26 @@ func Diff(before, after *Lock) []Change {
 		return []Change{{Widens, before.name, "", "The lock is gone, so nothing is pinned and nothing is recorded"}}
 	}
 	for _, c := range authority.Compare(was.Content.Authority, now.Content.Authority) {
-		changes = append(changes, Change{map[bool]Direction{true: Widens, false: Narrows}[c.Widens], c.Subject, c.Fact, c.Message})
+		direction := Narrows
+		if c.Widens {
+			direction = Widens
+		}
+		changes = append(changes, Change{direction, c.Subject, c.Fact, c.Message})
 	}
 	changes = append(changes, diffServers(was.Content.Servers, now.Content.Servers)...)
-	say := func(direction Direction, subject, format string, args ...any) {
+	add := func(direction Direction, subject, format string, args ...any) {
 		changes = append(changes, Change{direction, subject, "", fmt.Sprintf(format, args...)})
 	}
 	switch wasOld, isOld := was.Version == 1, now.Version == 1; {
 	case wasOld && !isOld:
-		// The old lock let a secret come from anywhere, so the origins are news to read and no widening.
-		say(Narrows, after.name, "Installed dependencies and the origins of secrets are now pinned")
+		// Version 1 allowed a secret to come from anywhere, so pinning its origin narrows.
+		add(Narrows, after.name, "Installed dependencies and the origins of secrets are now pinned")
 		for _, change := range diffSecrets(nil, now.Content.Secrets) {
 			change.Direction = Narrows
 			changes = append(changes, change)
 		}
 	case isOld && !wasOld && before != nil:
-		say(Widens, after.name, "The lock goes back to version 1, which pins neither installed dependencies nor the origins of secrets")
+		add(Widens, after.name, "The lock goes back to version 1, which pins neither installed dependencies nor the origins of secrets")
 	default:
 		changes = append(changes, diffSecrets(was.Content.Secrets, now.Content.Secrets)...)
 	}
@@ -64,11 +68,11 @@ func Diff(before, after *Lock) []Change {
 		for _, path := range sortedKeys(was, now) {
 			switch {
 			case was[path] == "":
-				say(Code, path, "%s is added%s", path, where)
+				add(Code, path, "%s is added%s", path, where)
 			case now[path] == "":
-				say(Code, path, "%s is removed%s", path, where)
+				add(Code, path, "%s is removed%s", path, where)
 			case was[path] != now[path]:
-				say(Code, path, "%s is changed%s", path, where)
+				add(Code, path, "%s is changed%s", path, where)
 			}
 		}
 	}
@@ -80,7 +84,7 @@ func Diff(before, after *Lock) []Change {
 		}
 		changes = append(changes, diffCodeAccess(&was.Content, &now.Content, *old, h)...)
 		if !reflect.DeepEqual([]any{old.Command, old.Args, old.Cwd}, []any{h.Command, h.Args, h.Cwd}) {
-			say(Code, string(h.Tool), "%s now starts as %q in %s", h.Tool.Name(), append([]string{h.Command}, h.Args...), h.Cwd)
+			add(Code, string(h.Tool), "%s now starts as %q in %s", h.Tool.Name(), append([]string{h.Command}, h.Args...), h.Cwd)
 		}
 	}
 	compareFiles(was.Content.all(), now.Content.all(), "")
@@ -92,13 +96,13 @@ func Diff(before, after *Lock) []Change {
 		switch {
 		case a.Runtime == nil && b.Runtime == nil:
 		case a.Runtime == nil:
-			say(Narrows, name, "The runtime on %s is now pinned", name)
+			add(Narrows, name, "The runtime on %s is now pinned", name)
 		case b.Runtime == nil:
-			say(Widens, name, "Any interpreter may now run on %s", name)
+			add(Widens, name, "Any interpreter may now run on %s", name)
 		default:
 			for _, tool := range sortedKeys(b.Runtime.Interpreters) {
 				if old := a.Runtime.Interpreters[tool]; old != nil && !maps.Equal(old, b.Runtime.Interpreters[tool]) {
-					say(Code, string(tool), "%s has another interpreter on %s", tool.Name(), name)
+					add(Code, string(tool), "%s has another interpreter on %s", tool.Name(), name)
 				}
 			}
 			compareFiles(a.Runtime.Installed, b.Runtime.Installed, " on "+name)
@@ -109,23 +113,25 @@ func Diff(before, after *Lock) []Change {
 	return changes
 }
 
-// diffCodeAccess says how a handler's code widens: by a folder that it now sees, or by one that it can load from with no pin.
+// diffCodeAccess reports two ways in which a handler's code gains access: it sees a new folder, or it can load code from a
+// place that is not pinned.
 func diffCodeAccess(was, now *content, old, h handler) (changes []Change) {
 	before, after := was.Authority[string(h.Tool)], now.Authority[string(h.Tool)]
-	say := func(format, place string) {
+	add := func(format, place string) {
 		changes = append(changes, Change{Widens, string(h.Tool), "code", fmt.Sprintf(format, h.Tool.Name(), place)})
 	}
-	// A script brings its whole folder into the sandbox, whatever else lies there. The record tells of the code_paths.
+	// A script brings its whole folder into the sandbox. New code_paths are skipped, because the authority record already
+	// reports them.
 	for _, root := range h.Code {
 		if !inAny(old.Code, root) && !before.Unconfined() && !after.Has("code_paths", root) {
-			say("%s may now read and run %s", root)
+			add("%s may now read and run %s", root)
 		}
 	}
 	known := old.loadsFrom(was.workDir(old))
 	fresh := slices.DeleteFunc(h.loadsFrom(now.workDir(h)), func(place string) bool { return slices.Contains(known, place) })
 	for _, place := range sortedSet(append(fresh, old.Code...)) {
 		if !inAny(h.Code, place) && after.Reads(place) {
-			say("%s may now run code from %s, which no pin covers", place)
+			add("%s may now run code from %s, which no pin covers", place)
 		}
 	}
 	return changes
@@ -138,7 +144,7 @@ func (c *content) workDir(h handler) string {
 	return path.Join(path.Dir(c.Manifest.Path), h.Cwd)
 }
 
-// all returns the pin of every file that content names.
+// all returns the pin of every file in the content.
 func (c *content) all() pins {
 	all := c.sources()
 	for _, a := range []*artifact{c.AIR, c.Manifest} {

@@ -13,22 +13,23 @@ import (
 	"touba/supplychain/internal/authority"
 )
 
-// A comparison collects the drifts of one project from its lock.
+// A comparison collects the differences between one project and its lock.
 type comparison struct {
 	*inventory
 	lock *Lock
-	// hasBindings is false if the manifest is missing or did not load. That every binding has gone with it is no news.
+	// hasBindings is false if the manifest is missing or does not load. The bindings are then not compared, since each would
+	// only repeat that error.
 	hasBindings bool
 	// hasSources says whether any source lies beside the AIR.
 	hasSources bool
-	// reported holds the files already reported, since handlers may share them.
+	// reported holds the files that already have a diagnostic. Handlers may share a file, and it is reported once.
 	reported map[string]bool
 	problems diag.List
 	// notInstalled holds the folders of dependencies that are absent altogether, as in a fresh clone.
 	notInstalled []string
 }
 
-// compare checks all that is the same on any machine, and this platform's executables.
+// compare checks the part of the lock that is the same on every machine, and this platform's executables.
 func (k *Lock) compare(p Project, host Host) *comparison {
 	locked, m := &k.doc.Content, p.Manifest
 	c := &comparison{lock: k, reported: map[string]bool{}, hasBindings: m != nil && (m.Exists() || locked.Manifest == nil)}
@@ -64,19 +65,19 @@ func (c *comparison) errors() diag.List {
 	return slices.DeleteFunc(slices.Clone(c.problems), func(d *diag.Diagnostic) bool { return d.Severity != diag.Error })
 }
 
-// report adds an error, which the caller gives its next step.
+// report adds an error. The caller gives it a hint.
 func (c *comparison) report(code diag.Code, path, format string, args ...any) *diag.Diagnostic {
 	problem := diag.Errorf(code, format, args...).In(path)
 	c.problems = append(c.problems, problem)
 	return problem
 }
 
-// drift adds an error that a new lock would end.
+// drift adds an error that a new lock would resolve.
 func (c *comparison) drift(code diag.Code, path, format string, args ...any) {
 	c.report(code, path, format, args...).Hintf(relockHint)
 }
 
-// replaceHints gives the drifts from an index on a more exact next step.
+// replaceHints replaces the general hint with a more exact one, in the problems from an index on.
 func (c *comparison) replaceHints(from int, hint string) {
 	for _, drift := range c.problems[from:] {
 		if drift.Hint == relockHint {
@@ -92,7 +93,7 @@ func (c *comparison) reportFile(code diag.Code, path, format string, args ...any
 	}
 }
 
-// add reports the problems in an error that may be nil, each file's once.
+// add reports the problems in an error, which may be nil. It reports each file once.
 func (c *comparison) add(err error) {
 	if err == nil {
 		return
@@ -126,7 +127,8 @@ func (c *comparison) compareArtifact(locked *artifact, path string, data []byte,
 	}
 }
 
-// compareAuthority checks that what the lock tells a reviewer is what its AIR and manifest allow.
+// compareAuthority computes the authority record again, and compares it with the one in the lock. Reviewers read that
+// record, so an edited lock could otherwise show them less than the project is allowed.
 func (c *comparison) compareAuthority(p Project) {
 	const hint = "the lock was edited: run `touba lock create`, and review it again"
 	recorded, actual := c.lock.doc.Content.Authority, p.authority(c.lock.doc.Version)
@@ -144,7 +146,7 @@ func (c *comparison) compareAuthority(p Project) {
 	}
 }
 
-// compareSources passes over sources that are all absent: a release need not ship them.
+// compareSources compares the .tb files. If all are absent it only adds a note, because a release need not ship them.
 func (c *comparison) compareSources() {
 	locked := c.lock.doc.Content.sources()
 	found, err := c.sources()
@@ -164,7 +166,7 @@ func (c *comparison) comparePolicy(p Project) {
 	if p.Manifest != nil {
 		found = p.policy()
 	} else {
-		// Nothing was parsed, so the files themselves have to say which one has changed.
+		// The policy was not loaded, so the pinned files are read directly to find the one that changed.
 		for path := range locked {
 			if data, err := files.Read(inProject(c.layout, path), maxMetadataSize); err == nil {
 				found[path] = pin(Digest(data))
@@ -174,7 +176,7 @@ func (c *comparison) comparePolicy(p Project) {
 	c.compareDigests(locked, found, driftCodes{changed: errcode.PolicyChanged, missing: errcode.PolicyMissing, added: errcode.PolicyAdded})
 }
 
-// compareDigests compares files that are pinned by their contents alone.
+// compareDigests reports each file that was added, removed or changed.
 func (c *comparison) compareDigests(locked, found pins, codes driftCodes) {
 	for _, path := range sortedKeys(found, locked) {
 		switch {
@@ -188,10 +190,11 @@ func (c *comparison) compareDigests(locked, found pins, codes driftCodes) {
 	}
 }
 
-// driftCodes holds the codes for one kind of file.
+// driftCodes holds the error codes for one kind of file.
 type driftCodes struct{ changed, missing, added, invalid diag.Code }
 
-// compareCode compares the handlers' files: those where the lock says that the code lies, and those where the manifest does.
+// compareCode compares the handlers' files. It looks both where the lock says that the code is and where the manifest says
+// so, since either may have been edited.
 func (c *comparison) compareCode() {
 	content, locked := &c.lock.doc.Content, c.lock.code()
 	artifactCodes := driftCodes{errcode.HandlerDependencyArtifactChanged, errcode.HandlerDependencyArtifactMissing, errcode.HandlerDependencyArtifactAdded, errcode.HandlerDependencyArtifactInvalid}
@@ -200,7 +203,8 @@ func (c *comparison) compareCode() {
 	var roots [][]string
 	entrypoints := map[string]bool{}
 	for _, h := range content.Handlers {
-		roots, entrypoints[h.Entrypoint] = append(roots, h.Code), true
+		roots = append(roots, h.Code)
+		entrypoints[h.Entrypoint] = true
 		if h.Native && locked[h.Entrypoint] == "" {
 			c.reportFile(errcode.HandlerLockEntryMissing, h.Entrypoint, "the lock does not pin this executable for %s", platform)
 		}
@@ -214,7 +218,8 @@ func (c *comparison) compareCode() {
 	var problems []error
 	for _, each := range slices.CompactFunc(roots, slices.Equal) {
 		paths, err := c.list(each, false)
-		found, problems = append(found, paths...), append(problems, err)
+		found = append(found, paths...)
+		problems = append(problems, err)
 	}
 	c.compareFiles(locked, found, func(path string) driftCodes {
 		if entrypoints[path] {
@@ -227,8 +232,8 @@ func (c *comparison) compareCode() {
 	}
 }
 
-// compareFiles compares pins with the files that a listing found. A path that only the
-// lock names is never opened, so an edited lock cannot lead the verifier anywhere.
+// compareFiles compares pins with the files that a listing found. A path that only the lock names is never opened, so an
+// edited lock cannot make the verifier read an arbitrary file.
 func (c *comparison) compareFiles(locked pins, found []string, codesOf func(path string) driftCodes) {
 	slices.Sort(found)
 	found = slices.Compact(found)
@@ -239,9 +244,11 @@ func (c *comparison) compareFiles(locked pins, found []string, codesOf func(path
 	}
 	for _, path := range found {
 		want, got := locked[path], c.hashes[path]
-		if _, listed := slices.BinarySearch(present, path); listed && got.pin == want {
+		_, listed := slices.BinarySearch(present, path)
+		if listed && got.pin == want {
 			continue
-		} else if !listed {
+		}
+		if !listed {
 			got = hashResult{err: os.ErrNotExist}
 		}
 		target, isLink := got.pin.link()
@@ -262,7 +269,8 @@ func (c *comparison) compareFiles(locked pins, found []string, codesOf func(path
 	}
 }
 
-// compareHandlers compares each binding with its entry in the lock. What follows from a changed file is reported only if none has changed.
+// compareHandlers compares each binding with its entry in the lock. If a file has changed, it skips the differences that may
+// only follow from that change.
 func (c *comparison) compareHandlers(filesMatch bool) {
 	content := &c.lock.doc.Content
 	for _, h := range content.Handlers {

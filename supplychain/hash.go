@@ -25,13 +25,14 @@ const (
 	executableSuffix = " executable"
 )
 
-// Digest returns the digest of some bytes, as locks and traces spell it.
+// Digest returns the SHA-256 digest of some bytes, in the form "sha256:HEX" that locks and traces use.
 func Digest(data []byte) string {
 	sum := sha256.Sum256(data)
 	return digestPrefix + hex.EncodeToString(sum[:])
 }
 
-// A pin fixes a file, as "sha256:HEX" or "sha256:HEX executable", or a link, as "link:TARGET".
+// A pin identifies the contents of a file, as "sha256:HEX" or "sha256:HEX executable", or the target of a link, as
+// "link:TARGET".
 type pin string
 
 func (p pin) link() (string, bool) { return strings.CutPrefix(string(p), linkPrefix) }
@@ -51,13 +52,13 @@ func inAny(roots []string, path string) bool {
 	})
 }
 
-// An hashResult is a file as it was found, or why it could not be read.
+// A hashResult is the pin of a file as it is now, or the reason why it could not be read.
 type hashResult struct {
 	pin pin
 	err error
 }
 
-// hashAll returns the state of each path below a folder, in their order.
+// hashAll hashes paths that are relative to dir, in parallel, and returns the results in the same order.
 func hashAll(dir string, paths []string, progress func(done, total int)) []hashResult {
 	found := make([]hashResult, len(paths))
 	var done int
@@ -74,6 +75,7 @@ func hashAll(dir string, paths []string, progress func(done, total int)) []hashR
 	return found
 }
 
+// inParallel calls work for each index below n, on a few goroutines that each have their own hasher.
 func inParallel(n int, work func(i int, h *hasher)) {
 	var next atomic.Int64
 	var workers sync.WaitGroup
@@ -98,8 +100,9 @@ func newHasher() *hasher { return &hasher{sha256.New(), make([]byte, 128<<10)} }
 
 var errNotRegular = errors.New("not a regular file")
 
-// pin pins one file or link, and writes the very bytes that it hashes to a copy.
-// It makes its own system calls: for small files those of os.File cost as much as the hashing.
+// pin returns the pin of one file or link. It also writes the bytes that it hashes to duplicate, so a copy cannot differ
+// from its digest. It follows no link, and does not block on a named pipe. It makes system calls directly, because for small
+// files the overhead of os.File costs as much as the hashing.
 func (h *hasher) pin(path string, duplicate io.Writer) (pin, error) {
 	fd, err := retry(func() (int, error) {
 		return syscall.Open(path, syscall.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK|syscall.O_CLOEXEC, 0)
@@ -133,7 +136,9 @@ func (h *hasher) pin(path string, duplicate io.Writer) (pin, error) {
 		if _, err := duplicate.Write(chunk); err != nil {
 			return "", err
 		}
-		if left -= int64(n); n == 0 || left == 0 && n < len(h.buffer) {
+		left -= int64(n)
+		// A short read that completes the file's size is its end, which saves one system call.
+		if n == 0 || left == 0 && n < len(h.buffer) {
 			break
 		}
 	}
@@ -144,6 +149,7 @@ func (h *hasher) pin(path string, duplicate io.Writer) (pin, error) {
 	return pin(digestPrefix + hex.EncodeToString(h.hash.Sum(h.buffer[:0])) + suffix), nil
 }
 
+// retry repeats a system call that a signal interrupted.
 func retry(call func() (int, error)) (int, error) {
 	for {
 		if n, err := call(); !errors.Is(err, syscall.EINTR) {
@@ -152,11 +158,12 @@ func retry(call func() (int, error)) (int, error) {
 	}
 }
 
-// withoutVenvLocation drops the lines of a venv's settings that say where it was made, and which Python never reads.
+// withoutVenvLocation drops the lines of pyvenv.cfg that say where the venv was made. They differ between machines, and
+// Python never reads them.
 func withoutVenvLocation(config []byte) (kept []byte) {
 	for line := range bytes.Lines(config) {
 		unused := bytes.HasPrefix(line, []byte("command = ")) || bytes.HasPrefix(line, []byte("prompt = "))
-		// Python also ends a line at a carriage return.
+		// Python also ends a line at a carriage return, so such a line could hide a setting, and is kept.
 		if !unused || bytes.ContainsRune(line, '\r') {
 			kept = append(kept, line...)
 		}
@@ -168,8 +175,8 @@ func isAbsent(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 }
 
-// listTree returns the files and links below a folder for which keep holds,
-// relative to base and sorted. It enters only the folders for which keep holds.
+// listTree returns the files and links below dir that keep accepts, sorted and relative to base. It enters only the folders
+// that keep accepts.
 func listTree(base, dir string, keep func(fs.DirEntry) bool) ([]string, error) {
 	var paths []string
 	// The slash makes the walk follow a link at its root.

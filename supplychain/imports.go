@@ -166,7 +166,7 @@ func (s *inventory) nodeSearchPaths(h handler, own []string, cwd string) (places
 	case s.startsNode(h):
 		starts = append(starts, path.Dir(h.Entrypoint))
 	case path.Ext(h.Entrypoint) != ".sh":
-		// A shell script may start Node on the files beside it. To any other handler they are data.
+		// A shell script may start Node on the JavaScript files beside it. For any other handler, such files are data.
 		return nil
 	}
 	seen := map[string]bool{}
@@ -213,7 +213,8 @@ func (s *inventory) searchPaths(installed []string) (places []string) {
 				case path.IsAbs(line):
 					places = append(places, path.Clean(line))
 				default:
-					// An import or a comment, taken for a name within the root, is pinned.
+					// An import statement or a comment ends up here too. That is harmless, since it names a path within the
+					// pinned folder.
 					places = append(places, path.Join(root, line))
 				}
 			}

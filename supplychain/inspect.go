@@ -11,7 +11,7 @@ import (
 	"touba/supplychain/internal/authority"
 )
 
-// String lays the lock out for a person. It repeats the lock's claims, and checks only that the review is of this lock.
+// String formats the lock for reading. It repeats what the lock says, and checks only that the review belongs to this lock.
 func (k *Lock) String() string {
 	var text strings.Builder
 	line := func(format string, args ...any) {
@@ -82,7 +82,7 @@ func (k *Lock) describeReview() string {
 	if r.Status == pending {
 		return pending
 	}
-	if covered, _ := k.doc.reviewDigest(); covered != r.Digest {
+	if digest, _ := k.doc.reviewDigest(); digest != r.Digest {
 		return "void, since the lock has changed"
 	}
 	var names []string

@@ -15,14 +15,15 @@ import (
 
 const (
 	venvConfig    = "pyvenv.cfg"
-	reinstallHint = "install the pinned versions again; or, if the change is meant, review it and run `touba lock create`"
+	reinstallHint = "install the pinned versions again; or, if the change is intended, review it and run `touba lock create`"
 )
 
 var (
 	installedRoot = regexp.MustCompile(`(?s)^(.*?/)??(node_modules|site-packages|pyvenv\.cfg)(/|$)`)
 
-	// installerRecords matches, in a folder of each kind, what says how and where packages were installed, and the caches
-	// of tools. These differ between two installations of the same versions, so they are neither pinned nor shown in the sandbox.
+	// installerRecords matches the files in which pip, uv, npm, pnpm and Yarn record how and where they installed packages,
+	// and the caches of tools. The key is the text in the path just before the name. These files differ between two
+	// installations of the same versions, so they are not pinned, and therefore not shown in the sandbox either.
 	installerRecords = map[string]*regexp.Regexp{
 		".dist-info/":    regexp.MustCompile(`^(INSTALLER|REQUESTED|direct_url\.json|uv_cache\.json|uv_build\.json)$`),
 		"node_modules/.": regexp.MustCompile(`^((package-lock\.json|modules\.yaml|yarn-integrity|yarn-state\.yml|pnpm-workspace-state[\w-]*\.json)$|(cache|vite)/)`),
@@ -40,8 +41,8 @@ func isInstallerRecord(name string) bool {
 
 func isVenvConfig(name string) bool { return path.Base(name) == venvConfig }
 
-// venvPin pins the one setting of a venv that is the same on any machine: whether it sees the
-// system's packages. The others name the interpreter, and are pinned with that.
+// venvPin pins the one setting of a venv that is the same on every machine: whether it can import the system's packages. The
+// other settings name the interpreter, and are pinned only with the runtime.
 func venvPin(config []byte) pin {
 	lines := strings.FieldsFunc(strings.ToLower(string(config)), func(r rune) bool { return r == '\n' || r == '\r' })
 	lines = slices.DeleteFunc(lines, func(line string) bool { return !strings.Contains(line, "include-system-site-packages") })
@@ -77,8 +78,8 @@ func (k *Lock) installed() pins {
 	return k.doc.installedElsewhere()
 }
 
-// installedElsewhere returns the pins of the first other platform that has any. Packages with no
-// native code are the same everywhere, so a platform with no pins of its own is held to those.
+// installedElsewhere returns the dependency pins of the first other platform that has any. Packages without native code are
+// the same everywhere, so a platform without pins of its own must match those.
 func (f *lockFile) installedElsewhere() pins {
 	for _, name := range sortedKeys(f.Platforms) {
 		if installed := f.Platforms[name].Installed; name != platform && installed != nil {
@@ -88,16 +89,16 @@ func (f *lockFile) installedElsewhere() pins {
 	return nil
 }
 
-// pinInstalled pins the dependencies of every process as they are now. Beside any problems it returns all that it did find.
-// A handler that has lost its script no longer says where to look, so the given roots do.
-func (s *inventory) pinInstalled(otherwise []string) (pins, diag.List) {
+// pinInstalled pins the dependencies of every process as they are now. It returns what it found even if there are problems.
+// If a handler's script is missing, its dependencies cannot be located, and fallbackRoots is searched instead.
+func (s *inventory) pinInstalled(fallbackRoots []string) (pins, diag.List) {
 	found := pins{}
 	var problems diag.List
 	done := map[string]bool{}
 	for _, tool := range s.m.ProcessRefs() {
 		code, err := s.m.Code(tool)
 		if err != nil {
-			code.Installed = otherwise
+			code.Installed = fallbackRoots
 		}
 		key := strings.Join(code.Installed, "\x00")
 		if done[key] {
@@ -136,7 +137,7 @@ func (s *inventory) keepMissingVenvs(into, old pins) (warnings diag.List) {
 		}
 	}
 	for _, venv := range sortedSet(missing) {
-		warnings = append(warnings, diag.Warningf(errcode.HandlerDependenciesNotInstalled, "this venv is not here, so the lock pins only what the old lock did of it").In(venv).
+		warnings = append(warnings, diag.Warningf(errcode.HandlerDependenciesNotInstalled, "this venv is not here, so the lock keeps only the old lock's pins for it").In(venv).
 			Hintf("make it, install the dependencies, and run `touba lock create` again: a locked run refuses packages that are not pinned"))
 	}
 	return warnings
@@ -164,8 +165,8 @@ func (p pins) outside(roots []string) pins {
 	return kept
 }
 
-// compareInstalled compares the installed dependencies with their pins. If nothing has been installed in a
-// folder, as in a fresh clone, that is one problem, which is only a warning unless they are needed.
+// compareInstalled compares the installed dependencies with their pins. A folder that is absent altogether, as in a fresh
+// clone, gives one diagnostic. That is an error if the dependencies are needed, and otherwise a warning.
 func (c *comparison) compareInstalled(needed bool) {
 	before := len(c.problems)
 	locked := c.lock.installed()

@@ -12,7 +12,8 @@ import (
 	"touba/manifest"
 )
 
-// A inventory looks at a project as it is now. It lists each set of folders once, and hashes each file once.
+// An inventory lists and hashes a project's files as they are now. It lists each set of folders once, and hashes each file
+// once.
 type inventory struct {
 	layout   *manifest.Layout
 	m        *manifest.Manifest
@@ -50,7 +51,7 @@ func (s *inventory) list(roots []string, installed bool) ([]string, error) {
 	return found.paths, found.err
 }
 
-// hashNew hashes those of the paths that are not yet in s.seen.
+// hashNew hashes the paths that have not been hashed yet.
 func (s *inventory) hashNew(paths []string) {
 	fresh := slices.DeleteFunc(slices.Clone(paths), func(path string) bool { _, known := s.hashes[path]; return known })
 	if len(s.hashes) == 0 {

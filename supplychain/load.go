@@ -1,8 +1,6 @@
 package supplychain
 
 import (
-	"touba/internal/errcode"
-
 	_ "embed"
 	"errors"
 	"io/fs"
@@ -12,6 +10,7 @@ import (
 
 	"touba/air"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/internal/strictjson"
 	"touba/manifest"
@@ -41,7 +40,7 @@ func Load(l *manifest.Layout) (*Lock, error) {
 	return Parse(name, data)
 }
 
-// Parse reads the bytes of a lock, which errors call by the given name.
+// Parse reads the bytes of a lock. The name is used in errors.
 func Parse(name string, data []byte) (*Lock, error) {
 	k := &Lock{name: name, data: data, digest: Digest(data)}
 	if err := k.parse(data); err != nil {
@@ -90,7 +89,8 @@ func (k *Lock) parse(data []byte) error {
 	return v.first
 }
 
-// validateWithoutFileLists spares the schema the long lists of files, of which it says nothing and would still visit each.
+// validateWithoutFileLists checks a lock against the schema, with its long lists of files taken out for the moment. The
+// validator would be slow to visit each entry, and [validation.pins] checks them anyway.
 func validateWithoutFileLists(doc *strictjson.Document) error {
 	root, _ := doc.Root.(map[string]any)
 	platforms, _ := root["platforms"].(map[string]any)
@@ -122,7 +122,8 @@ func codeForPath(path strictjson.Path, _ bool) diag.Code {
 	return errcode.SupplyChainLockInvalid
 }
 
-// A validation checks what the schema cannot, or would be slow to. It keeps the first problem: nobody mends a lock by hand.
+// A validation checks what the schema cannot check, or would check slowly. It keeps only the first problem, because a lock
+// is made again and not corrected by hand.
 type validation struct {
 	doc   *strictjson.Document
 	first error
@@ -136,6 +137,8 @@ func (v *validation) fail(code diag.Code, at strictjson.Path, format string, arg
 	}
 }
 
+// path refuses a path that could lead outside the project, since the verifier and the snapshot join it to the project's
+// folder.
 func (v *validation) path(path string, at strictjson.Path, code diag.Code) {
 	if !fs.ValidPath(path) {
 		v.fail(code, at, "the path %q leaves the project, or is not in its shortest form", path)

@@ -1,11 +1,14 @@
-// Package supplychain pins a project's bytes in a lock, finds drift from it,
-// signs it, compares two locks, and keeps the private copy of code that handlers
-// run from.
+// Package supplychain creates, reviews, signs, verifies and compares locks. A lock holds the SHA-256 digest of every file
+// that decides what a project does, and a readable record of what the project may do. Any difference between a project and
+// its lock is called drift. A lock grants nothing: it can only refuse a project.
 //
 //	report := supplychain.Verify(layout, supplychain.Demands{Review: true}, supplychain.Host{})
 //
-// It hashes, and never compiles or runs: what takes a process to learn comes
-// from the caller, in a [Host] or a [Provenance]. A lock grants nothing.
+// [Create] lists and hashes the project's files, and writes the digests, which are called pins. [Verify] lists and hashes
+// them again, and reports each difference. A file could still change after that check, so handlers run from a private copy,
+// [Snapshots], which is hashed while it is made.
+//
+// The package never compiles a program or starts a process. The caller does that for it, through a [Host].
 package supplychain
 
 import (
@@ -31,19 +34,20 @@ const (
 	lockVersion = 2
 	platform    = runtime.GOOS + "-" + runtime.GOARCH
 
-	relockHint = "restore it; or, if the change is meant, review it and run `touba lock create`"
+	relockHint = "restore it; or, if the change is intended, review it and run `touba lock create`"
 )
 
-// A Host is what the caller lends to this package. Its functions may be nil.
+// A Host holds the functions that start a process or call the compiler, which this package does not do itself. Each may be
+// nil.
 type Host struct {
 	// Interpreter returns the programs outside the project that a handler starts with, as
 	// [manifest.Policies.Interpreter] does. Without it, a runtime can be neither pinned nor verified.
 	Interpreter func(*manifest.Manifest, air.Ref) ([]string, error)
-	// QueryServer starts an MCP server in the sandbox, and returns what it offers. Only [Create] asks.
+	// QueryServer starts an MCP server in the sandbox, and returns its definitions. Only [Create] calls it.
 	QueryServer func(m *manifest.Manifest, server string) (*mcpdef.Server, error)
 	// Compile compiles the project in a folder. Without it, the AIR is not compared with its sources.
 	Compile func(dir string) (*air.Program, []*diag.Diagnostic)
-	// Progress hears of each file that is hashed. The count starts again for each batch.
+	// Progress is called for each file that is hashed. The count starts again for each batch of files.
 	Progress func(done, total int)
 }
 
@@ -52,7 +56,7 @@ type Lock struct {
 	doc  lockFile
 	name string
 	data []byte
-	// digest covers data.
+	// digest is the digest of data.
 	digest  string
 	checked atomic.Pointer[Report]
 }
@@ -61,7 +65,7 @@ type lockFile struct {
 	Version int `json:"lock_version"`
 	// Content is the same on any machine.
 	Content content `json:"content"`
-	// Platforms pins what is not, under keys like "linux-amd64".
+	// Platforms holds the pins that differ between platforms, under keys such as "linux-amd64".
 	Platforms  map[string]platformPins `json:"platforms"`
 	Review     *review                 `json:"review,omitzero"`
 	Provenance *Provenance             `json:"provenance,omitzero"`
@@ -79,14 +83,15 @@ type content struct {
 	Handlers []handler `json:"handlers,omitempty"`
 	// Servers holds the full definitions of each MCP server, by its name.
 	Servers map[string]*mcpdef.Server `json:"mcp_servers,omitempty"`
-	// Files holds the code of all handlers, but for native executables.
+	// Files pins the code of all handlers, except native executables.
 	Files               pins `json:"files,omitempty"`
 	DependencyArtifacts pins `json:"dependency_artifacts,omitempty"`
-	// Secrets holds, by the name of each secrets file, where its values come from.
+	// Secrets maps each secrets file to the origins of its values.
 	Secrets map[string]origins `json:"secrets,omitempty"`
 }
 
-// compiler names the format that was compiled to. The build of touba differs between machines, so it is in the provenance.
+// compiler names the format that the program was compiled to. The build of touba is in the provenance instead, because it
+// differs between machines.
 type compiler struct {
 	Name       string `json:"name"`
 	AIRVersion int    `json:"air_version"`
@@ -105,7 +110,7 @@ type handler struct {
 	Entrypoint string   `json:"entrypoint,omitempty"`
 	// Native says that the entrypoint is pinned under Platforms.
 	Native bool `json:"native,omitzero"`
-	// Code holds the files and folders that are this handler's.
+	// Code lists the files and folders that hold this handler's own code.
 	Code    []string        `json:"code,omitempty"`
 	SDK     sdk             `json:"sdk,omitzero"`
 	Package packageIdentity `json:"handler_package,omitzero"`
@@ -113,7 +118,8 @@ type handler struct {
 
 type platformPins struct {
 	Executables pins `json:"executables,omitempty"`
-	// Installed pins the dependencies. Empty means that there are none, and nil that another platform's pins hold here too.
+	// Installed pins the dependencies. An empty map means that there are none. Nil means that another platform's pins apply
+	// here too.
 	Installed pins         `json:"installed,omitzero"`
 	Runtime   *runtimePins `json:"runtime,omitzero"`
 }
@@ -140,10 +146,12 @@ func (k *Lock) code() pins {
 	return all
 }
 
-// reviewDigest returns the digest that a review names: that of the RFC 8785 form of the version, content and platforms.
+// reviewDigest returns the digest that a review is bound to. It covers the version, the content and the platforms, in
+// canonical JSON (RFC 8785).
 func (f *lockFile) reviewDigest() (string, error) {
 	parts := map[string]any{"content": &f.Content, "platforms": f.Platforms}
-	// Version 1 left the version out. With it in, a lock that is edited to get the weaker rules of version 1 loses its review.
+	// The version is covered so that editing a lock back to version 1, which has weaker rules, voids its review. Version 1
+	// did not cover it.
 	if f.Version != 1 {
 		parts["lock_version"] = f.Version
 	}
@@ -155,13 +163,13 @@ func (f *lockFile) encode() ([]byte, error) {
 	return json.Marshal(f, json.Deterministic(true), jsontext.WithIndent("  "))
 }
 
-// write replaces the project's lock in one step, or not at all.
+// write replaces the project's lock atomically.
 func (f *lockFile) write(l *manifest.Layout) error {
 	data, err := f.encode()
 	if err != nil {
 		return unwritable(l.Name(l.Lock), err)
 	}
-	// A caller's provenance or reviewer could make a lock that does not load.
+	// The provenance and the reviewer come from the caller, and an invalid one would make a lock that does not load.
 	if _, err := Parse(l.Name(l.Lock), data); err != nil {
 		problem := diag.From(err, errcode.SupplyChainLockInvalid)
 		return diag.Errorf(problem.Code, "the new lock would not load: %s", problem.Message).In(l.Name(l.Lock)).Hintf("correct that value; nothing was changed")
@@ -177,7 +185,7 @@ func unwritable(name string, err error) error {
 		Hintf("check the folder's permissions and free space; nothing was changed")
 }
 
-// note is the severity of a remark that not even a strict verification fails on.
+// note is the severity of a diagnostic that is only information. Even a strict verification passes with it.
 const note diag.Severity = "note"
 
 func notef(code diag.Code, format string, args ...any) *diag.Diagnostic {

@@ -10,7 +10,8 @@ import (
 	"touba/manifest"
 )
 
-// pinServers records what each MCP server offers.
+// pinServers records the definitions of each MCP server, so that a server cannot change a tool's description after the
+// review.
 func (c *content) pinServers(m *manifest.Manifest, host Host) error {
 	for _, name := range m.ServerNames() {
 		if host.QueryServer == nil {
@@ -34,7 +35,8 @@ func (c *content) pinServers(m *manifest.Manifest, host Host) error {
 	return nil
 }
 
-// compareServers checks that each MCP server has definitions. Only a running server can be compared with them, so the gate does that.
+// compareServers checks that the lock has definitions for each MCP server. Only a running server can be compared with them,
+// so that happens when it starts.
 func (c *comparison) compareServers() {
 	for _, name := range c.m.ServerNames() {
 		if c.lock.doc.Content.Servers[name] == nil {
@@ -54,7 +56,7 @@ func (s *Snapshots) Definitions(server string) (pinned *mcpdef.Server, locked bo
 	return pinned, true
 }
 
-// diffServers counts any new word of a server's as a widening, since a model acts on it.
+// diffServers counts any new or changed text in a server's definitions as a widening, because a model follows that text.
 func diffServers(was, now map[string]*mcpdef.Server) (changes []Change) {
 	for _, name := range sortedKeys(now) {
 		for _, d := range mcpdef.Compare(was[name], now[name]) {

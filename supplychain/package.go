@@ -43,11 +43,11 @@ type packageIdentity struct {
 var (
 	// The first line of an SDK's file names it.
 	sdkHeader = regexp.MustCompile(`^(?:#|//) SDK: ([!-~]+) ([!-~]+) ([!-~]+)\r?\n?$`)
-	// A version stays here for as long as touba can run handlers that use it.
+	// A version stays in this list for as long as touba can run handlers that use it.
 	knownSDKs = map[string][]string{"touba-sdk": {"0.1.0"}, "@touba/sdk": {"0.1.0"}}
 
 	goModule = regexp.MustCompile(`(?m)^module\s+"?([!#-~]+)`)
-	// What fixes a handler's dependencies, or says which package it is.
+	// artifactName matches the dependency artifacts: the files that name a package or fix the versions of its dependencies.
 	artifactName = regexp.MustCompile(`^(go\.(mod|sum)|Cargo\.(toml|lock)|package(-lock)?\.json|npm-shrinkwrap\.json|yarn\.lock|pnpm-lock\.yaml|` +
 		`pyproject\.toml|(uv|poetry|pdm|Pipfile)\.lock|pylock(\..+)?\.toml|.*requirements.*\.txt|constraints\.txt)$`)
 )
@@ -62,7 +62,8 @@ func isScriptOf(entrypoint string, suffixes ...string) bool {
 
 func isNode(entrypoint string) bool { return isScriptOf(entrypoint, ".js", ".mjs", ".cjs", ".ts") }
 
-// findSDK reads the mark of an SDK among a handler's own files. An installed one differs between machines, and does not count.
+// findSDK reads the header of an SDK among a handler's own files. An installed SDK is ignored, because it differs between
+// machines.
 func (s *inventory) findSDK(h handler) sdk {
 	name := "/touba_sdk.py"
 	if isNode(h.Entrypoint) {
@@ -118,7 +119,8 @@ type identity struct {
 	Version string `json:"version" toml:"version"`
 }
 
-// readIdentity returns what it can: a file that names no package is pinned all the same.
+// readIdentity returns a package's name and version. It ignores errors, because the file is pinned whether or not it names a
+// package.
 func readIdentity(file string, data []byte) (found identity) {
 	switch path.Ext(file) {
 	case ".json":
@@ -158,7 +160,7 @@ func (s *inventory) findArtifacts(handlers []handler) (paths []string) {
 	return slices.Compact(paths)
 }
 
-// handlerRemarks returns what is worth saying of handlers that match their lock.
+// handlerRemarks returns the warnings and notes about the handlers' SDKs, packages and builds.
 func (s *inventory) handlerRemarks(handlers []handler, lockName string) (remarks diag.List) {
 	var noSDK, noPackage []string
 	warned := map[string]bool{}
@@ -166,7 +168,7 @@ func (s *inventory) handlerRemarks(handlers []handler, lockName string) (remarks
 		b := s.m.Processes[h.Tool]
 		switch {
 		case b != nil && b.Handler.Kind == manifest.KindMCP:
-			// It speaks another protocol than the SDK's.
+			// An MCP server does not use the SDK.
 		case h.SDK == sdk{}:
 			noSDK = append(noSDK, h.Tool.Name())
 		case !h.SDK.supported():
@@ -187,7 +189,7 @@ func (s *inventory) handlerRemarks(handlers []handler, lockName string) (remarks
 	}
 	if len(noPackage) > 0 {
 		remarks = append(remarks, notef(errcode.HandlerPackageUnknown, "no package is named for %s", strings.Join(noPackage, ", ")).In(lockName).
-			Hintf("nothing needs doing: a package's name, as from pyproject.toml or package.json, is only recorded"))
+			Hintf("no action is needed: a package's name, as from pyproject.toml or package.json, is only recorded"))
 	}
 	return remarks
 }

@@ -10,10 +10,10 @@ import (
 	"touba/supplychain/internal/authority"
 )
 
-// productionBudgets must be set in the program itself, where no operator can raise them.
+// productionBudgets must be set in the program itself, where the lock pins them and no flag can raise them.
 var productionBudgets = []air.Budget{air.MaxRunMS, air.MaxSteps, air.MaxToolCalls, air.MaxAgentInvocations}
 
-// checkProduction reports each demand of [Demands.Production] that is not met, but for the review.
+// checkProduction reports each requirement of [Demands.Production] that is not met. The review is checked by checkReview.
 func (c *comparison) checkProduction(p Project, d Demands) {
 	const prefix = "the profile prod demands "
 	if d.Signer == (Signer{}) {
@@ -57,7 +57,8 @@ func (c *comparison) checkProduction(p Project, d Demands) {
 	}
 }
 
-// LockRequired returns the refusal for demands that are made where no lock is in force, or nil if there are none.
+// LockRequired returns the refusal for a caller that makes demands when no lock is enforced, or nil if it makes none. A
+// demand that cannot be checked must not pass.
 func (d Demands) LockRequired(why string) error {
 	if d == (Demands{}) {
 		return nil

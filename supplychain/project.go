@@ -12,8 +12,8 @@ import (
 	"touba/supplychain/internal/authority"
 )
 
-// A Project is the AIR and the manifest as a caller has read them, and goes on
-// to use them. Nil stands for a file that is missing, or that did not load.
+// A Project holds the AIR and the manifest as the caller has read them. The lock is checked against these same bytes, so the
+// files cannot be swapped between the check and their use. Nil stands for a file that is missing or does not load.
 type Project struct {
 	Layout                *manifest.Layout
 	AIRData, ManifestData []byte
@@ -21,7 +21,7 @@ type Project struct {
 	Manifest              *manifest.Manifest
 }
 
-// readProject returns what it could read, and why it could not read the rest.
+// readProject returns the parts of a project that load, and the errors of the others.
 func readProject(l *manifest.Layout) (p Project, errs []error) {
 	var err error
 	p.Layout = l
@@ -32,7 +32,7 @@ func readProject(l *manifest.Layout) (p Project, errs []error) {
 	if p.ManifestData, err = manifest.ReadFile(l); err == nil {
 		p.Manifest, err = manifest.Load(l, p.ManifestData)
 	}
-	// A project may be a flow policy or MCP servers alone.
+	// A project needs no AIR if it has only a flow policy or MCP servers.
 	if _, absent := os.Lstat(l.AIR); isAbsent(absent) && (p.Manifest == nil || p.Manifest.Policy != nil || len(p.Manifest.Servers) > 0) {
 		errs = nil
 	}
@@ -60,7 +60,7 @@ func (p Project) program() *air.Program {
 	return p.Program
 }
 
-// policy pins the bytes that the flow policy was parsed from.
+// policy returns the pins of the bytes that the flow policy was parsed from.
 func (p Project) policy() pins {
 	found := pins{}
 	if p.Manifest.Policy != nil {

@@ -10,8 +10,8 @@ import (
 	"touba/manifest"
 )
 
-// MarkLocked records in the state folder that the project has a lock, so that it does not
-// run unlocked if the file vanishes. A lock that a flag names needs no mark: it has to exist.
+// MarkLocked records in the state folder that the project has a lock, so that deleting the lock does not turn its checks
+// off. A lock that a flag names needs no marker, because it must exist anyway.
 func MarkLocked(l *manifest.Layout) error {
 	if _, err := os.Lstat(l.LockMarker()); err == nil || l.HasCustomLock() {
 		return nil
@@ -27,10 +27,10 @@ func MarkLocked(l *manifest.Layout) error {
 	return nil
 }
 
-// Remove deletes the lock, its signature and the mark of [MarkLocked], and returns the names of those that existed.
+// Remove deletes the lock, its signature and the marker of [MarkLocked], and returns the names of those that existed.
 func Remove(l *manifest.Layout) (removed []string, err error) {
 	if files.Foreign(l.Lock, ".lock.json", `"lock_version"`) {
-		return nil, diag.Errorf(errcode.SupplyChainLockUnwritable, "it is no lock, so it is not removed").In(l.Name(l.Lock)).Hintf("check the name that --lock gives")
+		return nil, diag.Errorf(errcode.SupplyChainLockUnwritable, "it is not a lock, so it is not removed").In(l.Name(l.Lock)).Hintf("check the name that --lock gives")
 	}
 	paths := []string{l.Lock, l.Signature()}
 	if !l.HasCustomLock() {

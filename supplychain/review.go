@@ -21,7 +21,7 @@ const (
 
 type review struct {
 	Status string `json:"status"`
-	// Digest is that of the content and the platforms that were reviewed.
+	// Digest binds the review to the lock as it was reviewed. See [lockFile.reviewDigest].
 	Digest     string     `json:"digest,omitempty"`
 	ReviewedAt time.Time  `json:"reviewed_at,omitzero"`
 	Reviewers  []Actor    `json:"reviewers,omitempty"`
@@ -34,17 +34,17 @@ type evidence struct {
 	Digest string `json:"digest"`
 }
 
-// A Verdict is one reviewer's word on a lock.
+// A Verdict is one reviewer's decision on a lock.
 type Verdict struct {
 	Approved bool
 	Reviewer Actor
 	At       time.Time
-	// Evidence holds, by the path of a file in the project, "review_note", "validation_report" or "change_request".
+	// Evidence maps the path of a file in the project to its kind: "review_note", "validation_report" or "change_request".
 	Evidence map[string]string
 }
 
-// Review writes a verdict into the lock of a project that matches it, and returns
-// warnings. It joins an earlier verdict of the same kind, and replaces any other.
+// Review writes a verdict into the lock, and returns warnings. The project must match the lock. If an earlier review is
+// valid and has the same outcome, the reviewer is added to it. Any other review is replaced.
 func Review(l *manifest.Layout, v Verdict, host Host) ([]*diag.Diagnostic, error) {
 	k, _, err := loadMatching(l, host, v.Approved)
 	if err != nil {
@@ -87,6 +87,9 @@ func inProject(l *manifest.Layout, path string) string {
 	return filepath.Join(l.Dir, path)
 }
 
+// hashEvidence returns the digest of a file that backs a review. The file must be in the project, so that others can check
+// it, and outside the state folder, which is private. The lock and its signature are refused because the review changes
+// them.
 func hashEvidence(l *manifest.Layout, name string) (string, error) {
 	real, _, _ := files.Resolve(inProject(l, name))
 	if !files.Within(real, l.Dir) || filepath.IsAbs(name) || files.Within(real, l.State()) || real == l.Lock || real == l.Signature() {
@@ -103,14 +106,14 @@ func hashEvidence(l *manifest.Layout, name string) (string, error) {
 	return p.digest(), nil
 }
 
-// reviewProblems returns the reasons why a review no longer holds.
+// reviewProblems returns the reasons why a review is void: the lock or the evidence has changed since.
 func (k *Lock) reviewProblems(l *manifest.Layout) (reasons diag.List) {
 	r := k.doc.Review
 	if r == nil || r.Status == pending {
 		return nil
 	}
 	const hint = "review the project again with `touba lock review`"
-	if covered, err := k.doc.reviewDigest(); err != nil || covered != r.Digest {
+	if digest, err := k.doc.reviewDigest(); err != nil || digest != r.Digest {
 		reasons = append(reasons, diag.Errorf(errcode.SupplyChainReviewInvalid, "its review is void: the lock has changed since it was reviewed").In(k.name).Hintf(hint))
 	}
 	for _, e := range r.Evidence {
@@ -125,7 +128,8 @@ func (k *Lock) reviewProblems(l *manifest.Layout) (reasons diag.List) {
 
 func (k *Lock) reviewIsValid(l *manifest.Layout) bool { return len(k.reviewProblems(l)) == 0 }
 
-// checkReview returns the status of a review that stands.
+// checkReview reports any problem with the review, and returns its status, or "" if it is absent or void. A rejection is an
+// error even if no review is required, because someone has found a reason not to run the project.
 func (c *comparison) checkReview(required bool) string {
 	const hint = "review the project, then run `touba lock review --approve`"
 	r, void := c.lock.doc.Review, c.lock.reviewProblems(c.layout)
@@ -139,9 +143,10 @@ func (c *comparison) checkReview(required bool) string {
 	case len(void) > 0:
 		return ""
 	case r.Status == rejected:
-		c.report(errcode.SupplyChainReviewRejected, c.lock.name, "%s rejected it", r.Reviewers[0].ID).Hintf("meet the objection, then make and review a new lock")
+		c.report(errcode.SupplyChainReviewRejected, c.lock.name, "%s rejected it", r.Reviewers[0].ID).Hintf("address the objection, then make and review a new lock")
 	case r.Status == pending:
-		if problem := c.report(errcode.SupplyChainReviewNotApproved, c.lock.name, "its review is pending").Hintf(hint); !required {
+		problem := c.report(errcode.SupplyChainReviewNotApproved, c.lock.name, "its review is pending").Hintf(hint)
+		if !required {
 			problem.Severity = diag.Warning
 		}
 	}

@@ -16,11 +16,12 @@ import (
 	"touba/manifest"
 )
 
-const repinHint = "install what was pinned; or, if the change is meant, run `touba lock create --pin-runtime`"
+const repinHint = "install what was pinned; or, if the change is intended, run `touba lock create --pin-runtime`"
 
-// runtimePins fixes what one platform adds to the handlers' code.
+// runtimePins pins the interpreters that the handlers use on one platform.
 type runtimePins struct {
-	// Interpreters holds, for each handler, its interpreter's files by name. Their folder may differ between machines.
+	// Interpreters pins the files of each handler's interpreter. The keys are base names, because the folder may differ
+	// between machines.
 	Interpreters map[air.Ref]pins `json:"interpreters,omitempty"`
 	// Installed holds the settings of each venv, which name its interpreter. In a lock of version 1 it holds the dependencies too.
 	Installed pins `json:"installed,omitempty"`
@@ -29,14 +30,14 @@ type runtimePins struct {
 // runtime returns nil if this platform's runtime is not pinned.
 func (k *Lock) runtime() *runtimePins { return k.doc.Platforms[platform].Runtime }
 
-// unpinnedInterpreters names the interpreters of a manifest's handlers, unless the lock pins this platform's.
+// unpinnedInterpreters names the interpreters of the handlers, or none if the lock pins them for this platform.
 func (k *Lock) unpinnedInterpreters(m *manifest.Manifest) []string {
 	names := []string{}
 	if k.runtime() != nil {
 		return names
 	}
 	for _, tool := range m.ProcessRefs() {
-		code, _ := m.Code(tool) // Its problems are drift.
+		code, _ := m.Code(tool) // The comparison of files reports any error.
 		command := m.Processes[tool].Handler.Command
 		switch {
 		case code.Native:
@@ -75,8 +76,8 @@ func (s *inventory) pinRuntime(host Host) (*runtimePins, error) {
 	return runtime, nil
 }
 
-// pinInterpreter returns the pins of a handler's interpreter and of any script outside the project that it
-// starts with, and the interpreter's path. known holds those that are already hashed.
+// pinInterpreter returns the pins of a handler's interpreter, and the interpreter's path. If the command is a script outside
+// the project, that is pinned too. known caches the results between handlers.
 func (s *inventory) pinInterpreter(host Host, tool air.Ref, known map[string]pins) (pins, string, error) {
 	paths, err := []string(nil), errors.New("the caller gave no way to find it")
 	if host.Interpreter != nil {
@@ -110,7 +111,8 @@ func (s *inventory) pinInterpreter(host Host, tool air.Ref, known map[string]pin
 	return found, path, nil
 }
 
-// interpreterFiles adds to an executable the library that holds the interpreter itself, where it is only a stub.
+// interpreterFiles returns an executable and any shared library, such as libpython, that holds the interpreter itself. The
+// executable is then only a stub, and pinning it alone would pin almost nothing.
 func interpreterFiles(path string) []string {
 	paths := []string{path}
 	executable, err := elf.Open(path)
@@ -146,7 +148,8 @@ func (c *comparison) compareRuntime(locked *runtimePins, host Host) {
 			continue // The venv is already reported, and without it the interpreter is unknown.
 		}
 		c.add(code.NotInstalled)
-		// A handler that has lost its script or its venv no longer says where to look, so the lock does.
+		// If a handler's script or venv is missing, its dependencies cannot be located, so the lock's own folders are
+		// searched.
 		lost := err != nil || code.NotInstalled != nil
 		if lost {
 			code.Installed = locked.Installed.installedRoots()

@@ -13,7 +13,7 @@ import (
 	"touba/secrets"
 )
 
-// origins says, for each handle of one secrets file, where its value comes from.
+// origins maps each handle of one secrets file to where its value comes from.
 type origins = map[string]secrets.Origin
 
 // readOrigins returns the origins in a secrets file, and whether the file exists.
@@ -26,14 +26,14 @@ func readOrigins(l *manifest.Layout, name string) (found origins, exists bool, e
 	return found, true, err
 }
 
-// secretsInProject returns the names of the pinned secrets files that lie in the project. One that lies
-// elsewhere is opened only when a flag names it, so that an edited lock cannot lead the verifier anywhere.
+// secretsInProject returns the pinned secrets files that lie in the project. A file elsewhere is opened only when a flag
+// names it, so that an edited lock cannot make the verifier read an arbitrary file.
 func (c *content) secretsInProject() []string {
 	return slices.DeleteFunc(sortedKeys(c.Secrets), func(name string) bool { return !fs.ValidPath(name) })
 }
 
-// pinSecrets pins the usual secrets file, those that the caller names, and those that the old lock pins.
-// A file that is absent keeps its old pins, since it may exist only where the project is deployed.
+// pinSecrets pins the default secrets file, those that the caller names, and those that the old lock pins. A file that is
+// absent keeps its old pins, because it may exist only where the project is deployed.
 func (c *content) pinSecrets(p Project, old *content, o CreateOptions) error {
 	l := p.Layout
 	c.Secrets = map[string]origins{}
@@ -42,15 +42,15 @@ func (c *content) pinSecrets(p Project, old *content, o CreateOptions) error {
 	for _, path := range append([]string{l.Secrets}, o.MoreSecrets...) {
 		named = append(named, l.Name(inProject(l, path)))
 	}
-	usual := l.Name(l.DefaultSecrets())
-	for _, name := range sortedSet(slices.Concat(named, old.secretsInProject(), []string{usual})) {
+	defaultFile := l.Name(l.DefaultSecrets())
+	for _, name := range sortedSet(slices.Concat(named, old.secretsInProject(), []string{defaultFile})) {
 		found, exists, err := readOrigins(l, name)
 		switch {
 		case err != nil:
 			return err
 		case exists:
 			c.Secrets[name] = found
-		case name != usual && slices.Contains(named, name):
+		case name != defaultFile && slices.Contains(named, name):
 			return diag.Errorf(errcode.SecretsFileUnpinned, "there is no such file, so it cannot be pinned").In(name).Hintf("check its path, which starts at the project's folder")
 		}
 	}
@@ -62,11 +62,11 @@ func (c *content) pinSecrets(p Project, old *content, o CreateOptions) error {
 		delete(c.Secrets, name)
 	}
 	if len(c.Secrets) == 0 {
-		c.Secrets[usual] = origins{}
+		c.Secrets[defaultFile] = origins{}
 	}
 	c.pinMissingEntries(p, old)
-	if len(c.Secrets[usual]) == 0 {
-		delete(c.Secrets, usual)
+	if len(c.Secrets[defaultFile]) == 0 {
+		delete(c.Secrets, defaultFile)
 	}
 	return nil
 }
@@ -107,8 +107,8 @@ func (c *content) pinMissingEntries(p Project, old *content) {
 	pinEach(func(_, handle string) (secrets.Origin, bool) { return secrets.FreeOrigin(handle, taken), true })
 }
 
-// compareSecrets compares the secrets file that is in use with its pins. With others set, it
-// also compares the other pinned files, whose drift is no reason to refuse a run.
+// compareSecrets compares the secrets file in use with its pins. If others is set, it also compares the other pinned files.
+// A run does not set it, because it does not read those files.
 func (c *comparison) compareSecrets(others bool) {
 	l, content := c.layout, &c.lock.doc.Content
 	names := []string{l.Name(l.Secrets)}
@@ -126,7 +126,8 @@ func (c *comparison) compareSecrets(others bool) {
 		if !exists && len(content.Secrets[name]) > 0 {
 			c.problems = append(c.problems, notef(errcode.SecretsFileAbsent, "it is not here, so it is checked only where it is used").In(name))
 		}
-		// A handle that has lost its entry has no value, like a revoked one, and so is no drift.
+		// A removed entry is not drift. Like a revocation, it only takes a value away, and must not have to wait for a
+		// review.
 		for _, handle := range sortedKeys(found) {
 			switch want, pinned := content.Secrets[name][handle]; {
 			case pinned && found[handle] != want:
@@ -157,9 +158,9 @@ func (k *Lock) OtherSecretOrigins(l *manifest.Layout) (all []secrets.Origin) {
 	return all
 }
 
-// EnforceSecrets holds a vault to the origins that the lock pins, for as long as it is used. It also hides
-// every pinned secrets file and source from the handlers: otherwise removing an entry, or choosing
-// another secrets file, would turn a file of values into ordinary data. A nil lock does nothing.
+// EnforceSecrets restricts a vault to the origins that the lock pins, for as long as the vault is used. It also hides every
+// pinned secrets file and source from the handlers. Otherwise, removing an entry or choosing another secrets file would turn
+// a file of values into readable data. A nil lock does nothing.
 func (k *Lock) EnforceSecrets(l *manifest.Layout, vault *secrets.Vault, policies *manifest.Policies) {
 	if k == nil || k.isVersion1() {
 		return

@@ -19,11 +19,11 @@ import (
 const (
 	maxTrustFileSize = 4 << 20
 
-	resignHint = "review the lock and run `touba lock sign`, or delete this file to go on unsigned"
+	resignHint = "review the lock and run `touba lock sign`, or delete this file to continue unsigned"
 )
 
-// A Signer is who must have signed a lock: a key, or an identity with its issuer.
-// It comes from the verifier, and never from the lock. Paths are relative to the project.
+// A Signer says who must have signed a lock: a key, or an identity with its issuer. It comes from the verifier and never
+// from the project, where an attacker could name their own key. Paths are relative to the project.
 type Signer struct {
 	// Key is a file that holds a PEM public key.
 	Key      string   `json:"key,omitzero"`
@@ -32,11 +32,12 @@ type Signer struct {
 	Sigstore Sigstore `json:"sigstore,omitzero"`
 }
 
-// Sigstore names the deployment that vouches for identities. The zero value is the public one.
+// Sigstore names the Sigstore deployment that certifies identities. The zero value is the public one.
 type Sigstore struct {
 	// TrustedRoot is a trusted_root.json. With it, verification needs no network.
 	TrustedRoot string `json:"trusted_root,omitzero"`
-	// TUFMirror is the address of the repository that serves what no file gives, and TUFRoot its root.json.
+	// TUFMirror is the address of the TUF repository from which any missing configuration is fetched. TUFRoot is its
+	// root.json.
 	TUFMirror string `json:"tuf_mirror,omitzero"`
 	TUFRoot   string `json:"tuf_root,omitzero"`
 }
@@ -45,7 +46,8 @@ func (k *Lock) subject() signature.Subject {
 	return signature.Subject{Name: filepath.Base(k.name), SHA256: sha256.Sum256(k.data)}
 }
 
-// readTrustFile returns nil for no path.
+// readTrustFile reads a key or a Sigstore configuration. It returns nil only for an empty path, so that an empty file is an
+// error later and does not select the public default.
 func readTrustFile(l *manifest.Layout, path string) ([]byte, error) {
 	if path == "" {
 		return nil, nil
@@ -96,8 +98,9 @@ func (s Signer) verifier(l *manifest.Layout) (verifier, error) {
 	return identity, nil
 }
 
-// checkSignature returns who signed the lock, if that is the given signer. With no signer it still refuses a
-// signature that is damaged or is of another lock: that needs no key to see, and shows a change after signing.
+// checkSignature verifies that the given signer signed the lock, and returns the signer's name, or "". If no signer is
+// given, it still refuses a signature that is damaged or belongs to another lock. No key is needed to see that, and it shows
+// that something changed after signing.
 func (c *comparison) checkSignature(s Signer) string {
 	const hint = "sign the lock with `touba lock sign`, after it is made and reviewed"
 	name := c.layout.Name(c.layout.Signature())
@@ -130,7 +133,7 @@ func (c *comparison) checkSignature(s Signer) string {
 	case errors.Is(err, signature.ErrStale):
 		c.report(errcode.SupplyChainSignatureInvalid, name, "it is void: %v", err).Hintf(hint)
 	case err != nil:
-		c.report(errcode.SupplyChainSignatureInvalid, name, "it is no signature by %s: %.500v", signer, err).Hintf("check whom you trust; or " + hint)
+		c.report(errcode.SupplyChainSignatureInvalid, name, "it is not a signature by %s: %.500v", signer, err).Hintf("check whom you trust; or " + hint)
 	default:
 		return signer.String()
 	}
@@ -153,7 +156,7 @@ func GenerateKey() (private, public []byte, err error) { return signature.Genera
 type SignOptions struct {
 	// Key is a file that holds a PEM private key, and Password opens it if it is encrypted.
 	Key, Password string
-	// Token returns an OIDC token for the audience "sigstore". It is called only once the lock is fit to sign.
+	// Token returns an OIDC token for the audience "sigstore". It is called only after the lock has passed its checks.
 	Token    func(context.Context) (string, error)
 	Sigstore Sigstore
 	// SigningConfig is a file that names Sigstore's services. Without it, the TUF repository does.
@@ -175,7 +178,8 @@ func Sign(ctx context.Context, l *manifest.Layout, o SignOptions) (*Signature, e
 		return nil, err
 	}
 	c.problems = nil
-	if c.checkReview(false); c.problems.Failed() {
+	c.checkReview(false)
+	if c.problems.Failed() {
 		return nil, c.errors()
 	}
 	for _, pending := range c.problems {
@@ -183,7 +187,7 @@ func Sign(ctx context.Context, l *manifest.Layout, o SignOptions) (*Signature, e
 	}
 	name := l.Name(l.Signature())
 	if files.Foreign(l.Signature(), ".sigstore.json", "application/vnd.dev.sigstore.bundle") {
-		return nil, diag.Errorf(errcode.SupplyChainLockUnwritable, "it leads to a file that is no signature, so it is not overwritten").In(name).Hintf("remove the link")
+		return nil, diag.Errorf(errcode.SupplyChainLockUnwritable, "it leads to a file that is not a signature, so it is not overwritten").In(name).Hintf("remove the link")
 	}
 	sign := o.withToken
 	if o.Key != "" {
@@ -233,7 +237,7 @@ func (o SignOptions) withToken(ctx context.Context, l *manifest.Layout, s signat
 	}
 	bundle, identity, err := instance.Sign(ctx, s, token)
 	if err != nil {
-		// A service may repeat the token in its refusal.
+		// A service may repeat the token in its error, and the token is a credential.
 		return nil, "", diag.Errorf(errcode.SupplyChainSigningFailed, "keyless signing failed: %.500s", strings.ReplaceAll(err.Error(), token, "[token]")).
 			Hintf("check the token and the services, or sign with --key; nothing was written")
 	}

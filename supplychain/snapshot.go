@@ -18,10 +18,9 @@ import (
 	"touba/manifest"
 )
 
-// Snapshots holds a private copy of the handlers' code and installed
-// dependencies, for one run. The copy is hashed as it is made and named by its
-// digest, so the bytes that run are the bytes that were hashed, whatever happens
-// to the project meanwhile. Each sandbox shows only its own handler's part.
+// Snapshots holds a private copy of the handlers' code and installed dependencies, for one run. Each file is hashed while it
+// is copied, so the bytes that run are the bytes that were checked, even if the project changes meanwhile. The copy's folder
+// is named by the digest of all its pins, so runs of the same code share it. Each sandbox shows only its own handler's part.
 type Snapshots struct {
 	layout     *manifest.Layout
 	m          *manifest.Manifest
@@ -30,7 +29,7 @@ type Snapshots struct {
 	pins       pins
 	code       map[air.Ref]manifest.Code
 	failures   map[air.Ref]error
-	// lockedDir is the copy, open with a shared lock that keeps it from being cleared.
+	// lockedDir is the copy's folder, held open with a shared lock so that no other run deletes it.
 	lockedDir *os.File
 }
 
@@ -38,7 +37,7 @@ type Snapshots struct {
 // It also deletes the copies that nothing uses. A file that the lock pins must match its pin. Any other file, and
 // every file if the lock is nil, is copied as it is now, and a problem with it is returned later by [Snapshots.Dir].
 func TakeSnapshots(store string, l *manifest.Layout, m *manifest.Manifest, k *Lock) (*Snapshots, error) {
-	// The sandbox mounts no path that has a link in it.
+	// The sandbox refuses to mount a path that has a link in it.
 	if parent, _, err := files.Resolve(filepath.Dir(store)); err == nil {
 		store = filepath.Join(parent, filepath.Base(store))
 	}
@@ -87,7 +86,7 @@ func (s *Snapshots) newInventory() *inventory {
 	return found
 }
 
-// pinVenvConfigs takes the settings of each venv as this machine has them, if the part that the lock pins still matches.
+// pinVenvConfigs pins each pyvenv.cfg as it is on this machine, after checking the one setting that the lock pins.
 func (s *Snapshots) pinVenvConfigs() error {
 	for name, want := range s.lock.installed() {
 		if !isVenvConfig(name) {
@@ -106,8 +105,9 @@ func (s *Snapshots) pinVenvConfigs() error {
 	return nil
 }
 
-// Environment returns the variables that keep Python from using bytecode in the place of pinned sources. The sandbox
-// shows no __pycache__, but an unconfined process sees the project's, so under a lock it gets a private cache instead.
+// Environment returns the variables that stop Python from running cached bytecode, which is not pinned, in place of pinned
+// sources. The sandbox shows no __pycache__. An unconfined process sees the project's, so under a lock it gets a private
+// cache instead.
 func (s *Snapshots) Environment(unconfined bool) []string {
 	if unconfined && s.lock != nil {
 		return []string{"PYTHONPYCACHEPREFIX=" + manifest.BytecodeDir(s.dir)}
@@ -132,7 +132,8 @@ func (s *Snapshots) Recheck(tool air.Ref) error {
 	}
 	roots := slices.Concat(code.Roots, code.Installed)
 	for path := range s.pins {
-		// The copy may hold another handler's dependencies in this one's folder, which its listing passes over.
+		// The copy may hold another handler's dependencies within this handler's folder. The listing skips those, so a file
+		// counts as removed only if it is really gone.
 		if now[path] == "" && inAny(roots, path) {
 			if _, err := os.Lstat(filepath.Join(s.layout.Dir, path)); err != nil {
 				return changedSinceHashed(path)
@@ -142,5 +143,5 @@ func (s *Snapshots) Recheck(tool air.Ref) error {
 	return nil
 }
 
-// Close lets other runs clear the copy.
+// Close allows other runs to delete the copy.
 func (s *Snapshots) Close() { s.lockedDir.Close() }

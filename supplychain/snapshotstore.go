@@ -15,18 +15,19 @@ import (
 	"touba/manifest"
 )
 
-// acquire makes sure that s.dir is an exact copy, and keeps it so.
+// acquire makes sure that s.dir is an exact copy, and locks it against deletion. An existing copy is hashed again, because
+// it could have been changed since an earlier run. If it does not match, it is replaced.
 func (s *Snapshots) acquire() error {
 	dir := s.dir
 	if err := os.MkdirAll(s.store, 0o700); err != nil {
 		return err
 	}
-	// A link, which a checkout can bring, could put the copy where a handler may write.
+	// A repository can contain a link at this path, which could put the copy where a handler may write.
 	if _, err := os.Readlink(s.store); err == nil {
 		return diag.Errorf(errcode.HandlerSnapshotFailed, "it is a link, and the handlers' code is copied only into a folder of touba's own").
 			In(s.layout.Name(s.store)).Hintf("remove the link; to keep the copies on another disk, move the whole folder that holds it")
 	}
-	// Another run may place or clear the same copy at any point, so this takes a few tries.
+	// Another run may create or delete the same copy at any moment, so this can take a few attempts.
 	var err error
 	for range 8 {
 		var held *os.File
@@ -54,6 +55,7 @@ func lockDir(dir string, mode files.LockMode) (*os.File, error) {
 	return files.Lock(dir, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW, mode)
 }
 
+// intact reports whether the copy holds exactly the pinned files.
 func (s *Snapshots) intact() bool {
 	paths, err := listTree(s.dir, s.dir, func(fs.DirEntry) bool { return true })
 	if err != nil || len(paths) != len(s.pins) {
@@ -81,7 +83,7 @@ func (s *Snapshots) copyInto(dir string) (*os.File, error) {
 		err = os.Rename(draft, dir)
 	}
 	if err != nil {
-		_ = os.RemoveAll(draft) // What is left is cleared as stale.
+		_ = os.RemoveAll(draft) // A later run deletes what is left.
 		held.Close()
 		return nil, err
 	}
@@ -89,7 +91,7 @@ func (s *Snapshots) copyInto(dir string) (*os.File, error) {
 }
 
 func (s *Snapshots) fill(draft string) error {
-	// A root keeps a pinned link from leading a later file out of the copy.
+	// os.Root stops a pinned link from redirecting a later file to outside the copy.
 	root, err := os.OpenRoot(draft)
 	if err != nil {
 		return err
@@ -120,7 +122,8 @@ func (s *Snapshots) copyFile(root *os.Root, path string, h *hasher) error {
 		return err
 	}
 	found, err := h.pin(filepath.Join(s.layout.Dir, path), out)
-	switch err = errors.Join(err, out.Close()); {
+	err = errors.Join(err, out.Close())
+	switch {
 	case err != nil && !isAbsent(err) && !errors.Is(err, errNotRegular):
 		return files.Cause(err)
 	case found != want:
@@ -134,19 +137,21 @@ func changedSinceHashed(path string) error {
 		Hintf("run again when nothing is writing to it")
 }
 
-// discard takes a copy out of its place in one step, and then removes it.
+// discard renames a copy before it deletes it, so that no other run sees it half deleted.
 func (s *Snapshots) discard(dir string) {
 	trash, err := os.MkdirTemp(s.store, "trash-")
 	if err != nil {
 		return
 	}
 	_ = os.Rename(dir, filepath.Join(trash, "old")) // Another run may have been first.
-	_ = os.RemoveAll(trash)                         // What is left is cleared next time.
+	_ = os.RemoveAll(trash)                         // A later run deletes what is left.
 }
 
-// snapshotFolderName matches the folders that are made here. Behind a link to the state folder, there may be others.
+// snapshotFolderName matches the folders that this package makes. Only those are deleted, because the state folder may be a
+// link to a folder that holds other things.
 var snapshotFolderName = regexp.MustCompile(`^([0-9a-f]{64}(-bytecode)?|(draft|trash)-\d+)$`)
 
+// clearStale deletes the copies that no run has locked.
 func (s *Snapshots) clearStale() {
 	entries, _ := os.ReadDir(s.store)
 	for _, entry := range entries {

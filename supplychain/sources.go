@@ -9,10 +9,9 @@ import (
 	"touba/supplychain/internal/authority"
 )
 
-// checkCompiled checks that the pinned AIR is what the sources beside it compile to, because the
-// sources are what a reviewer reads. Another authority is an error. So are sources that do not
-// compile, whose authority is unknown. Other bytes with the same authority are an error only
-// if exact is set, since another build of touba may compile a program differently.
+// checkCompiled checks that the sources compile to the pinned AIR, because reviewers read the sources and the AIR is what
+// runs. It is an error if they give a different authority, or do not compile. Different bytes with the same authority are an
+// error only if exact is set, since another build of touba may compile a program differently.
 func (c *comparison) checkCompiled(p Project, host Host, exact bool) {
 	if host.Compile == nil || p.Program == nil || !c.hasBindings || !c.hasSources {
 		return
@@ -22,7 +21,7 @@ func (c *comparison) checkCompiled(p Project, host Host, exact bool) {
 	program, problems := host.Compile(c.layout.Dir)
 	if program == nil {
 		problem := c.report(errcode.SourceAirMismatch, name, "the sources beside it do not compile, so it cannot be compared with them").
-			Hintf("mend what `touba build` reports; then " + hint)
+			Hintf("fix what `touba build` reports; then " + hint)
 		if i := slices.IndexFunc(problems, func(d *diag.Diagnostic) bool { return d.Severity == diag.Error }); i >= 0 {
 			problem.Notef(problems[i].Place, "%s", problems[i].Message)
 		}

@@ -13,23 +13,24 @@ import (
 	"touba/manifest"
 )
 
-// An unpinnedCode is a place from which a handler's interpreter loads code, which
-// no pin covers, and which the handler sees all the same, as data.
+// unpinnedCode is a file or folder from which a handler loads code, and which no pin covers. The handler can see it because
+// a read path shows it or because it has no sandbox. Whoever can write there changes what a locked project runs.
 type unpinnedCode struct {
 	handler handler
 	place   string
 }
 
-// findUnpinnedCode finds those that follow from how a handler is started, and from the imports that are
-// written out in its files. A path that its code works out as it runs is beyond any lock.
+// findUnpinnedCode collects, for each handler, the places from which it is known to load code: those that follow from its
+// command line, its interpreter's search paths and the imports in its files. It returns the places that the handler can read
+// and that no pin covers. It cannot find a path that the code computes as it runs.
 func (s *inventory) findUnpinnedCode(handlers []handler, installed pins) (found []unpinnedCode) {
 	for _, h := range handlers {
 		b := s.m.Processes[h.Tool]
-		// An MCP tool starts as its server does, and a sandbox with no read path shows only pinned files.
+		// An MCP tool is checked through its server. A sandbox with no read path shows only pinned files.
 		if b == nil || h.Native || b.Handler.Tool != "" || b.Sandbox.Confined() && len(b.Sandbox.ReadPaths) == 0 {
 			continue
 		}
-		code, _ := s.m.Code(h.Tool) // Its problems are drift.
+		code, _ := s.m.Code(h.Tool) // The comparison of files reports any error.
 		for _, place := range s.codePlaces(h, code, installed) {
 			switch {
 			case isInstallerRecord(place) || isInstallerRecord(place+"/"):
@@ -39,7 +40,8 @@ func (s *inventory) findUnpinnedCode(handlers []handler, installed pins) (found 
 				}
 			case inAny(code.Installed, place):
 			case inAny(h.Code, place):
-				// A handler's own code is pinned without its node_modules, which only the sandbox then leaves out.
+				// A node_modules within a handler's own code is not pinned with that code. The sandbox hides it, but an
+				// unconfined handler sees it.
 				if path.Base(place) == "node_modules" && !b.Sandbox.Confined() {
 					found = append(found, unpinnedCode{h, place})
 				}
@@ -57,7 +59,7 @@ func (s *inventory) codePlaces(h handler, code manifest.Code, installed pins) []
 	if filepath.IsAbs(h.Cwd) {
 		cwd = s.layout.Name(h.Cwd)
 	}
-	own, _ := s.list(h.Code, false) // Its problems are drift.
+	own, _ := s.list(h.Code, false) // The comparison of files reports any error.
 	searched := append(h.loadsFrom(cwd), s.searchPaths(code.Installed)...)
 	unpinned := slices.DeleteFunc(sortedSet(searched), func(dir string) bool { return inAny(h.Code, dir) || inAny(code.Installed, dir) })
 	places := slices.Concat(searched, s.importedPlaces(h, own, unpinned, cwd), s.nodeSearchPaths(h, own, cwd), installed.linkTargets(code.Installed))
@@ -78,7 +80,7 @@ func (s *inventory) readable(h handler, place string) bool {
 
 // loadsFrom returns the files and folders that a handler's command line makes its interpreter load or search. cwd is within the project.
 func (h handler) loadsFrom(cwd string) (places []string) {
-	// The modules and the bytecode beside a script come before any that are pinned.
+	// Python prefers the modules and the bytecode beside a script to any that are installed.
 	for _, root := range h.Code {
 		if root == h.Entrypoint && path.Ext(root) != ".sh" || path.Ext(root) == ".py" {
 			places = append(places, path.Dir(root))
@@ -104,7 +106,7 @@ func (h handler) loadsFrom(cwd string) (places []string) {
 	return places
 }
 
-// linkTargets returns where the pinned links in some installed folders lead, as those of an npm workspace do.
+// linkTargets returns the targets of the pinned links in the installed folders. An npm workspace has such links.
 func (p pins) linkTargets(roots []string) (targets []string) {
 	for name, pinned := range p {
 		if target, isLink := pinned.link(); isLink && inAny(roots, name) {
@@ -122,7 +124,7 @@ func (p pins) linkTargets(roots []string) (targets []string) {
 
 func sortedSet(texts []string) []string { return slices.Compact(slices.Sorted(slices.Values(texts))) }
 
-// unpinnedCodeError returns the error for an exposure, with the step that ends it.
+// unpinnedCodeError returns the error for unpinned code, with a hint that fits its place.
 func (s *inventory) unpinnedCodeError(e unpinnedCode) *diag.Diagnostic {
 	problem := diag.Errorf(errcode.HandlerCodeUnpinned, "%s loads code from %q, which it can read and the lock does not pin", e.handler.Tool.Name(), e.place).
 		At(s.m.PlaceOf(e.handler.Tool, "sandbox", "read_paths"))

@@ -8,26 +8,26 @@ import (
 	"touba/manifest"
 )
 
-// Demands is what a verifier asks for beyond a project that matches its lock.
+// Demands holds what a verifier requires, in addition to a project that matches its lock.
 type Demands struct {
-	// Review demands an approved review.
+	// Review requires an approved review.
 	Review bool `json:"review,omitzero"`
-	// Signer, unless zero, must have signed the lock.
+	// Signer must have signed the lock, unless it is the zero value.
 	Signer Signer `json:"signer,omitzero"`
-	// Production demands a review, a Signer, this platform's runtime pins, a
-	// sandbox on every binding, the manifest's "entries", and budgets in the program.
+	// Production requires a review, a Signer, this platform's runtime pins, a sandbox on every binding, the manifest's
+	// "entries", and budgets in the program.
 	Production bool `json:"production,omitzero"`
 }
 
 // A Report is the outcome of a verification.
 type Report struct {
-	// Diagnostics holds every drift, then the warnings, then those of the severity "note".
+	// Diagnostics holds the errors, then the warnings, then the notes.
 	Diagnostics []*diag.Diagnostic
 	// Review is "approved", "rejected", "pending", or "" for a review that is absent or void.
 	Review string
 	// SignedBy names the key or the identity whose signature was checked, or is "".
 	SignedBy string
-	// Unpinned names the interpreters, and whatever else the lock leaves to this machine.
+	// Unpinned names what the lock does not pin, such as the interpreters.
 	Unpinned []string
 
 	// matched says that there was no error before the demands of the profile prod were checked.
@@ -55,7 +55,7 @@ func Verify(l *manifest.Layout, d Demands, host Host) *Report {
 	p, errs := readProject(l)
 	report := k.check(p, d, host, false)
 	for _, err := range errs {
-		// Of a file that is missing or has changed, that says enough.
+		// If a file is already reported as missing or changed, the reason why it does not load adds nothing.
 		problems := diag.All(err, errcode.SupplyChainLockInvalid)
 		if !slices.ContainsFunc(report.Diagnostics, func(d *diag.Diagnostic) bool { return d.File == problems[0].File && d.Severity == diag.Error }) {
 			report.Diagnostics = append(problems, report.Diagnostics...)
@@ -64,15 +64,16 @@ func Verify(l *manifest.Layout, d Demands, host Host) *Report {
 	return report
 }
 
-// Check is [Verify] for a caller that has loaded the lock and the project, and is about to run it.
-// So the dependencies have to be installed, and only the secrets file that is in use counts.
+// Check is [Verify] for a caller that has loaded the lock and the project, and is about to run it. The dependencies must
+// therefore be installed, and only the secrets file in use is compared.
 func (k *Lock) Check(p Project, d Demands, host Host) *Report { return k.check(p, d, host, true) }
 
+// check runs every check of a lock, in order. It goes on after a failure, so that one report names every problem.
 func (k *Lock) check(p Project, d Demands, host Host, toRun bool) *Report {
 	c := k.compare(p, host)
 	report := &Report{Unpinned: k.unpinnedInterpreters(c.m)}
 	if (p.Manifest == nil || p.program() == nil) && !c.problems.Failed() {
-		c.report(errcode.SupplyChainAuthorityMismatch, k.name, "its record of authority cannot be checked, since the AIR, the manifest or the policy does not load").Hintf("mend that file")
+		c.report(errcode.SupplyChainAuthorityMismatch, k.name, "its record of authority cannot be checked, since the AIR, the manifest or the policy does not load").Hintf("correct that file")
 	}
 	if !c.problems.Failed() {
 		c.checkCompiled(p, host, false)
@@ -112,16 +113,17 @@ func (k *Lock) check(p Project, d Demands, host Host, toRun bool) *Report {
 // Checked returns the report of the latest [Lock.Check], or nil.
 func (k *Lock) Checked() *Report { return k.checked.Load() }
 
-// loadMatching loads a lock that is about to be reviewed or signed, and refuses one that the project does not match.
-// A reviewer's machine need not have the dependencies or the pinned runtime. vouching is false for a rejection.
-func loadMatching(l *manifest.Layout, host Host, vouching bool) (*Lock, *comparison, error) {
+// loadMatching loads a lock that is about to be reviewed or signed, and refuses it if the project does not match. It skips
+// the dependencies and the runtime, which a reviewer's machine need not have. approving is false for a rejection, which
+// needs fewer checks because it allows nothing.
+func loadMatching(l *manifest.Layout, host Host, approving bool) (*Lock, *comparison, error) {
 	k, err := Load(l)
 	if err != nil {
 		return nil, nil, err
 	}
 	p, errs := readProject(l)
 	c := k.compare(p, host)
-	if vouching && !c.problems.Failed() {
+	if approving && !c.problems.Failed() {
 		c.checkCompiled(p, host, true)
 		if !k.isVersion1() {
 			c.compareSecrets(true)

@@ -13,11 +13,11 @@ import (
 // origin, and pins installed dependencies only together with the interpreters.
 func (k *Lock) isVersion1() bool { return k.doc.Version == 1 }
 
-// checkVersion1 reports what a lock of version 1 leaves unpinned in this project, and returns the names of that.
+// checkVersion1 reports what a lock of version 1 leaves unpinned in this project, and returns the names of those things.
 func (c *comparison) checkVersion1(production bool) (unpinned []string) {
 	if c.lock.runtime() == nil {
 		for _, tool := range c.m.ProcessRefs() {
-			code, _ := c.m.Code(tool) // Its problems are drift.
+			code, _ := c.m.Code(tool) // The comparison of files reports any error.
 			unpinned = append(unpinned, code.Installed...)
 			if code.NotInstalled != nil && code.Venv != "" {
 				unpinned = append(unpinned, code.Venv)
@@ -60,7 +60,8 @@ func (k *Lock) currentPlatforms() map[string]platformPins {
 		for file, pinned := range p.Runtime.Installed {
 			switch {
 			case isVenvConfig(file):
-				// Only the digest of the whole file is known, so this assumes the usual setting. The other one is then drift.
+				// Version 1 has only the digest of the whole file, so this assumes the default setting. A venv with the
+				// other setting then shows as drift.
 				p.Installed[file] = venvPin([]byte("include-system-site-packages = false"))
 				runtime.Installed[file] = pinned
 			case !isInstallerRecord(file):

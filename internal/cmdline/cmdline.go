@@ -1,6 +1,7 @@
-// Package cmdline reads an interpreter's command line as the interpreter does.
-// What is pinned as a handler's script, and what is named as code that no pin
-// covers, both follow from this one reading.
+// Package cmdline finds out what an interpreter's command line runs: a script, a module or inline code. It goes through the
+// arguments as the interpreter does, with a table of the options that take a value. The manifest uses the result to find a
+// handler's script, and the lock uses it to find unpinned code, so the two always agree. The arguments are already separate
+// words: no shell is involved.
 package cmdline
 
 import (
@@ -12,7 +13,7 @@ import (
 
 // A Line is what an interpreter is told to run: a script, a module, inline code, or nothing.
 type Line struct {
-	// Python marks an interpreter that seeks the imports of a module or of inline code in the working folder.
+	// Python marks an interpreter that also looks in the working folder for the imports of a module or of inline code.
 	Python bool
 	// Shell marks sh, bash or dash.
 	Shell bool
@@ -29,7 +30,7 @@ type Line struct {
 // A dialect says which of an interpreter's options, such as "-c" or "--eval", do what.
 type dialect struct {
 	name *regexp.Regexp
-	// Each takes a value, which may be the next argument. That of a loading option names code.
+	// Each of these options takes a value, which may be the next argument. The value of a loading option names code to load.
 	inline, module, loading, valued []string
 }
 
@@ -65,7 +66,7 @@ var dialects = []*dialect{python, shell, {
 
 var (
 	scriptName = regexp.MustCompile(`\.(py|[cm]?js|ts|sh|rb|pl)$`)
-	// An interpreter takes any other name for a package's.
+	// An interpreter treats a name that does not start like a path as the name of a package.
 	pathStart = regexp.MustCompile(`^\.{0,2}/`)
 )
 
@@ -108,14 +109,14 @@ func (d *dialect) takesValue(option string) bool {
 	return slices.Contains(slices.Concat(d.inline, d.module, d.loading, d.valued), option)
 }
 
-// split parts an option from a value that is joined to it. Of several letters,
-// as in "-um" or "-umNAME", the option is the first that takes a value.
+// split separates an option from a value that is attached to it. In a group of letters, such as "-um" or "-umNAME", the
+// option is the first letter that takes a value.
 func (d *dialect) split(arg string) (option, value string) {
 	if strings.HasPrefix(arg, "--") {
 		option, value, _ = strings.Cut(arg, "=")
 		return option, value
 	}
-	// What follows other marks, as in Ruby's "-W:no-deprecated", is no option.
+	// The text after one of these marks, as in Ruby's "-W:no-deprecated", is not an option.
 	for i := 1; i < len(arg) && strings.IndexByte(":.=", arg[i]) < 0; i++ {
 		if option = "-" + arg[i:i+1]; d.takesValue(option) {
 			return option, arg[i+1:]

@@ -26,11 +26,12 @@ const (
 	maxListBytes = 64 << 20
 )
 
-// A Project is what is remembered of one. Its paths are absolute, and its lists sorted.
+// A Project is one entry of the list. Its paths are absolute, and its lists are sorted.
 type Project struct {
 	// SecretsFiles holds each secrets file that has been used with it.
 	SecretsFiles []string `json:"secrets_files,omitempty"`
-	// Private holds the files that those have ever named, its keys, and state that lies elsewhere.
+	// Private holds every file that those secrets files have ever named, the project's keys, and any state outside the
+	// project's folder.
 	Private []string `json:"private,omitempty"`
 	// Modified is the time, in nanoseconds, of the newest secrets file when Private was last brought up to date.
 	Modified int64 `json:"modified,omitzero"`
@@ -39,7 +40,7 @@ type Project struct {
 type list struct {
 	Version  string             `json:"projects_version"`
 	Projects map[string]Project `json:"projects"`
-	// Repositories holds those of git that have been found below a write path, sorted.
+	// Repositories holds the git repositories that have been found below a write path, sorted.
 	Repositories []string `json:"repositories,omitempty"`
 }
 
@@ -55,7 +56,7 @@ func Dir() string {
 // Path returns the file of the list.
 func Path() string { return filepath.Join(Dir(), "list.json") }
 
-// Known returns the projects by their folders. An account that can have no list knows none.
+// Known returns the projects by their folders. It returns none if the list is absent or the account may not read it.
 func Known() (map[string]Project, error) {
 	l, err := read()
 	return l.Projects, err

@@ -15,8 +15,8 @@ import (
 // requiredApproval is the approval of a tool that has only `requires human_approval`.
 const requiredApproval = "in the source: requires human_approval"
 
-// OmitRequiredApprovals takes out of r each approval by `requires human_approval` that an
-// older record lacks. Version 1 of the lock did not record those, and its calls wait all the same.
+// OmitRequiredApprovals removes from r each approval by `requires human_approval` that an older record lacks. Version 1 of
+// the lock did not record these. Such calls still wait for an approval.
 func (r Record) OmitRequiredApprovals(older Record) {
 	for subject, facts := range r {
 		if facts.Has("approval", requiredApproval) && older[subject]["approval"] == nil {
@@ -25,9 +25,9 @@ func (r Record) OmitRequiredApprovals(older Record) {
 	}
 }
 
-// approvals records the approvals in a body. Whether one guards a call depends
-// on the whole body, on all that it calls and on its callers, so every body from
-// which an approval can be reached gets a digest of all the code that it reaches.
+// approvals records the approval statements in a body. Whether an approval guards a call depends on the whole body, on its
+// callees and on its callers. So every body from which an approval can be reached also gets a digest of all the code that it
+// reaches, and any change to that code counts as a widening.
 func (b *builder) approvals(f Facts, c *air.Callable) {
 	var held []string
 	air.EachStatement(c.Body, func(s *air.Stmt) {
@@ -68,7 +68,8 @@ func (b *builder) approvals(f Facts, c *air.Callable) {
 	f["approval_logic"] = fmt.Sprintf("sha256:%x", hash.Sum(nil))
 }
 
-// excludedRoles returns the roles that some approval names in `exclude_signers`. To leave one of them is to gain a right.
+// excludedRoles returns the roles that some approval names in `exclude_signers`. Removing a member from such a role widens,
+// because that person may then approve.
 func (b *builder) excludedRoles() map[string]bool {
 	roles := map[string]bool{}
 	note := func(a *air.Approval) {
@@ -88,7 +89,8 @@ func (b *builder) excludedRoles() map[string]bool {
 	return roles
 }
 
-// withoutPositions returns a part of the AIR as decoded JSON, without its source positions, which a new comment would move.
+// withoutPositions returns a part of the AIR as decoded JSON, without its source positions, so that adding a comment changes
+// no fact.
 func withoutPositions(part any) map[string]any {
 	var strip func(any)
 	strip = func(value any) {

@@ -15,7 +15,7 @@ import (
 // A Change is one difference between two records.
 type Change struct {
 	Subject, Fact string
-	// Widens is true unless the change provably allows nothing new.
+	// Widens is true unless the change is proven to allow nothing new.
 	Widens bool
 	// Message is a sentence that starts with the subject's name.
 	Message string
@@ -28,7 +28,7 @@ func Compare(before, after Record) []Change {
 		var existed, exists bool
 		d.before, existed = before[d.subject]
 		d.after, exists = after[d.subject]
-		// A type comes and goes with a signature or a field that names it, and that change is the one to tell.
+		// A type appears or disappears with a signature or a field that names it, and that change is already reported.
 		if existed != exists && strings.HasPrefix(d.subject, "type:") {
 			continue
 		}
@@ -57,20 +57,20 @@ type diff struct {
 	names         map[string]string
 	subject, fact string
 	before, after Facts
-	// isNew marks a subject that is new, and so had no authority and no bounds.
+	// isNew marks a subject that the older record lacks. It had no authority, so all its facts widen.
 	isNew   bool
 	changes []Change
 }
 
 func (d *diff) add(widens bool, format string, args ...any) {
-	// What an unconfined handler had, it had without any list.
+	// An unconfined handler could already reach everything, so no sandbox setting can widen its access.
 	if ruleOf(d.fact).sandboxed && d.before.Unconfined() {
 		widens = false
 	}
 	d.changes = append(d.changes, Change{d.subject, d.fact, widens || d.isNew, d.names[d.subject] + " " + fmt.Sprintf(format, args...)})
 }
 
-// compare takes two values that differ, of which one may be nil.
+// compare reports the change between two different values of a fact. One of them may be nil.
 func (d *diff) compare(r rule, was, now any) {
 	wasSet, wasIsSet := asSet(was)
 	nowSet, nowIsSet := asSet(now)
@@ -101,7 +101,7 @@ func (d *diff) addValues(widens bool, words, otherwise string, was, now any) {
 	d.add(widens, cmp.Or(words, otherwise), Format(was), Format(now), d.fact)
 }
 
-// compareSets takes nil for a set that is absent.
+// compareSets reports the members that a set gained or lost. Nil stands for an absent set.
 func (d *diff) compareSets(r rule, was, now []string) {
 	switch {
 	case r.order != allowList:
@@ -134,7 +134,7 @@ func (d *diff) compareSets(r rule, was, now []string) {
 	}
 }
 
-// allows reports whether some other member of the fact includes this one.
+// allows reports whether another member of the fact covers this one, as a folder covers a file in it.
 func (d *diff) allows(r rule, f Facts, member string) bool {
 	hosts, _ := asSet(f["hosts"])
 	set, _ := asSet(f[d.fact])
@@ -160,7 +160,7 @@ func missing(these, from []string) []string {
 	return slices.DeleteFunc(slices.Clone(these), func(member string) bool { return slices.Contains(from, member) })
 }
 
-// asSet returns a list of strings as one, and nil for nil.
+// asSet converts a JSON list of strings to a slice, and reports whether it could. Nil converts to nil.
 func asSet(value any) ([]string, bool) {
 	list, ok := value.([]any)
 	if !ok {
@@ -175,7 +175,7 @@ func asSet(value any) ([]string, bool) {
 	return set, true
 }
 
-// Format returns the value of a fact for a person.
+// Format returns the value of a fact as readable text.
 func Format(value any) string {
 	set, isSet := asSet(value)
 	text, isText := value.(string)
@@ -192,7 +192,7 @@ func Format(value any) string {
 	return jsonenc.Text(value)
 }
 
-// namesOf returns what a sentence calls each subject: a declaration by its name alone, if no other has that name.
+// namesOf returns the name that messages use for each subject. That is a short name, unless two subjects would share it.
 func namesOf(before, after Record) map[string]string {
 	names, uses := map[string]string{}, map[string]int{}
 	subjects := keysOf(before, after)

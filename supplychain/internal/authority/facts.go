@@ -18,7 +18,8 @@ func (f Facts) Has(fact, member string) bool {
 	return slices.Contains(set, member)
 }
 
-// Reads reports whether the subject may read a path of the project. A read path outside the project may hold it.
+// Reads reports whether the subject may read a path in the project. A read path outside the project counts, because it may
+// contain the project.
 func (f Facts) Reads(p string) bool {
 	dirs, _ := asSet(f["read_paths"])
 	return f.Unconfined() || slices.ContainsFunc(dirs, func(dir string) bool { return dir == p || coversPath(dir, p) || !coversPath(".", dir) })
@@ -30,13 +31,14 @@ func (f Facts) set(key string, values []string) {
 	}
 }
 
-// recordOthers records, as they are written, the keys of an object other than those that are accounted for.
+// recordOthers records every key of an object as it is written, except the accounted ones. A key that this package does not
+// know thereby still shows in a comparison.
 func (f Facts) recordOthers(prefix string, written map[string]any, accounted ...string) {
 	for key, value := range written {
 		if value == nil || slices.Contains(accounted, key) {
 			continue
 		}
-		// The AIR and the manifest may use one key.
+		// The AIR and the manifest may both have this key, and neither value may be lost.
 		if other, taken := f[prefix+key]; taken {
 			value = map[string]any{"first": other, "second": value}
 		}
@@ -44,7 +46,7 @@ func (f Facts) recordOthers(prefix string, written map[string]any, accounted ...
 	}
 }
 
-// joinPath returns a path that is written relative to dir. It does not look at the disk.
+// joinPath returns a path as it is if it is absolute, and otherwise joined to dir.
 func joinPath(dir, p string) string {
 	if path.IsAbs(p) {
 		return path.Clean(p)

@@ -9,7 +9,7 @@ import (
 	"touba/air"
 )
 
-// flow records a callable's `flow` clause, each rule as the source spells it.
+// flow records a callable's `flow` clause, with each rule in the syntax of the source.
 func (b *builder) flow(f Facts, c *air.Callable) {
 	// A trigger lowers the trust of what it fills even while it is disabled, so removing one can widen.
 	var untrusted []string
@@ -69,7 +69,8 @@ func flowRules(written *air.Flow) []string {
 	return sorted(rules)
 }
 
-// authorities records each authority, and in run their order, since a gap goes to the first that covers it.
+// authorities records each authority. It also records their order, because a flow violation goes to the first authority that
+// covers it.
 func (b *builder) authorities(run Facts) {
 	var order []string
 	for _, a := range b.program.Authorities {

@@ -1,10 +1,13 @@
-// Package authority states what a program and its manifest allow, as facts that
-// a person can read, and says whether one such record allows more than another.
+// Package authority turns a program and its manifest into a record of what they allow, and compares two such records. A
+// record maps each subject, such as a tool, to facts, such as the hosts that it may reach. [Of] builds a record for a lock.
+// [Compare] goes through two records fact by fact, and uses the table in rules.go to decide whether each change allows more.
 //
-// Both halves fail closed. A key of the AIR or of the manifest that record.go
-// does not know is recorded as it is written, and a change to a fact that has
-// no rule in rules.go counts as widening. To cover something new, add its facts
-// under a subject; a rule then only lets a narrowing pass, and improves the words.
+// Both steps fail closed. A key of the AIR or the manifest that this package does not know is recorded as it is written, and
+// a change to a fact that has no rule counts as a widening. A new feature is therefore covered from the start. A rule for it
+// only lets narrowings pass, and improves the message.
+//
+// Locks store these records, and a verifier computes them again. Changing the text of a fact therefore needs a new version
+// of the lock.
 package authority
 
 import (
@@ -22,12 +25,12 @@ type Record map[string]Facts
 // Facts holds JSON values by name. A set is a sorted list of strings.
 type Facts map[string]any
 
-// anyAddress stands in "hosts" for a network with no list, in a lock of version 1.
+// anyAddress is the entry in "hosts" with which a lock of version 1 records a network grant that has no list.
 const anyAddress = "*:*"
 
-// Of returns the record of a program under a manifest. written is the manifest
-// as decoded JSON, base the manifest's folder within the project, and policy the
-// digest of each file of the flow policy. version is that of the lock which holds the record.
+// Of returns the record of a program under a manifest. written is the manifest as decoded JSON, and base is the manifest's
+// folder within the project. policy holds the digest of each file of the flow policy. version is the version of the lock
+// that holds the record.
 func Of(program *air.Program, m *manifest.Manifest, written map[string]any, base string, policy map[string]string, version int) Record {
 	b := &builder{record: Record{}, program: program, m: m, written: written, base: base, version: version, bodies: map[air.Ref]string{}}
 	b.run()
@@ -45,7 +48,8 @@ func Of(program *air.Program, m *manifest.Manifest, written map[string]any, base
 	}
 	b.policy(policy)
 	maps.DeleteFunc(b.record, func(subject string, f Facts) bool { return len(f) == 0 && !isActor(subject) })
-	// The record takes the types that it has when it is read from a lock.
+	// A round trip through JSON gives the record the same Go types as one that is read from a lock, so the two can be
+	// compared.
 	return convert[Record](b.record)
 }
 
@@ -100,7 +104,8 @@ func (b *builder) run() {
 	}
 }
 
-// Limits returns the budgets of a run that starts in a module: the smallest over it and all that it links.
+// Limits returns the budgets of a run that starts in a module. Each is the smallest in that module and in all the modules
+// that it links.
 func Limits(program *air.Program, module string) air.Limits {
 	limits, seen := air.Limits{}, map[string]bool{}
 	for todo := []string{module}; len(todo) > 0; todo = todo[1:] {
@@ -118,7 +123,7 @@ func Limits(program *air.Program, module string) air.Limits {
 }
 
 func (b *builder) callable(c *air.Callable) {
-	// A function is pure, and no call of a tool without a binding can start.
+	// A function has no effects, and a tool without a binding cannot be called, so neither has any authority.
 	if c.Ref.Kind() == air.KindFunction || c.Ref.Kind() == air.KindTool && b.m.Bindings[c.Ref] == nil {
 		return
 	}
@@ -147,7 +152,7 @@ func (b *builder) callable(c *air.Callable) {
 	}
 }
 
-// tool records what a handler gets: that which its tool asks for and its binding grants.
+// tool records what a handler gets, which is what its tool asks for and its binding also grants.
 func (b *builder) tool(f Facts, c *air.Callable) {
 	binding, written := b.m.Bindings[c.Ref], object(b.written, "bindings", string(c.Ref))
 	var lacks []string
@@ -168,7 +173,8 @@ func (b *builder) tool(f Facts, c *air.Callable) {
 	}
 	f.set("refused_for_want_of", sorted(lacks))
 
-	// The gate joins the two kinds of approval, so they are one fact: adding the second may change the first.
+	// The gate merges the approval in the source with the one in the manifest, so adding one may change the other. They are
+	// therefore one fact.
 	var approvals []string
 	if c.Approval != nil {
 		approvals = append(approvals, "in the source: "+describeApproval(c.Approval))
@@ -258,7 +264,8 @@ func (b *builder) provider(name string, p *manifest.Provider, written map[string
 	f.recordOthers("", written, "kind", "content_mode", "timeout_ms", "secret", "base_url", "max_tokens", "command", "args", "cwd", "grants", "sandbox")
 }
 
-// policy records a flow policy by its digests, so that any change to it widens, and what its commands and the MCP servers are granted.
+// policy records a flow policy by the digests of its files, so that any change to it counts as a widening. It also records
+// the grants of the policy's commands and of the MCP servers.
 func (b *builder) policy(digests map[string]string) {
 	f := b.subject("policy")
 	for path, digest := range digests {
@@ -281,7 +288,7 @@ func (b *builder) policy(digests map[string]string) {
 func (b *builder) trigger(t *air.Trigger) {
 	on := b.m.Triggers[t.Ref]
 	if on == nil || !on.Enabled {
-		return // It starts nothing.
+		return // A disabled trigger starts nothing.
 	}
 	f, written := b.subject(string(t.Ref)), object(b.written, "triggers", string(t.Ref))
 	f["on"], f["runs"] = strings.TrimSpace(t.Schedule+t.Method+" "+t.Path), t.Runs

@@ -17,15 +17,15 @@ const (
 type order int
 
 const (
-	// unordered: neither is known to allow less.
+	// unordered means that neither value is known to allow less.
 	unordered order = iota
-	// allowList: a set, in which each member allows something.
+	// allowList is a set in which each member allows something.
 	allowList
-	// denyList: a set, in which each member forbids something.
+	// denyList is a set in which each member forbids something.
 	denyList
-	// twoWaySet: a set that either a new or a lost member can widen.
+	// twoWaySet is a set in which both adding and removing a member can widen.
 	twoWaySet
-	// ceiling and floor: a number that bounds from above or from below.
+	// ceiling is a number that is an upper bound, and floor one that is a lower bound.
 	ceiling
 	floor
 )
@@ -34,13 +34,13 @@ const (
 type absence int
 
 const (
-	// unknown: a default, which may be more or less than any value.
+	// unknown means that a default applies, which may allow more or less than any value.
 	unknown absence = iota
 	allowsNothing
 	allowsAll
 )
 
-// A rule says how to compare one kind of fact. The zero rule proves nothing.
+// A rule says how to compare one kind of fact. With the zero rule, every change widens.
 type rule struct {
 	order  order
 	absent absence
@@ -48,14 +48,14 @@ type rule struct {
 	may string
 	// covers reports whether a member allows all that another does. Nil means only itself.
 	covers func(member, other string) bool
-	// strictest, unless empty, is a value that allows less than any other.
+	// strictest is a value that allows less than any other, or is empty.
 	strictest string
-	// sandboxed marks a fact that only the sandbox enforces, and network one that an open network includes.
+	// sandboxed marks a fact that only the sandbox enforces. network marks one that unrestricted network access includes.
 	sandboxed, network bool
-	// quietIfNew marks a fact that goes unsaid of a new subject, where it would bury what that may do.
+	// quietIfNew marks a fact that is not reported for a new subject, where it would distract from what the subject may do.
 	quietIfNew bool
-	// gained, lost and changed, unless empty, are the words for an unordered fact. They take the old value, the new
-	// and the fact's name. For bars and twoWayMembers, gained and lost take the member.
+	// gained, lost and changed are optional formats for the messages. Their arguments are the old value, the new value and
+	// the fact's name. For a denyList or a twoWaySet, the argument of gained and lost is the member.
 	gained, lost, changed string
 }
 
@@ -117,7 +117,7 @@ var rules = map[string]rule{
 
 	"flow":             {order: twoWaySet, gained: "now has the flow rule: %s", lost: "no longer has the flow rule: %s"},
 	"untrusted_inputs": {order: denyList, quietIfNew: true, gained: "now gives its input %s the lowest trust", lost: "no longer gives its input %s the lowest trust"},
-	// What one authority no longer takes falls to the next, which may have another role.
+	// What one authority no longer covers goes to the next one, which may have another role.
 	"covers":  {order: twoWaySet, gained: "now covers %s", lost: "no longer covers %s"},
 	"permits": {order: twoWaySet, gained: "now permits %s", lost: "no longer permits %s"},
 	"authorities": {gained: "now takes a gap in a flow to %[2]s", lost: "no longer takes a gap in a flow to %[1]s",
@@ -127,7 +127,7 @@ var rules = map[string]rule{
 		changed: "changes its approval from (%[1]s) to (%[2]s)"},
 	"approval_logic": {absent: allowsAll, quietIfNew: true, gained: "now leads to an approval%.0[1]s", lost: "no longer leads to an approval%.0[1]s",
 		changed: "changes code that decides what an approval guards%.0[1]s"},
-	"refused_for_want_of": {absent: allowsAll, gained: "is now refused for want of %[2]s", lost: "is no longer refused for want of %[1]s"},
+	"refused_for_want_of": {absent: allowsAll, gained: "is now refused because its binding lacks %[2]s", lost: "is no longer refused because its binding lacks %[1]s"},
 	// A webhook with no key is not served.
 	"signed_with":  {absent: allowsNothing, gained: "now takes requests that are signed with %[2]s", lost: "no longer takes requests that are signed with %[1]s"},
 	"content_mode": {order: unordered, strictest: "opaque_refs"},
@@ -159,8 +159,8 @@ func ruleOf(key string) rule {
 	return rules[key]
 }
 
-// isActor reports whether a subject does things itself, so that with it all of its
-// authority comes and goes. Any other subject is a set of bounds.
+// isActor reports whether a subject does things itself, so that adding or removing it adds or removes all its authority. Any
+// other subject is a set of limits, and removing it may widen.
 func isActor(subject string) bool {
 	kind, _, _ := strings.Cut(subject, ":")
 	return slices.Contains([]string{"tool", "skill", "strategy", "agent", "trigger", "provider", "external", "server"}, kind)
@@ -176,7 +176,7 @@ func coversPath(dir, p string) bool {
 
 func coversHost(pattern, host string) bool {
 	if port, anyPublic := strings.CutPrefix(pattern, "*:"); anyPublic {
-		// An address that is listed as such is reached even if it is not public, so only a name is covered.
+		// A listed IP address is reached even if it is not public, so "*:PORT" covers only host names.
 		name, samePort := strings.CutSuffix(host, ":"+port)
 		_, err := netip.ParseAddr(strings.Trim(name, "[]"))
 		return samePort && err != nil && name != "localhost"

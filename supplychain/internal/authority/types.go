@@ -8,8 +8,8 @@ import (
 	"touba/internal/value"
 )
 
-// signature records what a callable takes and gives where a model, a handler or the outside meets it.
-// There the types are the bounds: an enum's members, a field's range, a record that outside text cannot stand in for.
+// signature records the parameter and result types of a callable that a model, a handler or an outside caller can reach.
+// There the types limit what can be passed, as an enum's members or a field's range do, so a looser type allows more.
 func (b *builder) signature(f Facts, c *air.Callable) {
 	chosenByModel := slices.ContainsFunc(b.program.Callables, func(agent *air.Callable) bool {
 		return agent.Ref.Kind() == air.KindAgent && slices.Contains(agent.Uses, c.Ref)
@@ -25,7 +25,7 @@ func (b *builder) signature(f Facts, c *air.Callable) {
 	}
 }
 
-// typeName spells a type with its module, and records the declarations that it leads to.
+// typeName returns a type's name with its module, and records the declarations that the type uses.
 func (b *builder) typeName(t value.Type) string {
 	if elem, ok := t.ListElem(); ok {
 		return "List of " + b.typeName(elem)

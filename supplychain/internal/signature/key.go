@@ -14,14 +14,14 @@ import (
 	"strings"
 	"time"
 
-	"touba/internal/files"
-
 	common "github.com/sigstore/protobuf-specs/gen/pb-go/common/v1"
 	"github.com/sigstore/sigstore-go/pkg/root"
 	"github.com/sigstore/sigstore-go/pkg/sign"
 	"github.com/sigstore/sigstore-go/pkg/verify"
 	"github.com/sigstore/sigstore/pkg/cryptoutils"
 	algorithms "github.com/sigstore/sigstore/pkg/signature"
+
+	"touba/internal/files"
 )
 
 // GenerateKey returns a new ECDSA P-256 key pair as PEM.
@@ -77,7 +77,7 @@ func ParsePublicKey(text []byte) (*PublicKey, error) {
 func newPublicKey(key crypto.PublicKey) (*PublicKey, error) {
 	algorithm, err := algorithms.GetDefaultAlgorithmDetails(key)
 	if err != nil {
-		return nil, fmt.Errorf("it is no ECDSA or Ed25519 key, nor an RSA key of 2048, 3072 or 4096 bits: %w", err)
+		return nil, fmt.Errorf("it is neither an ECDSA or Ed25519 key nor an RSA key of 2048, 3072 or 4096 bits: %w", err)
 	}
 	der, err := x509.MarshalPKIXPublicKey(key)
 	return &PublicKey{key, algorithm, sha256.Sum256(der)}, err
@@ -86,7 +86,8 @@ func newPublicKey(key crypto.PublicKey) (*PublicKey, error) {
 // String names the key by the digest of its DER form.
 func (k *PublicKey) String() string { return fmt.Sprintf("the key sha256:%x", k.digest) }
 
-// Verify checks that the key signed the subject. The bundle's own hint at a key counts for nothing.
+// Verify checks that the key signed the subject. The key hint in the bundle is ignored, because whoever made the bundle
+// chose it.
 func (k *PublicKey) Verify(bundle []byte, s Subject) error {
 	signed, err := parse(bundle)
 	if err != nil {
@@ -120,7 +121,7 @@ func ParsePrivateKey(text []byte, password string) (*PrivateKey, error) {
 	}
 	signer, signs := key.(crypto.Signer)
 	if !signs {
-		return nil, errors.New("it is no key for signing")
+		return nil, errors.New("it is not a signing key")
 	}
 	public, err := newPublicKey(signer.Public())
 	return &PrivateKey{public, signer}, err
@@ -129,7 +130,7 @@ func ParsePrivateKey(text []byte, password string) (*PrivateKey, error) {
 // Sign returns a bundle. It uses no network.
 func (k *PrivateKey) Sign(s Subject) ([]byte, error) { return s.sign(keypair{k}, sign.BundleOptions{}) }
 
-// keypair is a key in the form that sigstore-go signs with.
+// keypair adapts a key to the interface that sigstore-go signs with.
 type keypair struct{ *PrivateKey }
 
 func (k keypair) GetHashAlgorithm() common.HashAlgorithm { return k.algorithm.GetProtoHashType() }
@@ -153,7 +154,7 @@ func (k keypair) GetPublicKeyPem() (string, error) {
 
 func (k keypair) SignData(_ context.Context, data []byte) (signature, signed []byte, err error) {
 	hash := k.algorithm.GetHashType()
-	// Ed25519 names no hash, and takes the message whole.
+	// Ed25519 has no separate hash, and signs the whole message.
 	if hash != 0 {
 		h := hash.New()
 		h.Write(data)

@@ -20,12 +20,13 @@ const requestTimeout = 90 * time.Second
 type Instance struct {
 	// TrustedRoot and SigningConfig are JSON. One that is nil is fetched from the TUF repository.
 	TrustedRoot, SigningConfig []byte
-	// Mirror is the address of that repository, and MirrorRoot the root.json that vouches for it.
+	// Mirror is the address of that repository, and MirrorRoot is its trusted root.json.
 	Mirror     string
 	MirrorRoot []byte
 }
 
-// fetchUnlessGiven keeps no cache, so no file of the account has a say in what is trusted.
+// fetchUnlessGiven returns given or, if that is nil, fetches the target from the TUF repository. It keeps no cache, so that
+// no local file can change what is trusted.
 func (in Instance) fetchUnlessGiven(given []byte, target string) ([]byte, error) {
 	if given != nil {
 		return given, nil
@@ -86,15 +87,15 @@ func (id *Identity) verify(signed verify.SignedEntity, s Subject) error {
 		return err
 	}
 	options := []verify.VerifierOption{verify.WithTransparencyLog(1), verify.WithObserverTimestamps(1)}
-	// A private instance may have no log of certificates.
+	// A private instance may have no certificate transparency log.
 	if len(id.trusted.CTLogs()) > 0 {
 		options = append(options, verify.WithSignedCertificateTimestamps(1))
 	}
 	return s.verify(signed, id.trusted, verify.WithCertificateIdentity(wanted), options...)
 }
 
-// Sign trades an OIDC token for a short-lived certificate, signs with it and logs
-// the signature. It returns only a bundle that verifies, with the identity in it.
+// Sign exchanges an OIDC token for a short-lived certificate, signs with it, and enters the signature in the transparency
+// log. It verifies the bundle before it returns it, with the identity that the certificate names.
 func (in Instance) Sign(ctx context.Context, s Subject, token string) ([]byte, *Identity, error) {
 	id, err := in.Identity("", "")
 	if err != nil {
@@ -158,12 +159,12 @@ func (in Instance) services() (options sign.BundleOptions, err error) {
 			sign.NewRekor(&sign.RekorOptions{BaseURL: log.URL, Version: log.MajorAPIVersion, Timeout: requestTimeout, Retries: 1}))
 	}
 	if len(config.TimestampAuthorityURLs()) == 0 {
-		return options, nil // A log of version 1 gives the time itself.
+		return options, nil // Version 1 of Rekor provides the timestamp itself.
 	}
-	clocks, err := root.SelectServices(config.TimestampAuthorityURLs(), config.TimestampAuthorityURLsConfig(), sign.TimestampAuthorityAPIVersions, now)
-	for _, clock := range clocks {
+	authorities, err := root.SelectServices(config.TimestampAuthorityURLs(), config.TimestampAuthorityURLsConfig(), sign.TimestampAuthorityAPIVersions, now)
+	for _, timestamper := range authorities {
 		options.TimestampAuthorities = append(options.TimestampAuthorities,
-			sign.NewTimestampAuthority(&sign.TimestampAuthorityOptions{URL: clock.URL, Timeout: requestTimeout, Retries: 1}))
+			sign.NewTimestampAuthority(&sign.TimestampAuthorityOptions{URL: timestamper.URL, Timeout: requestTimeout, Retries: 1}))
 	}
 	return options, err
 }

@@ -21,7 +21,8 @@ import (
 	"touba/internal/files"
 )
 
-// predicateType keeps another statement about the same file, such as its build provenance, from passing for a signed lock.
+// predicateType marks a statement as a lock's signature, so that another signed statement about the same file, such as its
+// build provenance, is not accepted as one.
 const predicateType = "urn:touba:lock:v1"
 
 // A Subject is the file that is signed.
@@ -30,7 +31,7 @@ type Subject struct {
 	SHA256 [32]byte
 }
 
-// ErrStale is the error for a good signature of other bytes.
+// ErrStale is the error for a signature that was made for other contents.
 var ErrStale = errors.New("the lock has changed since it was signed")
 
 var errOtherType = errors.New("it is not a statement of the type " + predicateType)
@@ -57,7 +58,7 @@ func (s Subject) sign(pair sign.Keypair, options sign.BundleOptions) ([]byte, er
 	if err != nil {
 		return nil, err
 	}
-	// protojson varies its blanks on purpose.
+	// protojson varies its white space on purpose, so the output is indented again.
 	text := jsontext.Value(data)
 	err = text.Indent(jsontext.WithIndent("  "))
 	return append(text, '\n'), err
@@ -96,7 +97,8 @@ func (s Subject) verify(signed verify.SignedEntity, trusted root.TrustedMaterial
 	return nil
 }
 
-// CheckSubject checks that data is a bundle whose statement is about this subject. It does not check who signed it, or that anyone did.
+// CheckSubject checks that data is a bundle with a signature in it, and that its statement is about this subject. It does
+// not verify the signature.
 func (s Subject) CheckSubject(data []byte) error {
 	signed, err := parse(data)
 	if err != nil {
@@ -108,7 +110,8 @@ func (s Subject) CheckSubject(data []byte) error {
 	return s.checkStatement(signed)
 }
 
-// checkStatement reads a statement that was not verified, so its answer can refuse a signature and never accept one.
+// checkStatement reads a statement that has not been verified. Its result may be used to refuse a signature, but never to
+// accept one.
 func (s Subject) checkStatement(signed verify.SignedEntity) error {
 	content, err := signed.SignatureContent()
 	if err != nil || content.EnvelopeContent() == nil {
