@@ -68,7 +68,7 @@ type Options struct {
 	// Notify, unless nil, gets each event once it is durable. It must not call the guard.
 	Notify func(runID string, e trace.Event)
 	// Warning, unless nil, gets each warning about the policy and its project.
-	Warning func(*diag.Diagnostic)
+	Warning func(error)
 	// Gateway is set by `touba guard mcp`, whose guard also admits the manifest's MCP servers.
 	Gateway *GatewayOptions
 

@@ -41,7 +41,7 @@ func auditCommand(app *app) *cobra.Command {
 		Use:   "audit RUN | --bundle FILE",
 		Short: "Check a run's trace, tie it to the project's files, and export it",
 		Long: `Check that no event of a run was edited, dropped or moved, tie the run to its AIR,
-manifest, lock and sources by digest, and hold it to a redaction policy.
+manifest, lock and sources by digest, and check it against a redaction policy.
 
 RUN is an identifier, the start of one, or "last". A bundle needs no project.
 Exits 0, with warnings for what could not be tied, or 1 if the audit fails.`,
@@ -100,7 +100,7 @@ func (r *auditRequest) checkArguments(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-// audit may return a report beside an error, if only the export has failed.
+// audit audits a run or a bundle. If only the export fails, it returns both the report and the error.
 func (r *auditRequest) audit(args []string) (*audit.Report, error) {
 	layout, err := r.layout()
 	if err != nil {
@@ -156,10 +156,12 @@ func (r *auditRequest) auditRun(layout *manifest.Layout, id string) (report *aud
 
 // project says where the files are: in the project or in --from, unless a flag names one.
 func (r *auditRequest) project(layout *manifest.Layout) (audit.Project, error) {
-	then := layout
+	// checkout is the project as it was at the time of the run.
+	checkout := layout
 	if r.from != "" {
 		var err error
-		if then, err = (manifest.Layout{Dir: inProject(layout, r.from)}).Resolve(); err != nil {
+		checkout, err = manifest.Layout{Dir: inProject(layout, r.from)}.Resolve()
+		if err != nil {
 			return audit.Project{}, err
 		}
 	}
@@ -170,11 +172,11 @@ func (r *auditRequest) project(layout *manifest.Layout) (audit.Project, error) {
 		return audit.Place{Path: usual, Name: layout.Name(usual)}
 	}
 	return audit.Project{
-		Dir: then.Dir, AIR: place(r.paths.AIR, then.AIR), Manifest: place(r.paths.Manifest, then.Manifest), Lock: place(r.paths.Lock, then.Lock),
+		Dir: checkout.Dir, AIR: place(r.paths.AIR, checkout.AIR), Manifest: place(r.paths.Manifest, checkout.Manifest), Lock: place(r.paths.Lock, checkout.Lock),
 	}, nil
 }
 
-// writeBundle never replaces a file: an older bundle may hold what can no longer be tied.
+// writeBundle never replaces a file, because an older bundle may hold the only copy of a run's files.
 func (r *auditRequest) writeBundle(report *audit.Report, path string) error {
 	data, err := report.Export("touba " + version())
 	if err != nil {
@@ -190,6 +192,7 @@ func (r *auditRequest) writeBundle(report *audit.Report, path string) error {
 	return nil
 }
 
+// compileTexts returns the AIR of some sources, or nil if they do not compile.
 func compileTexts(texts map[string][]byte) []byte {
 	var sources []compiler.Source
 	for path, text := range texts {
@@ -199,7 +202,7 @@ func compileTexts(texts map[string][]byte) []byte {
 	if program == nil {
 		return nil
 	}
-	data, _ := program.Marshal() // Without it, the sources stay untied.
+	data, _ := program.Marshal() // After a failure the audit reports that it could not match the sources.
 	return data
 }
 

@@ -39,7 +39,7 @@ old AIR is left as it was.`,
 			if err != nil {
 				return err
 			}
-			// These lead to whatever the stream is redirected to, which would be replaced.
+			// These paths resolve to the file that the stream is redirected to, and writing the AIR would replace that file.
 			if out := app.paths.AIR; out == "-" || strings.HasPrefix(out, "/dev/std") || strings.HasPrefix(out, "/dev/fd/") {
 				return usageError("-o names a stream, and the AIR is written to a file").Hintf("name a file, or %s to check the source only", os.DevNull)
 			}
@@ -75,7 +75,7 @@ old AIR is left as it was.`,
 	return cmd
 }
 
-// overwritesInput reports whether the AIR would take the place of a file that no build can make again.
+// overwritesInput reports whether the AIR would overwrite a source, the manifest, the lock or the secrets file.
 func overwritesInput(layout *manifest.Layout, paths []string) bool {
 	target, _, _ := files.Resolve(layout.AIR)
 	if filepath.Ext(layout.AIR) == ".tb" || filepath.Ext(target) == ".tb" {
@@ -87,7 +87,7 @@ func overwritesInput(layout *manifest.Layout, paths []string) bool {
 	})
 }
 
-// inProject returns the place of a path from the command line, which starts at the project's folder.
+// inProject resolves a path from the command line against the project's folder.
 func inProject(layout *manifest.Layout, path string) string {
 	if filepath.IsAbs(path) {
 		return filepath.Clean(path)
@@ -138,7 +138,7 @@ func (a *app) refresh(layout *manifest.Layout) diag.List {
 	return problems
 }
 
-// noProgram returns the refusal for a folder with neither sources nor AIR, where the advice to build would lead nowhere.
+// noProgram returns the refusal for a folder with neither sources nor AIR, where the usual advice to run `touba build` would not help.
 func (a *app) noProgram(layout *manifest.Layout) *diag.Diagnostic {
 	if _, err := os.Lstat(layout.AIR); a.paths.AIR != "" || !errors.Is(err, fs.ErrNotExist) || hasSources(layout) {
 		return nil

@@ -57,7 +57,7 @@ must not be able to do. Exits 0 if every attempt fails as it should, and 1 if no
 	return cmd
 }
 
-// examine runs the probe in the sandbox, with a file of the host for it to look for.
+// examine runs `touba probe` in the sandbox, and gives it the path of a host file that it must not be able to see.
 func examine(ctx context.Context) (enforcement sandbox.Enforcement, findings []finding, err error) {
 	self, err := os.Executable()
 	if err != nil {
@@ -89,7 +89,11 @@ func printFindings(e sandbox.Enforcement, findings []finding) {
 		fmt.Fprintln(stdout, "launched a process under", e.Backend)
 	}
 	for _, f := range findings {
-		fmt.Fprintf(stdout, "  %-7s %-11s %s\n", map[bool]string{true: "ok", false: "FAILED"}[f.Holds], f.Layer, f.Claim)
+		result := "FAILED"
+		if f.Holds {
+			result = "ok"
+		}
+		fmt.Fprintf(stdout, "  %-7s %-11s %s\n", result, f.Layer, f.Claim)
 	}
 	for key, limit := range sandbox.NewLimits(nil).All() {
 		fmt.Fprintf(stdout, "  %-7s %-11s %d by default, enforced by %s\n", "limit", key, limit.Value, cmp.Or(strings.Join(e.Limits[key], " and "), "nothing"))

@@ -19,8 +19,8 @@ func fmtCommand(app *app) *cobra.Command {
 	var check bool
 	cmd := &cobra.Command{
 		Use:   "fmt [PATH...]",
-		Short: "Give source files the one layout",
-		Long: `Lay out src/**/*.tb, or the given files and folders, and list those that change.
+		Short: "Format source files",
+		Long: `Format src/**/*.tb, or the given files and folders, and list those that change.
 
 Only white space changes. Tabs and other widths of indentation are repaired
 where the file can be read in only one way. A file with a syntax error is
@@ -36,17 +36,17 @@ change under --check; or 2 for bad usage.`,
 				return err
 			}
 			sources, problems := compiler.ReadSources(layout.Dir, paths)
-			untidy := false
+			anyChanged := false
 			for _, source := range sources {
 				changed, errs := formatSource(layout, source, check)
 				if changed {
-					untidy = true
+					anyChanged = true
 					fmt.Fprintln(stdout, diag.Printable(source.Path))
 				}
 				problems = append(problems, errs...)
 			}
 			app.report(problems...)
-			if len(problems) > 0 || check && untidy {
+			if len(problems) > 0 || check && anyChanged {
 				return exitStatus(exitFailure)
 			}
 			return nil
@@ -56,7 +56,7 @@ change under --check; or 2 for bad usage.`,
 	return cmd
 }
 
-// formatSource replaces a file with its layout, unless it is only to be checked, and reports whether the two differ.
+// formatSource reports whether formatting changes a file. Unless check is set, it also writes the change.
 func formatSource(layout *manifest.Layout, source compiler.Source, check bool) (changed bool, problems diag.List) {
 	text, problems := lang.Format(source.Path, source.Text)
 	if len(problems) > 0 || bytes.Equal(text, source.Text) {

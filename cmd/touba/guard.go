@@ -9,6 +9,7 @@ import (
 	"touba/gate/admit"
 	"touba/guard"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 	"touba/manifest"
 	"touba/runner"
 	"touba/trace"
@@ -33,7 +34,7 @@ func guardCommand(app *app) *cobra.Command {
 	return group(cmd)
 }
 
-// guardFlags are what every way to run a guard shares.
+// guardFlags are the flags that `guard serve`, `guard mcp` and `guard claude` share.
 type guardFlags struct {
 	config, state   string
 	accept, observe bool
@@ -46,7 +47,7 @@ func (f *guardFlags) add(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.Var(filledFlag{&f.config}, "config", "the policy's `file` (default appa.toml)")
 	flags.Var(filledFlag{&f.state}, "state", "the `folder` for labels and traces (default .touba in the policy's project)")
-	flags.BoolVar(&f.accept, "accept-narrowing", false, "take a plain acceptance on the agent's behalf")
+	flags.BoolVar(&f.accept, "accept-narrowing", false, "accept for the agent each offer that needs only its consent")
 	flags.BoolVar(&f.observe, "observe", false, "log what would be blocked, and block nothing")
 	flags.BoolVar(&f.trust.Unlocked, "unlocked", false, "use the policy as it is now, whatever the lock pins; the trace says so")
 	demandFlags(cmd, &f.trust.Demands)
@@ -73,7 +74,7 @@ func (a *app) guardOptions(f *guardFlags) (guard.Options, error) {
 	options := guard.Options{
 		Layout: a.workingLayout(), Unlocked: f.trust.Unlocked, Demands: f.trust.Demands,
 		AcceptNarrowing: f.accept, Observe: f.observe, Notify: f.notify,
-		Warning: func(d *diag.Diagnostic) { a.report(d) },
+		Warning: func(warning error) { a.report(diag.From(warning, errcode.InternalError)) },
 	}
 	if f.state == "" {
 		return options, nil

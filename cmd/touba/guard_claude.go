@@ -61,10 +61,11 @@ func (a *app) guardClaude(ctx context.Context, flags *guardFlags, options host.C
 		return err
 	}
 	if flags.config == "" {
-		var err error
-		if flags.config, err = starterPolicy(); err != nil {
+		path, err := starterPolicy()
+		if err != nil {
 			return err
 		}
+		flags.config = path
 	}
 	config, err := a.loadPolicy(flags.config)
 	if err != nil {
@@ -92,7 +93,7 @@ func (a *app) guardClaude(ctx context.Context, flags *guardFlags, options host.C
 	return exitStatus(status)
 }
 
-// locateClaude makes every path of the options absolute, and refuses one that leads nowhere.
+// locateClaude makes every path of the options absolute, and refuses one that does not exist.
 func (a *app) locateClaude(options *host.ClaudeOptions) error {
 	layout, err := a.layout()
 	if err != nil {
@@ -127,17 +128,24 @@ func starterPolicy() (string, error) {
 	dir, err := os.UserConfigDir()
 	path := filepath.Join(dir, "touba", "claude", "appa.toml")
 	if err == nil {
-		if _, err = os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
-			if err = os.MkdirAll(filepath.Dir(path), 0o700); err == nil {
-				_, err = files.Replace(path, host.ClaudeStarter())
-			}
-			if err == nil {
-				fmt.Fprintf(stderr, "Wrote the starter policy to %s\n", diag.Printable(path))
-			}
-		}
+		_, err = os.Lstat(path)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		err = writeStarterPolicy(path)
 	}
 	if err != nil {
 		return "", diag.Errorf(errcode.FileUnwritable, "cannot write the starter policy: %v", files.Cause(err)).In(path).Hintf("name a policy with --config")
 	}
 	return path, nil
+}
+
+func writeStarterPolicy(path string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	if _, err := files.Replace(path, host.ClaudeStarter()); err != nil {
+		return err
+	}
+	fmt.Fprintf(stderr, "Wrote the starter policy to %s\n", diag.Printable(path))
+	return nil
 }

@@ -35,7 +35,7 @@ HTTP at /mcp. Each server of the manifest's "mcp_servers" runs in the sandbox, a
 its tool TOOL is offered as SERVER__TOOL. Every tool, prompt and resource is
 decided by the flow policy.
 
-All sessions share one label, which outlasts a restart, until "touba guard reset".
+All sessions share one label, which survives a restart, until "touba guard reset".
 Give each client a --trajectory of its own to keep their labels apart.
 
 Any address but loopback needs a token, from --token-file or $` + access.TokenVariable + `.`,
@@ -63,7 +63,7 @@ Any address but loopback needs a token, from --token-file or $` + access.TokenVa
 func (s *mcpGateway) run(ctx context.Context) (err error) {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
-	// A client that has gone away is noticed by the end of its input.
+	// Writing to a client that has gone away must not kill the gateway. It ends cleanly when its input closes.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 	options := host.GatewayOptions{

@@ -27,6 +27,7 @@ const guardAddress = "127.0.0.1:8787"
 
 func init() { registerGuard(guardServeCommand) }
 
+// A guardServer is one run of `guard serve`.
 type guardServer struct {
 	*app
 	flags              guardFlags
@@ -56,7 +57,8 @@ POST /reload or SIGHUP loads the policy again; if that fails, the old one stays.
 	return cmd
 }
 
-// addFlags refuses blank values, since an unset variable in a script must not open the guard, or move its labels.
+// addFlags adds the flags of a guard that listens. They refuse blank values, because an unset
+// variable in a script must not turn the token off or start the guard with another state.
 func (s *guardServer) addFlags(cmd *cobra.Command, listenUsage string) {
 	flags := cmd.Flags()
 	flags.SortFlags = false

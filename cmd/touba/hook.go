@@ -27,13 +27,12 @@ func hookCommand(app *app) *cobra.Command {
 			if link == "" || shell && len(args) != 1 || !shell && len(args) != 0 {
 				return usageError("`touba hook` takes --link, and one script with --shell").Hintf("start Claude Code with `touba guard claude`, which runs this command for it")
 			}
-			status, err := exitBlocked, error(nil)
+			var status int
+			var err error
 			if shell {
 				status, err = host.ClaudeShell(cmd.Context(), link, args[0], cmd.OutOrStdout())
-			} else if reply, failure := host.ClaudeHook(cmd.Context(), link, cmd.InOrStdin()); failure != nil {
-				err = failure
-			} else if _, err = cmd.OutOrStdout().Write(reply); err == nil {
-				status = 0
+			} else {
+				status, err = relayHook(cmd, link)
 			}
 			if problem, ok := errors.AsType[*diag.Diagnostic](err); ok {
 				app.report(problem)
@@ -44,4 +43,17 @@ func hookCommand(app *app) *cobra.Command {
 	cmd.Flags().StringVar(&link, "link", "", "the `file` with the guard's address and token")
 	cmd.Flags().BoolVar(&shell, "shell", false, "run a script of Claude Code's in the guard's sandbox")
 	return cmd
+}
+
+// relayHook passes the event on standard input to the guard, and prints the reply.
+// Every failure gives the blocking status, because Claude Code runs the tool after any other.
+func relayHook(cmd *cobra.Command, link string) (status int, err error) {
+	reply, err := host.ClaudeHook(cmd.Context(), link, cmd.InOrStdin())
+	if err != nil {
+		return exitBlocked, err
+	}
+	if _, err := cmd.OutOrStdout().Write(reply); err != nil {
+		return exitBlocked, err
+	}
+	return 0, nil
 }

@@ -43,9 +43,7 @@ overwritten.`,
 			}
 			dir := filepath.Clean(app.paths.Dir)
 			if len(args) == 1 {
-				if dir = filepath.Join(dir, args[0]); filepath.IsAbs(args[0]) {
-					dir = args[0]
-				}
+				dir = app.inProject(args[0])
 			}
 			if err := writeStarter(dir, language); err != nil {
 				return err
@@ -121,7 +119,7 @@ func writeStarter(dir string, language *scaffold.Language) error {
 const starterProgram = "bin/count_words"
 
 func buildStarter(dir string) error {
-	// Each setting keeps the account's own from reaching the network or building for another machine.
+	// These override the account's Go settings, which could make the build use the network or target another machine.
 	cmd := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-o", "../"+starterProgram, "./count_words")
 	cmd.Dir = filepath.Join(dir, "handlers")
 	cmd.Env = append(cmd.Environ(), "GOFLAGS=-mod=mod", "GOPROXY=off", "GOTOOLCHAIN=local", "GOWORK=off", "GOOS=", "GOARCH=", "CGO_ENABLED=0")

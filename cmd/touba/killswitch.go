@@ -36,7 +36,7 @@ func killSwitchCommand(app *app) *cobra.Command {
 			if args[0] != "status" {
 				runs, err := runner.SetKillSwitch(layout, args[0] == "on")
 				if err != nil {
-					// The switch is set before the store is opened, so it can hold in spite of the error.
+					// The switch is set before the store is opened, so it may be on despite the error.
 					if on, _ := admit.KillSwitch(layout); on {
 						fmt.Fprintln(stderr, "the kill switch is on")
 					}
@@ -57,7 +57,11 @@ func killSwitchCommand(app *app) *cobra.Command {
 			for _, id := range ended {
 				fmt.Fprintln(stdout, "ended", id)
 			}
-			fmt.Fprintln(stdout, "the kill switch is", map[bool]string{true: "on", false: "off"}[on])
+			state := "off"
+			if on {
+				state = "on"
+			}
+			fmt.Fprintln(stdout, "the kill switch is", state)
 			return nil
 		},
 	}
@@ -65,7 +69,7 @@ func killSwitchCommand(app *app) *cobra.Command {
 	return cmd
 }
 
-// requireProject keeps a switch that is thrown in the wrong folder from seeming to have worked.
+// requireProject refuses a folder that is not a project. Otherwise the command would seem to work in the wrong folder, and stop nothing.
 func requireProject(l *manifest.Layout) error {
 	for _, path := range []string{l.State(), l.AIR, l.Manifest} {
 		if _, err := os.Lstat(path); err == nil {

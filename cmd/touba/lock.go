@@ -68,7 +68,7 @@ pinned once stays pinned until --forget-secrets names it.`,
 				return problems
 			}
 			app.report(problems...)
-			// The lock repeats settings and arguments from these.
+			// The lock copies settings and arguments from these files, so none of them may hold a secret from any secrets file.
 			for _, file := range append(secretsFiles, layout.Secrets) {
 				with := *layout
 				with.Secrets = inProject(layout, file)
@@ -93,7 +93,7 @@ pinned once stays pinned until --forget-secrets names it.`,
 			}
 			summary, err := supplychain.Create(layout, o)
 			if err != nil {
-				// A guard's project needs no program, so only the lock knows whether one is lacking.
+				// A guard's project needs no program, so a missing program is reported only if creating the lock fails for that reason.
 				if problem := app.noProgram(layout); problem != nil && diag.From(err, errcode.ProjectInvalid).Code == problem.Code {
 					return problem
 				}
@@ -136,7 +136,7 @@ func (a *app) lockedFileFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&a.paths.Policy, "config", "", "the flow policy's `file` (default appa.toml)")
 }
 
-// lockHost lends the lock what takes a process or a terminal.
+// lockHost gives package supplychain what it cannot do itself: find interpreters, compile, and show progress.
 func lockHost(ctx context.Context) supplychain.Host {
 	var policies *manifest.Policies
 	host := supplychain.Host{Interpreter: func(m *manifest.Manifest, tool air.Ref) (paths []string, err error) {
@@ -154,11 +154,11 @@ func lockHost(ctx context.Context) supplychain.Host {
 	return host
 }
 
-// showProgress draws a bar for a batch of many files, and wipes it at the end.
+// showProgress draws a bar for a batch of many files, and clears it at the end.
 func showProgress(done, total int) {
-	const width, fewest = 30, 500
+	const width, minFiles = 30, 500
 	switch filled := done * width / total; {
-	case total < fewest:
+	case total < minFiles:
 	case done == total:
 		fmt.Fprint(os.Stderr, "\r\x1b[K")
 	case done == 1 || filled != (done-1)*width/total:

@@ -24,7 +24,7 @@ func lockDiffCommand(app *app) *cobra.Command {
 and which code has changed. Each is a lock's file, a git revision, or REVISION:PATH.
 A revision without a lock allows nothing.
 
-It compares what the two locks say: ` + "`touba lock verify`" + ` checks that a lock is true.
+It compares what the two locks say: ` + "`touba lock verify`" + ` checks a lock against its project.
 
 Exits 0 if authority did not widen, 1 if it did, and 2 if a lock cannot be read.`,
 		Example: "  touba lock diff origin/main touba.lock.json\n  touba lock diff v1.2.0 HEAD --markdown",
@@ -84,8 +84,8 @@ func codeSpan(text string) string {
 }
 
 func printChanges(changes []supplychain.Change, widened, markdown bool) {
-	// Only the list of code is ever cut short.
-	const mostCode = 50
+	// Only the list of changed code is truncated. A reviewer must see every change of authority.
+	const maxCodeChanges = 50
 	heading, item, quote := "%s:\n", "  %s\n", func(text string) string { return text }
 	if markdown {
 		heading, item, quote = "### %s\n\n", "- %s\n", codeSpan
@@ -100,7 +100,7 @@ func printChanges(changes []supplychain.Change, widened, markdown bool) {
 		}
 		fmt.Fprintf(stdout, heading, section.title)
 		for i, c := range shown {
-			if i == mostCode && c.Direction == supplychain.Code {
+			if i == maxCodeChanges && c.Direction == supplychain.Code {
 				fmt.Fprintf(stdout, item, fmt.Sprintf("and %d more, which --json lists", len(shown)-i))
 				break
 			}

@@ -56,7 +56,11 @@ A review is a claim: sign the lock afterwards, so that it cannot be forged.`,
 				return err
 			}
 			app.report(warnings...)
-			fmt.Fprintf(stdout, "%s is %s by %s\n", layout.Name(layout.Lock), map[bool]string{true: "approved", false: "rejected"}[approve], diag.Printable(verdict.Reviewer.ID))
+			outcome := "rejected"
+			if approve {
+				outcome = "approved"
+			}
+			fmt.Fprintf(stdout, "%s is %s by %s\n", layout.Name(layout.Lock), outcome, diag.Printable(verdict.Reviewer.ID))
 			return nil
 		},
 	}

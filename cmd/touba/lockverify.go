@@ -65,7 +65,7 @@ Exits 0 if all is in order, and 1 if not.`,
 				printJSON(report)
 			} else {
 				// Every drift is listed, however many there are.
-				for some := range slices.Chunk(problems, mostShown) {
+				for some := range slices.Chunk(problems, maxDiagnostics) {
 					app.report(some...)
 				}
 				printVerdict(layout.Name(layout.Lock), report, counts, failed)

@@ -1,5 +1,8 @@
 // Command touba compiles .tb programs, locks them, and runs their tools in a
-// kernel sandbox. This package holds flags and printing, a file for each command.
+// kernel sandbox. This package holds only flags and printing, with a file for each
+// command. Each command parses its flags, calls the package that owns the work, and
+// prints the result through the filter in print.go. A command returns a diagnostic
+// as its error, and execute prints it and chooses the exit status.
 package main
 
 import (
@@ -58,7 +61,7 @@ func execute(args []string) int {
 		}
 		return exitUsage
 	}
-	// What is left comes from parsing the command line.
+	// Any other error comes from parsing the command line.
 	problem := usageError("%v", err).Hintf("see `%s --help`", cmd.CommandPath())
 	if (cmd.Name() == "run" || cmd.Name() == "resume") && wantsJSON(args) {
 		printRunJSON(refusedRun(problem))
@@ -86,7 +89,7 @@ func rootCommand(app *app) *cobra.Command {
 	return group(root)
 }
 
-// addCompletion adds cobra's `completion` ahead of its time, to give it the examples that it lacks.
+// addCompletion adds cobra's `completion` command earlier than cobra would, so that it can be given examples.
 func addCompletion(root *cobra.Command) {
 	root.InitDefaultCompletionCmd()
 	for _, cmd := range root.Commands() {
@@ -100,8 +103,8 @@ func addCompletion(root *cobra.Command) {
 	}
 }
 
-// group gives a command its subcommands. Without one it is a usage error, so
-// that a slip such as `touba lock verfy` never passes a pipeline.
+// group gives a command its subcommands. Without a known one it is a usage error, so
+// that a typo such as `touba lock verfy` never passes a pipeline.
 func group(cmd *cobra.Command, subcommands ...*cobra.Command) *cobra.Command {
 	cmd.AddCommand(subcommands...)
 	cmd.Args = cobra.ArbitraryArgs

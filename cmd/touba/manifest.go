@@ -72,8 +72,8 @@ The language defaults to that of the SDK in handlers/, or else to Python.`,
 	return cmd
 }
 
-// program returns the project's program, and writes nothing. It is compiled
-// if that is wanted and possible, and is otherwise read from the AIR.
+// program returns the project's program, and writes nothing. If compile is set and
+// there are sources, it compiles them. Otherwise it reads the AIR.
 func (a *app) program(layout *manifest.Layout, compile bool) (*air.Program, error) {
 	if problem := a.noProgram(layout); problem != nil {
 		return nil, problem

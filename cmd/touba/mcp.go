@@ -43,7 +43,7 @@ func surveyServer(ctx context.Context, l *manifest.Layout, m *manifest.Manifest,
 	return offer.Pinned, nil
 }
 
-// noTrace is for a survey, which is no run.
+// noTrace discards the events of a survey, which belongs to no run.
 type noTrace struct{}
 
 func (noTrace) Record(trace.Draft) {}

@@ -22,7 +22,7 @@ const (
 	exitCancelled = 5
 )
 
-// The refusals that come of how touba was called.
+// usageReasons holds the refusals that are caused by how touba was called.
 var usageReasons = []diag.Code{errcode.ArgumentsInvalid, errcode.AirUnreadable, errcode.InputsInvalid, errcode.EntryNotFound, errcode.ProjectInvalid}
 
 // An outcomePrinter prints a run for a person or for a script.

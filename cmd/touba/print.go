@@ -17,18 +17,18 @@ import (
 	"touba/internal/files"
 )
 
-// mostShown bounds the diagnostics that are printed for a person. JSON has them all.
-const mostShown = 100
+// maxDiagnostics bounds the diagnostics that are printed for a person. JSON has them all.
+const maxDiagnostics = 100
 
 // Commands print through stdout and stderr, so that no text from a program, a model, a handler or a
-// file can command a terminal. The filter is the same for a pipe, which often ends on one.
+// file can send escape sequences to a terminal. A pipe is filtered too, since its output often ends up on a terminal.
 var (
 	stdout io.Writer = plainText{os.Stdout}
 	stderr io.Writer = plainText{os.Stderr}
 )
 
-// plainText writes control and direction characters, but for tabs and line ends, as \u escapes. JSON keeps
-// its value, since those are its own escapes. A value that must stay on one line still needs [diag.Printable].
+// plainText writes control and direction characters, except tabs and line ends, as \u escapes. This does not change
+// the value of JSON, which has the same escapes. A value that must stay on one line still needs [diag.Printable].
 type plainText struct{ to io.Writer }
 
 func (w plainText) Write(data []byte) (int, error) {
@@ -43,7 +43,7 @@ func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 // report prints diagnostics on standard error, in colour if that is a terminal.
 func (a *app) report(problems ...*diag.Diagnostic) {
 	colour := isTerminal(os.Stderr) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
-	shown := problems[:min(len(problems), mostShown)]
+	shown := problems[:min(len(problems), maxDiagnostics)]
 	for _, d := range shown {
 		a.attachSource(d)
 	}
@@ -52,7 +52,7 @@ func (a *app) report(problems ...*diag.Diagnostic) {
 		shown.Hint = withFileFlags(d.Hint)
 		fmt.Fprint(os.Stderr, shown.Render(colour)) // Render escapes all but its own colours.
 	}
-	if more := len(problems) - mostShown; more > 0 {
+	if more := len(problems) - maxDiagnostics; more > 0 {
 		fmt.Fprintf(stderr, "and %d more are not shown\n", more)
 	}
 }
@@ -125,7 +125,7 @@ func diagnosticsJSON(problems []*diag.Diagnostic) []diagnosticJSON {
 	return list
 }
 
-// count spells a number of things: "1 file", "2 files".
+// count formats a number of things: "1 file", "2 files".
 func count(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// A finding is one claim about the sandbox, as tried from inside it.
+// A finding is one claim about the sandbox, and whether it held when it was tested from inside.
 type finding struct {
 	Layer string `json:"layer"`
 	Claim string `json:"claim"`

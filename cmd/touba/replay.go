@@ -25,7 +25,7 @@ import (
 
 func init() { register(replayCommand) }
 
-// exitCannotRun outranks a mismatch: something was not tested at all.
+// exitCannotRun takes priority over the status of a mismatch, because it means that something was not tested at all.
 const exitCannotRun = 2
 
 type replayFlags struct {
@@ -137,15 +137,14 @@ func (a *app) inProject(path string) string {
 }
 
 func jsonLine(value any) []byte {
-	data := jsonenc.Must(value)
-	return append(data, '\n')
+	return append(jsonenc.Must(value), '\n')
 }
 
 func printReplay(flags *replayFlags, results []host.ReplayResult) {
 	say := func(format string, args ...any) { fmt.Fprintln(stdout, diag.Printable(fmt.Sprintf(format, args...))) }
 	for _, r := range results {
 		if r.Passed() && r.Detail != "" {
-			// A slip in a trace's arguments must not pass for the denial that it was written to show.
+			// A typo in a test's arguments also gives a denial, which must not be mistaken for the one that the test is about.
 			fmt.Fprintln(stderr, diag.Printable(fmt.Sprintf("%s:%d: note: denied before any rule was tested: %s", r.File, r.Line, r.Detail)))
 		}
 		switch {
@@ -173,7 +172,7 @@ func printReplay(flags *replayFlags, results []host.ReplayResult) {
 	}
 }
 
-// reviewAtTerminal shows a person the whole question, and takes only a typed "yes" for one.
+// reviewAtTerminal shows a person the whole question, and approves only if they type "yes" or "y".
 func reviewAtTerminal(ctx context.Context, q trajectory.Question) (approved bool, reason string, err error) {
 	if !isTerminal(os.Stdin) {
 		return false, "", errors.New("standard input is not a terminal")

@@ -77,7 +77,7 @@ func printRequest(w io.Writer, r runner.Request) {
 	fmt.Fprintf(w, "  %s: %s\n", subject, visible(string(value)))
 }
 
-// visible writes as JSON escapes the characters that take no room or change the order of others.
+// visible escapes the characters in JSON that have no width or that reorder others, since they could hide part of a request from its approver.
 func visible(json string) string {
 	var b strings.Builder
 	for _, r := range json {
@@ -92,14 +92,15 @@ func visible(json string) string {
 	return b.String()
 }
 
-// converse puts each request of a paused run to the person at the terminal, if there is one, and resumes it.
-func (p outcomePrinter) converse(ctx context.Context, r *runner.Result, o runner.ResumeOptions) *runner.Result {
+// askAndResume shows each request of a paused run to the person at the terminal, if there is one, and resumes the run with their decision.
+func (p outcomePrinter) askAndResume(ctx context.Context, r *runner.Result, o runner.ResumeOptions) *runner.Result {
 	if !isTerminal(os.Stdin) || !isTerminal(os.Stderr) {
 		return r
 	}
 	o.Layout, o.Observer.Started = p.app.paths, nil
 	for len(r.Requests) > 0 && (r.Status != runner.Failure || r.Reason == string(errcode.HumanApprovalResumeDecisionRequired)) {
-		if o.Decision = prompt(ctx, r.Requests[0]); o.Decision == nil {
+		o.Decision = prompt(ctx, r.Requests[0])
+		if o.Decision == nil {
 			return r
 		}
 		o.Run = r.RunID
@@ -111,7 +112,7 @@ func (p outcomePrinter) converse(ctx context.Context, r *runner.Result, o runner
 // prompt returns nil if the person leaves the request open.
 func prompt(ctx context.Context, r runner.Request) *runner.Decision {
 	printRequest(stderr, r)
-	// What was typed before the request was shown is no answer to it.
+	// Input that was typed before the request was shown must not count as an answer to it.
 	discardTypeAhead(os.Stdin)
 	question := map[runner.RequestKind]string{
 		runner.Question:       "answer (Ctrl-D to answer later): ",

@@ -51,7 +51,7 @@ Exits as run does. If the resume is refused, the run stays as it was.`,
 			}
 			o.Layout, o.Run, o.Limits = app.paths, args[0], limits.given(cmd)
 			out.observe(&o.Observer)
-			return out.print(out.converse(ctx, runner.Resume(ctx, o), o))
+			return out.print(out.askAndResume(ctx, runner.Resume(ctx, o), o))
 		},
 	}
 	flags := cmd.Flags()

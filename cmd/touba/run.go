@@ -17,7 +17,7 @@ import (
 	"touba/runner"
 )
 
-// runFlags holds the flags of `run` that are not the runner's options as they stand.
+// runFlags holds the flags of `run` that need converting before they become the runner's options.
 type runFlags struct {
 	inputs     []string
 	inputsJSON string
@@ -84,7 +84,7 @@ waits for a person, 4 when it stops, and 5 when it is cancelled.`,
 			app.report(problems...)
 			o.Layout = app.paths
 			out.observe(&o.Observer)
-			return out.print(out.converse(ctx, runner.Run(ctx, o), runner.ResumeOptions{Observer: o.Observer}))
+			return out.print(out.askAndResume(ctx, runner.Run(ctx, o), runner.ResumeOptions{Observer: o.Observer}))
 		},
 	}
 	flags := cmd.Flags()
@@ -97,9 +97,9 @@ waits for a person, 4 when it stops, and 5 when it is cancelled.`,
 	flags.DurationVar(&o.Timeout, "timeout", 0, "cancel the run after this much active time, such as 30s")
 	flags.Int64Var(&f.timeoutMS, "run-timeout-ms", 0, "--timeout in milliseconds")
 	f.limits = addLimitFlags(cmd)
-	flags.IntVar(&o.MaxAgentSteps, "max-agent-steps", 0, "the most selections and reviews in one call of an agent (default 8)")
+	flags.IntVar(&o.MaxAgentSteps, "max-agent-steps", 0, "the maximum number of selections and reviews in one call of an agent (default 8)")
 	flags.BoolVar(&o.CatalogueFirst, "catalogue-first", false, "show a process provider the capabilities without a summary first")
-	flags.IntVar(&o.MaxLoopIterations, "max-loop-iterations", 0, "the most passes of one loop (default 10000)")
+	flags.IntVar(&o.MaxLoopIterations, "max-loop-iterations", 0, "the maximum number of iterations of one loop (default 10000)")
 	flags.IntVar(&o.MaxCallDepth, "max-call-depth", 0, "how deeply calls may nest (default 64)")
 	flags.BoolVar(&o.CancelBeforeDispatch, "cancel-before-dispatch", false, "admit the run, then cancel it before anything starts")
 	flags.BoolVar(&o.CancelOnPause, "cancel-on-pause", false, "cancel the run where it would wait for a person")
@@ -143,7 +143,7 @@ func (f *runFlags) apply(cmd *cobra.Command, o *runner.Options) error {
 	return nil
 }
 
-// prepareRun rebuilds a stale AIR, unless a lock is in force.
+// prepareRun rebuilds a stale AIR. Under a lock it builds nothing, because the lock pins the AIR that was reviewed.
 func (a *app) prepareRun(unlocked bool) diag.List {
 	layout, err := a.layout()
 	if err != nil {

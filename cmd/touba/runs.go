@@ -32,7 +32,8 @@ func runsCommand(app *app) *cobra.Command {
 			var runs []trace.Run
 			var requests []runner.Request
 			err := app.withTracesIn(state, func(store *trace.Store) (err error) {
-				if runs, err = store.Runs(cmp.Or(limit, -1), states...); err == nil && pending {
+				runs, err = store.Runs(cmp.Or(limit, -1), states...)
+				if err == nil && pending {
 					requests, err = runner.Pending(store)
 				}
 				return err

@@ -57,8 +57,9 @@ last line end. It is never an argument, which other accounts could see.`,
 			}
 			var expiry time.Time
 			if cmd.Flags().Changed("expires-at") {
-				if expiry, err = time.Parse(time.RFC3339, expires); err != nil || !expiry.After(time.Now()) {
-					return usageError("--expires-at is not a time to come, with its zone").Hintf("write, for example, 2031-03-01T00:00:00Z")
+				expiry, err = time.Parse(time.RFC3339, expires)
+				if err != nil || !expiry.After(time.Now()) {
+					return usageError("--expires-at is not a future time, with its zone").Hintf("write, for example, 2031-03-01T00:00:00Z")
 				}
 			}
 			value, err := readSecret()
@@ -278,7 +279,7 @@ func refuseSecretsIn(l *manifest.Layout, paths ...string) (err error) {
 	return err
 }
 
-// refuseSecretsInData keeps the value of a secret out of a file that is about to be written, and then committed.
+// refuseSecretsInData refuses data that holds the value of a secret, before it is written to a file that users commit.
 func refuseSecretsInData(l *manifest.Layout, name string, data []byte) error {
 	vault, err := admit.OpenSecrets(l)
 	if err != nil {

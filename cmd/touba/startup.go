@@ -1,6 +1,7 @@
 package main
 
+// The init functions of these packages make short runs quicker.
 import (
-	_ "touba/cmd/touba/internal/ahead"   // It makes short runs quicker,
-	_ "touba/cmd/touba/internal/startup" // and so does this.
+	_ "touba/cmd/touba/internal/ahead"
+	_ "touba/cmd/touba/internal/startup"
 )

@@ -72,7 +72,7 @@ guard in the policy, if that is still what ran.`,
 			default:
 				printTrace(chain.Run, events)
 			}
-			// What is left of a changed trace is worth seeing, but never passes for the truth.
+			// A trace that was changed is still printed, but the command fails so that nobody trusts it.
 			if problems != nil {
 				return diag.List(problems)
 			}
@@ -86,7 +86,7 @@ guard in the policy, if that is still what ran.`,
 	return cmd
 }
 
-// needs demands exactly one argument, and says what it is.
+// needs requires exactly one argument, and says what it is.
 func needs(what string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) != 1 {

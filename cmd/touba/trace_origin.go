@@ -17,7 +17,8 @@ import (
 	"touba/trace/audit"
 )
 
-// This file finds the text that a run followed. A line of a file that has changed since would mislead.
+// This file finds the source or the policy that a run used, to show beside its events.
+// It leaves out a file that has changed since, because its lines would mislead.
 
 // programOrigin returns the sources that an audit ties to a run, which are those that its bundle would hold.
 func (a *app) programOrigin(run trace.Run, state string) timeline.Origin {
@@ -40,7 +41,7 @@ func (a *app) programOrigin(run trace.Run, state string) timeline.Origin {
 	if err != nil {
 		return timeline.Origin{Untied: "the run's audit fails, and `touba audit " + run.ID + "` says why"}
 	}
-	origin := timeline.Origin{Files: map[string][]string{}, Untied: "the source has changed since the run, or is not at hand"}
+	origin := timeline.Origin{Files: map[string][]string{}, Untied: "the source has changed since the run, or is not here"}
 	for _, file := range bundle.Files {
 		if file.Role == "source" {
 			origin.Files[file.Path] = linesOf(file.Content)

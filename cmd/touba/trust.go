@@ -18,7 +18,7 @@ func trustFlags(cmd *cobra.Command, t *runner.Trust) {
 
 // demandFlags adds the flags that those commands share with the guards and `lock verify`.
 func demandFlags(cmd *cobra.Command, d *supplychain.Demands) {
-	cmd.Flags().Var(profileFlag{&d.Production}, "profile", "`prod` demands a reviewed, signed and fully pinned lock, sandboxes, entries and budgets")
+	cmd.Flags().Var(profileFlag{&d.Production}, "profile", "`prod` demands a reviewed, signed and fully pinned lock, sandboxes, and a program's entries and budgets")
 	flags, s := cmd.Flags(), &d.Signer
 	flags.BoolVar(&d.Review, "require-review", false, "demand an approved review")
 	flags.Var(filledFlag{&s.Key}, "key", "demand a signature by the PEM public key in this `file`")

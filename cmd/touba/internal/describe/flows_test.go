@@ -188,7 +188,7 @@ authority Elsewhere
 }
 
 func TestALargeProgramIsDrawnInReadableParts(t *testing.T) {
-	const many = 3 * mostInColumn
+	const many = 3 * maxBoxesInColumn
 	source := tools
 	for i := range many {
 		source += fmt.Sprintf(`
@@ -213,7 +213,7 @@ strategy Job%[1]d
 		t.Fatalf("got %d rows and %d pictures", len(v.Rows), len(v.Pictures))
 	}
 	p := v.Pictures[0]
-	if len(p.Boxes) != 2*mostInColumn+1 || p.Omitted != 2*(many-mostInColumn) || p.Worst != webpage.Open {
+	if len(p.Boxes) != 2*maxBoxesInColumn+1 || p.Omitted != 2*(many-maxBoxesInColumn) || p.Worst != webpage.Open {
 		t.Errorf("got %d boxes, %d omitted, at worst %s", len(p.Boxes), p.Omitted, p.Worst)
 	}
 	if !slices.ContainsFunc(p.Boxes, func(b *box) bool { return strings.HasPrefix(b.Whole, "Job9\n") }) {

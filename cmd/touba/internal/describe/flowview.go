@@ -10,17 +10,17 @@ import (
 	"touba/flow"
 )
 
-// A flowView is the flows of a program or a policy, as pictures and as a table that leaves none out.
+// A flowView is the flows of a program or a policy, as pictures and as a complete table.
 type flowView struct {
 	Pictures []*picture
-	Legend   []meaning
+	Legend   []legendEntry
 	// Columns heads the table.
 	Columns [4]string
 	Rows    []flowRow
 }
 
-// A meaning explains a verdict.
-type meaning struct {
+// A legendEntry explains a verdict.
+type legendEntry struct {
 	Verdict string
 	Tone    webpage.Tone
 	Means   string
@@ -35,7 +35,7 @@ type flowRow struct {
 
 // Verdict returns the word for a tone.
 func (v *flowView) Verdict(tone webpage.Tone) string {
-	if i := slices.IndexFunc(v.Legend, func(m meaning) bool { return m.Tone == tone }); i >= 0 {
+	if i := slices.IndexFunc(v.Legend, func(m legendEntry) bool { return m.Tone == tone }); i >= 0 {
 		return v.Legend[i].Verdict
 	}
 	return ""
@@ -51,35 +51,35 @@ func (v *flowView) figures(noun string, counts map[webpage.Tone]int) (all []webp
 
 var verdictTones = map[compiler.Verdict]webpage.Tone{compiler.Proved: webpage.Good, compiler.CheckedAtRunTime: webpage.Open, compiler.Violated: webpage.Bad}
 
-// programFlows draws the way from each source, through each call site that it reaches, to the sink that is called there.
+// programFlows draws the path from each source, through each call site that it reaches, to the sink that is called there.
 // It also counts the call sites of each verdict.
 func programFlows(p *air.Program, sites []compiler.CallSite) (*flowView, map[webpage.Tone]int) {
-	v := &flowView{Columns: [4]string{"Sink", "Call site", "Verdict", "Sources that reach it"}, Legend: []meaning{
+	v := &flowView{Columns: [4]string{"Sink", "Call site", "Verdict", "Sources that reach it"}, Legend: []legendEntry{
 		{string(compiler.Proved), webpage.Good, "the rules hold on every run, unless --entry starts it midway"},
 		{string(compiler.CheckedAtRunTime), webpage.Open, "a call that breaks a rule is refused, or waits for an authority"},
 	}}
 	if slices.ContainsFunc(sites, func(s compiler.CallSite) bool { return s.Verdict == compiler.Violated }) {
-		v.Legend = append(v.Legend, meaning{string(compiler.Violated), webpage.Bad, "a rule fails whenever the data comes this way"})
+		v.Legend = append(v.Legend, legendEntry{string(compiler.Violated), webpage.Bad, "a rule fails whenever the data comes this way"})
 	}
 	g := &graph{headings: [3]string{"Sources", "Call sites", "Sinks"}}
 	sources, name := sourcesOf(p), shortNames(p)
 	for _, s := range sources {
 		lines := labelLines(s.label, p.TrustChain)
-		g.add(node{column: left, Name: name(s.owner) + either(s.param == "", "", "("+s.param+")"), Lines: lines, kin: join(lines)})
+		g.add(node{column: left, Name: name(s.owner) + either(s.param == "", "", "("+s.param+")"), Lines: lines, mergeKey: join(lines)})
 	}
 	sinks, counts := map[air.Ref]int{}, map[webpage.Tone]int{}
 	for i, arrived := range arrivals(p, sites, sources) {
 		site, callee := sites[i], p.Callable(sites[i].Callee)
-		rules, tone := demands(callee.Flow), verdictTones[site.Verdict]
+		rules, tone := requirements(callee.Flow), verdictTones[site.Verdict]
 		if rules == nil && callee.SendsBy() == "" {
-			continue // It can take nothing out, and demands nothing.
+			continue // The callee sends no data anywhere and has no requirement, so it is not a sink.
 		}
 		if _, drawn := sinks[callee.Ref]; !drawn {
 			rules = append(rules, approvers(p, callee)...)
 			if rules == nil {
 				rules = []string{"takes any data"}
 			}
-			sinks[callee.Ref] = g.add(node{column: right, Name: name(callee.Ref), Lines: rules, Tone: webpage.Plain, kin: join(rules)})
+			sinks[callee.Ref] = g.add(node{column: right, Name: name(callee.Ref), Lines: rules, Tone: webpage.Plain, mergeKey: join(rules)})
 		}
 		counts[tone]++
 		where := fmt.Sprintf("%s:%d", site.File, site.Line)
@@ -117,8 +117,8 @@ func labelLines(l flow.Label, chain flow.Chain) (lines []string) {
 	return lines
 }
 
-// demands spells what a contract asks of a call.
-func demands(f *air.Flow) (rules []string) {
+// requirements lists what a contract requires of a call.
+func requirements(f *air.Flow) (rules []string) {
 	if readers := f.RequiresAudience; !readers.IsZero() {
 		rules = append(rules, "audience contains "+join(append(quoted(readers.Entries), parameters(readers.Params)...)))
 	}
@@ -134,7 +134,7 @@ func demands(f *air.Flow) (rules []string) {
 	return append(rules, runRules(f.RequiresEffects, f.ExcludesEffects, f.RequiresAttention)...)
 }
 
-// runRules spells the rules that depend on no label.
+// runRules lists the rules that depend on the run's history or on a person, and not on a label.
 func runRules(recorded, excluded, attention []string) (rules []string) {
 	for i, names := range [][]string{recorded, excluded, attention} {
 		if len(names) > 0 {
@@ -147,6 +147,7 @@ func runRules(recorded, excluded, attention []string) (rules []string) {
 // approvers names the authorities that may cover some gap of a call.
 func approvers(p *air.Program, callee *air.Callable) (lines []string) {
 	contract, _ := p.Contract(callee, unknownReaders)
+	// The strictest label opens every gap that the contract can have.
 	strictest := flow.Label{Trust: p.TrustChain.Lowest(), Audience: flow.Only(flow.Unknown("what was read"))}
 	gaps := contract.Check(slices.Repeat([]flow.Label{strictest}, len(callee.Takes)), strictest, nil, nil)
 	for _, effect := range callee.Flow.ExcludesEffects {
@@ -161,7 +162,7 @@ func approvers(p *air.Program, callee *air.Callable) (lines []string) {
 	return lines
 }
 
-// parameters spells them as a label does.
+// parameters formats the names of parameters as a label shows them.
 func parameters(paths []string) (all []string) {
 	for _, path := range paths {
 		all = append(all, flow.Unknown(path).String())

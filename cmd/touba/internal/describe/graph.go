@@ -9,8 +9,8 @@ import (
 	"touba/cmd/touba/internal/webpage"
 )
 
-// mostInColumn is as many boxes as stay readable in one column of a picture.
-const mostInColumn = 12
+// maxBoxesInColumn is the number of boxes that stay readable in one column of a picture.
+const maxBoxesInColumn = 12
 
 // The columns of a graph.
 const (
@@ -33,9 +33,9 @@ type node struct {
 	// Verdict and Tone are empty for a node that is not judged.
 	Verdict string
 	Tone    webpage.Tone
-	// kin is the same for nodes that may share a box if they have the same links, and others names those that do.
-	kin    string
-	others []string
+	// Nodes with the same mergeKey and the same links may share a box. others names those that were merged into this one.
+	mergeKey string
+	others   []string
 }
 
 type link struct {
@@ -53,15 +53,16 @@ func (g *graph) crowded() bool {
 	for _, n := range g.nodes {
 		counts[n.column]++
 	}
-	return slices.Max(counts[:]) > mostInColumn
+	return slices.Max(counts[:]) > maxBoxesInColumn
 }
 
-// pictures draws the graph whole if that is readable, and else once for each box of its last column, the worst first.
+// pictures draws the whole graph if that is readable. Otherwise it draws one picture for each sink, with the worst verdicts first.
 func (g *graph) pictures() (all []*picture) {
 	if len(g.links) == 0 {
 		return nil
 	}
-	if g = g.merged(); !g.crowded() {
+	g = g.merged()
+	if !g.crowded() {
 		return []*picture{draw(g)}
 	}
 	for i, n := range g.nodes {
@@ -98,14 +99,15 @@ func (g *graph) merged() *graph {
 	if !g.crowded() {
 		return g
 	}
-	ties := make([][]string, len(g.nodes))
+	neighbours := make([][]string, len(g.nodes))
 	for _, l := range g.links {
-		ties[l.from], ties[l.to] = append(ties[l.from], fmt.Sprint(l.to, l.tone)), append(ties[l.to], fmt.Sprint(l.from, l.tone))
+		neighbours[l.from] = append(neighbours[l.from], fmt.Sprint(l.to, l.tone))
+		neighbours[l.to] = append(neighbours[l.to], fmt.Sprint(l.from, l.tone))
 	}
 	fewer, boxes, place := &graph{headings: g.headings}, map[string]int{}, map[int]int{}
 	for i, n := range g.nodes {
-		slices.Sort(ties[i])
-		key := fmt.Sprintf("%d %q %s", n.column, n.kin, strings.Join(ties[i], ","))
+		slices.Sort(neighbours[i])
+		key := fmt.Sprintf("%d %q %s", n.column, n.mergeKey, strings.Join(neighbours[i], ","))
 		box, shared := boxes[key]
 		if shared {
 			fewer.nodes[box].others = slices.Concat(fewer.nodes[box].others, []string{n.Name}, n.others)
@@ -118,11 +120,12 @@ func (g *graph) merged() *graph {
 	return fewer
 }
 
-// linksAmong returns the links between the nodes that have a place in another graph.
+// linksAmong returns the links between the nodes that another graph keeps. place maps each such node to its index there.
 func (g *graph) linksAmong(place map[int]int) (links []link) {
 	for _, l := range g.links {
 		from, hasFrom := place[l.from]
-		if to, hasTo := place[l.to]; hasFrom && hasTo {
+		to, hasTo := place[l.to]
+		if hasFrom && hasTo {
 			links = append(links, link{from, to, l.tone})
 		}
 	}
@@ -140,6 +143,7 @@ func (g *graph) only(kept map[int]bool) *graph {
 	return part
 }
 
+// leadingTo returns the part of the graph from which a node can be reached.
 func (g *graph) leadingTo(end int) *graph {
 	kept := map[int]bool{end: true}
 	for range right {
@@ -152,7 +156,8 @@ func (g *graph) leadingTo(end int) *graph {
 	return g.only(kept)
 }
 
-// worst keeps, of each column, as many nodes as fit: those with the worst links to what is kept of the next.
+// worst trims the graph to fit a picture. It goes from right to left, and in each column
+// keeps the nodes with the most severe links to those that it kept in the column before.
 func (g *graph) worst() *graph {
 	kept := map[int]bool{}
 	for column := right; column >= left; column-- {
@@ -169,7 +174,7 @@ func (g *graph) worst() *graph {
 			}
 		}
 		slices.SortStableFunc(ranked, func(a, b int) int { return cmp.Compare(weight[b], weight[a]) })
-		for _, i := range ranked[:min(len(ranked), mostInColumn)] {
+		for _, i := range ranked[:min(len(ranked), maxBoxesInColumn)] {
 			kept[i] = true
 		}
 	}

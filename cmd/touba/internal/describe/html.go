@@ -17,8 +17,8 @@ var (
 	policyHTML string
 )
 
-// mostChips is as many as a cell shows before it folds the rest.
-const mostChips = 8
+// maxChips is the number of chips that a cell shows before it folds the rest.
+const maxChips = 8
 
 // A chip is a name or a value in a cell. Target is the title of the section that it leads to, if any.
 type chip struct {
@@ -28,11 +28,11 @@ type chip struct {
 
 type chips []chip
 
-// Shown returns those that a cell shows at once.
-func (c chips) Shown() chips { return c[:min(len(c), mostChips)] }
+// Shown returns the chips that a cell shows at once.
+func (c chips) Shown() chips { return c[:min(len(c), maxChips)] }
 
 // Folded returns the others.
-func (c chips) Folded() chips { return c[min(len(c), mostChips):] }
+func (c chips) Folded() chips { return c[min(len(c), maxChips):] }
 
 func chipsOf(tone webpage.Tone, lists ...[]string) (all chips) {
 	for _, text := range slices.Concat(lists...) {
@@ -59,7 +59,7 @@ type projectView struct {
 type toolRow struct {
 	Tool             chip
 	CalledBy, Grants chips
-	// Alarm, unless empty, stands in the place of the sandbox's columns.
+	// Alarm, unless empty, is shown instead of the sandbox's columns.
 	Alarm                      string
 	Read, Write, Network, Also chips
 	Refused                    bool
@@ -117,7 +117,7 @@ func (v *projectView) ref(ref air.Ref) chip {
 	return chip{Text: v.name(ref), Note: string(ref), Target: string(ref), Tone: webpage.Plain}
 }
 
-// refs marks the agents, whose calls a model chooses.
+// refs returns a chip for each reference. Agents are highlighted, since a model chooses their calls.
 func (v *projectView) refs(list []air.Ref) (all chips) {
 	for _, ref := range list {
 		c := v.ref(ref)

@@ -16,10 +16,10 @@ const (
 	boxGap        = 18
 	nameHeight    = 38
 	lineHeight    = 18
-	mostLines     = 4
+	maxLines      = 4
 )
 
-// The boxes of each column start at x. They hold about so many characters of a name, and of a line.
+// The boxes of each column start at x. name and line are the numbers of characters that fit in a name and in a line.
 var columns = [3]struct{ x, width, name, line int }{{1, 246, 26, 36}, {397, 246, 26, 36}, {793, 272, 29, 41}}
 
 // A picture is a graph that is laid out for SVG.
@@ -44,7 +44,7 @@ type box struct {
 	X, Y, Width, Height int
 	Tone                webpage.Tone
 	Captions            []caption
-	// Whole is its text before any was cut.
+	// Whole is the full text, before it was shortened to fit.
 	Whole  string
 	Curves []curve
 }
@@ -65,7 +65,8 @@ func draw(g *graph) *picture {
 	tallest := slices.Max(heights[:])
 	p.Height = headingHeight + tallest - boxGap + 1
 
-	// From the right, each column follows the order of what it leads to, so that few links cross.
+	// The columns are laid out from the right. Each box is sorted by the mean height of the boxes
+	// that it links to (the barycentre method), so that few links cross.
 	for column := right; column >= left; column-- {
 		p.Headings = append(p.Headings, caption{columns[column].x, 12, "heading", g.headings[column]})
 		var order []int
@@ -105,7 +106,7 @@ func boxOf(n node) *box {
 		write("", fmt.Sprintf("and %d more like it", len(n.others)))
 	}
 	for i, line := range n.Lines {
-		if i == mostLines-1 && len(n.Lines) > mostLines {
+		if i == maxLines-1 && len(n.Lines) > maxLines {
 			write("quiet", fmt.Sprintf("and %d more rules", len(n.Lines)-i))
 			break
 		}
@@ -118,12 +119,12 @@ func boxOf(n node) *box {
 }
 
 // shorten takes out the middle of a long text, since names and paths differ at either end.
-func shorten(text string, most int) string {
+func shorten(text string, limit int) string {
 	runes := []rune(text)
-	if len(runes) <= most {
+	if len(runes) <= limit {
 		return text
 	}
-	return string(runes[:most/2]) + "…" + string(runes[len(runes)-(most-1)/2:])
+	return string(runes[:limit/2]) + "…" + string(runes[len(runes)-(limit-1)/2:])
 }
 
 // connect draws the links. The ends at one box lie along its side, in the order of their other ends.
@@ -147,7 +148,7 @@ func (p *picture) connect(links []link) {
 		x1, y1, x2, y2 := from.X+from.Width, next(from, &out[l.from]), to.X-7, next(to, &in[l.to])
 		from.Curves = append(from.Curves, curve{
 			Path: fmt.Sprintf("M%d %dC%[3]d %[2]d %[3]d %[5]d %[4]d %[5]d", x1, y1, (x1+x2)/2, x2, y2),
-			// A bar tells a stopped flow from the others without its colour.
+			// A blocked flow ends in a bar and not an arrow, so that it can be recognised without colour.
 			Tip: fmt.Sprintf("M%d %d", x2, y2) + either(l.tone == webpage.Bad, "v-6h3v12h-3z", "v-4l7 4l-7 4z"), Tone: l.tone,
 		})
 	}

@@ -19,7 +19,7 @@ type Policy struct {
 	Coverage   string     `json:"coverage,omitempty"`
 }
 
-// A Contract is one of a policy's, with its rules in the words of the policy's keys.
+// A Contract is one contract of a policy, with its rules in the words of the policy's keys.
 type Contract struct {
 	Name  string   `json:"name"`
 	IDs   []string `json:"ids"`
@@ -27,14 +27,14 @@ type Contract struct {
 	Rules []string `json:"rules"`
 }
 
-// A Part is something outside that a policy asks.
+// A Part is an external service of a policy.
 type Part struct {
 	Kind string `json:"kind"`
 	Name string `json:"name"`
 	Via  string `json:"via"`
 }
 
-// HTML returns the facts, with the flows that the rules come to, as one page that needs no other file.
+// HTML returns the facts, with the flows that follow from the rules, as one page that needs no other file.
 func (p *Policy) HTML(rules *trajectory.Policy, warnings []*diag.Diagnostic) []byte {
 	flows, counts := policyFlows(rules)
 	contracts := webpage.Figure{Count: len(p.Contracts), Of: plural(len(p.Contracts), "contract"), Tone: webpage.Plain}

@@ -22,7 +22,7 @@ type reading struct {
 // policyFlows draws the label that each source gives a trajectory, and what each sink then answers.
 // It also counts the pairs of a label and a sink of each verdict.
 func policyFlows(policy *trajectory.Policy) (*flowView, map[webpage.Tone]int) {
-	v := &flowView{Columns: [4]string{"Sink", "Contract", "Verdict", "With the label"}, Legend: []meaning{
+	v := &flowView{Columns: [4]string{"Sink", "Contract", "Verdict", "With the label"}, Legend: []legendEntry{
 		{"allowed", webpage.Good, "by its rules"},
 		{"held for a remedy", webpage.Ask, "by an authority or a sanitizer"},
 		{"checked at run time", webpage.Open, "by arguments or history"},
@@ -39,15 +39,17 @@ func policyFlows(policy *trajectory.Policy) (*flowView, map[webpage.Tone]int) {
 	read := func(r reading, lines ...string) int {
 		key := join(append([]string{r.name}, lines...))
 		if _, drawn := known[key]; !drawn {
-			r.node, r.name = g.add(node{column: middle, Name: r.name, Lines: lines, kin: key}), key
-			known[key], readings = r.node, append(readings, r)
+			r.node = g.add(node{column: middle, Name: r.name, Lines: lines, mergeKey: key})
+			r.name = key
+			known[key] = r.node
+			readings = append(readings, r)
 		}
 		return known[key]
 	}
 	labelled := func(l flow.Label) int {
 		return read(reading{label: l, name: policy.Chain.Name(l.Trust)}, either(l.Audience.IsPublic(), "public", "only for "+l.Audience.String()))
 	}
-	start := node{column: left, Name: "Nothing read yet", Lines: []string{"the starting label"}, Tone: webpage.Plain, kin: "start"}
+	start := node{column: left, Name: "Nothing read yet", Lines: []string{"the starting label"}, Tone: webpage.Plain, mergeKey: "start"}
 	g.links = append(g.links, link{g.add(start), labelled(policy.Start), webpage.Plain})
 	for _, tool := range tools {
 		var after int
@@ -63,7 +65,7 @@ func policyFlows(policy *trajectory.Policy) (*flowView, map[webpage.Tone]int) {
 
 	counts := map[webpage.Tone]int{}
 	for _, tool := range tools {
-		rules := policyDemands(tool, policy.Chain)
+		rules := policyRequirements(tool, policy.Chain)
 		if rules == nil {
 			continue
 		}
@@ -90,7 +92,7 @@ func policyFlows(policy *trajectory.Policy) (*flowView, map[webpage.Tone]int) {
 
 // contractNode gives a selector a line of its own, since it may be long.
 func contractNode(column int, tool *trajectory.Tool, rules []string) node {
-	n := node{column: column, Name: tool.Written, Lines: rules, Tone: webpage.Plain, kin: join(rules)}
+	n := node{column: column, Name: tool.Written, Lines: rules, Tone: webpage.Plain, mergeKey: join(rules)}
 	if i := strings.IndexByte(n.Name, '('); i > 0 {
 		n.Name, n.Lines = n.Name[:i], append([]string{n.Name[i:]}, rules...)
 	}
@@ -105,7 +107,7 @@ func deltaOf(tool *trajectory.Tool) flow.Label {
 	return delta
 }
 
-func policyDemands(tool *trajectory.Tool, chain flow.Chain) (rules []string) {
+func policyRequirements(tool *trajectory.Tool, chain flow.Chain) (rules []string) {
 	if tool.Annotator != nil {
 		return []string{"as " + tool.Annotator.Name + " annotates"}
 	}
@@ -122,7 +124,7 @@ func policyDemands(tool *trajectory.Tool, chain flow.Chain) (rules []string) {
 	return append(rules, runRules(r.Recorded, r.Excluded, r.Attention)...)
 }
 
-// judge makes the guard's own check of a call, with no members and no arguments known.
+// judge runs the guard's own check on a call whose arguments and audience members are unknown, and returns the tone of the verdict.
 func judge(policy *trajectory.Policy, tool *trajectory.Tool, r reading) webpage.Tone {
 	requires, directory := tool.Contract.Requires, policy.Directory()
 	requires.Contains = tool.Contains.Open()
@@ -140,7 +142,7 @@ func judge(policy *trajectory.Policy, tool *trajectory.Tool, r reading) webpage.
 		switch {
 		case !gap.Certain() || gap.Kind == flow.RecordedGap || r.annotated && gap.Kind == flow.WithinGap:
 			tone = webpage.Open
-		case remedied(policy, tool, gap):
+		case hasRemedy(policy, tool, gap):
 			remedy = true
 		default:
 			return webpage.Bad
@@ -152,8 +154,8 @@ func judge(policy *trajectory.Policy, tool *trajectory.Tool, r reading) webpage.
 	return tone
 }
 
-// remedied reports whether an authority, or a sanitizer of the arguments, may close a gap.
-func remedied(policy *trajectory.Policy, tool *trajectory.Tool, gap flow.Gap) bool {
+// hasRemedy reports whether an authority, or a sanitizer of the arguments, may close a gap.
+func hasRemedy(policy *trajectory.Policy, tool *trajectory.Tool, gap flow.Gap) bool {
 	directory := policy.Directory()
 	return slices.ContainsFunc(policy.Authorities, func(a *trajectory.Authority) bool {
 		return a.Serves(tool, gap) && !a.Permits.Covers(gap, directory).Fails()

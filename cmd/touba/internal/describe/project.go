@@ -109,7 +109,8 @@ func closure[T comparable](start T, next func(T) []T) []T {
 	for i := 0; i < len(found); i++ {
 		for _, item := range next(found[i]) {
 			if !seen[item] {
-				found, seen[item] = append(found, item), true
+				seen[item] = true
+				found = append(found, item)
 			}
 		}
 	}

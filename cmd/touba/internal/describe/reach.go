@@ -9,11 +9,11 @@ import (
 	"touba/internal/opcode"
 )
 
-// This file finds which sources reach which call sites. It asks the compiler's own prover, about copies of the
-// program in which one source alone has its label. That is exact, since a rule holds for a
-// combination of labels just if it holds for each.
+// This file finds which sources reach which call sites. For each source it makes a copy of the
+// program in which only that source has a label, and asks the compiler's prover about the copy.
+// The result is exact, since a rule holds for a combination of labels if and only if it holds for each.
 
-// A source is where a label arises: a tool's delta, a sanitizer's product, or a parameter of a run.
+// A source is where a label arises: a tool's delta, a sanitizer's output, or a parameter of a run.
 type source struct {
 	owner air.Ref
 	param string
@@ -75,7 +75,8 @@ func leavesLabelOpen(s compiler.CallSite) bool {
 // isolate returns a copy of the program with no source but one.
 func isolate(p *air.Program, kept source) *air.Program {
 	alone := withFlows(p, func(c *air.Callable, f *air.Flow) {
-		if f.Inputs = nil; c.Ref == kept.owner {
+		f.Inputs = nil
+		if c.Ref == kept.owner {
 			if written, ok := c.Flow.Inputs[kept.param]; ok {
 				f.Inputs = map[string]air.Label{kept.param: written}
 			}
@@ -93,14 +94,14 @@ func isolate(p *air.Program, kept source) *air.Program {
 	})
 	alone.Triggers = nil
 	for _, t := range p.Triggers {
-		quiet := *t
-		quiet.Args = slices.Clone(t.Args)
+		unlabelled := *t
+		unlabelled.Args = slices.Clone(t.Args)
 		for i, arg := range t.Args {
 			if arg.Value.Op == opcode.Payload && (t.Runs != kept.owner || arg.Name != kept.param) {
-				quiet.Args[i].Value = &air.Expr{Op: opcode.Local} // As unknown as a payload, and with no label.
+				unlabelled.Args[i].Value = &air.Expr{Op: opcode.Local} // Like a payload, this has an unknown value, but it has no label.
 			}
 		}
-		alone.Triggers = append(alone.Triggers, &quiet)
+		alone.Triggers = append(alone.Triggers, &unlabelled)
 	}
 	return alone
 }

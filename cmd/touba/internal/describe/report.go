@@ -5,6 +5,7 @@ package describe
 
 import (
 	"slices"
+
 	"touba/air"
 	"touba/internal/diag"
 	"touba/manifest"

@@ -19,7 +19,7 @@ const refused = "REFUSED"
 // unconfined is the sandbox of a process that has none.
 const unconfined = "NONE: it has all the rights of the account"
 
-// anyAddress comes before hosts among which is one such as "*:443".
+// anyAddress is the prefix of a list of hosts that includes a wildcard such as "*:443".
 const anyAddress = "ANY PUBLIC ADDRESS: "
 
 // A page is sections of labelled rows, which the text and the HTML both show.
@@ -43,7 +43,8 @@ func (p *page) section(title, source string) {
 
 // row adds nothing for an empty value.
 func (p *page) row(label, value string) {
-	if last := p.sections[len(p.sections)-1]; value != "" {
+	if value != "" {
+		last := p.sections[len(p.sections)-1]
 		last.Rows = append(last.Rows, row{label, value})
 	}
 }
@@ -57,7 +58,7 @@ func (p *page) problems(label string, list []Problem) {
 
 func join[T any](list []T) string { return strings.Join(texts(list), ", ") }
 
-// Text returns the report for a terminal. Nothing that it is given can start a line.
+// Text returns the report for a terminal. Line breaks in values are escaped, so a project's text cannot forge a row.
 func (r *Report) Text() string {
 	var b strings.Builder
 	for _, s := range r.sections() {

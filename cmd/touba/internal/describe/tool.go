@@ -31,7 +31,8 @@ func (p *project) tool(ctx context.Context, c *air.Callable) Tool {
 	}
 
 	b, err := p.manifest.Binding(c)
-	if refuse(err); err != nil {
+	if err != nil {
+		refuse(err)
 		return t
 	}
 	refuse(p.manifest.CheckFlow(p.program, c))
@@ -65,11 +66,12 @@ func (p *project) tool(ctx context.Context, c *air.Callable) Tool {
 	t.Server, t.ServerTool = b.Handler.Server, b.Handler.Tool
 	t.Input, t.Output = b.Constraints.Input, b.Constraints.Output
 	handler, refusals := p.process(ctx, c.Ref, c.Requires, c.Secrets)
-	t.Handler, t.Refusals = handler, append(t.Refusals, refusals...)
+	t.Handler = handler
+	t.Refusals = append(t.Refusals, refusals...)
 	return t
 }
 
-// undeclared describes a process that is no tool. No program says what it requires, so it gets all that it is granted.
+// undeclared describes a process that is not a tool. No program says what it requires, so it gets all that it is granted.
 func (p *project) undeclared(ctx context.Context, ref air.Ref) (*Process, []Problem) {
 	b := p.manifest.Processes[ref]
 	return p.process(ctx, ref, b.Grants, b.Secrets)

@@ -82,7 +82,7 @@ func Read(l *manifest.Layout, name, file string) ([]byte, error) {
 		return nil, diag.Errorf(errcode.SupplyChainLockNotFound, "an argument is blank").Hintf("name a lock's file or a git revision; a variable may be unset")
 	case err == nil && commit == "" && !filePattern.MatchString(name) && gitLine(l.Dir, "rev-parse", "--git-dir") != "":
 		// A shallow clone may lack the revision that was meant.
-		return nil, notFound("it is no git revision here, and is not spelled as a file").Hintf("fetch the revision; or write ./%s for the file", name)
+		return nil, notFound("it is no git revision here, and is not written as a path").Hintf("fetch the revision; or write ./%s for the file", name)
 	case err == nil && commit != "" && !info.IsDir():
 		return nil, notFound("it is both a file and a git revision").Hintf("write ./%s for the file; or remove the file", name)
 	case err == nil && commit == "":

@@ -24,10 +24,10 @@ requires.audience.contains = ["public"]
 requires.attention = ["blocked"]
 `
 
-// A subject is something of a server's that needs a contract: its canonical id, and what the server says that it is.
+// A subject is a tool, prompt or resource that needs a contract. It has its canonical id and the server's description.
 type subject struct{ ID, About string }
 
-// contractsText returns the text to add to a flow policy, in which results have the rank lowest.
+// contractsText returns the text to add to a flow policy, where lowest is the trust that results get.
 func contractsText(server string, subjects []subject, lowest string) []byte {
 	text := fmt.Appendf(nil, policyHeader, server)
 	for _, s := range subjects {

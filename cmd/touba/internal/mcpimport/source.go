@@ -1,8 +1,8 @@
 // Package mcpimport drafts, from what an MCP server says of its tools, their
 // .tb declarations, their bindings and their contracts.
 //
-// Every contract is drafted as blocked, whatever the tool's annotations claim:
-// they are the server's own word, and so are no labels.
+// Every contract is drafted as blocked, whatever the tool's annotations claim.
+// The server writes those itself, so they cannot be trusted as labels.
 package mcpimport
 
 import (
@@ -46,7 +46,7 @@ module %s
 // moduleName returns the module that a server's tools are declared in.
 func moduleName(server string) string { return "mcp." + strings.ReplaceAll(server, "-", "_") }
 
-// Draft declares the named tools of a server, each requiring all that the server is granted. Their results are given the rank lowest.
+// Draft declares the named tools of a server, each requiring all that the server is granted. lowest is the trust that their results get.
 func Draft(server *manifest.Binding, offered *mcpdef.Server, names []string, lowest string) *Module {
 	w := &writer{Module: &Module{Name: moduleName(server.Handler.Server)}, taken: map[string]bool{}}
 	for _, name := range []string{"Text", "Int", "Float", "Boolean", "Date", "Approval", "List", "Optional"} {
@@ -141,18 +141,18 @@ func (w *writer) fieldType(f mcpdef.Field, owner, path string) string {
 }
 
 // typeOf declares what a shape needs, under names that start with name.
-func (w *writer) typeOf(s *mcpdef.Shape, name, path string) (spelled string) {
+func (w *writer) typeOf(s *mcpdef.Shape, name, path string) (typeName string) {
 	switch s.Kind {
 	case mcpdef.JSON:
 		w.Untyped = append(w.Untyped, fmt.Sprintf("%s is a Text that holds JSON, since %s", path, s.Why))
-		spelled = "Text"
+		typeName = "Text"
 	case mcpdef.Enum:
-		spelled = mcpdef.Unique(name, w.taken)
-		w.declare("enum "+spelled, s.Members)
+		typeName = mcpdef.Unique(name, w.taken)
+		w.declare("enum "+typeName, s.Members)
 	case mcpdef.List:
-		spelled = "List of " + w.typeOf(s.Elem, name+"Item", path+"[]")
+		typeName = "List of " + w.typeOf(s.Elem, name+"Item", path+"[]")
 	case mcpdef.Record:
-		spelled = mcpdef.Unique(name, w.taken)
+		typeName = mcpdef.Unique(name, w.taken)
 		var lines []string
 		for _, f := range s.Fields {
 			t := w.fieldType(f, name, path)
@@ -162,14 +162,14 @@ func (w *writer) typeOf(s *mcpdef.Shape, name, path string) (spelled string) {
 			}
 			lines = append(lines, line)
 		}
-		w.declare("type "+spelled, lines)
+		w.declare("type "+typeName, lines)
 	default:
-		spelled = map[mcpdef.Kind]string{mcpdef.Text: "Text", mcpdef.Int: "Int", mcpdef.Float: "Float", mcpdef.Boolean: "Boolean"}[s.Kind]
+		typeName = map[mcpdef.Kind]string{mcpdef.Text: "Text", mcpdef.Int: "Int", mcpdef.Float: "Float", mcpdef.Boolean: "Boolean"}[s.Kind]
 	}
 	if s.Nullable {
-		return "Optional of " + spelled
+		return "Optional of " + typeName
 	}
-	return spelled
+	return typeName
 }
 
 var word = regexp.MustCompile(`[A-Za-z0-9]+`)
@@ -186,7 +186,7 @@ func capitalName(text string) string {
 	return name
 }
 
-// quote spells out each character that a reviewer would not see.
+// quote returns a .tb text literal. It escapes invisible characters, so that a reviewer sees all that a model will read.
 func quote(text string) string {
 	var b strings.Builder
 	for _, r := range text {

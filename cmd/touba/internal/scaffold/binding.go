@@ -40,8 +40,8 @@ func (d Draft) Lists() (keys []string) {
 	return keys
 }
 
-// NeedsReview reports whether the binding hands something over as it stands. A
-// program must not grant itself that, so the binding loads only once it is edited.
+// NeedsReview reports whether the draft already gives the handler a secret or the right to start processes.
+// A program must not grant itself those, so such a binding loads only after a person has edited it.
 func (d Draft) NeedsReview() bool { return len(d.Tool.Secrets) > 0 || d.requires(air.Process) }
 
 func (d Draft) requires(c air.Capability) bool { return slices.Contains(d.Tool.Requires, c) }
@@ -74,7 +74,7 @@ func (d Draft) lines() string {
 		members = append(members, `"sandbox": {`+quoted(keys, ": [], ")+": []}")
 	}
 	if d.NeedsReview() {
-		// It is not the last, so that removing its line leaves valid JSON.
+		// This member goes first, so that removing its line leaves valid JSON.
 		members = slices.Insert(members, 0, `"effect_contract": null`)
 	}
 	return fmt.Sprintf("%q: {\n\t%s\n}", d.Tool.Ref, strings.Join(members, ",\n\t"))
@@ -105,12 +105,14 @@ func AddBindings(document []byte, drafts []Draft) ([]byte, error) {
 		return nil, err
 	}
 	target, depth := root, 1
-	if start, found := root.values["bindings"]; !found {
-		text = "\"bindings\": {" + strings.ReplaceAll("\n"+text, "\n", "\n\t") + "\n}"
-	} else if target, err = scanObject(document, start); err != nil {
-		return nil, err
-	} else {
+	if start, found := root.values["bindings"]; found {
+		target, err = scanObject(document, start)
+		if err != nil {
+			return nil, err
+		}
 		depth = 2
+	} else {
+		text = "\"bindings\": {" + strings.ReplaceAll("\n"+text, "\n", "\n\t") + "\n}"
 	}
 
 	text = strings.ReplaceAll("\n"+text, "\n", "\n"+strings.Repeat("\t", depth))

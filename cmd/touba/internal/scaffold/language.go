@@ -20,7 +20,7 @@ import (
 // GoBuild compiles a project's Go handlers into bin/, from the project's folder.
 const GoBuild = "go build -C handlers -trimpath -o ../bin/ ./..."
 
-// A Language is one that has an SDK.
+// A Language is a programming language that has a handler SDK.
 type Language struct {
 	Name string
 	// Interpreter is empty for a language that is compiled.
@@ -60,7 +60,7 @@ func (l *Language) Skeleton(program *air.Program, tool *air.Callable) []byte {
 
 // Place returns the path of a new handler's source, and how to start it.
 func (l *Language) Place(program *air.Program, tool *air.Callable) (source string, handler manifest.Handler) {
-	// With no ending of its own, the handler of a tool named Json would hide Python's module of that name.
+	// Without this suffix, the handler of a tool named Json would hide Python's module of that name.
 	stem := snake(tool.Ref.Name()) + "_handler"
 	if slices.ContainsFunc(program.Callables, func(other *air.Callable) bool {
 		return other != tool && other.Ref.Kind() == air.KindTool && snake(other.Ref.Name()) == snake(tool.Ref.Name())
@@ -75,7 +75,7 @@ func (l *Language) Place(program *air.Program, tool *air.Callable) (source strin
 	return source, manifest.Handler{Kind: "process", Command: l.Interpreter, Args: []string{source}}
 }
 
-// Script returns the script that a handler starts and its language, if it is plainly one that a skeleton could be.
+// Script returns the script that a handler starts and its language, if the handler is just an interpreter with one script.
 func Script(h manifest.Handler) (string, *Language) {
 	for _, l := range Languages {
 		if len(h.Args) == 1 && path.Base(h.Command) == l.Interpreter && path.Ext(h.Args[0]) == l.suffix {

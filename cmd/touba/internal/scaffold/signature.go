@@ -13,7 +13,7 @@ import (
 
 const argumentsType value.Type = "type:/Arguments"
 
-// Names that a skeleton or its language already uses.
+// reservedTypes holds the names that a skeleton or its language already uses.
 var reservedTypes = []string{
 	"Call", "ToolError", "Literal", "TypedDict", "Union", "Absent", "None", "True", "False", "NotImplementedError",
 	"Optional", "Array", "Object", "Promise", "String", "Number", "Boolean", "Function", "Null", "Undefined", "Void",
@@ -59,20 +59,20 @@ func newSignature(program *air.Program, tool *air.Callable) *signature {
 	return s
 }
 
-// A spelling says how a language writes types.
-type spelling struct {
+// A typeSyntax says how a language writes types.
+type typeSyntax struct {
 	text, boolean, integer, float string
 	// list is a format for the type of the elements.
 	list     string
 	optional func(elem string) string
 }
 
-func (s *signature) spell(t value.Type, in *spelling) string {
+func (s *signature) typeName(t value.Type, in *typeSyntax) string {
 	if elem, ok := t.ListElem(); ok {
-		return fmt.Sprintf(in.list, s.spell(elem, in))
+		return fmt.Sprintf(in.list, s.typeName(elem, in))
 	}
 	if elem, ok := t.OptionalElem(); ok {
-		return in.optional(s.spell(elem, in))
+		return in.optional(s.typeName(elem, in))
 	}
 	switch t {
 	case value.TypeText, value.TypeDate:
@@ -112,10 +112,10 @@ func (s *signature) notWritten() string {
 	return strconv.Quote("the handler of " + s.tool.Ref.Name() + " is not written yet")
 }
 
-// names holds those that are in use in one scope.
+// names holds the names that are in use in one scope.
 type names []string
 
-// fresh takes the name, with a number if it is in use.
+// fresh reserves a name and returns it. It appends a number if the name is already in use.
 func (n *names) fresh(wanted string) string {
 	name := wanted
 	for i := 2; slices.Contains(*n, name); i++ {

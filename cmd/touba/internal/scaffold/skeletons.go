@@ -18,7 +18,7 @@ func pythonSkeleton(s *signature) []byte {
 	var types, optionals bytes.Buffer
 	// A TypedDict cannot be generic before Python 3.11, so each Optional is a type of its own.
 	present := map[string]string{}
-	python := &spelling{"str", "bool", "int", "float", "list[%s]", func(elem string) string {
+	python := &typeSyntax{"str", "bool", "int", "float", "list[%s]", func(elem string) string {
 		if len(present) == 0 {
 			optionals.WriteString("\n\nclass Absent(TypedDict):\n    present: Literal[False]\n")
 		}
@@ -38,17 +38,17 @@ func pythonSkeleton(s *signature) []byte {
 		case len(decl.Fields) == 0 || slices.ContainsFunc(decl.Fields, unfitForPythonClass):
 			var fields []string
 			for _, field := range decl.Fields {
-				fields = append(fields, fmt.Sprintf("%q: %q", field.Name, s.spell(field.Type, python)))
+				fields = append(fields, fmt.Sprintf("%q: %q", field.Name, s.typeName(field.Type, python)))
 			}
 			fmt.Fprintf(&types, "\n\n%s = TypedDict(%[1]q, {%s})\n", name, strings.Join(fields, ", "))
 		default:
 			fmt.Fprintf(&types, "\n\nclass %s(TypedDict):\n", name)
 			for _, field := range decl.Fields {
-				fmt.Fprintf(&types, "    %s: %s\n", field.Name, s.spell(field.Type, python))
+				fmt.Fprintf(&types, "    %s: %s\n", field.Name, s.typeName(field.Type, python))
 			}
 		}
 	}
-	result := s.spell(s.tool.Gives, python)
+	result := s.typeName(s.tool.Gives, python)
 	if len(present) > 0 {
 		imports = "Literal, TypedDict"
 	}
@@ -69,14 +69,14 @@ if __name__ == "__main__":
 `, s.header("#"), imports, &optionals, &types, result, s.reminders("    # ", "call.secret(%q)", "call.report_memory(...)"), s.notWritten())
 }
 
-// unfitForPythonClass holds for a name that is a keyword, that a class would mangle, or that would hide a type.
+// unfitForPythonClass reports whether a field has a name that is a keyword, that a class would mangle, or that would hide a type.
 func unfitForPythonClass(f *value.Field) bool {
 	return slices.Contains(pythonKeywords, f.Name) || strings.HasPrefix(f.Name, "__") ||
 		slices.Contains([]string{"str", "bool", "int", "float", "list"}, f.Name)
 }
 
 func javascriptSkeleton(s *signature) []byte {
-	javascript := &spelling{"string", "boolean", "number", "number", "%s[]", func(elem string) string {
+	javascript := &typeSyntax{"string", "boolean", "number", "number", "%s[]", func(elem string) string {
 		return `import("./touba_sdk.mjs").Optional<` + elem + ">"
 	}}
 	var types bytes.Buffer
@@ -87,7 +87,7 @@ func javascriptSkeleton(s *signature) []byte {
 		}
 		fmt.Fprintf(&types, "\n/**\n * @typedef {object} %s\n", s.names[decl.Ref])
 		for _, field := range decl.Fields {
-			fmt.Fprintf(&types, " * @property {%s} %s\n", s.spell(field.Type, javascript), field.Name)
+			fmt.Fprintf(&types, " * @property {%s} %s\n", s.typeName(field.Type, javascript), field.Name)
 		}
 		types.WriteString(" */\n")
 	}
@@ -104,11 +104,11 @@ async function handle(args, call) {
 }
 
 serve(handle);
-`, s.header("//"), &types, s.spell(s.tool.Gives, javascript), s.reminders("  // ", "call.secret(%q)", "call.reportMemory(...)"), s.notWritten())
+`, s.header("//"), &types, s.typeName(s.tool.Gives, javascript), s.reminders("  // ", "call.secret(%q)", "call.reportMemory(...)"), s.notWritten())
 }
 
 func goSkeleton(s *signature) []byte {
-	golang := &spelling{"string", "bool", "int64", "float64", "[]%s", func(elem string) string { return "touba.Optional[" + elem + "]" }}
+	golang := &typeSyntax{"string", "bool", "int64", "float64", "[]%s", func(elem string) string { return "touba.Optional[" + elem + "]" }}
 	var types bytes.Buffer
 	for _, decl := range s.decls {
 		name := s.names[decl.Ref]
@@ -123,7 +123,7 @@ func goSkeleton(s *signature) []byte {
 		fmt.Fprintf(&types, "\ntype %s struct {\n", name)
 		var fields names
 		for _, field := range decl.Fields {
-			fmt.Fprintf(&types, "%s %s `json:%q`\n", fields.fresh(exported(field.Name)), s.spell(field.Type, golang), field.Name)
+			fmt.Fprintf(&types, "%s %s `json:%q`\n", fields.fresh(exported(field.Name)), s.typeName(field.Type, golang), field.Name)
 		}
 		types.WriteString("}\n")
 	}
@@ -140,7 +140,7 @@ func handle(args Arguments, call *touba.Call) (result %s, err error) {
 }
 
 func main() { touba.Serve(handle) }
-`, s.header("//"), GoBuild, &types, s.spell(s.tool.Gives, golang), s.reminders("// ", "call.Secret(%q)", "call.ReportMemory(...)"), s.notWritten())
+`, s.header("//"), GoBuild, &types, s.typeName(s.tool.Gives, golang), s.reminders("// ", "call.Secret(%q)", "call.ReportMemory(...)"), s.notWritten())
 	if formatted, err := format.Source(source); err == nil {
 		return formatted
 	}
@@ -152,7 +152,8 @@ func exported(name string) (text string) {
 	for word := range strings.FieldsFuncSeq(name, func(r rune) bool { return r == '_' }) {
 		text += strings.ToUpper(word[:1]) + word[1:]
 	}
-	if text = cmp.Or(text, "X"); text[0] < 'A' {
+	text = cmp.Or(text, "X")
+	if text[0] < 'A' {
 		return "X" + text
 	}
 	return text

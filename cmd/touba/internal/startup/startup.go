@@ -1,4 +1,4 @@
-// Package startup puts off the first garbage collection, which a short run
+// Package startup delays the first garbage collection, which a short run
 // then never needs. The libraries' initialisation alone would cause two, and
 // those cost a run with one call about a fifth of its CPU time.
 //

@@ -18,7 +18,7 @@ const (
 	barsWidth  = 670
 	rowHeight  = 24
 	axisHeight = 22
-	mostBars   = 40
+	maxBars    = 40
 )
 
 // A call lasts from its first event to the last one within it.
@@ -36,7 +36,8 @@ func (t Trace) calls() (all []*call) {
 	open := map[string]*call{}
 	begin := func(e trace.Event, key, name string, depth int) *call {
 		c := &call{name: short(name), outcome: "not completed", tone: webpage.Plain, depth: depth, start: e.ObservedAt, end: e.ObservedAt}
-		open[key], all = c, append(all, c)
+		open[key] = c
+		all = append(all, c)
 		return c
 	}
 	for _, e := range t.Events {
@@ -66,7 +67,8 @@ func (t Trace) calls() (all []*call) {
 		case string(event.CallRefused), string(event.CallWouldBlock):
 			c = begin(e, id, text(e, event.KeyToolRef), 0)
 		case string(event.ResultReported):
-			if c = open[id]; c != nil {
+			c = open[id]
+			if c != nil {
 				c.end = e.ObservedAt
 			}
 		case string(event.CallCompleted):
@@ -111,7 +113,7 @@ type bar struct {
 	Stop                 int
 }
 
-// chart draws each call on one axis of time. Of too many it keeps those that were stopped, and then the longest.
+// chart draws each call on one axis of time. If there are too many, it keeps those that were stopped, and then the longest.
 func (t Trace) chart(calls []*call) *chart {
 	if len(calls) == 0 {
 		return nil
@@ -120,7 +122,7 @@ func (t Trace) chart(calls []*call) *chart {
 	slices.SortStableFunc(ranked, func(a, b *call) int {
 		return cmp.Or(min(b.stop, 1)-min(a.stop, 1), cmp.Compare(b.end.Sub(b.start), a.end.Sub(a.start)))
 	})
-	kept := ranked[:min(len(ranked), mostBars)]
+	kept := ranked[:min(len(ranked), maxBars)]
 
 	whole := max(t.Run.UpdatedAt.Sub(t.Run.StartedAt), time.Millisecond)
 	x := func(at time.Time) int {
@@ -128,7 +130,7 @@ func (t Trace) chart(calls []*call) *chart {
 	}
 	ch := &chart{Width: chartWidth, Height: axisHeight + len(kept)*rowHeight, Omitted: len(calls) - len(kept)}
 	for i := range 5 {
-		ch.Ticks = append(ch.Ticks, tick{barsStart + i*barsWidth/4, spell(whole / 4 * time.Duration(i))})
+		ch.Ticks = append(ch.Ticks, tick{barsStart + i*barsWidth/4, formatDuration(whole / 4 * time.Duration(i))})
 	}
 	for _, c := range calls {
 		if slices.Contains(kept, c) {

@@ -13,7 +13,7 @@ import (
 	"touba/trace/event"
 )
 
-// An Origin is the text that a run followed, as far as it is known to be unchanged.
+// An Origin is the source or the policy that a run used, as far as it is known to be unchanged.
 type Origin struct {
 	// Files holds the lines of each such file, by the name that events or contracts give it.
 	Files map[string][]string
@@ -37,18 +37,18 @@ type line struct {
 	Here   bool
 }
 
-// Bounds on what is shown beside one stop.
+// These bound what is shown beside one stop.
 const (
-	mostExcerpts   = 6
-	mostLines      = 6
-	mostCharacters = 400
+	maxExcerpts   = 6
+	maxLines      = 6
+	maxLineLength = 400
 )
 
-// excerpts returns the place of a stop, and then those of the reads that are to blame for it.
+// excerpts returns the place of a stop, and then those of the reads that caused it.
 func (o Origin) excerpts(events []shownEvent) (all []excerpt) {
 	add := func(role string, at diag.Place, tone webpage.Tone, below func(first, next string) bool) {
 		x := o.excerpt(role, at, tone, below)
-		if len(all) < mostExcerpts && !slices.ContainsFunc(all, func(y excerpt) bool { return x.Place == y.Place }) {
+		if len(all) < maxExcerpts && !slices.ContainsFunc(all, func(y excerpt) bool { return x.Place == y.Place }) {
 			all = append(all, x)
 		}
 	}
@@ -109,12 +109,12 @@ func (o Origin) excerpt(role string, at diag.Place, tone webpage.Tone, below fun
 	first := lines[at.Line-1]
 	margin := first[:indent(first)]
 	for i, text := range lines[at.Line-1:] {
-		if i == mostLines || i > 0 && !below(first, text) {
+		if i == maxLines || i > 0 && !below(first, text) {
 			break
 		}
 		runes := []rune(strings.TrimPrefix(text, margin))
-		if len(runes) > mostCharacters {
-			runes = append(runes[:mostCharacters], '…')
+		if len(runes) > maxLineLength {
+			runes = append(runes[:maxLineLength], '…')
 		}
 		x.Lines = append(x.Lines, line{at.Line + i, string(runes), i == 0})
 	}

@@ -8,8 +8,8 @@ import (
 	"touba/trace"
 )
 
-// mostInARow is as many steps as are shown between two stops, before the middle ones are folded.
-const mostInARow = 30
+// maxStepsInRow is the number of steps that are shown between two stops before the middle ones are folded.
+const maxStepsInRow = 30
 
 // A step is one row: an event, a stop, or a fold of routine events.
 type step struct {
@@ -57,8 +57,8 @@ func foldLongRows(steps []*step) []*step {
 		for end < len(steps) && steps[end].Stop == nil {
 			end++
 		}
-		if end-start > mostInARow {
-			for _, s := range steps[start+mostInARow/3 : end-mostInARow/3] {
+		if end-start > maxStepsInRow {
+			for _, s := range steps[start+maxStepsInRow/3 : end-maxStepsInRow/3] {
 				s.Folded = s.Tone != webpage.Ask && s.Tone != webpage.Open
 			}
 		}

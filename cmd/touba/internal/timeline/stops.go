@@ -10,14 +10,14 @@ import (
 	"touba/trace/event"
 )
 
-// What can become of a call that does not complete.
+// These are the outcomes of a call that does not complete.
 const (
 	refused    = "refused"
 	failed     = "failed"
 	wouldBlock = "would be refused"
 )
 
-// A stop is one refusal or failure, with all the events that tell of it and the lines that it concerns.
+// A stop is one refusal or failure, with all the events that report it and the lines that it concerns.
 type stop struct {
 	Subject, Verb string
 	Events        []shownEvent
@@ -48,7 +48,7 @@ func newStops(run trace.Run) *stops {
 	return &stops{run, map[string]*stop{}, map[string]string{}, map[trace.Site][]*stop{}}
 }
 
-// take returns the stop that the next event tells of, if any.
+// take adds the next event to the stop that it reports, and returns that stop. It returns nil for a routine event.
 func (all *stops) take(e shownEvent) (s *stop, isNew bool) {
 	path, verb := text(e.Event, event.KeyCallPath), verbOf(e.Event)
 	if event.CallStarted.Is(e.Kind) {
@@ -60,21 +60,23 @@ func (all *stops) take(e shownEvent) (s *stop, isNew bool) {
 	if verb == "" {
 		return nil, false
 	}
-	if s = cmp.Or(all.byPath[path], all.echoed(e)); s != nil {
+	s = cmp.Or(all.byPath[path], all.propagated(e))
+	if s != nil {
 		s.Events = append(s.Events, e)
 		return s, false
 	}
 	subject := cmp.Or(text(e.Event, event.KeyToolRef), text(e.Event, event.KeyTargetRef), text(e.Event, event.KeyTriggerRef), text(e.Event, event.KeyAgentRef),
 		all.targets[path], string(e.Site.Owner), string(all.run.Entry), "the run")
 	s = &stop{Subject: short(subject), Verb: verb, Events: []shownEvent{e}}
-	if all.bySite[e.Site] = append(all.bySite[e.Site], s); path != "" {
+	all.bySite[e.Site] = append(all.bySite[e.Site], s)
+	if path != "" {
 		all.byPath[path] = s
 	}
 	return s, true
 }
 
-// echoed returns the stop that an event repeats as it passes up to the caller, under another path.
-func (all *stops) echoed(e shownEvent) *stop {
+// propagated returns the stop that an event reports again, under another path, as the failure reaches the caller.
+func (all *stops) propagated(e shownEvent) *stop {
 	if !event.FailureDetected.Is(e.Kind) && !event.AgentCapabilityBlocked.Is(e.Kind) {
 		return nil
 	}
@@ -89,7 +91,7 @@ func (all *stops) echoed(e shownEvent) *stop {
 	return nil
 }
 
-// Message returns the first that an event has.
+// Message returns the first message among the events.
 func (s *stop) Message() (message string) {
 	for _, e := range s.Events {
 		message = cmp.Or(message, e.Message)
@@ -119,7 +121,7 @@ func (s *stop) Facts() (facts []Fact) {
 	return facts
 }
 
-// A cause is a read that is to blame for a refused flow.
+// A cause is a read that caused a flow to be refused.
 type cause struct{ ref, source string }
 
 func causesOf(e trace.Event) (causes []cause) {

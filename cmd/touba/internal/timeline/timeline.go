@@ -1,4 +1,8 @@
 // Package timeline shows the trace of a run, or of a guard's trajectory, as one page.
+//
+// The page has a chart of the calls over time, and a list of all events. Events that
+// report the same refusal or failure are grouped into one stop, which is shown with its
+// lines of source or policy. Routine events are folded, and none is left out.
 package timeline
 
 import (
@@ -39,8 +43,8 @@ type view struct {
 	MoreStops int
 }
 
-// mostListed bounds the refusals that the head of the page links to.
-const mostListed = 12
+// maxListedStops bounds the refusals that the top of the page links to.
+const maxListedStops = 12
 
 // HTML returns the page, which needs no other file.
 func (t Trace) HTML() []byte {
@@ -53,8 +57,9 @@ func (t Trace) HTML() []byte {
 			v.Stops = append(v.Stops, s)
 		}
 	}
-	if v.MoreStops = max(len(v.Stops)-mostListed, 0); v.MoreStops > 0 {
-		v.Stops = v.Stops[:mostListed]
+	if len(v.Stops) > maxListedStops {
+		v.MoreStops = len(v.Stops) - maxListedStops
+		v.Stops = v.Stops[:maxListedStops]
 	}
 	figures := []webpage.Figure{{Count: len(t.Events), Of: "events", Tone: webpage.Plain}, {Count: len(calls), Of: "calls", Tone: webpage.Plain}}
 	for _, verb := range []string{refused, failed, wouldBlock} {
@@ -76,10 +81,10 @@ func (t Trace) HTML() []byte {
 	}.Render()
 }
 
-// since spells the time from the start of the run.
-func (t Trace) since(at time.Time) string { return spell(at.Sub(t.Run.StartedAt)) }
+// since formats the time from the start of the run.
+func (t Trace) since(at time.Time) string { return formatDuration(at.Sub(t.Run.StartedAt)) }
 
-func spell(d time.Duration) string {
+func formatDuration(d time.Duration) string {
 	if d.Abs() >= 100*time.Second {
 		return d.Round(time.Second).String()
 	}
@@ -100,7 +105,7 @@ func text(e trace.Event, key event.Key) string { return key.Text(e.Payload) }
 // A Fact is one key of an event's payload.
 type Fact struct{ Key, Value string }
 
-// Facts spells an event's payload, without what only a script needs.
+// Facts formats an event's payload for a person. It leaves out identifiers and digests, which only a script needs.
 func Facts(e trace.Event) (facts []Fact) {
 	for _, key := range slices.Sorted(maps.Keys(e.Payload)) {
 		value, isText := e.Payload[key].(string)

@@ -28,11 +28,11 @@ func TestALongRunIsFoldedAndLosesNothing(t *testing.T) {
 		add("call_completed", call)
 	}
 
-	if steps := run.steps(); len(steps) > 2*mostInARow {
+	if steps := run.steps(); len(steps) > 2*maxStepsInRow {
 		t.Errorf("got %d rows", len(steps))
 	}
 	chart := run.chart(run.calls())
-	if chart.Omitted != calls-mostBars || !slices.ContainsFunc(chart.Bars, func(b bar) bool { return b.Name == "T250" && b.Outcome == refused }) {
+	if chart.Omitted != calls-maxBars || !slices.ContainsFunc(chart.Bars, func(b bar) bool { return b.Name == "T250" && b.Outcome == refused }) {
 		t.Errorf("the chart omits %d calls, and has %v", chart.Omitted, chart.Bars)
 	}
 	page := string(run.HTML())

@@ -17,7 +17,7 @@ var (
 	style string
 )
 
-// A Tone is a class of the style sheet that says how a thing stands. Words always say the same.
+// A Tone is a class of the style sheet that colours something by its status. The page always states the status in words too.
 type Tone string
 
 // The tones.
@@ -29,7 +29,7 @@ const (
 	Bad   Tone = "bad"
 )
 
-// A Figure is a count at the head of a page.
+// A Figure is a count at the top of a page.
 type Figure struct {
 	Count int
 	Of    string
