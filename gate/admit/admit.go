@@ -144,5 +144,5 @@ func (p *Project) isFor(purposes Purpose) bool { return p.options.Purpose&purpos
 
 // startsProcesses reports whether the caller may start any process of the project.
 func (p *Project) startsProcesses() bool {
-	return p.isFor(Run|Gateway|Survey) || HasCommand(p.options.Policy)
+	return p.isFor(Run|Gateway|Survey) || hasCommand(p.options.Policy)
 }

@@ -23,7 +23,7 @@ func (p *Project) locate(context.Context) (err error) {
 		return err
 	}
 	p.State = cmp.Or(o.State, p.Layout.State())
-	lockApplies := p.isFor(Run|guards) || p.isFor(Replay) && HasCommand(o.Policy)
+	lockApplies := p.isFor(Run|guards) || p.isFor(Replay) && hasCommand(o.Policy)
 	p.enforcesLock = lockApplies && !o.Unlocked && (o.WasLocked || p.Layout.Locked())
 	return nil
 }

@@ -30,8 +30,8 @@ func inRealFolder(path string) string {
 	return filepath.Join(folder, filepath.Base(path))
 }
 
-// HasCommand reports whether any of a policy's external services is a command.
-func HasCommand(config *appa.Config) bool {
+// hasCommand reports whether any of a policy's external services is a command.
+func hasCommand(config *appa.Config) bool {
 	return slices.ContainsFunc(config.Externals.Sorted(), func(b *appa.Binding) bool { return b.Command != nil })
 }
 
@@ -133,7 +133,7 @@ func PolicyFiles(l *manifest.Layout, config *appa.Config) (paths []string) {
 	for _, file := range config.Files {
 		paths = append(paths, file.Path)
 	}
-	if HasCommand(config) {
+	if hasCommand(config) {
 		// The code of the commands may be anywhere in the project.
 		paths = append(paths, l.Dir)
 	}
