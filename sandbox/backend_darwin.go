@@ -14,7 +14,7 @@ import (
 const sandboxExec = "/usr/bin/sandbox-exec"
 
 // prepareConfined plans a launch under sandbox-exec, which the launcher supervises.
-func prepareConfined(p Policy, _ bool) (_ *launch, err error) {
+func prepareConfined(p Policy, _ bool) (_ *launchPlan, err error) {
 	launcher, err := findLauncher()
 	if err != nil {
 		return nil, err
@@ -22,8 +22,8 @@ func prepareConfined(p Policy, _ bool) (_ *launch, err error) {
 	if _, err := exec.LookPath(sandboxExec); err != nil {
 		return nil, diag.Errorf(errcode.HandlerSandboxUnavailable, "this macOS has no %s", sandboxExec).Hintf("run handlers on Linux")
 	}
-	c := &supervised{backend: "sandbox-exec"}
-	l := &launch{cmd: exec.Command(launcher), cell: c}
+	c := &supervisedBackend{name: "sandbox-exec"}
+	l := &launchPlan{cmd: exec.Command(launcher), backend: c}
 	defer func() {
 		if err != nil {
 			c.close()
@@ -42,7 +42,7 @@ func prepareConfined(p Policy, _ bool) (_ *launch, err error) {
 		proxyPort, l.password = c.proxy.Addr().(*net.TCPAddr).Port, rand.Text()
 		env = p.proxyEnv(proxyUser + ":" + l.password + "@" + c.proxy.Addr().String())
 	}
-	s, err := newSeatbelt(p, ownPrograms(launcher), locate(c.scratch)[0].real, proxyPort)
+	s, err := newSeatbelt(p, ownPrograms(launcher), resolveAll(c.scratch)[0].real, proxyPort)
 	if err != nil {
 		return nil, err
 	}

@@ -16,12 +16,12 @@ import (
 	"touba/sandbox/internal/wire"
 )
 
-// mostLandlockABI is the newest ABI that is used. Tests lower it to act as an older kernel.
-var mostLandlockABI = wire.MaxLandlockABI
+// maxLandlockABI is the newest Landlock version that is used. Tests lower it to imitate an older kernel.
+var maxLandlockABI = wire.MaxLandlockABI
 
 // prepareConfined plans a launch under bubblewrap, Landlock and seccomp.
-func prepareConfined(p Policy, dry bool) (*launch, error) {
-	if callsOf[runtime.GOARCH] == "" {
+func prepareConfined(p Policy, dryRun bool) (*launchPlan, error) {
+	if syscallsByArch[runtime.GOARCH] == "" {
 		return nil, diag.Errorf(errcode.HandlerSandboxUnsupportedPlatform, "there is no sandbox for Linux on %s", runtime.GOARCH).Hintf("run handlers on amd64 or arm64")
 	}
 	launcher, err := findLauncher()
@@ -36,7 +36,7 @@ func prepareConfined(p Policy, dry bool) (*launch, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := p.Limits.check(limitMeans(true)); err != nil {
+	if err := p.Limits.check(limitMechanisms(true)); err != nil {
 		return nil, err
 	}
 	v, err := newView(p, ownPrograms(launcher, bwrap))
@@ -48,17 +48,17 @@ func prepareConfined(p Policy, dry bool) (*launch, error) {
 	}
 
 	zone := localZone()
-	r, err := newRoot(v, p, launcher, zone, dry)
+	r, err := newMountPlan(v, p, launcher, zone, dryRun)
 	if err != nil {
 		r.close()
 		return nil, err
 	}
 	argv := p.argv()
-	argv[0] = v.inside(argv[0])
+	argv[0] = v.insidePath(argv[0])
 	plan := wire.Plan{
-		Version: wire.Version, Path: wire.Text(v.inside(p.Command)), Argv: wire.Convert[wire.Text](argv), Dir: wire.Text(v.inside(p.Dir)),
+		Version: wire.Version, Path: wire.Text(v.insidePath(p.Command)), Argv: wire.Convert[wire.Text](argv), Dir: wire.Text(v.insidePath(p.Dir)),
 		LandlockABI: abi, Rules: r.rules, Loopback: p.Loopback, Ports: p.ports(),
-		Rlimits: backstops(p.Limits), Cookie: theCookie(),
+		Rlimits: rlimits(p.Limits), Cookie: execCookie(),
 	}
 	var env []string
 	if len(p.Hosts) > 0 {
@@ -68,10 +68,11 @@ func prepareConfined(p Policy, dry bool) (*launch, error) {
 		env = append(env, "HOME="+homeInside)
 	}
 	plan.Env = wire.Convert[wire.Text](env)
-	return &launch{cmd: exec.Command(bwrap, r.args...), plan: plan, zoneEnv: zone.env, cell: &bubble{policy: p, root: r, abi: abi}}, nil
+	return &launchPlan{cmd: exec.Command(bwrap, r.args...), plan: plan, zoneEnv: zone.env, backend: &bwrapBackend{policy: p, mounts: r, abi: abi}}, nil
 }
 
-// checkKernel refuses a kernel without seccomp filters or without enough of Landlock.
+// checkKernel refuses a kernel that lacks seccomp filters, or whose Landlock is too old. Before version 3,
+// Landlock does not restrict truncating a file.
 func checkKernel() (landlockABI int, err error) {
 	if err := seccompBuiltIn(); err != nil {
 		return 0, err
@@ -90,10 +91,12 @@ func checkKernel() (landlockABI int, err error) {
 		return 0, diag.Errorf(errcode.HandlerSandboxUnavailable, "the kernel has Landlock ABI %d, and the sandbox needs %d", abi, wire.MinLandlockABI).
 			Hintf("use Linux 6.2 or later")
 	}
-	return min(int(abi), mostLandlockABI), nil
+	return min(int(abi), maxLandlockABI), nil
 }
 
-// checkSockets refuses to open Unix sockets where Landlock is too old to keep the others closed.
+// checkSockets refuses Unix sockets together with granted folders if Landlock cannot restrict which socket
+// a process connects to. Seccomp can only allow all sockets or none, so any socket in those folders would
+// be reachable.
 func checkSockets(p Policy, abi int) error {
 	isFolder := func(path string) bool {
 		info, err := os.Stat(path)
@@ -106,10 +109,10 @@ func checkSockets(p Policy, abi int) error {
 	return nil
 }
 
-// A bubble is the cell that bubblewrap makes.
-type bubble struct {
+// A bwrapBackend confines a process with bubblewrap, Landlock and seccomp.
+type bwrapBackend struct {
 	policy Policy
-	root   *root
+	mounts *mountPlan
 	abi    int
 
 	// init is a pidfd of the sandbox's first process, once the launcher has sent
@@ -118,17 +121,17 @@ type bubble struct {
 	watchdog *watchdog
 }
 
-func (b *bubble) start(cmd *exec.Cmd) error {
-	defer closeAll(b.root.files)
-	cmd.ExtraFiles = append(cmd.ExtraFiles, b.root.files...)
-	return theSpawner().start(cmd)
+func (b *bwrapBackend) start(cmd *exec.Cmd) error {
+	defer closeAll(b.mounts.files)
+	cmd.ExtraFiles = append(cmd.ExtraFiles, b.mounts.files...)
+	return sharedSpawner().start(cmd)
 }
 
-func (b *bubble) complete(plan *wire.Plan) (err error) {
+func (b *bwrapBackend) finishPlan(plan *wire.Plan) (err error) {
 	p := b.policy
 	plan.Filter, err = filterFor(filterOptions{
 		arch: runtime.GOARCH, loopback: p.Loopback, proxied: p.proxied(), sockets: len(p.Sockets) > 0,
-		process: p.Process, chmod: theSpawner().devicesSafe, cookie: plan.Cookie,
+		process: p.Process, chmod: sharedSpawner().devicesSafe, cookie: plan.Cookie,
 	})
 	if err != nil {
 		return diag.Errorf(errcode.HandlerSandboxUnavailable, "libseccomp could not build the filter: %v", err).Hintf("install libseccomp 2.5 or later")
@@ -136,7 +139,7 @@ func (b *bubble) complete(plan *wire.Plan) (err error) {
 	return nil
 }
 
-func (b *bubble) occupy(passed []*os.File) (_ Enforcement, listeners []net.Listener, _ error) {
+func (b *bwrapBackend) attach(passed []*os.File) (_ Enforcement, listeners []net.Listener, _ error) {
 	if len(passed) != wire.FirstListener+len(b.policy.ports()) {
 		return Enforcement{}, nil, setupFailure("the launcher's descriptors did not arrive: too many files are open")
 	}
@@ -151,23 +154,23 @@ func (b *bubble) occupy(passed []*os.File) (_ Enforcement, listeners []net.Liste
 		}
 		listeners = append(listeners, l)
 	}
-	offerToOOMKiller(b.init)
+	raiseOOMScore(b.init)
 	b.watchdog = newWatchdog(b.policy.Limits, passed[wire.ProcFile], passed[wire.TmpFile])
-	return Enforcement{Backend: "bubblewrap-seccomp-landlock", LandlockABI: b.abi, Limits: limitMeans(b.watchdog != nil)}, listeners, nil
+	return Enforcement{Backend: "bubblewrap-seccomp-landlock", LandlockABI: b.abi, Limits: limitMechanisms(b.watchdog != nil)}, listeners, nil
 }
 
-func (b *bubble) exceeded() Ending {
+func (b *bwrapBackend) exceededLimit() Ending {
 	if b.watchdog == nil {
 		return Exited
 	}
 	return b.watchdog.sample()
 }
 
-func (b *bubble) uncovered() bool { return replaced(b.root.covered) }
+func (b *bwrapBackend) protectionLost() bool { return anyReplaced(b.mounts.protected) }
 
-func (b *bubble) outdated() bool { return replaced(b.root.single) }
+func (b *bwrapBackend) outdated() bool { return anyReplaced(b.mounts.singleFiles) }
 
-func (b *bubble) kill() {
+func (b *bwrapBackend) kill() {
 	if b.init == nil {
 		return
 	}
@@ -180,16 +183,16 @@ func (b *bubble) kill() {
 	}
 }
 
-func (b *bubble) close() {
-	b.root.close()
+func (b *bwrapBackend) close() {
+	b.mounts.close()
 	if b.init != nil {
-		// Bubblewrap does not wait for that process. If this program has adopted
-		// it, as the first process of a container does, nobody else will.
+		// Bubblewrap does not reap the sandbox's first process. If touba has inherited it, as it does when it is
+		// the first process of a container, it would stay a zombie.
 		_ = unix.Waitid(unix.P_PIDFD, int(b.init.Fd()), nil, unix.WEXITED|unix.WNOHANG, nil)
 	}
 }
 
-// memoryFile returns a file that has no name and holds the text, to be read from its start.
+// memoryFile returns an anonymous file that holds the text, positioned at its start.
 func memoryFile(text string) (*os.File, error) {
 	fd, err := unix.MemfdCreate("touba", unix.MFD_CLOEXEC)
 	if err != nil {

@@ -16,8 +16,8 @@ import (
 
 const (
 	launcherInside = "/.touba-sandbox"
-	// nobody is what files of other owners appear to belong to. Being the same
-	// keeps git from calling a granted repository dubious.
+	// nobody is the user and group id inside the sandbox. Files of other owners also appear under this id, so
+	// git does not refuse a granted repository for its ownership.
 	nobody = "65534"
 
 	firstFileFD = wire.ControlFD + 1
@@ -25,24 +25,25 @@ const (
 
 var devices = []string{"/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"}
 
-// A root is a view as bubblewrap's arguments and Landlock's rules.
-type root struct {
+// A mountPlan is a [view] translated into bubblewrap's arguments and Landlock's rules.
+type mountPlan struct {
 	args []string
-	// files holds a descriptor for each mount and each made-up file, from firstFileFD on.
+	// files holds a descriptor for each mount and each generated file. Bubblewrap gets them from firstFileFD
+	// on.
 	files []*os.File
 	rules []wire.Rule
 
-	// dry is for a check, which makes no placeholder.
-	dry          bool
+	// dryRun is set for [Check], which creates no placeholders on the host.
+	dryRun       bool
 	placeholders []*placeholder
-	// covered holds what lay at each frozen or masked path of the host.
-	covered map[string]fs.FileInfo
-	// single holds the granted files that are mounted one by one.
-	single map[string]fs.FileInfo
+	// protected identifies the host's file at each read-only or masked path, to detect its replacement.
+	protected map[string]fs.FileInfo
+	// singleFiles does the same for the granted files that are mounted on their own.
+	singleFiles map[string]fs.FileInfo
 }
 
-// close is called when no process of the sandbox is left.
-func (r *root) close() {
+// close must not be called while a process of the sandbox is left, because it may remove placeholders.
+func (r *mountPlan) close() {
 	closeAll(r.files)
 	for _, p := range r.placeholders {
 		p.release()
@@ -50,15 +51,17 @@ func (r *root) close() {
 	r.placeholders = nil
 }
 
-// newRoot opens all that the view shows. The caller closes it.
-func newRoot(v *view, p Policy, launcher string, zone timeZone, dry bool) (*root, error) {
-	r := &root{dry: dry, covered: map[string]fs.FileInfo{}, single: map[string]fs.FileInfo{}, args: []string{
+// newMountPlan opens everything that the view shows. The caller must close the plan, even after an error.
+func newMountPlan(v *view, p Policy, launcher string, zone timeZone, dryRun bool) (*mountPlan, error) {
+	r := &mountPlan{dryRun: dryRun, protected: map[string]fs.FileInfo{}, singleFiles: map[string]fs.FileInfo{}, args: []string{
+		// The process has no capabilities, and cannot regain any by creating a user namespace.
 		"--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL",
 		"--uid", nobody, "--gid", nobody, "--hostname", "sandbox",
-		// There is no --info-fd: bubblewrap strands its child if the host dies while it writes there.
+		// The sandbox ends with the host, and a new session keeps it from typing into the host's terminal. There
+		// is no --info-fd, because bubblewrap leaves its child running if the host dies while it writes there.
 		"--die-with-parent", "--new-session", "--clearenv",
 		"--proc", "/proc", "--remount-ro", "/proc",
-		// The spare page lets /tmp pass its limit, which shows that a write failed for it.
+		// One extra page lets /tmp grow past its limit, from which the watchdog can tell that the limit was hit.
 		"--size", strconv.FormatInt(p.Limits.TmpMB.Value<<20+int64(os.Getpagesize()), 10), "--tmpfs", "/tmp",
 	}}
 	r.allow("/tmp", true, wire.Read|wire.Write|wire.Scratch)
@@ -81,56 +84,58 @@ func newRoot(v *view, p Policy, launcher string, zone timeZone, dry bool) (*root
 	if err := r.addView(v, p.Dir); err != nil {
 		return r, err
 	}
-	if err := r.addCovers(v, p); err != nil {
+	if err := r.addOvermounts(v, p); err != nil {
 		return r, err
 	}
 	if err := r.addHome(p); err != nil {
 		return r, v.unreachable(p.Home.Dir, err)
 	}
-	if err := r.addNames(v, p, zone); err != nil {
+	if err := r.addGeneratedFiles(v, p, zone); err != nil {
 		return r, cannotStart(err)
 	}
 	r.add("--remount-ro", "/", "--chdir", "/", "--", launcherInside)
 	return r, nil
 }
 
-func (r *root) addView(v *view, workDir string) error {
+// addView mounts the view's entries. An entry needs no mount of its own if a mount above it already gives
+// enough access, and then gets only a Landlock rule.
+func (r *mountPlan) addView(v *view, workDir string) error {
 	// In sorted order a folder comes before what it holds.
 	paths := slices.Sorted(maps.Keys(v.entries))
 	for _, path := range paths {
-		e, above := v.entries[path], v.above(path)
-		r.allow(v.inside(path), e.dir, e.access)
+		e, above := v.entries[path], v.inheritedAccess(path)
+		r.allow(v.insidePath(path), e.dir, e.access)
 		var err error
 		switch {
 		case e.access&wire.Write != 0 && above&wire.Write == 0:
-			err = r.mount("--bind-fd", e.source, v.inside(path))
+			err = r.mount("--bind-fd", e.source, v.insidePath(path))
 		case above == 0:
-			// Landlock does not cover chmod; a read-only mount does.
-			err = r.mount("--ro-bind-fd", e.source, v.inside(path))
+			// The mount is read-only because Landlock does not restrict chmod.
+			err = r.mount("--ro-bind-fd", e.source, v.insidePath(path))
 		}
 		if err != nil {
 			return v.unreachable(path, err)
 		}
 		if !e.dir && above == 0 && e.access&wire.Execute == 0 {
 			if info, err := os.Lstat(e.source); err == nil {
-				r.single[e.source] = info
+				r.singleFiles[e.source] = info
 			}
 		}
 	}
 	for dir := range v.listed {
-		r.allow(v.inside(dir), true, wire.List)
+		r.allow(v.insidePath(dir), true, wire.List)
 	}
 
 	dirs := append(slices.Sorted(maps.Keys(v.listed)), workDir)
 	for _, dir := range dirs {
-		if v.above(dir) == 0 {
-			r.add("--dir", v.inside(dir))
+		if v.inheritedAccess(dir) == 0 {
+			r.add("--dir", v.insidePath(dir))
 		}
 	}
 	links := slices.Sorted(maps.Keys(v.links))
 	for _, path := range links {
-		if v.above(path) == 0 {
-			r.add("--symlink", v.links[path], v.inside(path))
+		if v.inheritedAccess(path) == 0 {
+			r.add("--symlink", v.links[path], v.insidePath(path))
 		}
 	}
 	for _, path := range slices.Sorted(maps.Keys(v.moved)) {
@@ -151,8 +156,9 @@ func (r *root) addView(v *view, workDir string) error {
 	return nil
 }
 
-// addNames makes up the files in which programs look up their account, the loopback address and the time zone.
-func (r *root) addNames(v *view, p Policy, zone timeZone) error {
+// addGeneratedFiles creates the files in which programs look up their account, host names and the time
+// zone. The host's own files would reveal its users and its network.
+func (r *mountPlan) addGeneratedFiles(v *view, p Policy, zone timeZone) error {
 	hosts := "127.0.0.1 localhost sandbox\n"
 	for _, f := range p.Forwards {
 		if name := f.serverName(); name != "" {
@@ -182,29 +188,29 @@ func (r *root) addNames(v *view, p Policy, zone timeZone) error {
 		if err != nil {
 			return err
 		}
-		r.pass("--file", f, path)
+		r.addWithFile("--file", f, path)
 		r.allow(path, false, wire.Read)
 	}
 	return nil
 }
 
-func (r *root) pass(option string, f *os.File, target string) {
+func (r *mountPlan) addWithFile(option string, f *os.File, target string) {
 	r.add(option, strconv.Itoa(firstFileFD+len(r.files)), target)
 	r.files = append(r.files, f)
 }
 
-func (r *root) add(args ...string) { r.args = append(r.args, args...) }
+func (r *mountPlan) add(args ...string) { r.args = append(r.args, args...) }
 
-func (r *root) allow(path string, dir bool, access wire.Access) {
+func (r *mountPlan) allow(path string, dir bool, access wire.Access) {
 	r.rules = append(r.rules, wire.Rule{Path: wire.Text(path), Dir: dir, Access: access})
 }
 
-// mount binds by descriptor. The source had no link in it when it was
-// checked, so one that has appeared since fails the launch.
-func (r *root) mount(option, source, target string) error {
+// mount binds a path by its descriptor. The source contained no link when it was checked against the
+// bounds. If a link has appeared since, opening fails, so the mount cannot be redirected after the check.
+func (r *mountPlan) mount(option, source, target string) error {
 	f, err := openPath(source)
 	if err == nil {
-		r.pass(option, f, target)
+		r.addWithFile(option, f, target)
 	}
 	return err
 }

@@ -11,20 +11,20 @@ import (
 type Call struct {
 	// Stdin is all that the process reads. [Start] ignores it.
 	Stdin []byte
-	// Env is the whole environment, to which the sandbox adds the time zone,
-	// the proxy's address and the home. It never appears on a command line.
+	// Env is the whole environment. The sandbox adds only the time zone, the proxy's address and the home. It
+	// holds secrets, so it travels over a socket and never on a command line, which other accounts can read.
 	Env []string
-	// MaxOutput bounds standard output and standard error, each alone. Under
-	// [Start] it is how much of the end of standard error is kept.
+	// MaxOutput limits standard output and standard error, each separately. For [Start] it is the number of
+	// bytes kept from the end of standard error.
 	MaxOutput int
-	// Timeout, unless zero, bounds the time from the start of the command.
+	// Timeout, if set, limits the time from the start of the command.
 	Timeout time.Duration
-	// Ready, unless nil, is called when every layer is in force and the
-	// command has not yet started. If it fails, the command never does.
+	// Ready, if set, is called when every layer is in force and the command has not started yet. If it fails,
+	// the command never starts, so a caller can record the launch before it has any effect.
 	Ready func(Enforcement) error
-	// Connecting, unless nil, is told of each connection that the process asks
-	// for through Hosts or Forwards, before it is made. If it fails, the
-	// connection never is. Its calls do not overlap, and end before the launch does.
+	// Connecting, if set, is called before each connection through Hosts or Forwards, and for each refused
+	// one. If it fails, the connection is not made. Calls do not overlap, and none follows the end of the
+	// process.
 	Connecting func(Connection) error
 
 	// Tests replace the system's resolver and dialer with these.
@@ -37,15 +37,15 @@ type Enforcement struct {
 	// Backend is "bubblewrap-seccomp-landlock", "sandbox-exec", or "none" for an unconfined process.
 	Backend     string
 	LandlockABI int
-	// Limits names, by the keys of [Limits.All], the means that enforce each
-	// limit. It has none for a default that cannot be enforced here.
+	// Limits names the mechanisms that enforce each limit, by the keys of [Limits.All]. A default limit that
+	// cannot be enforced on this machine has no entry.
 	Limits map[string][]string
 }
 
 // An Ending says why a process ended.
 type Ending int
 
-// The endings. After any of them, no descendant of the process is left.
+// These are the ways in which a process ends. After any of them, no descendant of the process is left.
 const (
 	Exited Ending = iota
 	TimedOut
@@ -56,11 +56,11 @@ const (
 	CPUExceeded
 	ProcessesExceeded
 	TmpExceeded
-	// ProtectionLost says that the host replaced a frozen or masked file, which left the new one open to the process.
+	// ProtectionLost means that the host replaced a read-only or masked file. The new file was not protected, so the process was killed.
 	ProtectionLost
 )
 
-// A Result is what a process that started left behind.
+// A Result describes how a process ended, and holds its output.
 type Result struct {
 	Ending Ending
 	// ExitCode is the exit status, or 128 plus the number of the signal that ended it.

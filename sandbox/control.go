@@ -6,17 +6,17 @@ import (
 	"syscall"
 )
 
-// mostPassed is the number of descriptors that one message can carry on Linux.
-const mostPassed = 253
+// maxPassedFiles is the number of descriptors that one message can carry on Linux.
+const maxPassedFiles = 253
 
-// A control is the host's end of the socket to the launcher. It owns the files that arrive on it.
+// A control is the host's end of the socket to the launcher. It owns the descriptors that arrive on it.
 type control struct {
 	*net.UnixConn
 	files []*os.File
 }
 
 func newControl() (ours *control, theirs *os.File, err error) {
-	// macOS has no SOCK_CLOEXEC, and the lock keeps the pair from a process that starts meanwhile.
+	// macOS has no SOCK_CLOEXEC. The lock keeps a process that starts meanwhile from inheriting the sockets.
 	syscall.ForkLock.RLock()
 	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
 	if err == nil {
@@ -38,7 +38,7 @@ func newControl() (ours *control, theirs *os.File, err error) {
 }
 
 func (c *control) Read(p []byte) (int, error) {
-	extra := make([]byte, syscall.CmsgSpace(4*mostPassed))
+	extra := make([]byte, syscall.CmsgSpace(4*maxPassedFiles))
 	n, size, _, _, err := c.ReadMsgUnix(p, extra)
 	if err != nil {
 		return 0, err

@@ -13,17 +13,18 @@ import (
 )
 
 const (
-	// leastPort is the first port at which a process without capabilities may listen.
-	leastPort = 1024
-	// firstProxyPort is where the proxy appears inside, unless a forward is there.
+	// minPort is the lowest port on which a process without capabilities may listen.
+	minPort = 1024
+	// firstProxyPort is the proxy's port inside the sandbox, unless a forward uses it.
 	firstProxyPort = 3128
-	mostForwards   = 64
+	maxForwards    = 64
 )
 
 var (
-	// publicIPv6 holds all the IPv6 addresses that are given out. The rest are loopback, link-local, private or unassigned.
+	// publicIPv6 holds all globally assigned IPv6 addresses. The others are loopback, link-local, private or
+	// unassigned.
 	publicIPv6 = netip.MustParsePrefix("2000::/3")
-	// nat64 holds addresses that a gateway turns into the IPv4 address of their last four bytes.
+	// nat64 holds addresses that a gateway translates to the IPv4 address in their last four bytes.
 	nat64 = netip.MustParsePrefix("64:ff9b::/96")
 
 	notPublic = prefixes(
@@ -33,8 +34,8 @@ var (
 		"100.64.0.0/10",                                // carriers' and overlay networks
 		"169.254.0.0/16",                               // link-local, where most clouds serve credentials
 		"168.63.129.16/32",                             // Azure's host
-		"192.0.0.0/24", "198.18.0.0/15", "224.0.0.0/3", // protocols' own, benchmarks, multicast and reserved
-		"2001::/23", "2002::/16", // protocols' own, and tunnels to IPv4
+		"192.0.0.0/24", "198.18.0.0/15", "224.0.0.0/3", // reserved for protocols, benchmarks, multicast and reserved
+		"2001::/23", "2002::/16", // reserved for protocols, and tunnels to IPv4
 	)
 )
 
@@ -52,9 +53,9 @@ func inAny(ranges []netip.Prefix, address netip.Addr) bool {
 // interfaceAddresses returns the machine's own addresses. Tests replace it.
 var interfaceAddresses = net.InterfaceAddrs
 
-// isOwn reports whether an address is one of the machine's, at which its services
-// answer even if the address is public. If that cannot be known, it says yes.
-func isOwn(address netip.Addr) bool {
+// isOwnAddress reports whether an address belongs to this machine, whose local services would answer there
+// even if the address is public. If the addresses cannot be listed, it fails closed and returns true.
+func isOwnAddress(address netip.Addr) bool {
 	own, err := interfaceAddresses()
 	return err != nil || slices.ContainsFunc(own, func(a net.Addr) bool {
 		network, ok := a.(*net.IPNet)
@@ -62,18 +63,20 @@ func isOwn(address netip.Addr) bool {
 	})
 }
 
-// reachable reports whether an address that is not itself listed may be dialled.
+// reachable reports whether an address may be dialled although the policy does not list it literally. It
+// must be public, or in [Policy.PrivateRanges]. Otherwise whoever controls a listed name could point it at
+// an internal service, or at a cloud's credential service.
 func (p Policy) reachable(address netip.Addr) bool {
 	address = address.Unmap().WithZone("")
 	if nat64.Contains(address) {
 		address = netip.AddrFrom4([4]byte(address.AsSlice()[12:]))
 	}
-	public := (address.Is4() || publicIPv6.Contains(address)) && !inAny(notPublic, address) && !isOwn(address)
+	public := (address.Is4() || publicIPv6.Contains(address)) && !inAny(notPublic, address) && !isOwnAddress(address)
 	return public || inAny(p.PrivateRanges, address)
 }
 
-// decide is the whole decision on a connection. A name that is not listed is
-// never looked up, since the question alone would carry data out.
+// decide allows or refuses a connection, and returns it with the addresses to dial. A name that is not
+// listed is never looked up, because the DNS query alone could carry data out.
 func (p Policy) decide(ctx context.Context, c Connection, resolve func(context.Context, string) ([]netip.Addr, error)) Connection {
 	if c.Via != viaForward && !p.lists(c.To) {
 		c.Refusal = HostNotListed
@@ -81,8 +84,8 @@ func (p Policy) decide(ctx context.Context, c Connection, resolve func(context.C
 	}
 	if address, isAddress := c.To.address(); isAddress {
 		c.Addresses = []netip.Addr{address}
-		listedAsSuch := c.Via == viaForward || slices.ContainsFunc(p.Hosts, func(listed Endpoint) bool { return !listed.AnyHost() && listed.covers(c.To) })
-		if !listedAsSuch && !p.reachable(address) {
+		listedLiterally := c.Via == viaForward || slices.ContainsFunc(p.Hosts, func(listed Endpoint) bool { return !listed.AnyHost() && listed.matches(c.To) })
+		if !listedLiterally && !p.reachable(address) {
 			c.Refusal = AddressNotPublic
 		}
 		return c
@@ -93,7 +96,8 @@ func (p Policy) decide(ctx context.Context, c Connection, resolve func(context.C
 		return c
 	}
 	for i, address := range found {
-		if found[i] = address.Unmap(); p.reachable(address) {
+		found[i] = address.Unmap()
+		if p.reachable(address) {
 			c.Addresses = append(c.Addresses, found[i])
 		}
 	}
@@ -104,18 +108,18 @@ func (p Policy) decide(ctx context.Context, c Connection, resolve func(context.C
 }
 
 func (p Policy) lists(asked Endpoint) bool {
-	return slices.ContainsFunc(p.Hosts, func(listed Endpoint) bool { return listed.covers(asked) })
+	return slices.ContainsFunc(p.Hosts, func(listed Endpoint) bool { return listed.matches(asked) })
 }
 
 func (p Policy) proxied() bool { return len(p.Hosts)+len(p.Forwards) > 0 }
 
-// checkNetwork refuses hosts and forwards that cannot be enforced as they stand.
+// checkNetwork refuses hosts and forwards that are malformed or cannot be set up.
 func (p Policy) checkNetwork() error {
 	endpoints := slices.Clone(p.Hosts)
 	for i, f := range p.Forwards {
-		if f.Port < leastPort || f.To.wild() || i >= mostForwards || slices.Index(p.ports(), f.Port) != i {
+		if f.Port < minPort || f.To.isWildcard() || i >= maxForwards || slices.Index(p.ports(), f.Port) != i {
 			return diag.Errorf(errcode.HandlerSandboxUnsupportedPolicy, "the forward %s cannot be set up", f).
-				Hintf("give each of at most %d forwards one host, and a port of its own from %d up", mostForwards, leastPort)
+				Hintf("give each of at most %d forwards one host, and a port of its own from %d up", maxForwards, minPort)
 		}
 		endpoints = append(endpoints, f.To)
 	}
@@ -127,7 +131,8 @@ func (p Policy) checkNetwork() error {
 	return nil
 }
 
-// ports returns the loopback ports inside: each forward's and then, if there are hosts, the proxy's.
+// ports returns the loopback ports inside the sandbox: one for each forward, and then the proxy's if there
+// are hosts.
 func (p Policy) ports() (ports []uint16) {
 	for _, f := range p.Forwards {
 		ports = append(ports, f.Port)
@@ -142,7 +147,8 @@ func (p Policy) ports() (ports []uint16) {
 	return append(ports, port)
 }
 
-// proxyEnv returns the variables that point clients at the proxy, and past it for their own loopback and the forwards.
+// proxyEnv returns the variables that make clients use the proxy, except for their own loopback and the
+// forwards.
 func (p Policy) proxyEnv(authority string) []string {
 	env := []string{"NODE_USE_ENV_PROXY=1"}
 	set := func(name, value string) { env = append(env, name+"="+value, strings.ToLower(name)+"="+value) }

@@ -59,7 +59,7 @@ func FuzzParseEndpoint(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if again, err := ParseEndpoint(e.String()); err != nil || again != e || e.covers(e) == e.wild() || strings.ContainsAny(e.Host, " \r\n/@%\x00") {
+		if again, err := ParseEndpoint(e.String()); err != nil || again != e || e.matches(e) == e.isWildcard() || strings.ContainsAny(e.Host, " \r\n/@%\x00") {
 			t.Errorf("%q gives %#v, and then %#v, %v", text, e, again, err)
 		}
 	})

@@ -10,20 +10,20 @@ import (
 
 // An Endpoint is a TCP port of a host.
 type Endpoint struct {
-	// Host is a name or an address. In [Policy.Hosts], "*.example.com" stands
-	// for every name below example.com, and not for that name itself.
-	// "*" stands for every name and every public address.
+	// Host is a name or an address. In [Policy.Hosts], "*.example.com" matches every name below example.com,
+	// but not that name itself. "*" matches every name and every public address.
 	Host string
 	Port uint16
 }
 
-// anyHost is the Host that stands for all public ones.
+// anyHost is the Host that matches all public hosts.
 const anyHost = "*"
 
-// PublicWeb returns the hosts of a process that has the network and no list: the web's ports of every public address.
+// PublicWeb returns ports 80 and 443 of every public address. It is the default for a process that has the
+// network and no list of hosts.
 func PublicWeb() []Endpoint { return []Endpoint{{anyHost, 80}, {anyHost, 443}} }
 
-// AnyHost reports whether the endpoint stands for every public address.
+// AnyHost reports whether the endpoint matches every public address.
 func (e Endpoint) AnyHost() bool { return e.Host == anyHost }
 
 // A Forward relays a loopback port inside the sandbox to an endpoint, as plain TCP.
@@ -60,8 +60,8 @@ func ParseEndpoint(text string) (Endpoint, error) {
 	return e, nil
 }
 
-// isHostName takes a name in lower case. One that ends in a number is an
-// address in a spelling that only some resolvers know, such as "127.1".
+// isHostName reports whether a lower-case text is a host name. A name that ends in a number is refused,
+// because some resolvers read it as an address: "127.1" would pass as a name and reach the loopback.
 func isHostName(name string) bool {
 	var last string
 	for last = range strings.SplitSeq(name, ".") {
@@ -76,8 +76,8 @@ func (e Endpoint) String() string { return net.JoinHostPort(e.Host, strconv.Itoa
 
 func (f Forward) String() string { return strconv.Itoa(int(f.Port)) + " -> " + f.To.String() }
 
-// serverName returns the name that leads to the forward beside localhost, or "".
-// A client that checks a certificate must connect by the server's name.
+// serverName returns the name that resolves to the forward inside the sandbox, in addition to localhost,
+// or "". A client that checks a certificate must connect by the server's name.
 func (f Forward) serverName() string {
 	if _, isAddress := f.To.address(); isAddress || f.To.name() == "localhost" {
 		return ""
@@ -91,7 +91,8 @@ func (e Endpoint) address() (netip.Addr, bool) {
 	return address.Unmap(), err == nil && address.Zone() == ""
 }
 
-// name returns the host as names are compared. Only ASCII is folded: Unicode would turn the Kelvin sign into a "k".
+// name returns the host in the form in which names are compared. Only ASCII letters are lowered, because
+// Unicode rules would turn the Kelvin sign into "k" and make a different name match.
 func (e Endpoint) name() string {
 	return strings.Map(func(r rune) rune {
 		if 'A' <= r && r <= 'Z' {
@@ -101,14 +102,14 @@ func (e Endpoint) name() string {
 	}, strings.TrimSuffix(e.Host, "."))
 }
 
-func (e Endpoint) wild() bool { return strings.HasPrefix(e.Host, "*") }
+func (e Endpoint) isWildcard() bool { return strings.HasPrefix(e.Host, "*") }
 
-// covers reports whether a listed endpoint stands for one that a process asks for.
-func (e Endpoint) covers(asked Endpoint) bool {
+// matches reports whether a listed endpoint allows the one that a process asks for.
+func (e Endpoint) matches(asked Endpoint) bool {
 	listedAddress, listsAddress := e.address()
 	askedAddress, asksAddress := asked.address()
 	switch {
-	case e.Port != asked.Port || asked.wild():
+	case e.Port != asked.Port || asked.isWildcard():
 		return false
 	case e.AnyHost():
 		return true
@@ -121,11 +122,11 @@ func (e Endpoint) covers(asked Endpoint) bool {
 	return e.name() == asked.name()
 }
 
-// A Connection is one that a process asked for, and the answer.
+// A Connection is a process's request to connect, with the decision on it.
 type Connection struct {
 	// Via is "http", "connect" or "forward".
 	Via string
-	// To is spelled as the process spelled it. It is zero for a malformed request.
+	// To is the destination as the process wrote it. It is zero for a malformed request.
 	To Endpoint
 	// Addresses holds those that will be dialled, in order, or those that caused the refusal.
 	Addresses []netip.Addr
@@ -133,8 +134,9 @@ type Connection struct {
 	Refusal Refusal
 }
 
-// MaskSecrets hides a host name that holds the value of one of the variables, which are a process's
-// secrets. Clients put names in lower case, in which the usual mask does not know a value.
+// MaskSecrets hides the host name if it contains the value of one of the variables, which are the
+// process's secrets. Clients convert names to lower case, so the usual case-sensitive masking would miss
+// the value.
 func (c Connection) MaskSecrets(env []string) Connection {
 	for _, variable := range env {
 		if _, value, _ := strings.Cut(variable, "="); value != "" && strings.Contains(strings.ToLower(c.To.Host), strings.ToLower(value)) {
@@ -147,7 +149,7 @@ func (c Connection) MaskSecrets(env []string) Connection {
 // A Refusal says why a connection was not made.
 type Refusal string
 
-// The refusals.
+// These are the reasons for refusing a connection.
 const (
 	HostNotListed    Refusal = "host_not_listed"
 	AddressNotPublic Refusal = "address_not_public"

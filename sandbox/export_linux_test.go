@@ -10,9 +10,9 @@ func LandlockABI() int {
 
 // UseLandlockABI acts as an older kernel, for a test that is not parallel.
 func UseLandlockABI(t *testing.T, abi int) {
-	before := mostLandlockABI
-	mostLandlockABI = abi
-	t.Cleanup(func() { mostLandlockABI = before })
+	before := maxLandlockABI
+	maxLandlockABI = abi
+	t.Cleanup(func() { maxLandlockABI = before })
 }
 
 // UseAppArmorSetting reads that setting from another file, for a test that is not parallel.

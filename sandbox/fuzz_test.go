@@ -18,7 +18,7 @@ func FuzzProxyTarget(f *testing.F) {
 			return
 		}
 		c := connectionOf(request)
-		if again, err := ParseEndpoint(c.To.String()); c.Refusal == "" && (err != nil || again != c.To || c.To.wild()) {
+		if again, err := ParseEndpoint(c.To.String()); c.Refusal == "" && (err != nil || again != c.To || c.To.isWildcard()) {
 			t.Errorf("it would go to %#v: %v", c.To, err)
 		}
 		request.Host = "changed.example"

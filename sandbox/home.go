@@ -1,19 +1,19 @@
 package sandbox
 
-// A Home is a home folder of the process's own. It may be read and written, but
-// no program in it may be started, and it can hold none of the start-up files.
+// A Home is a private home folder. The process may read and write it, but cannot start a program in it,
+// and cannot create start-up files such as .bashrc.
 type Home struct {
 	// Dir is the real path of the folder on the host. No grant of any process may reach it.
 	Dir string
-	// Temporary gives the process an empty home that ends with it, in the place of Dir.
+	// Temporary gives the process an empty home that is discarded when it ends, instead of Dir.
 	Temporary bool
 }
 
 func (h Home) exists() bool { return h != Home{} }
 
-// These are the places in a home from which an interpreter, a shell or a common
-// tool loads code, or settings that name code, without being asked. Code that a
-// process put there would run at its next start, and no lock would pin it.
+// Interpreters, shells and common tools automatically load code, or settings that name code, from these
+// places in a home. Code that a process put there would run at its next start, and the lock would not pin
+// it.
 var (
 	startupFolders = []string{
 		".local/lib", ".local/lib64", ".local/bin", "bin", "Library/Python", ".config/pip", ".pip",

@@ -9,11 +9,12 @@ import (
 	"touba/sandbox/internal/wire"
 )
 
-// homeInside is the same for every process, so that what a server says of itself does not depend on the machine.
+// homeInside is the same on every machine, because an MCP server may mention its home in definitions that
+// the lock pins.
 const homeInside = "/.home"
 
-// addHome mounts the home, with an empty read-only file or folder in the place of each start-up file.
-func (r *root) addHome(p Policy) error {
+// addHome mounts the home, and covers each start-up file or folder with an empty read-only one.
+func (r *mountPlan) addHome(p Policy) error {
 	if !p.Home.exists() {
 		return nil
 	}
@@ -23,7 +24,8 @@ func (r *root) addHome(p Policy) error {
 		return nil
 	}
 
-	// A folder that is a mount point cannot be renamed, and so cannot take its covers with it.
+	// Each parent folder becomes a mount point, which cannot be renamed. The process could otherwise move it
+	// aside, and create a start-up file in a new folder of the same name.
 	parents := []string{"."}
 	for _, name := range slices.Concat(startupFolders, startupFiles) {
 		for dir := filepath.Dir(name); dir != "."; dir = filepath.Dir(dir) {

@@ -1,4 +1,4 @@
 package sandbox
 
-// HostTmp is the real path, in the sandbox, of what is granted in the host's /tmp.
+// HostTmp is the folder in which a sandboxed process finds granted paths from the host's /tmp.
 const HostTmp = hostTmp

@@ -7,7 +7,7 @@ import (
 	"touba/internal/errcode"
 )
 
-// The keys of the limits.
+// These are the keys of the limits, as the manifest writes them.
 const (
 	limitMemory    = "memory_mb"
 	limitCPU       = "cpu_ms"
@@ -15,25 +15,27 @@ const (
 	limitTmp       = "tmp_mb"
 )
 
-// mostLimit keeps a limit from overflowing as bytes or nanoseconds.
-const mostLimit = 1 << 32
+// maxLimit keeps a limit from overflowing when it is converted to bytes or nanoseconds.
+const maxLimit = 1 << 32
 
-// Limits bounds what a process and all its descendants use together.
+// Limits are the resource limits for a process and all its descendants together.
 type Limits struct {
 	MemoryMB, CPUMS, Processes, TmpMB Limit
 }
 
-// A Limit is one bound. The zero Limit stands for the default.
+// A Limit is one resource limit. The zero value selects the default.
 type Limit struct {
 	Value int64
-	// Explicit makes a launch that cannot enforce the limit a refusal.
+	// Explicit marks a limit that the operator set. If it cannot be enforced, the launch is refused, since the
+	// operator relies on it.
 	Explicit bool
 }
 
-// NewLimits returns the defaults, with the written values in their place. Those have the keys of [Limits.All].
-func NewLimits(written map[string]int64) Limits {
+// NewLimits returns the default limits, overridden by the given values. Their keys are those of
+// [Limits.All].
+func NewLimits(explicit map[string]int64) Limits {
 	limit := func(key string) Limit {
-		value, ok := written[key]
+		value, ok := explicit[key]
 		return Limit{value, ok}
 	}
 	return Limits{limit(limitMemory), limit(limitCPU), limit(limitProcesses), limit(limitTmp)}.withDefaults()
@@ -56,13 +58,13 @@ func (l Limits) All() iter.Seq2[string, Limit] {
 	}
 }
 
-// check refuses a limit that is out of range, or that is written and has no means to enforce it.
-func (l Limits) check(means map[string][]string) error {
+// check refuses a limit that is out of range, and an explicit limit that no mechanism enforces.
+func (l Limits) check(mechanisms map[string][]string) error {
 	for key, limit := range l.All() {
 		switch {
-		case limit.Value < 1 || limit.Value > mostLimit:
-			return diag.Errorf(errcode.HandlerSandboxUnsupportedPolicy, "the limit %s is %d", key, limit.Value).Hintf("choose a number from 1 to %d", int64(mostLimit))
-		case limit.Explicit && len(means[key]) == 0:
+		case limit.Value < 1 || limit.Value > maxLimit:
+			return diag.Errorf(errcode.HandlerSandboxUnsupportedPolicy, "the limit %s is %d", key, limit.Value).Hintf("choose a number from 1 to %d", int64(maxLimit))
+		case limit.Explicit && len(mechanisms[key]) == 0:
 			return diag.Errorf(errcode.HandlerSandboxUnsupportedPolicy, "the limit %s cannot be enforced here", key).
 				Hintf("run the handler in the Linux sandbox, or remove the limit")
 		}

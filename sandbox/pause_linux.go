@@ -25,7 +25,7 @@ const pauseTimeout = 10 * time.Second
 // can arrange for a timer to send it SIGCONT. The kernel ends a trace when the
 // tracing thread exits, so one thread is set aside to hold the pause.
 func (p *Process) Pause() (resume func(), err error) {
-	b, ok := p.cell.(*bubble)
+	b, ok := p.backend.(*bwrapBackend)
 	if !ok || b.watchdog == nil {
 		return nil, errors.New("the sandbox's processes cannot be listed")
 	}

@@ -15,11 +15,12 @@ import (
 	"touba/internal/files"
 )
 
-// A placeholder stands in for a frozen path that is absent, since only what exists
-// can be covered by a mount. It has the sticky bit, by which other launches know it.
+// A placeholder is created on the host for a read-only path that does not exist, such as a missing hooks
+// folder. A mount needs an existing path, and without the mount the process could create the path itself.
+// Other launches recognise a placeholder by its sticky bit.
 //
-// Removing it on the host would drop every sandbox's mount on it. So each launch
-// that relies on it holds a shared lock, and the last to end removes it.
+// Removing a placeholder drops every sandbox's mount on it. So each launch that relies on it holds a
+// shared lock, and the last one to end removes it.
 type placeholder struct {
 	autorun.File
 	parent, lock *os.File
@@ -28,8 +29,8 @@ type placeholder struct {
 // maxPlaceholderTries bounds the wait for another launch that is removing the same placeholder.
 const maxPlaceholderTries = 500
 
-// holdPlaceholder makes a placeholder if the path is absent, or joins the one
-// that is there. It returns nil if the path holds something else, or if no process of the account could make it.
+// holdPlaceholder creates a placeholder if the path does not exist, or locks the one that is there. It
+// returns nil if the path holds an ordinary file, or if no process of this account could create the path.
 func holdPlaceholder(file autorun.File) (_ *placeholder, err error) {
 	if info, err := os.Lstat(file.Path); err == nil && info.Mode()&fs.ModeSticky == 0 {
 		return nil, nil
@@ -54,7 +55,8 @@ func holdPlaceholder(file autorun.File) (_ *placeholder, err error) {
 		time.Sleep(2 * time.Millisecond)
 	}
 	defer p.parent.Close()
-	// An owner could give itself the right to write.
+	// Missing write permission is enough only if another account owns the folder, since an owner can change
+	// it.
 	var parent unix.Stat_t
 	if errors.Is(err, unix.EROFS) || errors.Is(err, fs.ErrPermission) && unix.Fstat(int(p.parent.Fd()), &parent) == nil && int(parent.Uid) != os.Geteuid() {
 		return nil, nil
@@ -62,12 +64,13 @@ func holdPlaceholder(file autorun.File) (_ *placeholder, err error) {
 	return nil, err
 }
 
-// at spells a name in the parent by its descriptor, so that no link that appears above it leads elsewhere.
-func (p *placeholder) at(name string) string {
+// pathIn returns the path of a name in the parent folder. It goes through the parent's descriptor, so a
+// link that appears higher up cannot redirect it.
+func (p *placeholder) pathIn(name string) string {
 	return fmt.Sprintf("/proc/self/fd/%d/%s", p.parent.Fd(), name)
 }
 
-func (p *placeholder) path() string { return p.at(filepath.Base(p.Path)) }
+func (p *placeholder) path() string { return p.pathIn(filepath.Base(p.Path)) }
 
 func (p *placeholder) create() error {
 	if _, err := os.Lstat(p.path()); err == nil {
@@ -76,8 +79,8 @@ func (p *placeholder) create() error {
 	if p.Dir {
 		return os.Mkdir(p.path(), 0o777|fs.ModeSticky)
 	}
-	// Git on the host must never see it half written.
-	draft := p.at(".touba-" + rand.Text())
+	// The file is written under another name first, so that git on the host never reads it half written.
+	draft := p.pathIn(".touba-" + rand.Text())
 	defer os.Remove(draft)
 	if err := os.WriteFile(draft, []byte(p.Text), 0o666|fs.ModeSticky); err != nil {
 		return err
@@ -103,7 +106,8 @@ func (p *placeholder) join() (err error) {
 	return nil
 }
 
-// isUntouched reports whether a file still has the placeholder's text. A folder that is not empty is never removed anyway.
+// isUntouched reports whether a file still has the placeholder's text. A folder always counts as
+// untouched, because removing it fails unless it is empty.
 func (p *placeholder) isUntouched() bool {
 	info, err := p.lock.Stat()
 	if err != nil || info.IsDir() {
@@ -114,11 +118,12 @@ func (p *placeholder) isUntouched() bool {
 	return string(text[:n]) == p.Text
 }
 
-// release is called once the sandbox's tree has ended.
+// release gives up the lock, and removes the placeholder if no other launch uses it. The sandbox must have
+// ended.
 func (p *placeholder) release() {
 	defer p.parent.Close()
 	defer p.lock.Close()
-	// Letting go first means that of two launches that end at once, one gets the lock.
+	// Unlocking first ensures that one of two launches that end together gets the exclusive lock.
 	_ = files.Relock(p.lock, files.Unlocked)
 	if files.Relock(p.lock, files.Exclusive|files.NoWait) == nil && files.IsAt(p.lock, p.path()) && p.isUntouched() {
 		os.Remove(p.path())

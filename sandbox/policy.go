@@ -1,16 +1,3 @@
-// Package sandbox runs one process under one [Policy].
-//
-//	result, err := sandbox.Run(ctx, policy, sandbox.Call{Stdin: request, MaxOutput: 1 << 20})
-//
-// On Linux every launch has three layers. Bubblewrap gives the process new
-// namespaces and a root that holds only what the policy lists. Landlock keeps
-// reading, writing and executing apart within that root. A seccomp allow-list
-// closes the rest of the kernel. If a layer is missing, Run refuses; it never
-// goes on with fewer. On macOS the same policy becomes a sandbox-exec profile,
-// which has not been run on a Mac. Other systems refuse every launch.
-//
-// Not enforced: disk space in write paths, memory that the kernel holds for a
-// process, and what a process says to a host that it may reach.
 package sandbox
 
 import (
@@ -18,86 +5,86 @@ import (
 	"net/netip"
 )
 
-// A Policy is all that a process may do. Every path in it is absolute. Read
-// and Write are resolved again at each launch.
+// A Policy lists everything that a process may do. Every path in it is absolute. Symbolic links in Read
+// and Write are resolved again at each launch, because they may have changed.
 type Policy struct {
 	// Command is the executable, which lies in Code or Runtime.
 	Command string
 	Args    []string
-	// Alias, unless empty, is the path by which Command is started. It need not
-	// exist. Python finds its virtual environment by that path.
+	// Alias, if set, is the path that Command is started under. It need not exist. Python finds its virtual
+	// environment by that path.
 	Alias string
-	// Dir is the working folder. Being it makes nothing in it visible. Neither
-	// it nor a path of Code is resolved, so no link on the host changes what runs.
+	// Dir is the working folder, which grants no access to its contents. Links in Dir and in the paths of Code
+	// are not resolved, so a link on the host cannot change which code runs.
 	Dir string
 
-	// Code is the process's own code, and Runtime its interpreter. Both may be
-	// read, as may the system's libraries.
+	// Code is the process's own code, and Runtime is its interpreter. The process may read both, and the
+	// system's libraries.
 	Code    []Code
 	Runtime []string
-	// Listed holds folders in which the process may list what it can see
-	// anyway, as an interpreter must to find a module.
+	// Listed holds folders that the process may list, as an interpreter must to find a module. A listing shows
+	// only the entries that are visible anyway.
 	Listed []string
 
-	// Read and Write are files or trees. Writing does not allow reading,
-	// and leaves out the hooks and settings that git and Claude Code obey.
+	// Read and Write hold files or folders. Write access does not include read access. It also excludes the
+	// hooks and settings of git and Claude Code, since those run outside the sandbox.
 	Read  []string
 	Write []string
-	// Workspace is for a shell. No handler has one.
+	// Workspace is only for a coding agent's shell, never for a tool's handler.
 	Workspace Workspace
-	// Home, unless zero, takes the place of /tmp as the home folder.
+	// Home, if set, is the home folder. Otherwise the private /tmp is.
 	Home Home
-	// Loopback lets a process with Hosts listen and connect on a loopback interface that only its own tree has.
+	// Loopback lets a process with Hosts listen and connect on the sandbox's private loopback interface.
 	Loopback bool
 	// Hosts are reached through an HTTP proxy, and Forwards at loopback ports. There is no other way to the network.
 	Hosts    []Endpoint
 	Forwards []Forward
-	// PrivateRanges holds the addresses that are not public and that a name in
-	// Hosts or Forwards may still resolve to.
+	// PrivateRanges holds the non-public addresses that a name in Hosts or Forwards may resolve to.
 	PrivateRanges []netip.Prefix
 	// Sockets are the Unix sockets that the process may connect to.
 	Sockets []string
-	// Process allows starting the system's programs, which are confined alike.
+	// Process allows starting the system's programs. They inherit the same confinement.
 	Process bool
 
 	Limits Limits
 	Bounds Bounds
 
-	// Unconfined gives the process all the rights of the account. Only
-	// Command, Args, Alias, Dir and the time zone count then; its whole tree still ends with it.
+	// Unconfined turns the sandbox off, and gives the process all the rights of the account. Only Command,
+	// Args, Alias, Dir and the time zone apply. Its descendants are still killed when it ends.
 	Unconfined bool
 }
 
 func (p Policy) argv() []string { return append([]string{cmp.Or(p.Alias, p.Command)}, p.Args...) }
 
-// Code shows the file, folder or link at Source in the place of Path.
+// Code makes the file, folder or link at Source appear at Path. Source is usually a verified private copy,
+// so that an edit in the project cannot change what runs.
 type Code struct{ Path, Source string }
 
 // A Workspace is where a coding agent's shell works. Only Linux has one.
 type Workspace struct {
-	// Dirs are write paths that may also be read, and in which, as in the
-	// private /tmp, the process may run programs and make links.
+	// Dirs can be read and written. The process may also run programs and create links in them, and in the
+	// private /tmp, as a build has to.
 	Dirs []string
-	// ReadOnly paths cannot be changed, and Masked ones cannot be opened. Each
-	// exists and has no link in it. Both are mounts on top, so they are weaker
-	// than [Bounds]: a file that the host renames into the place has no cover.
+	// ReadOnly paths cannot be changed, and Masked paths cannot be opened. Each must exist and contain no
+	// link. Both are mounted over a granted folder, so they are weaker than [Bounds]: the mount is lost if the
+	// host replaces the file. See [ProtectionLost].
 	ReadOnly, Masked []string
 }
 
-// Bounds is what no grant may reach, whether or not it exists yet.
+// Bounds lists the paths that no grant may reach, whether or not they exist yet.
 type Bounds struct {
-	// Project is hidden unless a grant shows it, even inside a system folder.
-	// A grant may not leave it through a link that lies in it.
+	// Project is the project's folder. It is hidden except where a grant shows it, even if it lies in a system
+	// folder. A grant may not follow a link out of it, because the lock does not pin where a link leads.
 	Project string
-	// Protected paths cannot be written: no write path may be one, hold one or lie in one.
+	// Protected paths cannot be written. A write path may not equal one, contain one or lie in one.
 	Protected []string
-	// Hidden paths can be neither written nor read. A read path that holds one
-	// is shown entry by entry, without it.
+	// Hidden paths can be neither written nor read. A read path that contains one is mounted entry by entry,
+	// without the hidden one.
 	Hidden []string
-	// Private, unless nil, returns real paths that are masked wherever a grant or the code
-	// shows them. It is asked at each launch, since such files come and go.
+	// Private, if set, returns real paths that are masked wherever a grant or the code would show them. It is
+	// called at each launch, because files such as .env can appear at any time.
 	Private func() ([]string, error)
-	// Writable holds what other processes may write. A grant may not pass
-	// through a link there, since they could have chosen where it leads.
+	// Writable holds the paths that other sandboxed processes may write. A grant may not follow a link in one,
+	// because such a process could have chosen the link's target.
 	Writable []string
 }

@@ -2,12 +2,14 @@ package sandbox
 
 import (
 	"context"
-	"encoding/json"
 	"io"
 	"net"
 	"os"
 	"syscall"
 	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"touba/internal/diag"
 	"touba/internal/errcode"
@@ -15,23 +17,23 @@ import (
 )
 
 const (
-	// setupTime bounds the wait for a sandbox to become ready.
-	setupTime = 20 * time.Second
-	// leaveTime is how long a sandbox that is not ready gets to end by itself.
-	leaveTime = 60 * time.Millisecond
-	// pipeTime bounds the wait for the output of a process that has ended.
-	pipeTime = time.Second
-	// sampleTime is how often the use of the limits is measured. A large tree, which
-	// takes long to measure, waits up to five times as long.
-	sampleTime = 10 * time.Millisecond
+	// setupTimeout limits the wait for a sandbox to become ready.
+	setupTimeout = 20 * time.Second
+	// exitGracePeriod is how long a sandbox whose command never started gets to exit by itself.
+	exitGracePeriod = 60 * time.Millisecond
+	// drainTimeout limits the wait for the last output of a process that has ended.
+	drainTimeout = time.Second
+	// sampleInterval is how often resource use is measured. A sandbox with many processes takes longer to
+	// measure, and is sampled up to five times less often.
+	sampleInterval = 10 * time.Millisecond
 )
 
-// A process is a started launcher, and then the command that it becomes or supervises.
+// A process is a started launcher, and later the command that it executes or supervises.
 type process struct {
-	*launch
+	*launchPlan
 	timeout time.Duration
 	control *control
-	reports *json.Decoder
+	reports *jsontext.Decoder
 	stderr  *capture
 	proxy   *proxy
 
@@ -49,24 +51,27 @@ func cannotStart(err error) error {
 	return diag.Errorf(errcode.HandlerSandboxUnavailable, "cannot start the sandbox: %v", err).Hintf("run `touba doctor`")
 }
 
-func spawn(l *launch, call Call, s streams) (*process, error) {
+func spawn(l *launchPlan, call Call, s streams) (*process, error) {
 	ours, theirs, err := newControl()
 	if err != nil {
 		return nil, cannotStart(err)
 	}
 	defer theirs.Close()
+	// Bubblewrap and the launcher start with no environment, so that touba's own variables cannot reach the
+	// sandbox or change how it is set up.
 	l.cmd.Env = []string{}
 	l.cmd.Dir = "/"
 	l.cmd.Stdin, l.cmd.Stdout, l.cmd.Stderr = s.stdin, s.stdout, s.stderr
 	l.cmd.ExtraFiles = []*os.File{theirs}
-	l.cmd.WaitDelay = pipeTime
-	// Ctrl-C reaches the host alone, which then ends the process in order.
+	l.cmd.WaitDelay = drainTimeout
+	// A new session keeps Ctrl-C from reaching the sandbox directly. The host receives it, and records why the
+	// process ends.
 	l.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if err := l.cell.start(l.cmd); err != nil {
+	if err := l.backend.start(l.cmd); err != nil {
 		ours.Close()
 		return nil, cannotStart(err)
 	}
-	p := &process{launch: l, timeout: call.Timeout, control: ours, reports: json.NewDecoder(ours), stderr: s.stderr, exited: make(chan struct{})}
+	p := &process{launchPlan: l, timeout: call.Timeout, control: ours, reports: jsontext.NewDecoder(ours), stderr: s.stderr, exited: make(chan struct{})}
 	go func() {
 		_ = p.cmd.Wait() // The status is read from ProcessState.
 		close(p.exited)
@@ -76,34 +81,40 @@ func spawn(l *launch, call Call, s streams) (*process, error) {
 
 // awaitReady sends the plan, and waits until the launcher has put it in force.
 func (p *process) awaitReady(ctx context.Context) (Enforcement, []net.Listener, error) {
-	if err := p.cell.complete(&p.plan); err != nil {
+	if err := p.backend.finishPlan(&p.plan); err != nil {
 		return Enforcement{}, nil, err
 	}
 	var report wire.Report
-	err := p.control.SetDeadline(time.Now().Add(setupTime))
+	err := p.control.SetDeadline(time.Now().Add(setupTimeout))
 	defer context.AfterFunc(ctx, func() { _ = p.control.SetDeadline(time.Now()) })()
 	if err == nil {
-		var plan []byte
-		// No line end follows, so that the launcher's next byte is the one that releases it.
-		if plan, err = json.Marshal(p.plan); err == nil {
-			_, err = p.control.Write(plan)
-		}
+		err = p.sendPlan()
 	}
 	if err == nil {
-		err = p.reports.Decode(&report)
+		err = json.UnmarshalDecode(p.reports, &report)
 	}
 	switch {
 	case ctx.Err() != nil:
 		return Enforcement{}, nil, context.Cause(ctx)
 	case err != nil:
-		p.end()
+		p.killTree()
 		return Enforcement{}, nil, setupFailure(string(p.stderr.data))
 	case report.Version != wire.Version:
 		return Enforcement{}, nil, diag.Errorf(errcode.HandlerSandboxUnavailable, "the launcher belongs to another version of touba").Hintf(launcherHint)
 	case report.Error != "":
 		return Enforcement{}, nil, setupFailure(report.Error)
 	}
-	return p.cell.occupy(p.control.files)
+	return p.backend.attach(p.control.files)
+}
+
+// sendPlan writes the plan with no newline after it, because the launcher takes the next byte as the signal to start.
+func (p *process) sendPlan() error {
+	plan, err := json.Marshal(p.plan)
+	if err != nil {
+		return err
+	}
+	_, err = p.control.Write(plan)
+	return err
 }
 
 // release lets the command start.
@@ -111,16 +122,17 @@ func (p *process) release() error {
 	p.released = true
 	_ = p.control.SetDeadline(time.Time{})
 	if _, err := p.control.Write([]byte{'!'}); err != nil {
-		return setupFailure("the launcher went away: " + err.Error())
+		return setupFailure("the launcher exited early: " + err.Error())
 	}
 	return nil
 }
 
-// wait ends the tree at the first cause that it has, and says what that was.
+// wait returns when the process exits or has to be stopped. It kills all that is left of the sandbox, and
+// reports the first cause.
 func (p *process) wait(ctx context.Context, stdoutFull, stderrFull chan struct{}) (*Result, error) {
 	defer p.close()
 	ending := p.watch(ctx, stdoutFull, stderrFull)
-	p.end()
+	p.killTree()
 
 	var report wire.Report
 	switch {
@@ -129,12 +141,12 @@ func (p *process) wait(ctx context.Context, stdoutFull, stderrFull chan struct{}
 		ending = StdoutOverflowed
 	case closed(stderrFull):
 		ending = StderrOverflowed
-	case p.control.SetDeadline(time.Now().Add(pipeTime)) == nil && p.reports.Decode(&report) == nil:
+	case p.readExecFailure(&report):
 		return nil, diag.Errorf(errcode.ToolHandlerProcessError, "cannot start %s: %s", p.plan.Path, report.Error).
 			Hintf("the command must be an executable for this machine, or a script whose first line names its interpreter")
 	default:
-		// What filled /tmp is still there.
-		ending = p.cell.exceeded()
+		// A process that fills /tmp usually exits before the next sample, but its files are still there.
+		ending = p.backend.exceededLimit()
 		p.proxy.drain(ctx)
 	}
 	code := p.cmd.ProcessState.ExitCode()
@@ -144,12 +156,21 @@ func (p *process) wait(ctx context.Context, stdoutFull, stderrFull chan struct{}
 	return &Result{Ending: ending, ExitCode: code, Refused: p.proxy.close()}, nil
 }
 
+// readExecFailure reads the second report, which a launcher sends only if it could not execute the command.
+func (p *process) readExecFailure(report *wire.Report) bool {
+	if err := p.control.SetDeadline(time.Now().Add(drainTimeout)); err != nil {
+		return false
+	}
+	return json.UnmarshalDecode(p.reports, report) == nil
+}
+
+// watch waits for the first reason to end the sandbox.
 func (p *process) watch(ctx context.Context, stdoutFull, stderrFull chan struct{}) Ending {
 	var expired <-chan time.Time
 	if p.timeout > 0 {
 		expired = time.After(p.timeout)
 	}
-	sample := time.NewTimer(sampleTime)
+	sample := time.NewTimer(sampleInterval)
 	defer sample.Stop()
 	for {
 		select {
@@ -165,30 +186,30 @@ func (p *process) watch(ctx context.Context, stdoutFull, stderrFull chan struct{
 			return Cancelled
 		case <-sample.C:
 			start := time.Now()
-			if ending := p.cell.exceeded(); ending != Exited {
+			if ending := p.backend.exceededLimit(); ending != Exited {
 				return ending
 			}
-			if p.cell.uncovered() {
+			if p.backend.protectionLost() {
 				return ProtectionLost
 			}
-			sample.Reset(min(max(sampleTime, 10*time.Since(start)), 5*sampleTime))
+			sample.Reset(min(max(sampleInterval, 10*time.Since(start)), 5*sampleInterval))
 		}
 	}
 }
 
-// end kills the whole tree, and returns when none of it is left.
-func (p *process) end() {
-	p.cell.kill()
-	// A launcher that waits, or that supervises, ends when the host stops talking.
+// killTree kills every process of the sandbox, and returns when none is left.
+func (p *process) killTree() {
+	p.backend.kill()
+	// A launcher that is still waiting, or that supervises, exits when the control socket closes.
 	_ = p.control.CloseWrite()
-	// Killing bubblewrap while it starts can strand its child, so that comes last.
-	patience := leaveTime
+	// Killing bubblewrap during its setup can leave its child running, so the signal is the last resort.
+	grace := exitGracePeriod
 	if p.released {
-		patience = setupTime
+		grace = setupTimeout
 	}
 	select {
 	case <-p.exited:
-	case <-time.After(patience):
+	case <-time.After(grace):
 		_ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL)
 		<-p.exited
 	}
@@ -196,13 +217,13 @@ func (p *process) end() {
 
 func (p *process) close() {
 	p.proxy.close()
-	// The cell still uses files that the control socket holds.
-	p.cell.close()
+	// The backend is closed first, because it uses descriptors that the control socket owns.
+	p.backend.close()
 	p.control.Close()
 }
 
-// A capture keeps the first bytes of a stream, and closes full if there are
-// more. Without that channel it keeps the last bytes.
+// A capture keeps the first bytes of a stream, and closes full if there are more. If full is nil, it keeps
+// the last bytes instead.
 type capture struct {
 	data  []byte
 	limit int

@@ -33,7 +33,7 @@ func findProgram(variable, what, hint string, candidates ...string) (string, err
 			path, err = filepath.Abs(path)
 		}
 		if err == nil {
-			return locate(path)[0].real, nil
+			return resolveAll(path)[0].real, nil
 		}
 	}
 	return "", diag.Errorf(errcode.HandlerSandboxUnavailable, "%s is missing or not executable", what).Hintf("%s", hint)
@@ -45,7 +45,8 @@ func findLauncher() (string, error) {
 		filepath.Join("/", filepath.Dir(self), launcherName), launcherName)
 }
 
-// ownPrograms returns the programs that make the sandbox, which no process in it may change.
+// ownPrograms returns the programs that set up the sandbox. No process may write them, or it could disable
+// the sandbox for the next launch.
 func ownPrograms(others ...string) []string {
 	if self, err := os.Executable(); err == nil {
 		return append(others, self)
@@ -55,7 +56,7 @@ func ownPrograms(others ...string) []string {
 
 var appArmorSetting = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
 
-// setupFailure explains a sandbox that never became ready, from what bubblewrap printed.
+// setupFailure explains why a sandbox never became ready, from what bubblewrap printed.
 func setupFailure(stderr string) error {
 	cause := strings.TrimSpace(stderr)
 	if cause == "" {

@@ -16,17 +16,17 @@ const (
 	viaConnect = "connect"
 	viaForward = "forward"
 
-	// mostConnections bounds those of one launch that are open at once. Others wait.
-	mostConnections = 256
-	dialTime        = 10 * time.Second
-	// After freeRefusals, each refusal takes refusalTime, so that a loop cannot flood the trace.
-	freeRefusals = 100
-	refusalTime  = 50 * time.Millisecond
+	// maxConnections limits the open connections of one sandbox. Further ones wait.
+	maxConnections = 256
+	dialTimeout    = 10 * time.Second
+	// After this many refusals each further one is delayed, so that a loop cannot flood the trace.
+	refusalsBeforeDelay = 100
+	refusalDelay        = 50 * time.Millisecond
 )
 
-// A proxy is the only way out of a sandbox with Hosts or Forwards. It runs on
-// the host, on listeners that lie in the sandbox's otherwise empty network.
-// A nil proxy is that of a sandbox with neither.
+// A proxy is a sandbox's only way to the network. It runs on the host, but its listeners were opened by
+// the launcher in the sandbox's network namespace, which has no route to anywhere else. A sandbox with
+// neither Hosts nor Forwards has a nil proxy.
 type proxy struct {
 	policy   Policy
 	call     Call
@@ -39,13 +39,13 @@ type proxy struct {
 	// uploads counts the connections that may still have bytes to send out.
 	uploads atomic.Int64
 
-	// mu makes the calls of Connecting take turns.
+	// mu also keeps the calls of Connecting from overlapping.
 	mu       sync.Mutex
 	refusals int
 	refused  *Connection
 }
 
-// serveProxy serves each forward's listener and then, if there is one more, the hosts'.
+// serveProxy starts serving. The listeners are in the order of [Policy.ports].
 func serveProxy(p Policy, call Call, listeners []net.Listener, password string) *proxy {
 	if len(listeners) == 0 {
 		return nil
@@ -57,23 +57,24 @@ func serveProxy(p Policy, call Call, listeners []net.Listener, password string) 
 	}
 	if call.dial == nil {
 		call.dial = func(ctx context.Context, address netip.AddrPort) (net.Conn, error) {
-			return (&net.Dialer{Timeout: dialTime}).DialContext(ctx, "tcp", address.String())
+			return (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", address.String())
 		}
 	}
-	x := &proxy{policy: p, call: call, password: password, slots: make(chan struct{}, mostConnections)}
+	x := &proxy{policy: p, call: call, password: password, slots: make(chan struct{}, maxConnections)}
 	x.ctx, x.cancel = context.WithCancel(context.Background())
 	for i, l := range listeners {
 		serve := x.serveRequest
 		if i < len(p.Forwards) {
-			serve = func(client *caller) { x.serveForward(client, p.Forwards[i].To) }
+			serve = func(client *clientConn) { x.serveForward(client, p.Forwards[i].To) }
 		}
 		x.tasks.Go(func() { x.accept(l, serve) })
 	}
 	return x
 }
 
-// closing closes c when the proxy closes, or else when the result is called.
-func (x *proxy) closing(c io.Closer) func() {
+// closeWithProxy closes c when the proxy closes or when the returned function is called, whichever is
+// first.
+func (x *proxy) closeWithProxy(c io.Closer) func() {
 	stop := context.AfterFunc(x.ctx, func() { c.Close() })
 	return func() {
 		stop()
@@ -81,40 +82,41 @@ func (x *proxy) closing(c io.Closer) func() {
 	}
 }
 
-// A caller is a connection from the sandbox. sent says that it has no more to send out.
-type caller struct {
+// A clientConn is a connection from the sandbox. uploadDone is called when it has nothing more to send.
+type clientConn struct {
 	net.Conn
-	sent func()
+	uploadDone func()
 }
 
-func (x *proxy) accept(l net.Listener, serve func(*caller)) {
-	defer x.closing(l)()
+func (x *proxy) accept(l net.Listener, serve func(*clientConn)) {
+	defer x.closeWithProxy(l)()
 	for x.ctx.Err() == nil {
 		conn, err := l.Accept()
 		if err != nil {
-			x.pause(sampleTime) // The host may be short of descriptors for a while.
+			x.sleep(sampleInterval) // The host may be short of descriptors for a while.
 			continue
 		}
 		x.uploads.Add(1)
-		client := &caller{conn, sync.OnceFunc(func() { x.uploads.Add(-1) })}
+		client := &clientConn{conn, sync.OnceFunc(func() { x.uploads.Add(-1) })}
 		x.slots <- struct{}{}
 		x.tasks.Go(func() {
 			defer func() { <-x.slots }()
-			defer client.sent()
-			defer x.closing(client)()
+			defer client.uploadDone()
+			defer x.closeWithProxy(client)()
 			serve(client)
 		})
 	}
 }
 
-func (x *proxy) pause(d time.Duration) {
+func (x *proxy) sleep(d time.Duration) {
 	select {
 	case <-time.After(d):
 	case <-x.ctx.Done():
 	}
 }
 
-// open decides on a connection, reports it, and dials the very addresses that it checked.
+// open decides on a connection, reports it, and dials it. It dials the addresses that were checked and not
+// the name, because a second lookup could return different ones (DNS rebinding).
 func (x *proxy) open(c Connection) (net.Conn, error) {
 	if c.Refusal == "" {
 		c = x.policy.decide(x.ctx, c, x.call.resolve)
@@ -144,8 +146,9 @@ func (x *proxy) report(c Connection) error {
 	defer x.mu.Unlock()
 	if c.Refusal != "" {
 		x.refused = &c
-		if x.refusals++; x.refusals > freeRefusals {
-			x.pause(refusalTime)
+		x.refusals++
+		if x.refusals > refusalsBeforeDelay {
+			x.sleep(refusalDelay)
 		}
 	}
 	if x.call.Connecting == nil {
@@ -154,25 +157,25 @@ func (x *proxy) report(c Connection) error {
 	return x.call.Connecting(c)
 }
 
-func (x *proxy) serveForward(client *caller, to Endpoint) {
+func (x *proxy) serveForward(client *clientConn, to Endpoint) {
 	if server, err := x.open(Connection{Via: viaForward, To: to}); err == nil {
-		x.relay(client, server, func() { pass(server, client.Conn) })
+		x.relay(client, server, func() { copyAndClose(server, client.Conn) })
 	}
 }
 
 // relay copies the server's bytes to the client while upload copies the other way, and returns when both are done.
-func (x *proxy) relay(client *caller, server net.Conn, upload func()) {
-	defer x.closing(server)()
+func (x *proxy) relay(client *clientConn, server net.Conn, upload func()) {
+	defer x.closeWithProxy(server)()
 	var other sync.WaitGroup
 	other.Go(func() {
-		defer client.sent()
+		defer client.uploadDone()
 		upload()
 	})
-	pass(client.Conn, server)
+	copyAndClose(client.Conn, server)
 	other.Wait()
 }
 
-func pass(to net.Conn, from io.Reader) {
+func copyAndClose(to net.Conn, from io.Reader) {
 	_, _ = io.Copy(to, from) // Either side may hang up.
 	closeWrite(to)
 }
@@ -183,9 +186,13 @@ func closeWrite(conn net.Conn) {
 	}
 }
 
-// drain gives what a process sent just before it exited a moment to leave.
+// drain waits briefly for data that the process sent just before it exited.
 func (x *proxy) drain(ctx context.Context) {
-	for deadline := time.Now().Add(pipeTime); x != nil && x.uploads.Load() > 0 && ctx.Err() == nil && time.Now().Before(deadline); {
+	if x == nil {
+		return
+	}
+	deadline := time.Now().Add(drainTimeout)
+	for x.uploads.Load() > 0 && ctx.Err() == nil && time.Now().Before(deadline) {
 		time.Sleep(100 * time.Microsecond)
 	}
 }

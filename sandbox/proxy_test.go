@@ -84,7 +84,7 @@ func TestTheProxyGoesByTheTarget(t *testing.T) {
 	for _, request := range []string{
 		"GET / HTTP/1.1\nHost: api.example\n\n", "GET https://api.example:80/ HTTP/1.1\n\n", "CONNECT api.example HTTP/1.1\n\n",
 		"CONNECT other.example%00.api.example:80 HTTP/1.1\n\n", "\x05\x01\x00",
-		"GET http://api.example/ HTTP/1.1\nX: " + strings.Repeat("x", mostHeaderBytes) + "\n\n",
+		"GET http://api.example/ HTTP/1.1\nX: " + strings.Repeat("x", maxHeaderBytes) + "\n\n",
 	} {
 		r.expect(request, string(RequestMalformed), 0)
 	}

@@ -16,20 +16,21 @@ import (
 )
 
 const (
-	mostHeaderBytes = 64 << 10
-	proxyUser       = "touba"
+	maxHeaderBytes = 64 << 10
+	proxyUser      = "touba"
 )
 
-// serveRequest serves one request. The next needs a connection of its own, and so gets a decision of its own.
-func (x *proxy) serveRequest(client *caller) {
-	bounded := &io.LimitedReader{R: client, N: mostHeaderBytes}
+// serveRequest serves one HTTP request or one CONNECT tunnel. Connections are never reused, because a
+// second request could name another host and needs its own decision.
+func (x *proxy) serveRequest(client *clientConn) {
+	bounded := &io.LimitedReader{R: client, N: maxHeaderBytes}
 	input := bufio.NewReader(bounded)
 	if _, err := input.Peek(1); err != nil {
 		return
 	}
 	request, err := http.ReadRequest(input)
 	bounded.N = math.MaxInt64
-	if x.password != "" && (err != nil || !x.knows(request)) {
+	if x.password != "" && (err != nil || !x.authenticated(request)) {
 		reject(client.Conn, http.StatusProxyAuthRequired, "this proxy serves one sandbox")
 		return
 	}
@@ -47,18 +48,19 @@ func (x *proxy) serveRequest(client *caller) {
 		reject(client.Conn, http.StatusBadGateway, err.Error())
 	case c.Via == viaConnect:
 		_, _ = io.WriteString(client, "HTTP/1.1 200 Connected\r\n\r\n") // The relay notices a client that has left.
-		x.relay(client, server, func() { pass(server, input) })
+		x.relay(client, server, func() { copyAndClose(server, input) })
 	default:
-		x.relay(client, server, func() { send(server, request) })
+		x.relay(client, server, func() { forwardRequest(server, request) })
 	}
 }
 
-func (x *proxy) knows(request *http.Request) bool {
+func (x *proxy) authenticated(request *http.Request) bool {
 	want := "Basic " + base64.StdEncoding.EncodeToString([]byte(proxyUser+":"+x.password))
 	return subtle.ConstantTimeCompare([]byte(request.Header.Get("Proxy-Authorization")), []byte(want)) == 1
 }
 
-// connectionOf goes by the request's target alone. A Host header that says otherwise is replaced.
+// connectionOf takes the destination from the request's target alone. A different Host header is replaced,
+// so it cannot select another site on the same server.
 func connectionOf(request *http.Request) Connection {
 	c, target := Connection{Via: viaConnect}, request.RequestURI
 	if request.Method != http.MethodConnect {
@@ -68,26 +70,27 @@ func connectionOf(request *http.Request) Connection {
 		}
 	}
 	var err error
-	if c.To, err = ParseEndpoint(target); err != nil || c.To.wild() {
+	if c.To, err = ParseEndpoint(target); err != nil || c.To.isWildcard() {
 		return Connection{Via: c.Via, Refusal: RequestMalformed}
 	}
 	return c
 }
 
-// send passes on a request without the headers that were meant for the proxy.
-func send(server net.Conn, request *http.Request) {
+// forwardRequest sends a request on, without the headers that were meant for the proxy.
+func forwardRequest(server net.Conn, request *http.Request) {
 	for name := range request.Header {
 		if strings.HasPrefix(name, "Proxy-") || name == "Connection" || name == "Keep-Alive" || name == "Upgrade" {
 			delete(request.Header, name)
 		}
 	}
-	// Go would add its own.
+	// An empty value keeps Go from adding its own User-Agent.
 	if request.UserAgent() == "" {
 		request.Header.Set("User-Agent", "")
 	}
-	// Go would spell anew a path that lacks an escape, and so turn its "%2F" into "/".
+	// Go would re-encode a path that is not fully escaped, and so turn its "%2F" into "/".
 	if u := request.URL; u.RawPath != "" && u.RawPath != u.EscapedPath() {
-		if u.Opaque = u.RawPath; strings.HasPrefix(u.Opaque, "//") {
+		u.Opaque = u.RawPath
+		if strings.HasPrefix(u.Opaque, "//") {
 			u.Opaque = "//" + u.Host + u.RawPath
 		}
 	}
@@ -100,8 +103,8 @@ func send(server net.Conn, request *http.Request) {
 func reject(client net.Conn, status int, cause string) {
 	fmt.Fprintf(client, "HTTP/1.1 %d %s\r\nContent-Type: text/plain\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s\n",
 		status, http.StatusText(status), len(cause)+1, cause)
-	// Closing with a body unread would reset the connection before the client has the answer.
+	// Closing with an unread body would reset the connection before the client has read the answer.
 	closeWrite(client)
-	_ = client.SetReadDeadline(time.Now().Add(pipeTime))
+	_ = client.SetReadDeadline(time.Now().Add(drainTimeout))
 	_, _ = io.Copy(io.Discard, client)
 }

@@ -19,17 +19,17 @@ import (
 func Check(p Policy) error {
 	l, err := prepare(p, true)
 	if err == nil {
-		l.cell.close()
+		l.backend.close()
 	}
 	return err
 }
 
-// Run starts the policy's command and waits until its whole tree has ended.
-// An error means that the command never started. If ctx ends first, that error
-// is its cause; if ctx ends later, the result's Ending is [Cancelled].
+// Run starts the policy's command, and waits until it and all its descendants have ended. An error means
+// that the command never started. If ctx ends before the start, the error is its cause. If ctx ends later,
+// the result's Ending is [Cancelled].
 func Run(ctx context.Context, p Policy, call Call) (*Result, error) {
 	stdout, stderr := newCapture(call.MaxOutput), newCapture(call.MaxOutput)
-	proc, err := begin(ctx, p, call, streams{bytes.NewReader(call.Stdin), stdout, stderr})
+	proc, err := startProcess(ctx, p, call, streams{bytes.NewReader(call.Stdin), stdout, stderr})
 	if err != nil {
 		return nil, err
 	}
@@ -40,13 +40,13 @@ func Run(ctx context.Context, p Policy, call Call) (*Result, error) {
 	return result, err
 }
 
-// A Process is a command that goes on running, such as a server. Whoever starts it closes both its pipes.
+// A Process is a long-running command, such as a server. The caller of [Start] must close both pipes.
 type Process struct {
 	Stdin  io.WriteCloser
 	Stdout io.ReadCloser
 
-	cell cell
-	stop context.CancelFunc
+	backend backend
+	stop    context.CancelFunc
 	// cancelled is closed when the process is told to end.
 	cancelled <-chan struct{}
 	done      chan struct{}
@@ -54,8 +54,8 @@ type Process struct {
 	err       error
 }
 
-// Start is [Run] for a process whose input and output are streams, with no
-// bound on their length. The process ends when ctx does, at the latest.
+// Start is [Run] for a process whose input and output are streams of any length. The process is killed
+// when ctx ends.
 func Start(ctx context.Context, p Policy, call Call) (*Process, error) {
 	theirIn, stdin, err := os.Pipe()
 	if err != nil {
@@ -70,41 +70,45 @@ func Start(ctx context.Context, p Policy, call Call) (*Process, error) {
 	defer theirOut.Close()
 
 	stderr := &capture{limit: call.MaxOutput}
-	proc, err := begin(ctx, p, call, streams{theirIn, theirOut, stderr})
+	proc, err := startProcess(ctx, p, call, streams{theirIn, theirOut, stderr})
 	if err != nil {
 		stdin.Close()
 		stdout.Close()
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(ctx)
-	started := &Process{Stdin: stdin, Stdout: stdout, cell: proc.cell, stop: stop, cancelled: ctx.Done(), done: make(chan struct{})}
+	started := &Process{Stdin: stdin, Stdout: stdout, backend: proc.backend, stop: stop, cancelled: ctx.Done(), done: make(chan struct{})}
 	go func() {
 		defer close(started.done)
 		defer stop()
-		if started.result, started.err = proc.wait(ctx, nil, nil); started.err == nil {
+		started.result, started.err = proc.wait(ctx, nil, nil)
+		if started.err == nil {
 			started.result.Stderr = stderr.data
 		}
 	}()
 	return started, nil
 }
 
-// Wait returns when the whole tree has ended. An error means that the command could not be executed.
+// Wait returns when the process and all its descendants have ended. An error means that the command could
+// not be executed.
 func (p *Process) Wait() (*Result, error) {
 	<-p.done
 	return p.result, p.err
 }
 
-// Outdated reports whether the host has replaced a file that is mounted by itself, whose old contents the process still sees.
-func (p *Process) Outdated() bool { return p.cell.outdated() }
+// Outdated reports whether the host has replaced a file that is mounted on its own. The process then still
+// sees the old contents, and has to be restarted.
+func (p *Process) Outdated() bool { return p.backend.outdated() }
 
-// Stop kills the whole tree, and returns when none of it is left.
+// Stop kills the process and all its descendants, and returns when none is left.
 func (p *Process) Stop() {
 	p.stop()
 	<-p.done
 }
 
-// begin puts the policy in force, asks the caller a last time, and lets the command start.
-func begin(ctx context.Context, p Policy, call Call, s streams) (*process, error) {
+// startProcess sets up the sandbox, waits until the policy is in force, calls [Call.Ready], and only then
+// lets the command start. After a failure at any step, the sandbox is removed and the command has not run.
+func startProcess(ctx context.Context, p Policy, call Call, s streams) (*process, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
@@ -119,7 +123,7 @@ func begin(ctx context.Context, p Policy, call Call, s streams) (*process, error
 	l.plan.Env = append(wire.Convert[wire.Text](env), l.plan.Env...)
 	proc, err := spawn(l, call, s)
 	if err != nil {
-		l.cell.close()
+		l.backend.close()
 		return nil, err
 	}
 
@@ -138,51 +142,51 @@ func begin(ctx context.Context, p Policy, call Call, s streams) (*process, error
 		err = proc.release()
 	}
 	if err != nil {
-		proc.end()
+		proc.killTree()
 		proc.close()
 		return nil, err
 	}
 	return proc, nil
 }
 
-// A launch is all that is needed to start one process. Making it starts none.
-type launch struct {
-	cmd  *exec.Cmd
-	plan wire.Plan
-	cell cell
-	// zoneEnv names the operator's time zone. A TZ of the call's own takes its place.
+// A launchPlan holds everything that is needed to start one process. Creating it starts nothing.
+type launchPlan struct {
+	cmd     *exec.Cmd
+	plan    wire.Plan
+	backend backend
+	// zoneEnv selects the operator's time zone. It is left out if the call sets TZ.
 	zoneEnv []string
-	// password guards the proxy where other processes can reach it.
+	// password protects the proxy on macOS, where other processes of the machine can connect to it.
 	password string
 }
 
-// A cell is what holds the launcher: the part of a launch that differs between backends.
-type cell interface {
+// A backend is the part of a launch that depends on how the process is confined.
+type backend interface {
 	start(*exec.Cmd) error
-	// complete adds what is slow to make to the plan, while the launcher starts.
-	complete(*wire.Plan) error
-	// occupy takes the files that came with the launcher's word that it is
-	// ready. It returns a listener for each of the policy's ports.
-	occupy([]*os.File) (Enforcement, []net.Listener, error)
-	// exceeded returns the ending for a limit that the tree has passed, or else Exited.
-	exceeded() Ending
-	// uncovered reports whether a frozen or masked path has lost its protection.
-	uncovered() bool
+	// finishPlan adds the slow parts to the plan, while the launcher is already starting.
+	finishPlan(*wire.Plan) error
+	// attach takes the descriptors that the launcher sent when it reported that it is ready. It returns a
+	// listener for each of the policy's ports.
+	attach([]*os.File) (Enforcement, []net.Listener, error)
+	// exceededLimit returns the ending for a limit that the sandbox has exceeded, or Exited if there is none.
+	exceededLimit() Ending
+	// protectionLost reports whether the host has replaced a read-only or masked file.
+	protectionLost() bool
 	outdated() bool
-	// kill ends what the launcher would not end by itself, and waits for that.
+	// kill ends the processes that the launcher does not end itself, and waits for them.
 	kill()
 	close()
 }
 
-// prepare refuses a policy that no backend could enforce, and leaves the rest to this system's.
-// A dry one changes nothing on the host, and must not be started.
-func prepare(p Policy, dry bool) (*launch, error) {
+// prepare makes the checks that all systems share, and then plans the launch for this system. A dry run
+// changes nothing on the host, and its plan must not be started.
+func prepare(p Policy, dryRun bool) (*launchPlan, error) {
 	p.Limits = p.Limits.withDefaults()
 	if err := p.checkNetwork(); err != nil {
 		return nil, err
 	}
 	if !p.Unconfined {
-		return prepareConfined(p, dry)
+		return prepareConfined(p, dryRun)
 	}
 	if p.proxied() {
 		return nil, diag.Errorf(errcode.HandlerSandboxUnsupportedPolicy, "hosts and forwards cannot be enforced with no sandbox").Hintf("confine the process, or remove them")
@@ -195,31 +199,32 @@ func prepare(p Policy, dry bool) (*launch, error) {
 		return nil, err
 	}
 	plan := wire.Plan{Version: wire.Version, Path: wire.Text(p.Command), Argv: wire.Convert[wire.Text](p.argv()), Dir: wire.Text(p.Dir), Supervise: true}
-	return &launch{cmd: exec.Command(launcher), plan: plan, zoneEnv: hostZoneEnv(), cell: &supervised{backend: "none"}}, nil
+	return &launchPlan{cmd: exec.Command(launcher), plan: plan, zoneEnv: hostZoneEnv(), backend: &supervisedBackend{name: "none"}}, nil
 }
 
-// supervised is the cell of a launcher that stays outside, and ends the tree when the host stops talking.
-type supervised struct {
-	backend string
+// A supervisedBackend uses no namespaces. The launcher stays the parent of the command, and kills its
+// descendants when the control socket closes. It serves unconfined processes, and sandbox-exec on macOS.
+type supervisedBackend struct {
+	name    string
 	proxy   net.Listener
 	scratch string
 }
 
-func (*supervised) start(cmd *exec.Cmd) error { return cmd.Start() }
-func (*supervised) complete(*wire.Plan) error { return nil }
-func (*supervised) exceeded() Ending          { return Exited }
-func (*supervised) uncovered() bool           { return false }
-func (*supervised) outdated() bool            { return false }
-func (*supervised) kill()                     {}
+func (*supervisedBackend) start(cmd *exec.Cmd) error   { return cmd.Start() }
+func (*supervisedBackend) finishPlan(*wire.Plan) error { return nil }
+func (*supervisedBackend) exceededLimit() Ending       { return Exited }
+func (*supervisedBackend) protectionLost() bool        { return false }
+func (*supervisedBackend) outdated() bool              { return false }
+func (*supervisedBackend) kill()                       {}
 
-func (s *supervised) occupy([]*os.File) (_ Enforcement, listeners []net.Listener, _ error) {
+func (s *supervisedBackend) attach([]*os.File) (_ Enforcement, listeners []net.Listener, _ error) {
 	if s.proxy != nil {
 		listeners = append(listeners, s.proxy)
 	}
-	return Enforcement{Backend: s.backend}, listeners, nil
+	return Enforcement{Backend: s.name}, listeners, nil
 }
 
-func (s *supervised) close() {
+func (s *supervisedBackend) close() {
 	if s.proxy != nil {
 		s.proxy.Close()
 	}

@@ -15,20 +15,20 @@ import (
 	"touba/sandbox/internal/wire"
 )
 
-// Seatbelt matches real paths, so /etc and /var are spelled with /private.
+// Seatbelt, the sandbox of macOS, matches real paths, so /etc and /var are written with /private.
 var (
 	macLibraries = []string{
 		"/usr/lib", "/System/Library", "/System/Volumes/Preboot/Cryptexes/OS", "/private/var/db/timezone", "/usr/share/icu",
 		"/opt/homebrew/Cellar", "/usr/local/Cellar",
 	}
-	macPrograms = []string{"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/libexec", "/usr/share", "/Library/Developer/CommandLineTools"}
-	macTrust    = []string{"/private/etc/ssl", "/opt/homebrew/etc/ca-certificates", "/opt/homebrew/etc/openssl@3"}
-	macData     = []string{"/private/etc/services", "/private/etc/protocols", "/private/etc/apache2/mime.types", "/usr/share/locale", "/usr/share/file", "/usr/share/dict"}
+	macPrograms     = []string{"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/libexec", "/usr/share", "/Library/Developer/CommandLineTools"}
+	macCertificates = []string{"/private/etc/ssl", "/opt/homebrew/etc/ca-certificates", "/opt/homebrew/etc/openssl@3"}
+	macData         = []string{"/private/etc/services", "/private/etc/protocols", "/private/etc/apache2/mime.types", "/usr/share/locale", "/usr/share/file", "/usr/share/dict"}
 )
 
-// seatbeltBase is what every process needs to start. The loader reads the root
-// folder, and metadata is open because each parent of a path is looked up.
-// The sysctls are listed, since kern.procargs2 holds other processes' environments.
+// seatbeltBase holds the rules that every process needs to start. The loader reads the root folder, and
+// metadata is readable because each parent of a path is looked up. Only the listed sysctls are allowed,
+// because kern.procargs2 reveals the environments of other processes.
 const seatbeltBase = `(version 1)
 (deny default)
 (allow file-read-metadata)
@@ -40,22 +40,24 @@ const seatbeltBase = `(version 1)
 (allow process-info* signal (target same-sandbox))
 `
 
-// A seatbelt is a policy as macOS's sandbox-exec takes it. Making one needs no
-// Mac, so that it can be tested anywhere.
+// A seatbelt is a policy translated for macOS's sandbox-exec. This file builds on every system, so that it
+// can be tested without a Mac.
 type seatbelt struct {
 	profile strings.Builder
-	// argv is the command, and env what it needs beside the call's own.
+	// argv is the command line, and env holds the variables that are added to the call's own.
 	argv, env []string
 	// masked holds the private paths.
 	masked []string
 	err    error
 }
 
-// newSeatbelt writes the profile. Of the rules for one operation, the last that
-// matches decides; but a rule for file-read-data beats one for file-read* in any
-// order, so an allowance and the denial that narrows it name the same operation.
-// The process may use the folder scratch, and reach the proxy at a loopback port unless that is 0.
-func newSeatbelt(p Policy, machine []string, scratch string, proxyPort int) (*seatbelt, error) {
+// newSeatbelt writes the profile. The process may use the folder scratch, and may reach the proxy on a
+// loopback port unless that port is 0.
+//
+// The order of the rules matters: the last matching rule for an operation decides. However, a rule for
+// file-read-data overrides one for file-read* in any order, so a rule that allows and the rule that
+// narrows it must name the same operation.
+func newSeatbelt(p Policy, systemPaths []string, scratch string, proxyPort int) (*seatbelt, error) {
 	if w := p.Workspace; len(w.Dirs)+len(w.ReadOnly)+len(w.Masked) > 0 {
 		return nil, diag.Errorf(errcode.HandlerSandboxUnsupportedPolicy, "a shell's workspace needs mounts, which macOS does not offer").Hintf("run it on Linux")
 	}
@@ -66,11 +68,11 @@ func newSeatbelt(p Policy, machine []string, scratch string, proxyPort int) (*se
 	if err := p.Limits.withDefaults().check(nil); err != nil {
 		return nil, err
 	}
-	f := newFence(p, slices.Concat(machine, macLibraries, macPrograms, macTrust, macData))
+	f := resolveBounds(p, slices.Concat(systemPaths, macLibraries, macPrograms, macCertificates, macData))
 	s := &seatbelt{env: []string{"TMPDIR=" + scratch}}
 	s.profile.WriteString(seatbeltBase)
 
-	system := slices.Concat(macLibraries, macData, reals(locate(p.Runtime...)))
+	system := slices.Concat(macLibraries, macData, realPaths(resolveAll(p.Runtime...)))
 	if zone := localZone(); zone.file != "" {
 		system = append(system, zone.file)
 	}
@@ -85,7 +87,8 @@ func newSeatbelt(p Policy, machine []string, scratch string, proxyPort int) (*se
 	s.rule("allow file-read-data file-write*", "subpath", scratch)
 	s.addGrants(p, f)
 
-	// With no mounts, code runs from its copy, and what is in its place in the project stays closed.
+	// macOS has no mounts here, so code runs from its private copy, and the original in the project is
+	// unreadable.
 	var inPlace, copies, listed []string
 	for _, code := range p.Code {
 		inPlace, copies = append(inPlace, code.Path), append(copies, code.Source)
@@ -93,9 +96,9 @@ func newSeatbelt(p Policy, machine []string, scratch string, proxyPort int) (*se
 			listed = append(listed, filepath.Dir(code.Source))
 		}
 	}
-	s.rule("deny file-read-data file-map-executable", "subpath", slices.Concat(reals(f.hidden), inPlace)...)
-	s.rule("deny file-write*", "subpath", reals(f.protected)...)
-	s.addCovers(p)
+	s.rule("deny file-read-data file-map-executable", "subpath", slices.Concat(realPaths(f.hidden), inPlace)...)
+	s.rule("deny file-write*", "subpath", realPaths(f.protected)...)
+	s.addExclusions(p)
 	s.profile.WriteString("(deny file-write-setugid file-link)\n")
 	s.rule("allow file-read-data file-map-executable", "subpath", copies...)
 	s.rule("deny file-read-data", "subpath", s.maskedCopies(p)...)
@@ -118,7 +121,7 @@ func newSeatbelt(p Policy, machine []string, scratch string, proxyPort int) (*se
 
 func (s *seatbelt) addNetwork(p Policy, proxyPort int) {
 	if proxyPort != 0 {
-		s.rule("allow file-read-data", "subpath", macTrust...)
+		s.rule("allow file-read-data", "subpath", macCertificates...)
 		fmt.Fprintf(&s.profile, "(allow network-outbound (remote tcp \"localhost:%d\"))\n", proxyPort)
 	}
 	// Making a Unix socket is an operation of its own, and connects it to nothing.
@@ -127,30 +130,31 @@ func (s *seatbelt) addNetwork(p Policy, proxyPort int) {
 	}
 }
 
-// addCovers needs no placeholders, since a rule holds for a path whether or not it exists.
-func (s *seatbelt) addCovers(p Policy) {
-	c, err := findCovers(p)
+// addExclusions denies access to hooks and private files. It needs no placeholders, because a rule applies
+// to a path whether or not the path exists.
+func (s *seatbelt) addExclusions(p Policy) {
+	c, err := findExclusions(p)
 	if s.err == nil {
 		s.err = err
 	}
 	s.masked = c.masked
-	var frozen, parents []string
-	for _, file := range c.frozen {
-		frozen = append(frozen, file.Path)
+	var readOnly, parents []string
+	for _, file := range c.readOnly {
+		readOnly = append(readOnly, file.Path)
 	}
-	for _, path := range slices.Concat(frozen, c.masked) {
+	for _, path := range slices.Concat(readOnly, c.masked) {
 		for dir := filepath.Dir(path); slices.ContainsFunc(c.writable, func(root string) bool { return files.Within(dir, root) }); dir = filepath.Dir(dir) {
 			parents = append(parents, dir)
 		}
 	}
-	s.rule("deny file-write*", "subpath", frozen...)
+	s.rule("deny file-write*", "subpath", readOnly...)
 	for _, path := range c.writable {
-		if slices.ContainsFunc(frozen, func(dir string) bool { return files.Within(path, dir) }) {
+		if slices.ContainsFunc(readOnly, func(dir string) bool { return files.Within(path, dir) }) {
 			s.allowWriting(path)
 		}
 	}
 	s.rule("deny file-read-data file-write*", "subpath", c.masked...)
-	// Renaming a parent would move a path out from under its rule.
+	// Parent folders may not be renamed, because a rule no longer matches a file that has moved.
 	slices.Sort(parents)
 	s.rule("deny file-write*", "literal", slices.Compact(parents)...)
 }
@@ -165,7 +169,8 @@ func (s *seatbelt) maskedCopies(p Policy) (paths []string) {
 	return paths
 }
 
-// copyOf returns the place of a path in the copy of the code, or else the path itself.
+// copyOf returns where the private copy of the code has a path. If the path is not code, it returns the
+// path and false.
 func (p Policy) copyOf(path string) (string, bool) {
 	for _, code := range p.Code {
 		if files.Within(path, code.Path) {
@@ -175,7 +180,7 @@ func (p Policy) copyOf(path string) (string, bool) {
 	return path, false
 }
 
-// addHome comes after the denial of the hidden paths, since the home lies in one.
+// addHome must come after the rule that denies the hidden paths, because the home lies in one of them.
 func (s *seatbelt) addHome(home Home, scratch string) {
 	switch {
 	case home.Temporary:
@@ -197,10 +202,10 @@ func (s *seatbelt) allowWriting(path string) {
 	fmt.Fprintf(&s.profile, "(allow file-write* (require-all (subpath %s) (require-any (vnode-type REGULAR-FILE) (vnode-type DIRECTORY))))\n", s.quote(path))
 }
 
-func (s *seatbelt) addGrants(p Policy, f fence) {
+func (s *seatbelt) addGrants(p Policy, f resolvedBounds) {
 	granted := func(paths []string, access wire.Access) (list []string) {
 		for _, path := range paths {
-			place, err := f.grant(path, access)
+			place, err := f.resolveGrant(path, access)
 			if err != nil && s.err == nil {
 				s.err = err
 			}
@@ -251,7 +256,8 @@ func (s *seatbelt) rule(action, filter string, paths ...string) {
 	s.profile.WriteString(")\n")
 }
 
-// quote writes a path as a string of Scheme, the profile's language, which has no use for any other escape.
+// quote returns a path as a string literal of Scheme, the profile's language. A path with control
+// characters is refused, so that a file name cannot change the meaning of the profile.
 func (s *seatbelt) quote(path string) string {
 	if s.err == nil && (!filepath.IsAbs(path) || !utf8.ValidString(path) || strings.ContainsFunc(path, unicode.IsControl)) {
 		s.err = diag.Errorf(errcode.HandlerSandboxPathInvalid, "the path %q cannot be written in a sandbox-exec profile", path).Hintf("rename it, without control characters")
@@ -259,7 +265,7 @@ func (s *seatbelt) quote(path string) string {
 	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(path) + `"`
 }
 
-func reals(places []place) (paths []string) {
+func realPaths(places []resolvedPath) (paths []string) {
 	for _, p := range places {
 		paths = append(paths, p.real)
 	}

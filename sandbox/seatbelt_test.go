@@ -17,7 +17,7 @@ func macProject(t *testing.T) (string, Policy) {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { os.RemoveAll(base) })
-	dir := locate(base)[0].real
+	dir := resolveAll(base)[0].real
 	for _, name := range []string{"handlers", "data", "out", "src", ".touba/code/1/handlers/try.py", `a") (allow default) ("\`, "line\nbreak"} {
 		if err := os.MkdirAll(filepath.Join(dir, name), 0o755); err != nil {
 			t.Fatal(err)

@@ -13,14 +13,16 @@ import (
 
 func seccompBuiltIn() error { return nil }
 
-// buildFilter compiles the allow-list to BPF. The launcher loads it, and so needs no libseccomp.
+// buildFilter compiles the allow-list to BPF. The launcher only loads the result, so it needs no
+// libseccomp.
 func buildFilter(o filterOptions) ([]byte, error) {
 	filter, err := seccomp.NewFilter(seccomp.ActErrno.SetReturnCode(int16(unix.ENOSYS)))
 	if err != nil {
 		return nil, err
 	}
 	defer filter.Release()
-	// Another ABI numbers the calls differently.
+	// Another ABI, such as 32-bit x86, numbers the calls differently and could bypass the list, so using one
+	// kills the process.
 	if err := filter.SetBadArchAction(seccomp.ActKillProcess); err != nil {
 		return nil, err
 	}
@@ -31,10 +33,11 @@ func buildFilter(o filterOptions) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The kernel runs the filter for every call's number as it loads it, and a tree is quicker than a list.
+	// The kernel evaluates the filter for every call number when it loads it, and a binary tree is faster than
+	// a list.
 	_ = filter.SetOptimize(2)
 	for _, v := range allowList(o) {
-		if err := addVerdict(filter, v); err != nil {
+		if err := addSyscallRule(filter, v); err != nil {
 			return nil, fmt.Errorf("rule for %s: %w", v.call, err)
 		}
 	}
@@ -50,7 +53,7 @@ func buildFilter(o filterOptions) ([]byte, error) {
 	return io.ReadAll(io.NewSectionReader(program, 0, 1<<20))
 }
 
-func addVerdict(filter *seccomp.ScmpFilter, v verdict) error {
+func addSyscallRule(filter *seccomp.ScmpFilter, v syscallRule) error {
 	call, err := seccomp.GetSyscallFromName(v.call)
 	// A call that is newer than this library stays denied.
 	if err != nil {

@@ -37,7 +37,7 @@ func answer(t *testing.T, filter []byte, arch, call uint32, args ...uint64) uint
 }
 
 func TestEachProcessorHasTheCallsOfItsTable(t *testing.T) {
-	for name := range callsOf {
+	for name := range syscallsByArch {
 		arch, _ := seccomp.GetArchFromString(name)
 		for _, process := range []bool{false, true} {
 			for _, v := range allowList(filterOptions{arch: name, loopback: true, process: process, chmod: process}) {

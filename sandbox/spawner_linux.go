@@ -9,16 +9,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A spawner starts every sandbox from one thread that lives as long as the
-// program. The signal that ends a sandbox with its parent is sent when the
-// starting thread ends, and Go ends threads as it likes.
+// A spawner starts every sandbox from one thread that lives as long as the program. Linux sends the
+// parent-death signal when the starting thread ends, not the process, and Go may end an ordinary thread at
+// any time.
 type spawner struct {
 	jobs chan func()
 	// devicesSafe is false if a sandbox could change the mode of the host's devices.
 	devicesSafe bool
 }
 
-var theSpawner = sync.OnceValue(func() *spawner {
+var sharedSpawner = sync.OnceValue(func() *spawner {
 	s := &spawner{jobs: make(chan func())}
 	go func() {
 		runtime.LockOSThread()
@@ -44,10 +44,9 @@ func (s *spawner) start(cmd *exec.Cmd) (err error) {
 	return err
 }
 
-// protectDevices makes the device nodes read-only in a mount namespace of this
-// thread's own. Root's handlers own those nodes even without capabilities, so
-// they could chmod the host's /dev/null, and bubblewrap has no read-only mount
-// on which a device still works.
+// protectDevices makes the device nodes read-only, in a mount namespace that only this thread has. If
+// touba runs as root, a sandboxed process owns those nodes even without capabilities, and could chmod the
+// host's /dev/null. Bubblewrap has no read-only mount on which a device still works.
 func protectDevices() error {
 	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
 		return err

@@ -13,7 +13,8 @@ import (
 // filterOptions is what the seccomp filter of one launch depends on.
 type filterOptions struct {
 	arch string
-	// loopback, proxied and sockets are the ways to connect: within the sandbox, to the proxy, and to Unix sockets.
+	// These are the ways in which the process may connect: within the sandbox, to the proxy, and to Unix
+	// sockets.
 	loopback, proxied, sockets bool
 	process                    bool
 	// chmod is false where the process could change the mode of the host's devices.
@@ -21,8 +22,9 @@ type filterOptions struct {
 	cookie [2]uint64
 }
 
-// theCookie marks the launcher's own exec. No handler ever sees it, so one serves for all launches.
-var theCookie = sync.OnceValue(func() [2]uint64 {
+// execCookie is a random value that marks the launcher's own execve. See [syscallRules.addProcesses]. No
+// sandboxed command ever sees it, so all launches can share one.
+var execCookie = sync.OnceValue(func() [2]uint64 {
 	var random [16]byte
 	_, _ = rand.Read(random[:]) // It never fails.
 	return [2]uint64{binary.NativeEndian.Uint64(random[:8]), binary.NativeEndian.Uint64(random[8:])}
@@ -42,17 +44,17 @@ func filterFor(o filterOptions) ([]byte, error) {
 	return filter, err
 }
 
-// A verdict answers a system call whose arguments pass all the tests. Zero
-// allows it. A call that no verdict answers fails with ENOSYS, which C
-// libraries take as a cue to use an older call: clone for clone3, openat for openat2.
-type verdict struct {
+// A syscallRule gives the result of a system call whose arguments pass all the tests. An errno of zero
+// allows the call. A call that matches no rule fails with ENOSYS, so C libraries fall back to an older
+// call whose arguments can be tested: clone instead of clone3, and openat instead of openat2.
+type syscallRule struct {
 	call  string
 	errno unix.Errno
 	tests []argumentTest
 }
 
-// An argumentTest holds if the masked bits of an argument equal value or, with
-// differs, if the whole argument does not.
+// An argumentTest passes if the masked bits of an argument equal value. With differs, it passes if the
+// whole argument is not equal to value.
 type argumentTest struct {
 	index       uint
 	mask, value uint64
@@ -69,9 +71,8 @@ func masked(index uint, mask, value uint64) argumentTest {
 	return argumentTest{index: index, mask: mask, value: value}
 }
 
-// The calls that any process may make with any arguments. What they can reach
-// is bounded by the namespaces and by Landlock. memfd_create is left out, since
-// such a file holds memory that no limit counts.
+// ordinaryCalls may be made by any process, with any arguments. The namespaces and Landlock limit what
+// they can reach. memfd_create is left out, because such a file holds memory that no limit counts.
 const ordinaryCalls = `
 	read readv pread64 preadv preadv2 write writev pwrite64 pwritev pwritev2 lseek
 	close close_range dup dup3 pipe2 fcntl flock sendfile splice tee copy_file_range
@@ -103,9 +104,9 @@ const ordinaryCalls = `
 	sendto sendmsg sendmmsg recvfrom recvmsg recvmmsg shutdown getsockname getpeername getsockopt setsockopt
 `
 
-// callsOf holds each processor's ordinary calls. Arm64 has none of the old
-// calls that newer ones replace, nor those of amd64Only.
-var callsOf = map[string]string{
+// syscallsByArch holds the ordinary calls of each architecture. Arm64 lacks the older calls that amd64
+// still has, including those in amd64Only.
+var syscallsByArch = map[string]string{
 	"arm64": ordinaryCalls,
 	"amd64": ordinaryCalls + `
 		dup2 pipe stat lstat access readlink getdents mkdir rmdir unlink rename link symlink
@@ -115,7 +116,7 @@ var callsOf = map[string]string{
 
 var amd64Only = []string{"open", "creat", "chmod", "mknod", "fork", "vfork"}
 
-// The calls that Process and Loopback add, beside those whose arguments are tested.
+// Policy.Process adds processCalls, and Policy.Loopback adds serverCalls.
 const (
 	processCalls = `fork vfork execve setsid setpgid pidfd_open pidfd_send_signal
 		setuid setgid setreuid setregid setresuid setresgid`
@@ -131,27 +132,33 @@ const (
 	intBits        = 0xffffffff
 )
 
-type verdicts []verdict
+type syscallRules []syscallRule
 
-func (vs *verdicts) allow(calls string, tests ...argumentTest) { vs.deny(0, calls, tests...) }
+func (vs *syscallRules) allow(calls string, tests ...argumentTest) { vs.deny(0, calls, tests...) }
 
-func (vs *verdicts) deny(errno unix.Errno, calls string, tests ...argumentTest) {
+func (vs *syscallRules) deny(errno unix.Errno, calls string, tests ...argumentTest) {
 	for call := range strings.FieldsSeq(calls) {
-		*vs = append(*vs, verdict{call, errno, tests})
+		*vs = append(*vs, syscallRule{call, errno, tests})
 	}
 }
 
-// allowList is the whole seccomp policy. The verdicts of one call never overlap with different answers.
-func allowList(o filterOptions) verdicts {
-	var vs verdicts
-	vs.allow(callsOf[o.arch])
+// allowList returns the whole seccomp policy. Rules for one call never overlap with different results, so
+// their order does not matter.
+func allowList(o filterOptions) syscallRules {
+	var vs syscallRules
+	vs.allow(syscallsByArch[o.arch])
+	// Landlock does not restrict extended attributes, which include access control lists. With ENOTSUP,
+	// programs that copy them carry on without.
 	vs.deny(unix.ENOTSUP, "setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr")
+	// Only requests that query a terminal or a pipe, or set a descriptor's flags, are allowed. Others reach
+	// driver code, or can type into a terminal.
 	for _, request := range []uint64{
 		unix.TCGETS, unix.TCGETS2, unix.TIOCGWINSZ, unix.TIOCGPGRP, unix.TIOCINQ, unix.TIOCOUTQ,
 		0x5421 /* FIONBIO */, 0x5450 /* FIONCLEX */, 0x5451, /* FIOCLEX */
 	} {
 		vs.allow("ioctl", masked(1, intBits, request))
 	}
+	// These options only read or set harmless properties of the process itself.
 	for _, option := range []uint64{
 		unix.PR_SET_NAME, unix.PR_GET_NAME, unix.PR_SET_VMA, unix.PR_CAPBSET_READ, unix.PR_GET_SECCOMP,
 		unix.PR_GET_NO_NEW_PRIVS, unix.PR_GET_DUMPABLE, unix.PR_SET_DUMPABLE, unix.PR_SET_PDEATHSIG,
@@ -161,11 +168,12 @@ func allowList(o filterOptions) verdicts {
 	vs.addModes(o.chmod)
 	vs.addProcesses(o)
 	vs.addSockets(o)
-	return slices.DeleteFunc(vs, func(v verdict) bool { return o.arch != "amd64" && slices.Contains(amd64Only, v.call) })
+	return slices.DeleteFunc(vs, func(v syscallRule) bool { return o.arch != "amd64" && slices.Contains(amd64Only, v.call) })
 }
 
-// addModes keeps the setuid and setgid bits off every file, which Landlock cannot do.
-func (vs *verdicts) addModes(chmod bool) {
+// addModes prevents setting the setuid or setgid bit on any file, which Landlock cannot do. Such a file in
+// a write path would let another user of the host act as this account.
+func (vs *syscallRules) addModes(chmod bool) {
 	plainMode := func(calls string, mode uint) {
 		vs.allow(calls, masked(mode, setIDBits, 0))
 		vs.deny(unix.EPERM, calls, masked(mode, unix.S_ISUID, unix.S_ISUID))
@@ -178,7 +186,7 @@ func (vs *verdicts) addModes(chmod bool) {
 		vs.deny(unix.EPERM, "chmod fchmod fchmodat")
 	}
 	plainMode("creat", 1)
-	// The mode of open counts only when it creates a file.
+	// The mode argument of open matters only if the call creates a file.
 	vs.allow("open", masked(1, createsFile, 0))
 	vs.allow("open", masked(2, setIDBits, 0))
 	vs.allow("openat", masked(2, createsFile, 0))
@@ -187,7 +195,9 @@ func (vs *verdicts) addModes(chmod bool) {
 	vs.allow("mknodat", masked(2, unix.S_IFMT|setIDBits, unix.S_IFIFO))
 }
 
-func (vs *verdicts) addProcesses(o filterOptions) {
+// addProcesses allows threads, and other processes only if the policy does. New namespaces are never
+// allowed, because they expose much more of the kernel.
+func (vs *syscallRules) addProcesses(o filterOptions) {
 	if o.process {
 		vs.allow(processCalls)
 		vs.allow("clone", masked(0, newNamespaces, 0))
@@ -196,15 +206,18 @@ func (vs *verdicts) addProcesses(o filterOptions) {
 	vs.allow("clone", masked(0, newNamespaces|unix.CLONE_THREAD, unix.CLONE_THREAD))
 	vs.deny(unix.EPERM, "clone", masked(0, unix.CLONE_THREAD, 0))
 	vs.deny(unix.EPERM, "fork vfork execveat")
-	// Landlock cannot stop a second exec, since the dynamic loader must be
-	// executable and runs any program. The launcher's own exec carries a
-	// cookie in two unused arguments, and that exec wipes it from memory.
+	// Landlock cannot stop a second exec, because the dynamic loader must be executable and can run any
+	// program. So the filter allows only an execve that has the cookie in two unused arguments. The launcher's
+	// own exec passes it, and that exec also erases it from memory.
 	vs.allow("execve", equals(3, o.cookie[0]), equals(4, o.cookie[1]))
 	vs.deny(unix.EPERM, "execve", argumentTest{index: 3, mask: allBits, value: o.cookie[0], differs: true})
 }
 
-func (vs *verdicts) addSockets(o filterOptions) {
-	// Event loops need a connected pair. A datagram pair could be pointed at any socket that is visible.
+// addSockets allows only the kinds of socket that the policy needs. Raw, packet and netlink sockets match
+// no rule.
+func (vs *syscallRules) addSockets(o filterOptions) {
+	// Event loops need a connected pair of sockets. A datagram pair is not allowed, because it could send to
+	// any visible socket.
 	for _, kind := range []uint64{unix.SOCK_STREAM, unix.SOCK_SEQPACKET} {
 		vs.allow("socketpair", masked(0, intBits, unix.AF_UNIX), masked(1, socketTypeBits, kind))
 	}
@@ -213,23 +226,23 @@ func (vs *verdicts) addSockets(o filterOptions) {
 		return
 	}
 	vs.allow("connect")
-	vs.deny(unless(o.loopback), serverCalls)
-	vs.deny(unless(o.sockets), "socket", masked(0, intBits, unix.AF_UNIX))
+	vs.deny(denyUnless(o.loopback), serverCalls)
+	vs.deny(denyUnless(o.sockets), "socket", masked(0, intBits, unix.AF_UNIX))
 	for _, family := range []uint64{unix.AF_INET, unix.AF_INET6} {
 		socket := func(allowed bool, kind uint64, protocols ...uint64) {
 			for _, protocol := range protocols {
-				vs.deny(unless(allowed), "socket", masked(0, intBits, family), masked(1, socketTypeBits, kind), masked(2, intBits, protocol))
+				vs.deny(denyUnless(allowed), "socket", masked(0, intBits, family), masked(1, socketTypeBits, kind), masked(2, intBits, protocol))
 			}
 		}
 		socket(o.loopback || o.proxied, unix.SOCK_STREAM, 0, unix.IPPROTO_TCP)
 		socket(o.loopback, unix.SOCK_DGRAM, 0, unix.IPPROTO_UDP)
-		// Go listens with multipath TCP first, and falls back on this answer.
+		// Go tries multipath TCP first, and uses plain TCP after this error.
 		vs.deny(unix.EPROTONOSUPPORT, "socket", masked(0, intBits, family), masked(1, socketTypeBits, unix.SOCK_STREAM), masked(2, intBits, unix.IPPROTO_MPTCP))
 	}
 }
 
-// unless returns the answer that allows a call, or else the one that denies it.
-func unless(allowed bool) unix.Errno {
+// denyUnless returns the errno of a rule: zero if the call is allowed, and EACCES if not.
+func denyUnless(allowed bool) unix.Errno {
 	if allowed {
 		return 0
 	}

@@ -17,7 +17,7 @@ const (
 	maxZoneBytes = 1 << 20
 )
 
-// A timeZone is the operator's. Without it a process would silently compute local times in UTC.
+// A timeZone is the operator's time zone. Without it a process would silently compute local times in UTC.
 type timeZone struct {
 	// env holds TZ, if the process needs it.
 	env []string
@@ -39,12 +39,13 @@ func localZone() timeZone {
 		zone.env = []string{"TZ=" + setting}
 		path = filepath.Join(cmp.Or(os.Getenv("TZDIR"), zoneinfo), name)
 	}
-	// TZ can name any file, and only a zone may be shown.
+	// TZ can name any file. Only one in the time zone format is passed on, so that TZ cannot expose other
+	// files.
 	data, err := files.Read(path, maxZoneBytes)
 	if err != nil || !bytes.HasPrefix(data, []byte("TZif")) {
 		return zone
 	}
-	zone.file, zone.data = locate(path)[0].real, data
+	zone.file, zone.data = resolveAll(path)[0].real, data
 	switch {
 	case !isSet || path == localtime || path == filepath.Join(zoneinfo, name):
 	case zone.name() != "":

@@ -9,7 +9,7 @@ import (
 	"touba/internal/errcode"
 )
 
-func prepareConfined(Policy, bool) (*launch, error) {
+func prepareConfined(Policy, bool) (*launchPlan, error) {
 	return nil, diag.Errorf(errcode.HandlerSandboxUnsupportedPlatform, "there is no sandbox for %s", runtime.GOOS).
 		Hintf("run handlers on Linux")
 }

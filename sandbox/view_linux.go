@@ -15,93 +15,99 @@ import (
 	"touba/sandbox/internal/wire"
 )
 
-// What every process may read, where it exists: the libraries that programs load.
+// libraryPaths hold the libraries that programs load. Every process may read those that exist.
 var libraryPaths = []string{
 	"/usr/lib", "/usr/lib64", "/usr/local/lib", "/lib", "/lib64",
 	"/etc/ld.so.cache", "/etc/alternatives",
 }
 
-// What every process may read as well: the system's plain data, without which
-// libraries silently give other answers. None of it tells of the account or the network.
+// dataPaths hold system data that every process may read, because libraries silently give different
+// answers without it. None of it reveals anything about the account or the network.
 var dataPaths = []string{
 	zoneinfo, "/etc/os-release", "/etc/debian_version", "/etc/services", "/etc/protocols",
-	// The types of files, in the places where Python, Go and libmagic look.
+	// Python, Go and libmagic look up file types in these places.
 	"/etc/mime.types", "/etc/apache2/mime.types", "/etc/apache/mime.types", "/etc/httpd/mime.types", "/etc/httpd/conf/mime.types",
 	"/usr/local/etc/mime.types", "/usr/share/mime", "/usr/local/share/mime", "/etc/magic", "/usr/share/misc", "/usr/share/file",
-	// Languages, names and fonts. The compiled locales are among the libraries.
+	// These hold translations, names and fonts. The compiled locales are among the libraries.
 	"/usr/share/locale", "/etc/locale.alias", "/usr/share/icu", "/usr/share/iso-codes", "/usr/share/publicsuffix", "/usr/share/dict",
 	"/usr/share/fonts", "/usr/share/fontconfig", "/etc/fonts",
 }
 
-// What Process adds: the system's programs and their data.
+// programPaths hold the system's programs and their data. They are visible with [Policy.Process].
 var programPaths = []string{
 	"/usr/bin", "/usr/sbin", "/usr/libexec", "/usr/share", "/bin", "/sbin",
 	"/usr/local/bin", "/usr/local/libexec", "/usr/local/share",
 }
 
-// What any way to the network adds: the certificates that TLS trusts.
-var trustPaths = []string{
+// certificatePaths hold the certificates that TLS trusts. They are visible to a process that has a
+// network.
+var certificatePaths = []string{
 	"/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/ssl/openssl.cnf",
 	"/etc/pki/tls/certs", "/etc/pki/tls/cert.pem", "/etc/pki/ca-trust", "/etc/ca-certificates",
 	"/usr/share/ca-certificates", "/usr/local/share/ca-certificates",
 }
 
-// mostMounts keeps a launch, which needs a descriptor for each, below the usual limit of 1024.
-const mostMounts = 900
+// maxMounts keeps a launch below the usual limit of 1024 open files, since each mount needs a descriptor.
+const maxMounts = 900
 
-// hostTmp stands for the host's /tmp. Landlock rights pass down a tree, so a
-// path that lay in the private /tmp would get all of its rights.
+// hostTmp is where granted paths from the host's /tmp appear. Landlock rights apply to everything below a
+// folder, so a path inside the private /tmp would become writable.
 const hostTmp = "/host-tmp"
 
-// An entry is a file or a tree of the host that the process can see.
+// An entry is a file or a folder of the host that the process can see.
 type entry struct {
 	source string
 	dir    bool
 	access wire.Access
 }
 
-// A view is the file system of one launch. Its keys are real paths on the
-// host, and each appears inside at the same path unless [view.inside] moves it.
+// A view describes the file system that one process sees. Its maps are keyed by real paths on the host.
+// Each path appears at the same place inside, unless [view.insidePath] says otherwise.
 type view struct {
-	fence   fence
-	covers  covers
-	entries map[string]entry
-	links   map[string]string
-	// listed holds folders that exist only inside, to hold what is shown of them.
+	bounds     resolvedBounds
+	exclusions exclusions
+	entries    map[string]entry
+	links      map[string]string
+	// listed holds folders that are created empty inside, to hold those of their entries that are visible.
 	listed map[string]bool
-	moved  map[string]string
+	// moved gives the new place of each write-only folder. See [view.moveWriteOnly].
+	moved map[string]string
 }
 
-// newView works out what a policy shows, and refuses a grant that breaks its bounds.
-func newView(p Policy, machine []string) (*view, error) {
+// newView works out what a policy makes visible, and refuses a grant that violates its bounds.
+//
+// It adds the code first, then the system's files, and then the grants. A folder that contains an excluded
+// path is not mounted whole. It is split into its entries, down to the level at which the excluded path
+// can be left out.
+func newView(p Policy, systemPaths []string) (*view, error) {
 	v := &view{
-		fence:   newFence(p, slices.Concat(machine, libraryPaths, dataPaths, programPaths, trustPaths)),
+		bounds:  resolveBounds(p, slices.Concat(systemPaths, libraryPaths, dataPaths, programPaths, certificatePaths)),
 		entries: map[string]entry{},
 		links:   map[string]string{},
 		listed:  map[string]bool{},
 		moved:   map[string]string{},
 	}
 
-	// Hidden paths are left out and code is shown from its own source, so no
-	// mount may hold either: a mount on top would fall off at a rename on the host.
-	var holes []string
-	for _, h := range v.fence.hidden {
-		holes = append(holes, h.real)
+	// No mounted folder may contain a hidden path or the place of code. Mounting something over them would not
+	// be enough, because the kernel drops such a mount when the host replaces the file.
+	var excluded []string
+	for _, h := range v.bounds.hidden {
+		excluded = append(excluded, h.real)
 	}
 	for _, code := range p.Code {
-		holes = append(holes, code.Path)
+		excluded = append(excluded, code.Path)
 		if err := v.add(code.Path, code.Source, wire.Read|wire.Execute); err != nil {
 			return nil, err
 		}
 	}
 	if p.Alias != "" {
-		holes = append(holes, p.Alias)
+		excluded = append(excluded, p.Alias)
 		v.links[p.Alias] = outsideTmp(p.Command)
 	}
 	for _, dir := range p.Listed {
 		v.listed[dir] = true
 	}
-	if err := v.showSystem(p, holes); err != nil {
+	if err := v.showSystem(p, excluded); err != nil {
 		return nil, err
 	}
 	for _, grants := range []struct {
@@ -109,9 +115,9 @@ func newView(p Policy, machine []string) (*view, error) {
 		access wire.Access
 	}{{p.Write, wire.Write}, {p.Read, wire.Read}, {p.Workspace.Dirs, workspaceAccess}} {
 		for _, path := range grants.paths {
-			granted, err := v.fence.grant(path, grants.access)
+			granted, err := v.bounds.resolveGrant(path, grants.access)
 			if err == nil {
-				err = v.show(granted, grants.access, holes)
+				err = v.show(granted, grants.access, excluded)
 			}
 			if err != nil {
 				return nil, err
@@ -119,28 +125,29 @@ func newView(p Policy, machine []string) (*view, error) {
 		}
 	}
 	for _, path := range p.Sockets {
-		socket, err := v.fence.grant(path, wire.Connect)
+		socket, err := v.bounds.resolveGrant(path, wire.Connect)
 		if err != nil {
 			return nil, err
 		}
-		v.showLinks(socket, holes)
+		v.showLinks(socket, excluded)
 		v.entries[socket.real] = entry{source: socket.real, access: wire.Connect}
 	}
 	var err error
-	if v.covers, err = findCovers(p); err != nil {
+	if v.exclusions, err = findExclusions(p); err != nil {
 		return nil, err
 	}
-	// What is mounted by itself can simply be left out.
-	for _, path := range v.covers.masked {
-		if v.above(path) == 0 {
+	// A masked file that has a mount of its own is left out, which is safer than mounting over it.
+	for _, path := range v.exclusions.masked {
+		if v.inheritedAccess(path) == 0 {
 			delete(v.entries, path)
 		}
 	}
-	if n := len(v.entries) + len(v.links); n > mostMounts {
-		return nil, diag.Errorf(errcode.HandlerSandboxUnsupportedPolicy, "the sandbox would need %d mounts, and %d is the most", n, mostMounts).
+	if n := len(v.entries) + len(v.links); n > maxMounts {
+		return nil, diag.Errorf(errcode.HandlerSandboxUnsupportedPolicy, "the sandbox would need %d mounts, and the limit is %d", n, maxMounts).
 			Hintf("a folder that holds the project's code or secrets is mounted entry by entry: grant a subfolder, and list folders rather than files")
 	}
-	// A link that has taken the place of a folder above the code would lead to other code.
+	// If a folder above the code has been replaced by a link, that link would lead to other code, so it is
+	// dropped.
 	maps.DeleteFunc(v.links, func(link, _ string) bool {
 		return files.Within(p.Dir, link) || slices.ContainsFunc(p.Code, func(c Code) bool { return c.Path != link && files.Within(c.Path, link) })
 	})
@@ -148,44 +155,44 @@ func newView(p Policy, machine []string) (*view, error) {
 	return v, nil
 }
 
-func (v *view) showSystem(p Policy, holes []string) error {
+func (v *view) showSystem(p Policy, excluded []string) error {
 	paths := slices.Concat(libraryPaths, dataPaths, p.Runtime)
 	if p.Process {
 		paths = append(paths, programPaths...)
 	}
 	if p.proxied() {
-		paths = append(paths, trustPaths...)
+		paths = append(paths, certificatePaths...)
 	}
-	if v.fence.project != "" {
-		holes = append(slices.Clone(holes), v.fence.project)
+	if v.bounds.project != "" {
+		excluded = append(slices.Clone(excluded), v.bounds.project)
 	}
 	for _, path := range paths {
 		real, links, err := files.Resolve(path)
 		if err != nil {
 			continue
 		}
-		if err := v.show(place{real, links}, wire.Read|wire.Execute, holes); err != nil {
+		if err := v.show(resolvedPath{real, links}, wire.Read|wire.Execute, excluded); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (v *view) showLinks(p place, holes []string) {
+func (v *view) showLinks(p resolvedPath, excluded []string) {
 	for _, link := range p.links {
-		if !slices.ContainsFunc(holes, func(hole string) bool { return files.Within(link.Path, hole) }) {
+		if !slices.ContainsFunc(excluded, func(dir string) bool { return files.Within(link.Path, dir) }) {
 			v.links[link.Path] = link.Target
 		}
 	}
 }
 
-// show adds a place, with the links that lead to it, and without the holes.
-func (v *view) show(p place, access wire.Access, holes []string) error {
-	v.showLinks(p, holes)
-	if slices.ContainsFunc(holes, func(hole string) bool { return files.Within(p.real, hole) }) {
+// show adds a path and the links that lead to it, leaving out the excluded paths.
+func (v *view) show(p resolvedPath, access wire.Access, excluded []string) error {
+	v.showLinks(p, excluded)
+	if slices.ContainsFunc(excluded, func(dir string) bool { return files.Within(p.real, dir) }) {
 		return nil
 	}
-	if !slices.ContainsFunc(holes, func(hole string) bool { return files.Within(hole, p.real) }) {
+	if !slices.ContainsFunc(excluded, func(dir string) bool { return files.Within(dir, p.real) }) {
 		return v.add(p.real, p.real, access)
 	}
 	children, err := os.ReadDir(p.real)
@@ -194,23 +201,24 @@ func (v *view) show(p place, access wire.Access, holes []string) error {
 	}
 	v.listed[p.real] = true
 	for _, child := range children {
-		// Bytecode beside code overrides it, and no lock covers it.
+		// Python would run cached bytecode instead of the source, and the lock does not pin bytecode.
 		if child.Name() == "__pycache__" {
 			continue
 		}
-		if err := v.show(place{real: filepath.Join(p.real, child.Name())}, access, holes); err != nil {
+		if err := v.show(resolvedPath{real: filepath.Join(p.real, child.Name())}, access, excluded); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// add records one file, folder or link. It passes over sockets, pipes and devices.
+// add records one file, folder or link. It skips sockets, pipes and devices, through which a process could
+// reach the host's services.
 func (v *view) add(path, source string, access wire.Access) error {
 	info, err := os.Lstat(source)
 	switch {
 	case os.IsNotExist(err) && path == source:
-		return nil // It went away while its folder was being read.
+		return nil // It was removed while its folder was being read.
 	case err != nil:
 		return v.unreachable(path, err)
 	case info.Mode()&fs.ModeSymlink != 0:
@@ -224,12 +232,13 @@ func (v *view) add(path, source string, access wire.Access) error {
 }
 
 func (v *view) unreachable(path string, err error) error {
-	return diag.Errorf(errcode.HandlerSandboxPathInvalid, "cannot show %q in the sandbox: %v", v.fence.name(path), files.Cause(err)).
+	return diag.Errorf(errcode.HandlerSandboxPathInvalid, "cannot show %q in the sandbox: %v", v.bounds.displayName(path), files.Cause(err)).
 		Hintf("the account that runs touba needs access to it")
 }
 
-// above returns all the rights of the entries that hold a path, which is zero if none does.
-func (v *view) above(path string) (access wire.Access) {
+// inheritedAccess returns the rights that a path gets from the entries above it, or zero if there are
+// none.
+func (v *view) inheritedAccess(path string) (access wire.Access) {
 	for path != "/" {
 		path = filepath.Dir(path)
 		access |= v.entries[path].access
@@ -238,9 +247,11 @@ func (v *view) above(path string) (access wire.Access) {
 }
 
 // accessAt returns all the rights on a path, which is zero if it is not visible.
-func (v *view) accessAt(path string) wire.Access { return v.entries[path].access | v.above(path) }
+func (v *view) accessAt(path string) wire.Access {
+	return v.entries[path].access | v.inheritedAccess(path)
+}
 
-// sourceOf returns where the host has what is shown at a path. For code that is its copy.
+// sourceOf returns the host path of what appears at a path. For code, that is the private copy.
 func (v *view) sourceOf(path string) string {
 	for dir := path; dir != "/"; dir = filepath.Dir(dir) {
 		if e, found := v.entries[dir]; found {
@@ -255,11 +266,11 @@ func (v *view) shows(path string) bool {
 	return v.accessAt(path) != 0 || v.links[path] != ""
 }
 
-// moveWriteOnly takes each write-only folder out from under a listed one,
-// whose right to list it would inherit, and leaves a link in its place.
+// moveWriteOnly moves each write-only folder out of any listed folder, and leaves a link in its place. It
+// would otherwise inherit the right to be listed, which would reveal the names of its files.
 func (v *view) moveWriteOnly() {
 	for _, path := range slices.Sorted(maps.Keys(v.entries)) {
-		if e := v.entries[path]; !e.dir || e.access != wire.Write || v.above(path) != 0 {
+		if e := v.entries[path]; !e.dir || e.access != wire.Write || v.inheritedAccess(path) != 0 {
 			continue
 		}
 		for dir := range v.listed {
@@ -271,8 +282,8 @@ func (v *view) moveWriteOnly() {
 	}
 }
 
-// inside returns where a real path of the host appears in the sandbox.
-func (v *view) inside(path string) string {
+// insidePath returns where a real path of the host appears in the sandbox.
+func (v *view) insidePath(path string) string {
 	for from, to := range v.moved {
 		if files.Within(path, from) {
 			return to + strings.TrimPrefix(path, from)

@@ -12,64 +12,67 @@ import (
 )
 
 const (
-	// spareThreads is how many threads a tree may have beside one for each process.
-	spareThreads  = 1024
-	mostOpenFiles = 4096
-	// tickMS is the unit of the times in /proc, on both processors.
+	// spareThreads is how many threads a sandbox may have in addition to one for each allowed process.
+	spareThreads = 1024
+	maxOpenFiles = 4096
+	// tickMS is the unit of the CPU times in /proc, on both amd64 and arm64.
 	tickMS = 10
-	// inodeBytes is about what an empty file in /tmp costs the kernel.
+	// inodeBytes is roughly the kernel memory that an empty file in /tmp takes.
 	inodeBytes = 1024
 )
 
-// limitMeans says what enforces each limit. The backstops lie well above the limits, so alone they enforce none.
-func limitMeans(watched bool) map[string][]string {
+// limitMechanisms names what enforces each limit. The rlimits are set well above the limits, so they do
+// not count without the watchdog.
+func limitMechanisms(watched bool) map[string][]string {
 	if !watched {
 		return map[string][]string{limitTmp: {"tmpfs"}}
 	}
-	means := map[string][]string{
+	mechanisms := map[string][]string{
 		limitMemory: {"watchdog", "rlimit"}, limitCPU: {"watchdog", "rlimit"}, limitProcesses: {"watchdog", "rlimit"}, limitTmp: {"tmpfs", "watchdog"},
 	}
-	// The kernel does not count root's processes.
+	// RLIMIT_NPROC does not apply to root.
 	if os.Getuid() == 0 {
-		means[limitProcesses] = []string{"watchdog"}
+		mechanisms[limitProcesses] = []string{"watchdog"}
 	}
-	return means
+	return mechanisms
 }
 
-// backstops returns resource limits that hold if the watchdog falls behind.
-// They leave room for it to come first, since only it can say what was passed,
-// and for the stacks and heaps that runtimes map and never touch.
-func backstops(l Limits) map[int]uint64 {
+// rlimits returns kernel limits that hold if the watchdog falls behind. They are higher than the policy's
+// limits for two reasons. The watchdog should act first, because only it can report which limit was
+// exceeded. And runtimes reserve large stacks and heaps that they never use.
+func rlimits(l Limits) map[int]uint64 {
 	return map[int]uint64{
 		unix.RLIMIT_DATA:   uint64(2*l.MemoryMB.Value+2048) << 20,
 		unix.RLIMIT_CPU:    uint64(l.CPUMS.Value/1000 + 3),
 		unix.RLIMIT_NPROC:  uint64(l.Processes.Value + 2*spareThreads),
-		unix.RLIMIT_NOFILE: mostOpenFiles,
-		// A core dump would carry the handler's memory out to the host.
+		unix.RLIMIT_NOFILE: maxOpenFiles,
+		// A core dump would write the process's memory, with its secrets, to the host.
 		unix.RLIMIT_CORE: 0,
 	}
 }
 
-// offerToOOMKiller makes a sandbox the first that the kernel ends, if the machine still runs out of memory.
-func offerToOOMKiller(init *os.File) {
+// raiseOOMScore makes the sandbox the kernel's first choice if the machine runs out of memory.
+func raiseOOMScore(init *os.File) {
 	info, _ := os.ReadFile(fmt.Sprint("/proc/self/fdinfo/", init.Fd()))
 	if pid := field(info, "Pid"); pid > 1 {
 		_ = os.WriteFile(fmt.Sprint("/proc/", pid, "/oom_score_adj"), []byte("1000"), 0) // The limits hold without it.
 	}
 }
 
-// A watchdog measures a sandbox from the host, through the sandbox's own /proc
-// and /tmp. That /proc lists the tree and nothing else, and nothing in the tree can leave it.
+// A watchdog measures a sandbox's resource use from the host, through the sandbox's own /proc and /tmp.
+// That /proc lists exactly the sandbox's processes, and none of them can leave the namespace to hide.
 type watchdog struct {
 	limits    Limits
 	proc, tmp *os.File
 	buffer    []byte
-	// ticks holds each process's own CPU time at the last sample, and spent all that was ever seen.
-	ticks map[string]int64
-	spent int64
+	// ticks holds each process's CPU time at the last sample. totalTicks adds up all CPU time seen so far,
+	// including that of processes that have ended.
+	ticks      map[string]int64
+	totalTicks int64
 }
 
-// newWatchdog returns nil if it cannot measure the launcher, which waits as process 2.
+// newWatchdog returns nil if this kernel's /proc lacks the figures. It tests that on the launcher, which
+// is process 2.
 func newWatchdog(l Limits, proc, tmp *os.File) *watchdog {
 	w := &watchdog{limits: l, proc: proc, tmp: tmp, buffer: make([]byte, 8<<10)}
 	if !bytes.Contains(w.read("2/status"), []byte("\nRssAnon:")) {
@@ -78,7 +81,7 @@ func newWatchdog(l Limits, proc, tmp *os.File) *watchdog {
 	return w
 }
 
-// sample returns the ending for a limit that has been passed, or else Exited.
+// sample returns the ending for a limit that has been exceeded, or Exited if there is none.
 func (w *watchdog) sample() Ending {
 	var tmp unix.Statfs_t
 	if unix.Fstatfs(int(w.tmp.Fd()), &tmp) == nil &&
@@ -87,7 +90,7 @@ func (w *watchdog) sample() Ending {
 	}
 
 	pids := w.list(w.proc)
-	// The first process is bubblewrap's.
+	// Process 1 belongs to bubblewrap, and does not count.
 	if int64(len(pids)) > w.limits.Processes.Value+1 {
 		return ProcessesExceeded
 	}
@@ -96,13 +99,14 @@ func (w *watchdog) sample() Ending {
 	var tasks []string
 	for _, pid := range pids {
 		stat := w.read(pid + "/stat")
-		// The fields after the name in brackets, from the state on.
+		// The name in brackets may contain anything, so fields are counted from its end. Indexes 11 and 12 are the
+		// process's CPU times, 13 and 14 those of its reaped children, and 17 is the number of threads.
 		fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
 		if len(fields) < 18 {
 			continue
 		}
 		ticks[pid] = number(fields[11]) + number(fields[12])
-		w.spent += max(0, ticks[pid]-w.ticks[pid])
+		w.totalTicks += max(0, ticks[pid]-w.ticks[pid])
 		withChildren += ticks[pid] + number(fields[13]) + number(fields[14])
 		threads += number(fields[17])
 		tasks = append(tasks, pid)
@@ -112,18 +116,20 @@ func (w *watchdog) sample() Ending {
 	switch {
 	case threads > w.limits.Processes.Value+spareThreads:
 		return ProcessesExceeded
-	// A parent's count has the children that lived between two samples, and lacks those that it never waited for.
-	case max(w.spent, withChildren)*tickMS > w.limits.CPUMS.Value:
+	// Each sum misses something. The samples miss a child that lives between two of them, and a parent's count
+	// misses a child that it never waits for. The larger sum is used.
+	case max(w.totalTicks, withChildren)*tickMS > w.limits.CPUMS.Value:
 		return CPUExceeded
-	// Forked processes share pages. Counting each once is slow, so it only confirms the quick sum.
+	// The quick sum counts pages that forked processes share several times. The exact sum is slow, so it is
+	// only taken to confirm the quick one.
 	case w.memoryKB(tasks, false)>>10 >= w.limits.MemoryMB.Value && w.memoryKB(tasks, true)>>10 >= w.limits.MemoryMB.Value:
 		return MemoryExceeded
 	}
 	return Exited
 }
 
-// memoryKB adds up the memory that no file backs.
-func (w *watchdog) memoryKB(pids []string, shared bool) (total int64) {
+// memoryKB adds up the memory that is not backed by a file. With exact, a shared page counts only once.
+func (w *watchdog) memoryKB(pids []string, exact bool) (total int64) {
 	for _, pid := range pids {
 		task := pid
 		status := w.read(task + "/status")
@@ -134,7 +140,7 @@ func (w *watchdog) memoryKB(pids []string, shared bool) (total int64) {
 		}
 		total += field(status, "VmPTE") + field(status, "VmSwap")
 		resident := field(status, "RssAnon") + field(status, "RssShmem")
-		if shared {
+		if exact {
 			if rollup := w.read(task + "/smaps_rollup"); bytes.Contains(rollup, []byte("\nPss_Anon:")) {
 				resident = field(rollup, "Pss_Anon") + field(rollup, "Pss_Shmem")
 			}
@@ -169,7 +175,8 @@ func (w *watchdog) list(dir *os.File) (ids []string) {
 	return ids
 }
 
-// read returns a file of /proc, until the next read, or nothing for a process that has ended.
+// read returns the contents of a file in /proc, which are valid until the next read. They are empty if the
+// process has ended.
 func (w *watchdog) read(name string) []byte {
 	for {
 		fd, err := unix.Openat(int(w.proc.Fd()), name, unix.O_RDONLY|unix.O_CLOEXEC, 0)

@@ -31,7 +31,7 @@ func (r *Recorder) publish(run Run, events []Event) {
 		r.segment.Observe(forTelemetry(e))
 	}
 	if run.State != Running && run.State != CancelRequested {
-		r.segment.End(telemetry.Ending{State: string(run.State), Reason: run.Reason, Moved: moved, Head: run.Head, Events: run.EventCount, At: run.UpdatedAt})
+		r.segment.End(telemetry.Ending{State: string(run.State), Reason: run.Reason, StateChanged: moved, Head: run.Head, Events: run.EventCount, At: run.UpdatedAt})
 		r.segment = nil
 	}
 }

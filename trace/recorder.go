@@ -30,7 +30,7 @@ type Recorder struct {
 	stored   Run
 	lastHash string
 	// segment is the run's open span, and earlier the events that other processes wrote. Both are nil without telemetry.
-	segment *telemetry.Turn
+	segment *telemetry.Segment
 	earlier []Link
 	// checkpoint is the digest of a guarded run's state, which one goroutine sets at a time.
 	checkpoint string

@@ -63,7 +63,7 @@ type Store struct {
 	db  *database.Checked
 	dir string
 	// telemetry is nil unless the environment names a collector.
-	telemetry *telemetry.Hold
+	telemetry *telemetry.Handle
 }
 
 // Exists reports whether a project's state folder has a store, or has had one.

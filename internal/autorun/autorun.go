@@ -73,19 +73,19 @@ func Find(writable []string) ([]File, error) {
 		return nil, nil
 	}
 	f := newFinder(writable)
-	accountHooks := f.accountConfig()
+	accountHooks := f.addAccountConfig()
 	var repositories []string
 	for _, root := range writable {
 		for dir := root; dir != "/"; {
 			dir = filepath.Dir(dir)
-			f.folder(dir, accountHooks)
+			f.examineFolder(dir, accountHooks)
 		}
-		f.addClosed(files.Search(root, maxFolders, func(dir string, entries []fs.DirEntry) bool {
+		f.addUnreadable(files.Search(root, maxFolders, func(dir string, entries []fs.DirEntry) bool {
 			marked := slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
 				return slices.Contains([]string{".git", "HEAD", "config", ClaudeDir, mcpList}, entry.Name())
 			})
 			// The root is always examined, since only a part of a huge folder is listed.
-			isGitDir := (marked || dir == root) && f.folder(dir, accountHooks)
+			isGitDir := (marked || dir == root) && f.examineFolder(dir, accountHooks)
 			if dir != root && (isGitDir || marked && exists(filepath.Join(dir, ".git"))) {
 				repositories = append(repositories, dir)
 			}
@@ -95,9 +95,9 @@ func Find(writable []string) ([]File, error) {
 	// A writer could make so many folders that the next search ends before a repository that this one found.
 	for _, dir := range projects.RememberRepositories(repositories) {
 		if f.isWritable(dir) && !slices.Contains(repositories, dir) {
-			f.folder(dir, accountHooks)
+			f.examineFolder(dir, accountHooks)
 			if closed := files.ClosedAbove(dir); closed != "" {
-				f.addClosed(closed)
+				f.addUnreadable(closed)
 			}
 		}
 	}
@@ -108,14 +108,14 @@ func Find(writable []string) ([]File, error) {
 func Definitions(writable, claudeDirs []string) ([]File, error) {
 	f := newFinder(writable)
 	for _, dir := range claudeDirs {
-		f.claude(dir)
+		f.addClaudeDir(dir)
 	}
 	return f.result()
 }
 
 func (f *finder) result() ([]File, error) {
 	for _, link := range slices.Sorted(maps.Keys(f.links)) {
-		if !f.frozen(link) {
+		if !f.isCovered(link) {
 			f.fail(f.links[link])
 		}
 	}
@@ -140,8 +140,8 @@ func (f *finder) isWritable(path string) bool {
 	return slices.ContainsFunc(f.writable, func(dir string) bool { return files.Within(path, dir) })
 }
 
-// frozen reports whether a path lies in something that was found.
-func (f *finder) frozen(path string) bool {
+// isCovered reports whether a path lies in something that was found.
+func (f *finder) isCovered(path string) bool {
 	for ; path != "/"; path = filepath.Dir(path) {
 		if _, found := f.found[path]; found {
 			return true
@@ -150,14 +150,14 @@ func (f *finder) frozen(path string) bool {
 	return false
 }
 
-// folder examines one folder, and reports whether it is git's own.
-func (f *finder) folder(dir string, accountHooks []string) bool {
-	isWorkTree := f.workTree(dir, accountHooks)
+// examineFolder examines one folder, and reports whether it is git's own.
+func (f *finder) examineFolder(dir string, accountHooks []string) bool {
+	isWorkTree := f.addWorkTree(dir, accountHooks)
 	// Claude Code is started at the top of a repository, so there its files are kept from being made too.
 	// The placeholders are folders, since git would add an empty file to a commit.
 	reserve := isWorkTree && slices.Contains(f.writable, dir)
 	if path := filepath.Join(dir, ClaudeDir); reserve || exists(path) {
-		f.claude(path)
+		f.addClaudeDir(path)
 	}
 	if path := filepath.Join(dir, mcpList); reserve || exists(path) {
 		f.add(File{Path: path, Dir: true})
@@ -165,11 +165,11 @@ func (f *finder) folder(dir string, accountHooks []string) bool {
 	if !isGitDir(dir) {
 		return false
 	}
-	f.gitDir(dir, dir, accountHooks)
+	f.addGitDir(dir, dir, accountHooks)
 	return true
 }
 
-func (f *finder) claude(dir string) {
+func (f *finder) addClaudeDir(dir string) {
 	f.add(File{Path: dir, Dir: true})
 	for _, name := range definitions {
 		if path := filepath.Join(dir, name); exists(path) {
@@ -182,11 +182,11 @@ func (f *finder) claude(dir string) {
 func (f *finder) addLinked(path string, skills bool) {
 	real, _, absent := files.Resolve(path)
 	// Nothing can stand in for a missing hook, and to freeze a whole writable path would undo its grant.
-	if absent != nil && f.isWritable(real) && !f.frozen(real) || slices.Contains(f.writable, real) && real != path {
+	if absent != nil && f.isWritable(real) && !f.isCovered(real) || slices.Contains(f.writable, real) && real != path {
 		f.fail(&LinkError{path, real})
 	}
 	if absent != nil {
-		f.noteLinks(path)
+		f.resolve(path)
 		return
 	}
 	f.add(File{Path: path})
@@ -206,8 +206,8 @@ func (f *finder) addLinked(path string, skills bool) {
 	}
 }
 
-// addClosed adds folders that could not be searched, so that they stay closed.
-func (f *finder) addClosed(dirs ...string) {
+// addUnreadable adds folders that could not be searched, so that they stay closed.
+func (f *finder) addUnreadable(dirs ...string) {
 	for _, dir := range dirs {
 		if slices.Contains(f.writable, dir) {
 			f.fail(fmt.Errorf("the permissions of %s keep its owner from listing it", dir))
@@ -216,8 +216,8 @@ func (f *finder) addClosed(dirs ...string) {
 	}
 }
 
-// noteLinks resolves a path, and remembers each link on the way that a writer could replace.
-func (f *finder) noteLinks(path string) (real string, err error) {
+// resolve resolves a path, and remembers each link on the way that a writer could replace.
+func (f *finder) resolve(path string) (real string, err error) {
 	real, links, err := files.Resolve(path)
 	for _, link := range links {
 		if f.isWritable(link.Path) && f.links[link.Path] == nil {
@@ -230,13 +230,13 @@ func (f *finder) noteLinks(path string) (real string, err error) {
 // add records a file. If folders on the way to it are missing, the first of them stands for it.
 func (f *finder) add(file File) {
 	var err error
-	file.Path, err = f.noteLinks(file.Path)
+	file.Path, err = f.resolve(file.Path)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		for !isDir(filepath.Dir(file.Path)) {
 			file = File{Path: filepath.Dir(file.Path), Dir: true}
 		}
 	}
-	if f.isWritable(file.Path) && !slices.Contains(f.writable, file.Path) && !f.frozen(file.Path) {
+	if f.isWritable(file.Path) && !slices.Contains(f.writable, file.Path) && !f.isCovered(file.Path) {
 		f.found[file.Path] = file
 	}
 }

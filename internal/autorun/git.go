@@ -53,8 +53,8 @@ func isGitDir(dir string) bool {
 		strings.Contains(readText(filepath.Join(dir, "config")), "repositoryformatversion")
 }
 
-// accountConfig adds the configuration that all repositories share, and returns its values of core.hooksPath.
-func (f *finder) accountConfig() []string {
+// addAccountConfig adds the configuration that all repositories share, and returns its values of core.hooksPath.
+func (f *finder) addAccountConfig() []string {
 	home := os.Getenv("HOME")
 	var config gitConfig
 	for _, path := range []string{
@@ -62,20 +62,20 @@ func (f *finder) accountConfig() []string {
 		filepath.Join(home, ".gitconfig"), filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")), "git", "config"),
 	} {
 		if filepath.IsAbs(path) && exists(path) {
-			f.config(path, &config, map[string]bool{})
+			f.addConfig(path, &config, map[string]bool{})
 		}
 	}
 	for _, path := range config.hooksPaths {
 		if path = gitPath("", path); filepath.IsAbs(path) {
-			f.hooks(path)
+			f.addHooks(path)
 		}
 	}
-	f.scripts("", config.commands)
+	f.addScripts("", config.commands)
 	return config.hooksPaths
 }
 
-// workTree adds the repository whose ".git" lies in a folder, and reports whether there is one.
-func (f *finder) workTree(dir string, accountHooks []string) bool {
+// addWorkTree adds the repository whose ".git" lies in a folder, and reports whether there is one.
+func (f *finder) addWorkTree(dir string, accountHooks []string) bool {
 	path := filepath.Join(dir, ".git")
 	if !exists(path) {
 		return false
@@ -89,20 +89,20 @@ func (f *finder) workTree(dir string, accountHooks []string) bool {
 		}
 		path = gitPath(dir, target)
 	}
-	f.gitDir(path, dir, accountHooks)
+	f.addGitDir(path, dir, accountHooks)
 	return true
 }
 
-// gitDir adds a repository's hooks and configuration, and those of its submodules and linked work trees.
+// addGitDir adds a repository's hooks and configuration, and those of its submodules and linked work trees.
 // A relative core.hooksPath starts at workDir.
-func (f *finder) gitDir(dir, workDir string, accountHooks []string) {
-	dir, err := f.noteLinks(dir)
+func (f *finder) addGitDir(dir, workDir string, accountHooks []string) {
+	dir, err := f.resolve(dir)
 	if err != nil {
 		f.add(File{Path: dir, Dir: true})
 		return
 	}
 	if files.Closed(dir) {
-		f.addClosed(dir)
+		f.addUnreadable(dir)
 		return
 	}
 	if !f.firstVisit(workDir, dir) {
@@ -110,43 +110,43 @@ func (f *finder) gitDir(dir, workDir string, accountHooks []string) {
 	}
 	commonFile := filepath.Join(dir, "commondir")
 	f.add(File{Path: commonFile, Text: ownCommonDir})
-	common, _ := f.noteLinks(gitPath(dir, cmp.Or(readText(commonFile), ".")))
+	common, _ := f.resolve(gitPath(dir, cmp.Or(readText(commonFile), ".")))
 
 	config := gitConfig{hooksPaths: slices.Clone(accountHooks)}
-	f.config(filepath.Join(common, "config"), &config, map[string]bool{})
+	f.addConfig(filepath.Join(common, "config"), &config, map[string]bool{})
 	if path := filepath.Join(dir, "config.worktree"); config.perWorkTree || exists(path) {
-		f.config(path, &config, map[string]bool{})
+		f.addConfig(path, &config, map[string]bool{})
 	}
-	f.hooks(filepath.Join(common, "hooks"))
+	f.addHooks(filepath.Join(common, "hooks"))
 	// Where the work tree is known, it is examined in its own right.
 	if workDir != dir || filepath.Base(dir) != ".git" && common == dir && len(config.workTrees) == 0 {
 		for _, path := range config.hooksPaths {
-			f.hooks(gitPath(workDir, path))
+			f.addHooks(gitPath(workDir, path))
 		}
-		f.scripts(workDir, config.commands)
+		f.addScripts(workDir, config.commands)
 	}
 
 	for _, path := range config.workTrees {
-		f.workTree(gitPath(dir, path), accountHooks)
+		f.addWorkTree(gitPath(dir, path), accountHooks)
 	}
 	if common != dir {
 		if link := readText(filepath.Join(dir, "gitdir")); link != "" && workDir == dir {
-			f.workTree(filepath.Dir(gitPath(dir, link)), accountHooks)
+			f.addWorkTree(filepath.Dir(gitPath(dir, link)), accountHooks)
 		}
 	}
 	for _, name := range []string{"modules", "worktrees"} {
-		f.addClosed(files.Search(filepath.Join(dir, name), maxFolders, func(inner string, _ []fs.DirEntry) bool {
+		f.addUnreadable(files.Search(filepath.Join(dir, name), maxFolders, func(inner string, _ []fs.DirEntry) bool {
 			found := isGitDir(inner)
 			if found {
-				f.gitDir(inner, inner, accountHooks)
+				f.addGitDir(inner, inner, accountHooks)
 			}
 			return !found
 		})...)
 	}
 }
 
-// scripts adds each existing file that a word of a command line names, such as the script of "python3 tools/strip.py".
-func (f *finder) scripts(workDir string, commands []string) {
+// addScripts adds each existing file that a word of a command line names, such as the script of "python3 tools/strip.py".
+func (f *finder) addScripts(workDir string, commands []string) {
 	for _, command := range commands {
 		// Git hands the line to a shell. A line that is more than a list of words is split at its blanks.
 		words, _ := shell.Fields(command, func(string) string { return "" })
@@ -159,8 +159,8 @@ func (f *finder) scripts(workDir string, commands []string) {
 	}
 }
 
-// hooks adds a folder of hooks, and the scripts that links in it lead to.
-func (f *finder) hooks(dir string) {
+// addHooks adds a folder of hooks, and the scripts that links in it lead to.
+func (f *finder) addHooks(dir string) {
 	// Husky's hooks lie in ".husky/_", and run the scripts of the folder above.
 	if filepath.Base(dir) == "_" {
 		f.add(File{Path: filepath.Dir(dir), Dir: true})
@@ -174,8 +174,8 @@ func (f *finder) hooks(dir string) {
 	}
 }
 
-// config adds a configuration file and all that it includes, under any condition, and notes their settings.
-func (f *finder) config(path string, into *gitConfig, including map[string]bool) {
+// addConfig adds a configuration file and all that it includes, under any condition, and notes their settings.
+func (f *finder) addConfig(path string, into *gitConfig, including map[string]bool) {
 	f.add(File{Path: path})
 	real, _, _ := files.Resolve(path)
 	if including[real] {
@@ -206,7 +206,7 @@ func (f *finder) config(path string, into *gitConfig, including map[string]bool)
 		case name == "core.worktree":
 			into.workTrees = append(into.workTrees, value)
 		case name == "include.path" || name == "includeif.path":
-			f.config(gitPath(filepath.Dir(path), value), into, including)
+			f.addConfig(gitPath(filepath.Dir(path), value), into, including)
 		}
 		return nil
 	})

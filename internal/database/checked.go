@@ -34,9 +34,9 @@ type Schema struct {
 // The marker catches accidents. Whoever can write the folder can remove both files.
 type Checked struct {
 	DB
-	path   string
-	schema Schema
-	frozen bool
+	path     string
+	schema   Schema
+	readOnly bool
 
 	mu sync.Mutex
 	// file and dataVersion are what the last check saw.
@@ -85,7 +85,7 @@ func Exists(path string) bool {
 // OpenChecked is [Open] for a database that is refused if it has been emptied or replaced.
 // One with no marker, such as an earlier release's, is taken as it is and gets one.
 func OpenChecked(path string, schema Schema) (*Checked, error) {
-	c := &Checked{path: path, schema: schema, frozen: frozen(path)}
+	c := &Checked{path: path, schema: schema, readOnly: isReadOnly(path)}
 	var err error
 	// The file is inspected first, since connecting to an empty one deletes its write-ahead log.
 	c.DB, err = open(path, schema.Migrations, func() (err error) {
@@ -99,8 +99,8 @@ func OpenChecked(path string, schema Schema) (*Checked, error) {
 		c.DB.Close()
 		return nil, err
 	}
-	if _, err := os.Stat(markerPath(path)); err != nil && !c.frozen {
-		_ = c.mark() // A full disk must not keep a store from being read, and the next commit tries again.
+	if _, err := os.Stat(markerPath(path)); err != nil && !c.readOnly {
+		_ = c.ensureMarker() // A full disk must not keep a store from being read, and the next commit tries again.
 	}
 	return c, nil
 }
@@ -245,13 +245,13 @@ func (c *Checked) Committed(position Position, required bool) {
 	}
 	// The commit stands whatever becomes of the marker, and the next commit tries again.
 	err := updateMarker(c.path, note)
-	if errors.Is(err, fs.ErrNotExist) && c.mark() == nil {
+	if errors.Is(err, fs.ErrNotExist) && c.ensureMarker() == nil {
 		_ = updateMarker(c.path, note)
 	}
 }
 
-// mark gives a database its marker, once the main file holds the oldest row, where checkFile looks for it.
-func (c *Checked) mark() error {
+// ensureMarker gives a database its marker, once the main file holds the oldest row, where checkFile looks for it.
+func (c *Checked) ensureMarker() error {
 	if _, err := c.Exec("PRAGMA wal_checkpoint(PASSIVE)"); err != nil {
 		return err
 	}
@@ -270,7 +270,7 @@ func (c *Checked) Close() error {
 	if _, lost := errors.AsType[*LostError](c.Check()); lost {
 		return nil
 	}
-	if err := c.DB.Close(); err != nil || c.frozen {
+	if err := c.DB.Close(); err != nil || c.readOnly {
 		return err
 	}
 	// A database with no rows has no marker to update.

@@ -14,11 +14,11 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"touba/internal/files"
-
 	"golang.org/x/sys/unix"
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
+
+	"touba/internal/files"
 )
 
 // A DB is one open file. It has a single connection, so rows must be closed before the next query.
@@ -37,7 +37,7 @@ func (e *NewerError) Error() string {
 func MakeDir(dir string) error {
 	err := os.Mkdir(dir, 0o700)
 	if err == nil {
-		if err = ignore(dir); err != nil {
+		if err = writeGitignore(dir); err != nil {
 			os.Remove(dir)
 		}
 	}
@@ -58,15 +58,15 @@ func MakeDir(dir string) error {
 	case err != nil:
 		return err
 	case len(entries) == 0:
-		return ignore(dir)
+		return writeGitignore(dir)
 	case filepath.Base(dir) == ".touba":
-		_ = ignore(dir) // A full disk must not keep the kill switch from a folder in use, and the next use tries again.
+		_ = writeGitignore(dir) // A full disk must not keep the kill switch from a folder in use, and the next use tries again.
 	}
 	return nil
 }
 
-// ignore gives a folder a .gitignore, unless it has one.
-func ignore(dir string) error {
+// writeGitignore gives a folder a .gitignore, unless it has one.
+func writeGitignore(dir string) error {
 	f, err := os.OpenFile(filepath.Join(dir, ".gitignore"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if errors.Is(err, fs.ErrExist) {
 		return nil
@@ -94,7 +94,7 @@ var readOnly = url.Values{"mode": {"ro"}, "immutable": {"1"}}
 // open calls inspect once the file should exist, and before SQLite touches it.
 func open(path string, migrations []string, inspect func() error) (DB, error) {
 	options := readOnly
-	if !frozen(path) {
+	if !isReadOnly(path) {
 		if err := MakeDir(filepath.Dir(path)); err != nil {
 			return DB{}, err
 		}
@@ -169,9 +169,9 @@ func primaryCode(err error) int {
 // nearlyFull is more bytes than opening a file takes.
 const nearlyFull = 64 << 10
 
-// frozen reports whether a file is complete by itself and cannot be written. SQLite
+// isReadOnly reports whether a file is complete by itself and cannot be written. SQLite
 // would fail to make its log, or leave one that stays read-only when the file is mended.
-func frozen(path string) bool {
+func isReadOnly(path string) bool {
 	_, fileErr := os.Stat(path)
 	_, logErr := os.Stat(path + "-wal")
 	return fileErr == nil && errors.Is(logErr, fs.ErrNotExist) &&

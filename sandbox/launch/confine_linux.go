@@ -15,12 +15,15 @@ import (
 	"touba/sandbox/internal/wire"
 )
 
+// closeAtExec keeps the command from inheriting descriptors. One that is already open would bypass the
+// mounts and Landlock.
 func closeAtExec(from uint) error {
 	return unix.CloseRange(from, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
 }
 
-// become confines this process and, at the host's word, replaces it with the command.
-func become(h host, plan *wire.Plan) int {
+// confineAndExec confines this process, waits for the host's signal, and then replaces it with the
+// command.
+func confineAndExec(h host, plan *wire.Plan) int {
 	if err := awaitInit(); err != nil {
 		return h.fail(err)
 	}
@@ -32,12 +35,13 @@ func become(h host, plan *wire.Plan) int {
 		return h.fail(err)
 	}
 	if !h.ready(fds...) {
-		return failed
+		return exitNotStarted
 	}
 	return h.fail(execute(plan))
 }
 
-// openForHost opens what only a process inside can, and only the host keeps.
+// openForHost opens the descriptors that the host needs to watch the sandbox and to run its proxy. Only a
+// process inside the namespaces can open them. The command inherits none of them.
 func openForHost(ports []uint16) (fds []int, err error) {
 	first, err := unix.PidfdOpen(1, 0)
 	if err != nil {
@@ -67,21 +71,24 @@ func openForHost(ports []uint16) (fds []int, err error) {
 	return fds, nil
 }
 
-// confine puts the plan in force on this thread.
+// confine applies the plan to this thread. Seccomp comes last, because its filter forbids the calls that
+// set up Landlock.
 func confine(plan *wire.Plan) error {
 	if err := os.Chdir(string(plan.Dir)); err != nil {
 		return err
 	}
-	for resource, most := range plan.Rlimits {
+	for resource, value := range plan.Rlimits {
 		var limit unix.Rlimit
 		err := unix.Getrlimit(resource, &limit)
-		if most = min(most, limit.Max); err == nil {
-			err = unix.Setrlimit(resource, &unix.Rlimit{Cur: most, Max: most})
+		if err == nil {
+			value = min(value, limit.Max)
+			err = unix.Setrlimit(resource, &unix.Rlimit{Cur: value, Max: value})
 		}
 		if err != nil {
 			return fmt.Errorf("setrlimit: %w", err)
 		}
 	}
+	// The kernel requires this for Landlock and seccomp. It also keeps a setuid program from gaining rights.
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("no_new_privs: %w", err)
 	}
@@ -94,9 +101,8 @@ func confine(plan *wire.Plan) error {
 	return nil
 }
 
-// awaitInit returns once bubblewrap's first process sleeps, waiting for this
-// one. Only by then has it asked to be killed with its parent, and without
-// that a handler could outlive the host.
+// awaitInit waits until bubblewrap's first process is asleep, waiting for this one. Only then has it asked
+// to be killed with its parent. Before that, a command could outlive the host.
 func awaitInit() error {
 	if os.Getppid() != 1 || os.Getpid() != 2 {
 		return errors.New("the launcher is not in a process namespace of its own")
@@ -127,7 +133,8 @@ func loadFilter(filter []byte) error {
 	return nil
 }
 
-// execute replaces this program with the command. It returns only if that fails.
+// execute replaces this program with the command, and returns only if that fails. It makes the system call
+// itself in order to pass the cookie that the seccomp filter asks for.
 func execute(plan *wire.Plan) error {
 	path, err := syscall.BytePtrFromString(string(plan.Path))
 	if err != nil {

@@ -1,9 +1,12 @@
-// Package launch is the half of the sandbox that runs inside it.
+// Package launch is the program touba-sandbox, the part of the sandbox that runs inside it.
 //
-// Bubblewrap has made the namespaces by then. The launcher takes a plan from
-// the host, closes stray descriptors, applies Landlock, loads the seccomp
-// filter that the host built, reports that it is ready, waits for the host's
-// word and becomes the handler. For an unconfined handler, and for
-// sandbox-exec on macOS, it only supervises, so that the handler's tree still
-// ends when the host says so, or dies.
+// It starts after bubblewrap has created the namespaces. It reads a plan from the host, closes inherited
+// descriptors, applies Landlock, and loads the seccomp filter that the host built. It then reports that it
+// is ready, waits for the host's signal, and executes the command. For an unconfined command, and for
+// sandbox-exec on macOS, it only supervises, so that the command and its descendants still end when the
+// host stops them or dies.
+//
+// Do not confuse it with package gate/launch, which runs in touba itself. That package prepares a
+// process's code, environment and trace events, and then calls package sandbox. This one runs in the new
+// process, and knows nothing of projects. It starts with every call, so it stays small and uses no cgo.
 package launch

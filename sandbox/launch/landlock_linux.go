@@ -10,19 +10,20 @@ import (
 	"touba/sandbox/internal/wire"
 )
 
-// configs holds all that Landlock can restrict, for each ABI from wire.MinLandlockABI on.
+// configs holds everything that Landlock can restrict, for each ABI version from wire.MinLandlockABI on.
 var configs = [wire.MaxLandlockABI - wire.MinLandlockABI + 1]landlock.Config{
 	landlock.V3, landlock.V4, landlock.V5, landlock.V6, landlock.V7,
 	landlock.V8, landlock.V9, landlock.V10, landlock.V11,
 }
 
-// applyLandlock restricts this thread with the plan's ABI, or fails. It does
-// not use the library's best effort, which may enforce nothing.
+// applyLandlock restricts this thread with exactly the plan's ABI version, or fails. It avoids the
+// library's best-effort mode, which may silently enforce nothing.
 func applyLandlock(plan *wire.Plan) error {
 	if plan.LandlockABI < wire.MinLandlockABI || plan.LandlockABI > wire.MaxLandlockABI {
 		return fmt.Errorf("ABI %d is unknown", plan.LandlockABI)
 	}
 	config := configs[plan.LandlockABI-wire.MinLandlockABI]
+	// The sandbox's network namespace has only its own loopback, so any port there is safe.
 	if plan.Loopback {
 		config.HandledAccessNet = 0
 	}
@@ -47,6 +48,7 @@ func applyLandlock(plan *wire.Plan) error {
 	return ll.LandlockRestrictSelf(ruleset, flags)
 }
 
+// rights translates a rule's access into Landlock rights. Some of them apply only to folders.
 func rights(rule wire.Rule) (set landlock.AccessFSSet) {
 	for _, r := range []struct {
 		access    wire.Access

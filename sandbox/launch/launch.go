@@ -3,23 +3,24 @@
 package launch
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"runtime"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/sys/unix"
 
 	"touba/sandbox/internal/wire"
 )
 
-// failed is the exit status of a launcher whose command did not start.
-const failed = 127
+// exitNotStarted is the exit status of a launcher whose command did not start.
+const exitNotStarted = 127
 
-// Main serves one plan from the host, and returns the exit status.
+// Main carries out one plan from the host, and returns the exit status.
 func Main() int {
-	// Landlock and seccomp bind the calling thread, which must be the one that execs.
+	// Landlock and seccomp apply to the calling thread, so the same thread must execute the command.
 	runtime.LockOSThread()
 
 	if kind, err := unix.GetsockoptInt(wire.ControlFD, unix.SOL_SOCKET, unix.SO_TYPE); err != nil || kind != unix.SOCK_STREAM {
@@ -28,8 +29,8 @@ func Main() int {
 	}
 	h := host{os.NewFile(wire.ControlFD, "control")}
 	var plan wire.Plan
-	if err := json.NewDecoder(h.control).Decode(&plan); err != nil {
-		return failed
+	if err := json.UnmarshalDecode(jsontext.NewDecoder(h.control), &plan); err != nil {
+		return exitNotStarted
 	}
 	if plan.Version != wire.Version || len(plan.Argv) == 0 {
 		return h.fail(errors.New("the plan is of another version"))
@@ -40,7 +41,7 @@ func Main() int {
 	if plan.Supervise {
 		return supervise(h, &plan)
 	}
-	return become(h, &plan)
+	return confineAndExec(h, &plan)
 }
 
 // host is the other end of the control socket.
@@ -48,7 +49,8 @@ type host struct{ control *os.File }
 
 func (h host) send(report wire.Report, fds ...int) error {
 	report.Version = wire.Version
-	message, err := json.Marshal(report)
+	// An error may quote a file name that is not UTF-8.
+	message, err := json.Marshal(report, jsontext.AllowInvalidUTF8(true))
 	if err != nil {
 		return err
 	}
@@ -61,15 +63,15 @@ func (h host) send(report wire.Report, fds ...int) error {
 
 func (h host) fail(err error) int {
 	_ = h.send(wire.Report{Error: err.Error()}) // A host that is gone needs no answer.
-	return failed
+	return exitNotStarted
 }
 
-// ready tells the host that all is in force, and reports whether it then let the command start.
+// ready tells the host that the plan is in force, and reports whether the host then let the command start.
 func (h host) ready(fds ...int) bool {
 	return h.send(wire.Report{}, fds...) == nil && h.await()
 }
 
-// await waits for the host's next byte, and reports false if the host stopped talking.
+// await waits for the host's next byte. It returns false if the host has closed the socket or died.
 func (h host) await() bool {
 	n, _ := h.control.Read(make([]byte, 1))
 	return n == 1

@@ -24,7 +24,7 @@ func closeAtExec(from int) error {
 	return err
 }
 
-func become(h host, _ *wire.Plan) int {
+func confineAndExec(h host, _ *wire.Plan) int {
 	return h.fail(errors.New("on macOS the launcher only supervises"))
 }
 

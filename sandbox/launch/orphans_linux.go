@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// adoptOrphans makes this process inherit every orphan below it, so that a new
-// session or a double fork hides none. It returns how to start the command.
+// adoptOrphans makes this process the parent of every orphan below it, so that a descendant cannot escape
+// by a new session or a double fork. It returns the attributes with which to start the command.
 func adoptOrphans() (*syscall.SysProcAttr, error) {
 	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: unix.SIGKILL}, unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 }
@@ -23,7 +23,7 @@ func endChildren(int) {
 		if _, err := unix.Wait4(-1, nil, unix.WNOHANG, nil); errors.Is(err, unix.ECHILD) {
 			return
 		}
-		// A child's id is not reused until it has been waited for, so the signal cannot go astray.
+		// A child's id is not reused until it has been waited for, so the signal cannot hit another process.
 		var killed []int
 		for _, pid := range children() {
 			if unix.Kill(pid, unix.SIGKILL) == nil {
@@ -34,7 +34,7 @@ func endChildren(int) {
 			_, _ = unix.Wait4(pid, nil, 0, nil)
 		}
 		if pid, _ := unix.Wait4(-1, nil, unix.WNOHANG, nil); pid == 0 && len(killed) == 0 {
-			return // What is left has changed its account, and cannot be killed.
+			return // The remaining children run as another user, and cannot be killed.
 		}
 	}
 }

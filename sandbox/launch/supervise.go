@@ -11,7 +11,8 @@ import (
 	"touba/sandbox/internal/wire"
 )
 
-// supervise runs a command as a child, and ends its whole tree when it exits or the host stops talking.
+// supervise runs the command as a child process. It kills all descendants when the command exits, or when
+// the host closes the control socket or dies.
 func supervise(h host, plan *wire.Plan) int {
 	if plan.Scratch != "" {
 		defer os.RemoveAll(string(plan.Scratch))
@@ -21,7 +22,7 @@ func supervise(h host, plan *wire.Plan) int {
 		return h.fail(fmt.Errorf("subreaper: %w", err))
 	}
 	if !h.ready() {
-		return failed
+		return exitNotStarted
 	}
 	handler, err := os.StartProcess(string(plan.Path), wire.Convert[string](plan.Argv), &os.ProcAttr{
 		Dir:   string(plan.Dir),
@@ -39,7 +40,7 @@ func supervise(h host, plan *wire.Plan) int {
 	state, err := handler.Wait()
 	endChildren(handler.Pid)
 	if err != nil {
-		return failed
+		return exitNotStarted
 	}
 	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
 		return 128 + int(status.Signal())

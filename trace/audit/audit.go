@@ -102,7 +102,7 @@ func Run(store *trace.Store, id string, project Project, o Options) (*Report, er
 		return nil, err
 	}
 	a := newAuditor(chain, o)
-	if err := a.gather(store, project); err != nil {
+	if err := a.collectFiles(store, project); err != nil {
 		return nil, err
 	}
 	return a.audit(), nil
@@ -137,7 +137,7 @@ func newAuditor(chain *trace.Chain, o Options) *auditor {
 func (a *auditor) audit() *Report {
 	intact := a.checkChain()
 	a.checkHead(intact)
-	a.checkCourse()
+	a.checkOutcome()
 	for _, role := range digestedRoles {
 		a.tie(role)
 	}
@@ -153,8 +153,8 @@ func (a *auditor) audit() *Report {
 
 func (a *auditor) report(problems ...*diag.Diagnostic) { a.pending = append(a.pending, problems...) }
 
-// conclude ends a check, with the status that its problems give it.
-func (a *auditor) conclude(c Check) {
+// finishCheck ends a check, with the status that its problems give it.
+func (a *auditor) finishCheck(c Check) {
 	switch {
 	case diag.List(a.pending).Failed():
 		c.Status, a.Status = Failed, Failed
@@ -180,7 +180,7 @@ func (a *auditor) detail(good, bad string) string {
 func (a *auditor) checkChain() (intact bool) {
 	problems := a.chain.Verify()
 	a.report(problems...)
-	a.conclude(Check{Subject: "chain", Detail: a.detail(
+	a.finishCheck(Check{Subject: "chain", Detail: a.detail(
 		count(a.Run.EventCount, "event")+", none edited, dropped or moved", "the trace is not as it was written")})
 	return problems == nil
 }
@@ -189,7 +189,7 @@ func (a *auditor) checkHead(intact bool) {
 	c := Check{Subject: "head", Detail: "it is the expected one"}
 	if a.options.Head == "" {
 		c.Status, c.Detail = Absent, "no expected head was given, so a trace that was made anew would pass"
-		a.conclude(c)
+		a.finishCheck(c)
 		return
 	}
 	switch events, had := a.chain.HadHead(a.options.Head); {
@@ -204,11 +204,11 @@ func (a *auditor) checkHead(intact bool) {
 		a.report(diag.Warningf(errcode.TraceHeadEarlier, "the run went on after it had the expected head, which vouches for nothing after event %d", events-1).
 			Hintf("give the head that was kept when the run ended"))
 	}
-	a.conclude(c)
+	a.finishCheck(c)
 }
 
-// checkCourse compares the run's head with what its events say.
-func (a *auditor) checkCourse() {
+// checkOutcome compares the run's head with what its events say.
+func (a *auditor) checkOutcome() {
 	const hint = "touba writes no such trace: do not rely on it"
 	var starts, ends []trace.Event
 	for _, e := range a.events {
@@ -218,7 +218,7 @@ func (a *auditor) checkCourse() {
 		if event.RunCompleted.Is(e.Kind) {
 			ends = append(ends, e)
 		}
-		if digest := event.KeyAIRDigest.Text(e.Payload); opensTurn(e) && digest != a.Run.AIRDigest {
+		if digest := event.KeyAIRDigest.Text(e.Payload); namesFiles(e) && digest != a.Run.AIRDigest {
 			a.report(diag.Errorf(errcode.TraceAuditRunMismatch, "%v names the AIR %s, and the run %s", e, digest, a.Run.AIRDigest).Hintf(hint))
 		}
 	}
@@ -240,11 +240,11 @@ func (a *auditor) checkCourse() {
 	if a.Run.Reason != "" {
 		detail += " (" + a.Run.Reason + ")"
 	}
-	a.conclude(Check{Subject: "outcome", Detail: detail})
+	a.finishCheck(Check{Subject: "outcome", Detail: detail})
 }
 
-// opensTurn reports whether an event names the files with which a process took up the run.
-func opensTurn(e trace.Event) bool {
+// namesFiles reports whether an event names the files with which a process took up the run.
+func namesFiles(e trace.Event) bool {
 	return event.RunStarted.Is(e.Kind) || event.RunResumed.Is(e.Kind) ||
 		event.TrajectoryStarted.Is(e.Kind) || event.TrajectoryResumed.Is(e.Kind) || event.GatewayStarted.Is(e.Kind)
 }

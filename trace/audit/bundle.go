@@ -109,7 +109,7 @@ func Verify(name string, data []byte, o Options) (*Report, error) {
 		a.files = append(a.files, f)
 	}
 	a.source = func(path string) []byte { return sources[path] }
-	a.conclude(Check{Subject: "bundle", Digest: b.Digest, Detail: a.detail(
+	a.finishCheck(Check{Subject: "bundle", Digest: b.Digest, Detail: a.detail(
 		"exported on "+b.CreatedAt.Format(time.DateOnly)+" by "+b.CreatedBy, "it is not as it was exported")})
 	return a.audit(), nil
 }

@@ -59,8 +59,8 @@ type file struct {
 
 func digest(data []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(data)) }
 
-// used returns the digests that the trace gives for a role. A resumed run may have several.
-func (a *auditor) used(role string) (digests []string) {
+// digestsUsed returns the digests that the trace gives for a role. A resumed run may have several.
+func (a *auditor) digestsUsed(role string) (digests []string) {
 	add := func(digest string) {
 		if digest != "" && !slices.Contains(digests, digest) {
 			digests = append(digests, digest)
@@ -71,15 +71,15 @@ func (a *auditor) used(role string) (digests []string) {
 		return digests
 	}
 	for _, e := range a.events {
-		if opensTurn(e) {
+		if namesFiles(e) {
 			add(digestKeys[role].Text(e.Payload))
 		}
 	}
 	return digests
 }
 
-// gather collects what the project and the store offer as the run's files.
-func (a *auditor) gather(store *trace.Store, project Project) error {
+// collectFiles collects what the project and the store offer as the run's files.
+func (a *auditor) collectFiles(store *trace.Store, project Project) error {
 	for role, place := range map[string]Place{roleAIR: project.AIR, roleManifest: project.Manifest, roleLock: project.Lock} {
 		data, err := files.Read(place.Path, maxFileSize)
 		if err == nil {
@@ -87,7 +87,7 @@ func (a *auditor) gather(store *trace.Store, project Project) error {
 		} else if place.Claimed {
 			return diag.Errorf(errcode.ArgumentsInvalid, "cannot read it: %v", files.Cause(err)).In(place.Name).Hintf("check its path and its permissions")
 		}
-		for _, used := range a.used(role) {
+		for _, used := range a.digestsUsed(role) {
 			data, err := store.File(used)
 			if err != nil {
 				return err
@@ -109,7 +109,7 @@ func (a *auditor) gather(store *trace.Store, project Project) error {
 
 // tie finds the file behind each digest that the trace gives for a role.
 func (a *auditor) tie(role string) {
-	used := a.used(role)
+	used := a.digestsUsed(role)
 	var changed string
 	for _, f := range a.files {
 		switch {
@@ -122,7 +122,7 @@ func (a *auditor) tie(role string) {
 		}
 	}
 	if len(used) == 0 {
-		a.conclude(Check{Subject: role, Status: Absent, Detail: a.absence(role)})
+		a.finishCheck(Check{Subject: role, Status: Absent, Detail: a.explainAbsence(role)})
 	}
 	for _, digest := range used {
 		c := Check{Subject: role, Digest: digest, Detail: "not tied" + changed}
@@ -132,25 +132,25 @@ func (a *auditor) tie(role string) {
 		} else {
 			a.report(a.untied("no %s file at hand has the run's digest, %s", role, digest))
 		}
-		a.conclude(c)
+		a.finishCheck(c)
 	}
 	// A run that was locked at first may have been resumed without its lock, or the other way round.
 	if role == roleLock && len(used) > 0 {
 		for _, e := range a.events {
-			if opensTurn(e) && event.KeyLockDigest.Text(e.Payload) == "" {
-				a.conclude(Check{Subject: role, Status: Absent, Detail: fmt.Sprintf("none was enforced from %v", e)})
+			if namesFiles(e) && event.KeyLockDigest.Text(e.Payload) == "" {
+				a.finishCheck(Check{Subject: role, Status: Absent, Detail: fmt.Sprintf("none was enforced from %v", e)})
 			}
 		}
 	}
 }
 
-func (a *auditor) absence(role string) string {
+func (a *auditor) explainAbsence(role string) string {
 	switch {
 	case a.Run.State == trace.Refused:
 		return "the run was refused, and its trace names none"
 	case role != roleLock:
 		return "the run had none"
-	case slices.ContainsFunc(a.events, func(e trace.Event) bool { return opensTurn(e) && event.KeyLock.Text(e.Payload) == "unlocked" }):
+	case slices.ContainsFunc(a.events, func(e trace.Event) bool { return namesFiles(e) && event.KeyLock.Text(e.Payload) == "unlocked" }):
 		return "the run was started with --unlocked, so nothing ties its handlers' code"
 	}
 	return "the run had none, so nothing ties its handlers' code"

@@ -75,7 +75,7 @@ func (a *auditor) checkRedaction() {
 	if a.options.Secrets != nil {
 		a.findSecrets(a.options.Secrets)
 	}
-	a.conclude(Check{Subject: "redaction", Detail: a.detail("meets ", "does not meet ") + a.Redaction})
+	a.finishCheck(Check{Subject: "redaction", Detail: a.detail("meets ", "does not meet ") + a.Redaction})
 }
 
 func (a *auditor) findSecrets(secrets Secrets) {

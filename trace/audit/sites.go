@@ -16,8 +16,8 @@ type node struct {
 	number int
 }
 
-// places returns where each node of a program is in its source. Node 0 of a skill also stands for its `on failure` clauses.
-func places(program *air.Program) map[node][]string {
+// sourcePositions returns where each node of a program is in its source. Node 0 of a skill also stands for its `on failure` clauses.
+func sourcePositions(program *air.Program) map[node][]string {
 	all := map[node][]string{}
 	add := func(owner air.Ref, number int, at air.Pos) {
 		place := diag.Place{File: program.Module(owner.Module()).File, Line: at[0], Column: at[1]}
@@ -58,14 +58,14 @@ var calleeKeys = map[string]event.Key{
 func (a *auditor) checkSites(program *air.Program) {
 	c := Check{Subject: "sites"}
 	if program == nil {
-		a.conclude(a.withoutAIR(c))
+		a.finishCheck(a.withoutAIR(c))
 		return
 	}
 	const hint = "the trace does not belong to the AIR that it names: do not rely on it"
 	if a.Run.Entry != "" && program.Callable(a.Run.Entry) == nil {
 		a.report(diag.Errorf(errcode.TraceAirEntryMissing, "the AIR does not have the run's entry, %s", a.Run.Entry).Hintf(hint))
 	}
-	known, sited := places(program), 0
+	known, sited := sourcePositions(program), 0
 	for _, e := range a.events {
 		if key := calleeKeys[e.Kind]; key != "" && program.Callable(air.Ref(key.Text(e.Payload))) == nil {
 			a.report(diag.Errorf(errcode.TraceAirRefMissing, "%v names %q, which the AIR does not have", e, key.Text(e.Payload)).Hintf(hint))
@@ -83,5 +83,5 @@ func (a *auditor) checkSites(program *air.Program) {
 		}
 	}
 	c.Detail = a.detail(count(sited, "event")+" with a site, all in the AIR", "the trace points at what the AIR does not have")
-	a.conclude(c)
+	a.finishCheck(c)
 }

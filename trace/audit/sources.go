@@ -20,7 +20,7 @@ func (a *auditor) tieSources(program *air.Program) {
 		if !slices.ContainsFunc(a.tied, func(f file) bool { return f.Role == roleAIR }) {
 			a.refuseBundledSources("it lacks the AIR that names them", editedHint)
 		}
-		a.conclude(a.withoutAIR(c))
+		a.finishCheck(a.withoutAIR(c))
 		return
 	}
 	pins, allPinned := a.pins(), true
@@ -73,7 +73,7 @@ func (a *auditor) tieSources(program *air.Program) {
 	if c.Detail = fmt.Sprintf("%d of %d tied %s", len(tied), len(paths), c.Detail); len(tied) == 0 {
 		c.Detail = "not tied"
 	}
-	a.conclude(c)
+	a.finishCheck(c)
 }
 
 // refuseBundledSources fails a bundle that holds sources which nothing ties. An export holds only tied

@@ -1,10 +1,8 @@
-// Package wire is what the host and the launcher say to each other, as lines
-// of JSON on a socket.
+// Package wire defines the JSON messages between the host and the launcher, on the control socket.
 //
-// The host sends a [Plan]. The launcher confines itself and sends a [Report].
-// The host sends one byte, and only then does the launcher start the command;
-// if it cannot, it sends a second Report. A socket that closes at any point
-// before that byte means that the command never starts.
+// The host sends a [Plan]. The launcher confines itself and sends a [Report]. The host sends one byte, and
+// only then does the launcher start the command. If that fails, it sends a second Report. If the socket
+// closes before that byte, the command never starts.
 package wire
 
 import "encoding/base64"
@@ -15,15 +13,15 @@ const Version = 5
 // ControlFD is the launcher's end of the socket.
 const ControlFD = 3
 
-// The first Landlock ABIs that cover truncating a file
-// and Unix sockets with a path, and the last that the launcher knows.
+// These are versions of Landlock's ABI: the first that restricts truncating a file, the first that
+// restricts connecting to a Unix socket by its path, and the newest that the launcher knows.
 const (
 	MinLandlockABI     = 3
 	SocketsLandlockABI = 9
 	MaxLandlockABI     = 11
 )
 
-// The descriptors that a confined launcher passes with its Report, in their order:
+// A confined launcher passes these descriptors with its Report, in this order:
 // a pidfd of the sandbox's first process, its /proc, its /tmp, and a listener for each port.
 const (
 	InitFile = iota
@@ -35,23 +33,23 @@ const (
 // Access is a set of rights on a file or a tree.
 type Access uint8
 
-// The rights.
+// These are the rights that a Rule can grant.
 const (
 	List Access = 1 << iota
 	Read
 	Write
 	Execute
-	// Scratch adds links and pipes to Write. Only the private /tmp and a shell's workspace have it, so
-	// no handler leaves a link for a later reader on the host to follow.
+	// Scratch allows creating links and pipes. Only the private /tmp and a shell's workspace have it, so a
+	// handler cannot leave a link that a program on the host would later follow.
 	Scratch
 	// Connect is the right to connect to a Unix socket.
 	Connect
 )
 
-// A Text is a string that need not be UTF-8, as a file's name or a secret need not.
+// A Text is a string of any bytes. File names and secrets need not be valid UTF-8.
 type Text string
 
-// MarshalText keeps the bytes that JSON would replace.
+// MarshalText encodes the text as base64, because a JSON string can hold only UTF-8.
 func (t Text) MarshalText() ([]byte, error) {
 	return base64.StdEncoding.AppendEncode(nil, []byte(t)), nil
 }
@@ -63,7 +61,7 @@ func (t *Text) UnmarshalText(encoded []byte) error {
 	return err
 }
 
-// Convert turns strings into texts, or back.
+// Convert converts a list of strings to a list of [Text], or back.
 func Convert[To, From ~string](list []From) []To {
 	converted := make([]To, len(list))
 	for i, item := range list {
@@ -72,14 +70,14 @@ func Convert[To, From ~string](list []From) []To {
 	return converted
 }
 
-// A Rule opens a path inside the sandbox.
+// A Rule grants access to a path inside the sandbox.
 type Rule struct {
 	Path   Text
 	Dir    bool
 	Access Access
 }
 
-// A Plan is the command, and what the launcher puts in force before it.
+// A Plan is the command, and the restrictions that the launcher applies before it.
 type Plan struct {
 	Version int
 	Path    Text
@@ -87,8 +85,8 @@ type Plan struct {
 	Env     []Text
 	Dir     Text
 
-	// Supervise makes the launcher start the command as its child, and confine
-	// nothing. It then removes the folder Scratch, if any, and ignores the fields below.
+	// Supervise makes the launcher start the command as its child, without confining it. The launcher then
+	// ignores the fields after Scratch, and removes that folder at the end.
 	Supervise bool
 	Scratch   Text
 
@@ -96,17 +94,17 @@ type Plan struct {
 	Rules       []Rule
 	// Loopback leaves the ports of the sandbox's own network unrestricted.
 	Loopback bool
-	// Ports are those at which the launcher listens for the host, on loopback.
+	// Ports are the loopback ports on which the launcher opens listeners for the host's proxy.
 	Ports []uint16
-	// Rlimits holds the most of each resource, by its number.
+	// Rlimits holds the limit for each resource, by the resource's number.
 	Rlimits map[int]uint64
-	// Filter is a seccomp program. Where it allows just one execve, that is
-	// the one with Cookie in its fourth and fifth arguments.
+	// Filter is a seccomp program. If it allows only one execve, that is the one with Cookie in its fourth and
+	// fifth arguments.
 	Filter []byte
 	Cookie [2]uint64
 }
 
-// A Report is the launcher's answer: an Error, or else that it is ready.
+// A Report is the launcher's answer. Without an Error, it means that the launcher is ready.
 type Report struct {
 	Version int
 	Error   string

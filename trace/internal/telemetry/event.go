@@ -29,16 +29,16 @@ func (e Event) attributes(keys ...event.Key) (list []attribute.KeyValue) {
 	return list
 }
 
-// placed is attributes, with the event's place in the source.
-func (e Event) placed(keys ...event.Key) []attribute.KeyValue {
+// attributesWithSource is attributes, with the event's place in the source.
+func (e Event) attributesWithSource(keys ...event.Key) []attribute.KeyValue {
 	if e.Source == "" {
 		return e.attributes(keys...)
 	}
 	return append(e.attributes(keys...), attribute.String("touba.source_ref", e.Source))
 }
 
-// refuses reports whether something was not allowed to happen. A handler that ran and failed is no refusal.
-func (e Event) refuses() bool {
+// isRefusal reports whether something was not allowed to happen. A handler that ran and failed is no refusal.
+func (e Event) isRefusal() bool {
 	if event.ToolExecutionStatus.Is(e.Kind) {
 		return e.text(event.KeyPhase) == "dispatch" && e.text(event.KeyStatus) == "refused"
 	}

@@ -13,7 +13,7 @@ import (
 
 // Guarded sends a span for each event of one write to a guarded run. Such a
 // run never ends, so it has no span of its own, and its spans share only their trace.
-func (h *Hold) Guarded(runID string, events []Event, head string) {
+func (h *Handle) Guarded(runID string, events []Event, head string) {
 	p := h.pipeline()
 	ctx := context.WithValue(context.Background(), runIDs{}, runID)
 	for i, e := range events {
@@ -30,7 +30,7 @@ func (h *Hold) Guarded(runID string, events []Event, head string) {
 			counted = append(counted, e.attributes(event.KeyToolRef)...)
 		}
 		p.guardEvents.Add(ctx, 1, metric.WithAttributes(counted...))
-		if e.refuses() {
+		if e.isRefusal() {
 			span.SetAttributes(fail(span, cmp.Or(e.text(event.KeyCode), e.text(event.KeyReason), e.Kind)))
 			p.refusals.Add(ctx, 1, metric.WithAttributes(append(e.attributes(event.KeyCode, event.KeyReason), kind)...))
 		}

@@ -18,17 +18,14 @@ import (
 	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetrichttp"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
 	"go.opentelemetry.io/otel/metric"
-
-	"touba/internal/errcode"
-
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"go.opentelemetry.io/otel/sdk/resource"
-
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 const scope = "touba"
@@ -41,21 +38,21 @@ var shared struct {
 	pipeline *pipeline
 }
 
-// A Hold keeps the pipeline alive.
-type Hold struct{ closed sync.Once }
+// A Handle keeps the pipeline alive.
+type Handle struct{ closed sync.Once }
 
 // Open returns nil unless the environment names a collector. Nothing is set up before the first [Hold.Begin].
-func Open() *Hold {
-	if !wanted(traces) && !wanted(metrics) {
+func Open() *Handle {
+	if !enabled(traces) && !enabled(metrics) {
 		return nil
 	}
 	shared.Lock()
 	defer shared.Unlock()
 	shared.holds++
-	return new(Hold)
+	return new(Handle)
 }
 
-func (*Hold) pipeline() *pipeline {
+func (*Handle) pipeline() *pipeline {
 	shared.Lock()
 	defer shared.Unlock()
 	if shared.pipeline == nil {
@@ -65,7 +62,7 @@ func (*Hold) pipeline() *pipeline {
 }
 
 // Close gives up a hold, which may be nil. The last one sends what is left.
-func (h *Hold) Close() {
+func (h *Handle) Close() {
 	if h == nil {
 		return
 	}
@@ -83,10 +80,10 @@ func (h *Hold) Close() {
 }
 
 type pipeline struct {
-	spans  *sdktrace.TracerProvider
-	meters *sdkmetric.MeterProvider
-	tracer trace.Tracer
-	wait   time.Duration
+	spans        *sdktrace.TracerProvider
+	meters       *sdkmetric.MeterProvider
+	tracer       trace.Tracer
+	flushTimeout time.Duration
 	// warnedAt is the Unix time of the last warning.
 	warnedAt atomic.Int64
 
@@ -96,13 +93,13 @@ type pipeline struct {
 
 // newPipeline turns retries off. With them, a collector that is down would cost every run the whole wait.
 func newPipeline() *pipeline {
-	p, ctx := &pipeline{wait: wait()}, context.Background()
+	p, ctx := &pipeline{flushTimeout: flushTimeout()}, context.Background()
 	// A malformed OTEL_RESOURCE_ATTRIBUTES leaves the rest of use, and the providers report it.
 	about, _ := resource.New(ctx, resource.WithAttributes(attribute.String("service.name", scope)), resource.WithTelemetrySDK(), resource.WithFromEnv())
 
 	spanOptions := []sdktrace.TracerProviderOption{sdktrace.WithResource(about), sdktrace.WithIDGenerator(runIDs{})}
 	if usable(traces) {
-		if exporter, err := otlptracehttp.New(ctx, otlptracehttp.WithRetry(otlptracehttp.RetryConfig{})); p.sent(err) {
+		if exporter, err := otlptracehttp.New(ctx, otlptracehttp.WithRetry(otlptracehttp.RetryConfig{})); p.check(err) {
 			spanOptions = append(spanOptions, sdktrace.WithBatcher(spanExporter{exporter, p}))
 		}
 	}
@@ -116,7 +113,7 @@ func newPipeline() *pipeline {
 		if variable("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE") == "" {
 			options = append(options, otlpmetrichttp.WithTemporalitySelector(sdkmetric.DeltaTemporalitySelector))
 		}
-		if exporter, err := otlpmetrichttp.New(ctx, options...); p.sent(err) {
+		if exporter, err := otlpmetrichttp.New(ctx, options...); p.check(err) {
 			meterOptions = append(meterOptions, sdkmetric.WithReader(sdkmetric.NewPeriodicReader(metricExporter{exporter, p})))
 		}
 	}
@@ -148,16 +145,16 @@ func (p *pipeline) makeInstruments(m metric.Meter) {
 
 // stop sends what is left, and gives up when the wait is over.
 func (p *pipeline) stop() {
-	ctx, cancel := context.WithTimeout(context.Background(), p.wait)
+	ctx, cancel := context.WithTimeout(context.Background(), p.flushTimeout)
 	defer cancel()
 	var both sync.WaitGroup
-	both.Go(func() { p.sent(p.spans.Shutdown(ctx)) })
-	both.Go(func() { p.sent(p.meters.Shutdown(ctx)) })
+	both.Go(func() { p.check(p.spans.Shutdown(ctx)) })
+	both.Go(func() { p.check(p.meters.Shutdown(ctx)) })
 	both.Wait()
 }
 
-// sent reports whether err is nil, and warns at most once a minute that it is not.
-func (p *pipeline) sent(err error) bool {
+// check reports whether err is nil, and warns at most once a minute that it is not.
+func (p *pipeline) check(err error) bool {
 	now, last := time.Now().Unix(), p.warnedAt.Load()
 	if err != nil && now-last >= 60 && p.warnedAt.CompareAndSwap(last, now) {
 		hint := "the trace in the store is complete; check the collector and the OTEL_* variables (OTEL_METRICS_EXPORTER=none suits one that takes only spans)"
@@ -176,7 +173,7 @@ type spanExporter struct {
 }
 
 func (e spanExporter) ExportSpans(ctx context.Context, spans []sdktrace.ReadOnlySpan) error {
-	e.pipeline.sent(e.SpanExporter.ExportSpans(ctx, spans))
+	e.pipeline.check(e.SpanExporter.ExportSpans(ctx, spans))
 	return nil
 }
 
@@ -186,7 +183,7 @@ type metricExporter struct {
 }
 
 func (e metricExporter) Export(ctx context.Context, data *metricdata.ResourceMetrics) error {
-	e.pipeline.sent(e.Exporter.Export(ctx, data))
+	e.pipeline.check(e.Exporter.Export(ctx, data))
 	return nil
 }
 

@@ -29,15 +29,15 @@ func setting(signal, name string) string {
 	return cmp.Or(variable("OTEL_EXPORTER_OTLP_"+signal+"_"+name), variable("OTEL_EXPORTER_OTLP_"+name))
 }
 
-// wanted reports whether a signal has an endpoint, and is not turned off.
-func wanted(signal string) bool {
+// enabled reports whether a signal has an endpoint, and is not turned off.
+func enabled(signal string) bool {
 	return setting(signal, "ENDPOINT") != "" && !strings.EqualFold(variable("OTEL_SDK_DISABLED"), "true") &&
 		!strings.EqualFold(variable("OTEL_"+signal+"_EXPORTER"), "none")
 }
 
 // usable warns of a signal's bad settings. The exporters would take their defaults instead, and send to another address.
 func usable(signal string) bool {
-	if !wanted(signal) {
+	if !enabled(signal) {
 		return false
 	}
 	exporters := strings.ReplaceAll(strings.ToLower(variable("OTEL_"+signal+"_EXPORTER")), " ", "")
@@ -56,8 +56,8 @@ func usable(signal string) bool {
 	return false
 }
 
-// wait returns how long a process may linger for its last telemetry.
-func wait() time.Duration {
+// flushTimeout returns how long a process may linger for its last telemetry.
+func flushTimeout() time.Duration {
 	text := variable("TOUBA_TELEMETRY_WAIT")
 	if text == "" {
 		return defaultWait

@@ -48,7 +48,7 @@ func TestOnlyTheLastHoldWaits(t *testing.T) {
 	spans, meters := otel.GetTracerProvider(), otel.GetMeterProvider()
 
 	outer, inner := Open(), Open()
-	inner.Begin("run-a", "", time.Now()).End(Ending{State: succeeded, Moved: true, At: time.Now()})
+	inner.Begin("run-a", "", time.Now()).End(Ending{State: succeeded, StateChanged: true, At: time.Now()})
 	inner.Close()
 	inner.Close()
 	if requests.Load() != 0 {

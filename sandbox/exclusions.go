@@ -9,19 +9,22 @@ import (
 	"touba/internal/errcode"
 )
 
-// covers are the exceptions within a policy's grants, as they lie on the disk at one launch.
-type covers struct {
-	// frozen can be read and not changed, and masked cannot be opened.
-	frozen []autorun.File
-	masked []string
-	// writable holds the real write paths. One that lies in a frozen folder stays writable, since it is listed by name.
+// exclusions are the paths within a policy's grants that get less access than the grant gives. They depend
+// on what is on the disk, so they are found again at each launch.
+type exclusions struct {
+	// readOnly holds hooks and settings that run outside the sandbox, and masked holds files that cannot be
+	// opened.
+	readOnly []autorun.File
+	masked   []string
+	// writable holds the real write paths. One that lies in a read-only folder stays writable, because the
+	// operator listed it by name.
 	writable []string
 }
 
-func findCovers(p Policy) (covers, error) {
-	c := covers{writable: reals(locate(slices.Concat(p.Write, p.Workspace.Dirs)...))}
+func findExclusions(p Policy) (exclusions, error) {
+	c := exclusions{writable: realPaths(resolveAll(slices.Concat(p.Write, p.Workspace.Dirs)...))}
 	var err error
-	c.frozen, err = autorun.Find(c.writable)
+	c.readOnly, err = autorun.Find(c.writable)
 	if _, isLink := errors.AsType[*autorun.LinkError](err); isLink {
 		return c, diag.Errorf(errcode.HandlerSandboxPathInvalid, "%v, and a process could put hooks or settings there that run outside the sandbox", err).
 			Hintf("put the file or folder itself in the link's place, or grant a folder that holds neither")

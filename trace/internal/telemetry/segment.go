@@ -20,9 +20,9 @@ const (
 	failed    = "failed"
 )
 
-// A Turn is one process's part of one run: a span, with one below it for each call.
+// A Segment is one process's part of one run: a span, with one below it for each call.
 // Only one goroutine may use it at a time.
-type Turn struct {
+type Segment struct {
 	*pipeline
 	entry string
 	root  *call
@@ -47,22 +47,22 @@ type call struct {
 	start, last  time.Time
 	// failure is the code of the latest failure in the call's own body.
 	failure string
-	// asked is the latest attempt to reach an agent's model.
-	asked Event
+	// lastAttempt is the latest attempt to reach an agent's model.
+	lastAttempt Event
 }
 
 // An Ending is how a run stood when a process let go of it.
 type Ending struct {
 	State, Reason, Head string
-	// Moved is false if the run has stayed in its state, as after a refused resume.
-	Moved  bool
-	Events int
-	At     time.Time
+	// StateChanged is false if the run has stayed in its state, as after a refused resume.
+	StateChanged bool
+	Events       int
+	At           time.Time
 }
 
 // Begin opens the span of a run.
-func (h *Hold) Begin(runID, entry string, at time.Time) *Turn {
-	t := &Turn{pipeline: h.pipeline(), entry: entry, open: map[string]*call{}, earlier: map[string]Event{}}
+func (h *Handle) Begin(runID, entry string, at time.Time) *Segment {
+	t := &Segment{pipeline: h.pipeline(), entry: entry, open: map[string]*call{}, earlier: map[string]Event{}}
 	t.root = &call{start: at, last: at, children: map[*call]bool{}}
 	t.root.ctx, t.root.span = t.tracer.Start(context.WithValue(context.Background(), runIDs{}, runID), strings.TrimSpace("run "+entry),
 		trace.WithTimestamp(at), trace.WithAttributes(attribute.String("touba.run_id", runID)))
@@ -70,21 +70,21 @@ func (h *Hold) Begin(runID, entry string, at time.Time) *Turn {
 }
 
 // Recall takes an event of an earlier turn.
-func (t *Turn) Recall(e Event) {
+func (t *Segment) Recall(e Event) {
 	if event.CallStarted.Is(e.Kind) {
 		t.earlier[e.text(event.KeyCallPath)] = e
 	}
 }
 
-// around returns the innermost open call whose path is, or leads to, the given
+// enclosing returns the innermost open call whose path is, or leads to, the given
 // one. A call of an earlier turn gets a new span once something happens in it.
-func (t *Turn) around(path string, at time.Time) *call {
+func (t *Segment) enclosing(path string, at time.Time) *call {
 	if c := t.open[path]; c != nil {
 		return c
 	}
 	outer := t.root
 	if path != "" {
-		outer = t.around(path[:max(strings.LastIndexAny(path, "/["), 0)], at)
+		outer = t.enclosing(path[:max(strings.LastIndexAny(path, "/["), 0)], at)
 	}
 	if e, ok := t.earlier[path]; ok && t.executed {
 		delete(t.earlier, path)
@@ -95,10 +95,10 @@ func (t *Turn) around(path string, at time.Time) *call {
 }
 
 // Observe takes the run's next event.
-func (t *Turn) Observe(e Event) {
+func (t *Segment) Observe(e Event) {
 	c := t.root
 	if path, inCall := event.CallPath(e.Payload); inCall {
-		c = t.around(path, e.At)
+		c = t.enclosing(path, e.At)
 	}
 	own := c != t.root && c.path == e.text(event.KeyCallPath)
 	if own && event.CallStarted.Is(e.Kind) {
@@ -109,7 +109,7 @@ func (t *Turn) Observe(e Event) {
 	for outer := c; outer != nil; outer = outer.parent {
 		outer.last = e.At
 	}
-	if e.refuses() {
+	if e.isRefusal() {
 		t.refusal(c, e)
 	}
 	switch e.Kind {
@@ -140,21 +140,21 @@ func (t *Turn) Observe(e Event) {
 			t.end(child, failed)
 		}
 	case string(event.AgentDecisionProviderCallAttempted):
-		c.asked = e
+		c.lastAttempt = e
 	case string(event.AgentDecisionProviderReturned):
 		t.decision(c, e)
 	}
 }
 
-func (t *Turn) start(parent *call, e Event) *call {
+func (t *Segment) start(parent *call, e Event) *call {
 	c := &call{path: e.text(event.KeyCallPath), target: e.text(event.KeyTargetRef), parent: parent, children: map[*call]bool{}, start: e.At, last: e.At}
-	c.ctx, c.span = t.tracer.Start(parent.ctx, "call "+c.target, trace.WithTimestamp(e.At), trace.WithAttributes(e.placed(event.KeyTargetRef, event.KeyCallPath)...))
+	c.ctx, c.span = t.tracer.Start(parent.ctx, "call "+c.target, trace.WithTimestamp(e.At), trace.WithAttributes(e.attributesWithSource(event.KeyTargetRef, event.KeyCallPath)...))
 	t.open[c.path], parent.children[c] = c, true
 	return c
 }
 
 // end closes a call, and those within it that never completed.
-func (t *Turn) end(c *call, outcome string) {
+func (t *Segment) end(c *call, outcome string) {
 	for child := range c.children {
 		if outcome == succeeded {
 			t.end(child, failed)
@@ -184,9 +184,9 @@ func fail(span trace.Span, code string) attribute.KeyValue {
 	return attribute.String("error.type", code)
 }
 
-func (t *Turn) refusal(c *call, e Event) {
+func (t *Segment) refusal(c *call, e Event) {
 	kind := attribute.String("touba.event", e.Kind)
-	about := e.placed(event.KeyCode, event.KeyReason, event.KeyStage, event.KeyToolRef, event.KeyTargetRef, event.KeyAgentRef, event.KeyCallerRef, event.KeyMemoryRef, event.KeySecretHandle, event.KeyCallPath)
+	about := e.attributesWithSource(event.KeyCode, event.KeyReason, event.KeyStage, event.KeyToolRef, event.KeyTargetRef, event.KeyAgentRef, event.KeyCallerRef, event.KeyMemoryRef, event.KeySecretHandle, event.KeyCallPath)
 	_, span := t.tracer.Start(c.ctx, "refusal "+e.Kind, trace.WithTimestamp(e.At), trace.WithAttributes(append(about, kind)...))
 	span.SetAttributes(fail(span, cmp.Or(e.text(event.KeyCode), e.text(event.KeyReason), e.Kind)))
 	span.End(trace.WithTimestamp(e.At))
@@ -194,9 +194,9 @@ func (t *Turn) refusal(c *call, e Event) {
 }
 
 // decision makes the span of one request to an agent's model.
-func (t *Turn) decision(agent *call, e Event) {
-	about := append(agent.asked.attributes(event.KeyProvider, event.KeyModel), attribute.String("touba.agent_ref", agent.target))
-	_, span := t.tracer.Start(agent.ctx, "decide "+agent.target, trace.WithTimestamp(cmp.Or(agent.asked.At, e.At)), trace.WithAttributes(about...))
+func (t *Segment) decision(agent *call, e Event) {
+	about := append(agent.lastAttempt.attributes(event.KeyProvider, event.KeyModel), attribute.String("touba.agent_ref", agent.target))
+	_, span := t.tracer.Start(agent.ctx, "decide "+agent.target, trace.WithTimestamp(cmp.Or(agent.lastAttempt.At, e.At)), trace.WithAttributes(about...))
 	reply := event.Decode[event.Reply](e.Payload)
 	count := func(side string, tokens int64) {
 		tokens = max(tokens, 0)
@@ -212,7 +212,7 @@ func (t *Turn) decision(agent *call, e Event) {
 }
 
 // End closes the run's span, and every call that is still open.
-func (t *Turn) End(e Ending) {
+func (t *Segment) End(e Ending) {
 	if e.State == failed {
 		t.lastFailure = e.Reason
 	}
@@ -229,7 +229,7 @@ func (t *Turn) End(e Ending) {
 		span.SetAttributes(fail(span, cmp.Or(e.Reason, e.State)))
 	}
 	span.End(trace.WithTimestamp(e.At))
-	if e.Moved {
+	if e.StateChanged {
 		t.runs.Add(t.root.ctx, 1, metric.WithAttributes(about...))
 	}
 	if t.executed {
