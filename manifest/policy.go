@@ -25,8 +25,6 @@ type Policies struct {
 
 	mu       sync.Mutex
 	commands map[string]string
-	// dotenvWalks holds, by folder, a function that returns the .env files below it.
-	dotenvWalks sync.Map
 }
 
 // Policies prepares the policies of a manifest's processes. The program is nil where there is none. It starts no process.
@@ -91,7 +89,7 @@ func (ps *Policies) For(ctx context.Context, ref air.Ref, requires []air.Capabil
 	p.Bounds = sandbox.Bounds{Project: m.layout.Dir, Hidden: ps.hidden, Writable: m.writable()}
 	granted, inCode := slices.Concat(p.Read, p.Write), m.dotenvInCode(b, code, codeDir)
 	p.Bounds.Private = func() ([]string, error) {
-		private, err := findPrivate(m.layout.Dir, granted, ps.ownDotenvFiles(granted))
+		private, err := Private(m.layout.Dir, granted)
 		// The sandbox shows code from the copy, so the project's private paths within the code do not exist there.
 		private = slices.DeleteFunc(private, func(path string) bool {
 			return slices.ContainsFunc(code.roots, func(root string) bool { return files.Within(path, root) })

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 
 	"touba/internal/diag"
@@ -42,22 +41,9 @@ func dotenvFiles(dir string, entries []fs.DirEntry) (paths []string) {
 	return paths
 }
 
-// ownDotenvFiles returns the project's own .env files below the granted paths, at any depth. The project can be
-// large, so each path is walked once for these policies. [Private] looks at the top folders again at each launch.
-func (ps *Policies) ownDotenvFiles(granted []string) (paths []string) {
-	project := ps.m.layout.Dir
-	for _, path := range granted {
-		root, _, _ := files.Resolve(path)
-		if files.Within(project, root) {
-			root = project
-		}
-		if files.Within(root, project) {
-			walk, _ := ps.dotenvWalks.LoadOrStore(root, sync.OnceValue(func() []string { return dotenvFilesBelow(root) }))
-			paths = append(paths, walk.(func() []string)()...)
-		}
-	}
-	return paths
-}
+// RememberDotenvFiles adds the project's .env files, at any depth, to the account's list. It walks the whole project, so it is
+// for commands that a person runs. A launch walks no tree: it reads the list, and searches only the top folders of a grant.
+func (l *Layout) RememberDotenvFiles() { l.Remember(dotenvFilesBelow(l.Dir)...) }
 
 // dotenvFilesBelow walks a folder without following links. It skips the folders that tools fill, which hold no secret of the user's.
 func dotenvFilesBelow(dir string) []string {
@@ -109,10 +95,7 @@ func (l *Layout) Remember(private ...string) {
 // Searching a whole granted tree at each launch would be too slow. So the projects come from the account's list, and from a
 // limited search of the top folders of each granted path. The private paths of each project are then resolved, and those
 // within a granted path are returned.
-func Private(own string, granted []string) ([]string, error) { return findPrivate(own, granted, nil) }
-
-// findPrivate is [Private] with some private paths that are already known.
-func findPrivate(own string, granted, paths []string) ([]string, error) {
+func Private(own string, granted []string) ([]string, error) {
 	if len(granted) == 0 {
 		return nil, nil
 	}
@@ -129,6 +112,7 @@ func findPrivate(own string, granted, paths []string) ([]string, error) {
 		return slices.ContainsFunc(granted, func(dir string) bool { return files.Within(path, dir) })
 	}
 
+	var paths []string
 	for _, root := range granted {
 		closed := files.Search(root, maxNearbyFolders, func(dir string, entries []fs.DirEntry) bool {
 			if own != "" && files.Within(dir, own) {

@@ -24,6 +24,7 @@ func TestDotenvFilesAreHiddenAtAnyDepthUnlessGrantedByName(t *testing.T) {
 	l := newProject(t, manyFolders(map[string]string{
 		"handlers/work.sh": "", "handlers/.env": "", ".env": "", ".env.example": "", ".env.test": "", "services/api/.envrc": "", "py/.env/pyvenv.cfg": "",
 	}))
+	l.RememberDotenvFiles()
 	p := must(policyOf(t, l, binding(`"grants": ["filesystem_read"], "sandbox": {"read_paths": [".", ".env.test"]}`), air.FilesystemRead))
 	if got := names(l, must(p.Bounds.Private())); got != ".env handlers/.env services/api/.envrc" {
 		t.Errorf("got %s", got)

@@ -69,6 +69,7 @@ func (a *app) describeProject(ctx context.Context) (*describe.Report, error) {
 	if err != nil {
 		return nil, err
 	}
+	layout.RememberDotenvFiles()
 	// A guard's project has a manifest and no program, so a missing program is an error only if the manifest binds tools.
 	program, programErr := a.program(layout, !layout.Locked())
 	if programErr != nil && a.noProgram(layout) == nil {

@@ -59,6 +59,7 @@ pinned once stays pinned until --forget-secrets names it.`,
 			if err != nil {
 				return err
 			}
+			layout.RememberDotenvFiles()
 			maker, err := identity.Actor(preparedBy)
 			if err != nil {
 				return err
