@@ -1,12 +1,16 @@
-// Package trace records what each run was allowed, refused and stopped by, in
-// a SQLite store that any number of processes share.
+// Package trace records what each run and each guarded session did, and what it was refused, in a SQLite
+// store that any number of processes share.
 //
-// A trace holds references, names, counts and digests. It never holds
-// arguments, results, messages or a handler's output. Those are in the run's
-// journal, which lies in the same store and is never exported.
+// A [Recorder] collects the events of one run in memory, and [Recorder.Sync] commits them in one
+// transaction. Callers sync before each side effect, so nothing happens that the trace does not show. The
+// events form a hash chain, which reveals a later edit; see [Chain]. Package event lists their kinds.
 //
-// Events are hash-chained; see [Chain]. When the environment names an OTLP
-// endpoint, what is written also goes out as OpenTelemetry spans and metrics.
+// A trace holds references, names, counts and digests. It never holds arguments, results or a handler's
+// output, so it can be exported. Those values are in the run's [Journal], which is in the same store and
+// is never exported.
+//
+// If the environment names an OTLP endpoint, committed events are also sent as OpenTelemetry spans and
+// metrics.
 package trace
 
 import (
@@ -19,7 +23,7 @@ import (
 // A State is where a run is in its life.
 type State string
 
-// The states of a run.
+// These are the states of a run.
 const (
 	Running         State = "running"
 	Paused          State = "paused"
@@ -27,7 +31,7 @@ const (
 	Cancelled       State = "cancelled"
 	Failed          State = "failed"
 	Succeeded       State = "succeeded"
-	// Stopped means that the program said `stop`.
+	// Stopped means that the program reached a `stop` statement.
 	Stopped State = "stopped"
 	// Refused means that admission refused the run, so that nothing of it ran.
 	Refused State = "refused"
@@ -37,12 +41,12 @@ const (
 	Guarded State = "guarded"
 )
 
-// Ended reports whether a run in this state is over for good.
+// Ended reports whether a run in this state has finished and cannot be resumed.
 func (s State) Ended() bool {
 	return s != Running && s != Paused && s != CancelRequested && s != Interrupted && s != Guarded
 }
 
-// A Run is the head of one trace.
+// A Run is the summary of one trace: its state, and the hash that covers all its events.
 type Run struct {
 	ID    string  `json:"run_id"`
 	Entry air.Ref `json:"entry_ref,omitempty"`
@@ -58,7 +62,7 @@ type Run struct {
 	Head string `json:"chain_head,omitempty"`
 }
 
-// An Event is one fact about a run.
+// An Event is one recorded fact about a run.
 type Event struct {
 	// Index counts a run's events from 0, with no gap.
 	Index      int       `json:"sequence_index"`

@@ -5,9 +5,9 @@ import (
 	"errors"
 )
 
-// KeepFiles copies the files that a run depends on into the store, so that an audit
-// has them after the project has changed. Equal files are stored once, and an
-// empty one is passed over. They become durable with the events recorded so far.
+// KeepFiles copies the files that a run depends on into the store, so that an audit has them after the
+// project has changed. Equal files are stored once, and empty ones are skipped. They are committed with
+// the events recorded so far.
 func (r *Recorder) KeepFiles(files ...[]byte) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -21,7 +21,7 @@ func (r *Recorder) KeepFiles(files ...[]byte) {
 func writeFiles(tx *sql.Tx, files [][]byte) error {
 	for _, data := range files {
 		name := digest(data)
-		// Asking first spares each later run a copy of the whole file.
+		// Checking first avoids passing the whole file to SQLite on every run.
 		var kept bool
 		err := tx.QueryRow("SELECT EXISTS (SELECT 1 FROM files WHERE digest = ?)", name).Scan(&kept)
 		if err == nil && !kept {
@@ -34,7 +34,7 @@ func writeFiles(tx *sql.Tx, files [][]byte) error {
 	return nil
 }
 
-// File returns what the store holds under a file's digest, or nil. It does not verify it.
+// File returns the stored file with that digest, or nil. It does not verify the contents.
 func (s *Store) File(digest string) ([]byte, error) {
 	var data []byte
 	err := s.db.QueryRow("SELECT data FROM files WHERE digest = ?", digest).Scan(&data)

@@ -8,12 +8,12 @@ import (
 	"touba/trace/event"
 )
 
-// stateKey is the journal's entry for the state of a run that is [Guarded].
+// stateKey is the journal key under which a [Guarded] run keeps its state.
 const stateKey = "state"
 
-// Checkpoint records an event and sets the state of a guarded run, which
-// [Store.Rejoin] returns. The event has the state's digest, which puts the state
-// under the chain. It is the last event before each Sync. It returns the event as recorded.
+// Checkpoint records an event and stores the state of a guarded run, which [Store.Rejoin] returns. It adds
+// the state's digest to the event, so that an edit of the state is detected. It must be the last event
+// before each Sync. It returns the event as recorded.
 func (r *Recorder) Checkpoint(d Draft, state []byte) Draft {
 	d.Data = d.In(event.Checkpoint{StateDigest: digest(state)})
 	if r.checkpoint != digest(state) {
@@ -24,10 +24,9 @@ func (r *Recorder) Checkpoint(d Draft, state []byte) Draft {
 	return d
 }
 
-// Rejoin goes on with a guarded run, or begins it if the store lacks it, and
-// then the state is nil. It checks the head, the last event and the state, so
-// it takes no longer for a long run. A change further back still shows in
-// [Chain.Verify], since no hash is ever written again.
+// Rejoin reopens a guarded run and returns its state. If the store has no such run, it begins one, and the
+// state is nil. It checks only the head, the last event and the state, so its cost does not grow with the
+// run. [Chain.Verify] still finds an earlier change, because stored hashes are never rewritten.
 func (s *Store) Rejoin(run Run) (r *Recorder, state []byte, err error) {
 	tx, err := s.beginRead()
 	if err != nil {
@@ -52,14 +51,17 @@ func (s *Store) Rejoin(run Run) (r *Recorder, state []byte, err error) {
 	if err != nil && !errors.Is(err, sql.ErrNoRows) {
 		return nil, nil, s.unavailable(err)
 	}
-	e, _ := last.Decode() // One that cannot be read has no digest.
-	if run.State != Guarded || headHash(run, last.Hash) != run.Head || digest([]byte(before), last.Event) != last.Hash || event.Decode[event.Checkpoint](e.Payload).StateDigest != digest(state) {
+	e, _ := last.Decode() // An event that cannot be decoded has no digest, and fails below.
+	headMatches := headHash(run, last.Hash) == run.Head
+	eventMatches := digest([]byte(before), last.Event) == last.Hash
+	stateMatches := event.Decode[event.Checkpoint](e.Payload).StateDigest == digest(state)
+	if run.State != Guarded || !headMatches || !eventMatches || !stateMatches {
 		return nil, nil, fmt.Errorf("%s: %w", run.ID, ErrChanged)
 	}
 	return &Recorder{store: s, rowID: numbers[0], stored: run, lastHash: last.Hash, run: run, next: run.EventCount, checkpoint: digest(state)}, state, nil
 }
 
-// ErrChanged says that a guarded run's head, last event and state do not fit together.
+// ErrChanged means that a guarded run's head, last event and state do not match each other.
 var ErrChanged = errors.New("its state is not the one that its trace ends with")
 
 // Next returns the index that the next event gets.

@@ -8,10 +8,12 @@ import (
 	"slices"
 )
 
-// A Journal holds, by key, all that a run learnt from outside, so that it can be replayed.
+// A Journal holds everything that a run received from outside, such as results and decisions, so that a
+// resume can replay the run.
 type Journal map[string][]byte
 
-// Digest returns the digest of all entries.
+// Digest returns the digest of all entries. Each key and value is preceded by its length, so different
+// journals cannot give the same bytes.
 func (j Journal) Digest() string {
 	h := sha256.New()
 	for _, key := range slices.Sorted(maps.Keys(j)) {

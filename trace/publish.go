@@ -2,10 +2,11 @@ package trace
 
 import "touba/trace/internal/telemetry"
 
-// publish passes on what a write has made durable, so that telemetry never tells of what the store lacks.
+// publish sends events to telemetry after they are committed, so that telemetry never reports something
+// that the store lacks.
 func (r *Recorder) publish(run Run, events []Event) {
-	moved := run.State != r.stored.State
-	if r.store.telemetry == nil || len(events) == 0 && !moved {
+	stateChanged := run.State != r.stored.State
+	if r.store.telemetry == nil || len(events) == 0 && !stateChanged {
 		return
 	}
 	if run.State == Guarded {
@@ -31,7 +32,7 @@ func (r *Recorder) publish(run Run, events []Event) {
 		r.segment.Observe(forTelemetry(e))
 	}
 	if run.State != Running && run.State != CancelRequested {
-		r.segment.End(telemetry.Ending{State: string(run.State), Reason: run.Reason, StateChanged: moved, Head: run.Head, Events: run.EventCount, At: run.UpdatedAt})
+		r.segment.End(telemetry.Ending{State: string(run.State), Reason: run.Reason, StateChanged: stateChanged, Head: run.Head, Events: run.EventCount, At: run.UpdatedAt})
 		r.segment = nil
 	}
 }

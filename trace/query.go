@@ -27,8 +27,8 @@ func (s *Store) Runs(limit int, states ...State) ([]Run, error) {
 	return runs, err
 }
 
-// Run returns the run with that identifier. The start of one is enough, with
-// or without "run-", and "last" is the newest run.
+// Run returns the run with that id. A unique prefix is enough, with or without "run-", and "last" means
+// the newest run.
 func (s *Store) Run(id string) (Run, error) {
 	_, run, err := s.find(id)
 	return run, err
@@ -39,7 +39,7 @@ func UnknownRun(id string) error {
 	return diag.Errorf(errcode.RunUnknown, "this project has no run %q", id).Hintf("`touba runs` lists them")
 }
 
-// A reader is the store, or one moment of it.
+// A reader is the database or a transaction on it.
 type reader interface {
 	Query(query string, args ...any) (*sql.Rows, error)
 }
@@ -121,7 +121,7 @@ func (s *Store) Events(id string) ([]Event, error) {
 	return events, nil
 }
 
-// Chain returns a run and its events as they are stored, both of one moment.
+// Chain returns a run and its stored events. It reads them in one transaction, so they match each other.
 func (s *Store) Chain(id string) (*Chain, error) {
 	_, chain, err := s.chain(id)
 	return chain, err

@@ -14,7 +14,7 @@ import (
 	"touba/trace/internal/telemetry"
 )
 
-// maxPending bounds the events that wait in memory.
+// maxPending limits the events that wait in memory. At that number they are committed without being asked.
 const maxPending = 512
 
 // A Recorder writes one run's trace. Events wait in memory until [Recorder.Sync]
@@ -22,17 +22,20 @@ const maxPending = 512
 type Recorder struct {
 	store *Store
 
-	// writing is held for the whole of a write, and mu only to reach the fields,
-	// so that recording never waits for the disk.
+	// writing is held throughout a commit, and guards the fields down to mu. mu is held only briefly, so that
+	// recording an event does not wait for the disk.
 	writing sync.Mutex
 	rowID   int64
-	// stored is the head in the store, which a write expects to find there, and tip the hash of its last event.
+	// stored is the run as the last commit left it, which the next commit expects to find. lastHash is the
+	// hash of its last event.
 	stored   Run
 	lastHash string
-	// segment is the run's open span, and earlier the events that other processes wrote. Both are nil without telemetry.
+	// segment is the run's open span, and earlier holds the events that other processes wrote. Both are nil
+	// without telemetry.
 	segment *telemetry.Segment
 	earlier []Link
-	// checkpoint is the digest of a guarded run's state, which one goroutine sets at a time.
+	// checkpoint is the digest of the state that a guarded run last stored. Its caller serialises the calls of
+	// Checkpoint.
 	checkpoint string
 
 	mu      sync.Mutex
@@ -61,22 +64,22 @@ func (s *Store) Begin(run Run) *Recorder {
 	return &Recorder{store: s, run: run, lastHash: genesisHash(run.ID), changed: true}
 }
 
-// Continue goes on with the trace of a run that no process is writing. Of two
-// that continue one run, the second to write fails. It refuses a trace that has
-// been changed, since the next head would vouch for the change.
+// Continue reopens the trace of a run that no process is writing. If two processes continue one run, the
+// second to commit fails. It refuses a trace that has been changed, because the next head would make the
+// change look valid.
 func (s *Store) Continue(id string) (*Recorder, error) {
 	number, chain, err := s.chain(id)
 	if err != nil {
 		return nil, err
 	}
-	run, tip := chain.Run, genesisHash(chain.Run.ID)
+	run, lastHash := chain.Run, genesisHash(chain.Run.ID)
 	if problems := chain.Verify(); problems != nil {
-		return nil, problems[0].In(s.name()).Hintf("a run whose trace has been changed cannot go on; `touba audit %s` lists every change", run.ID)
+		return nil, problems[0].In(s.name()).Hintf("a run whose trace has been changed cannot continue; `touba audit %s` lists every change", run.ID)
 	}
 	if n := len(chain.Links); n > 0 {
-		tip = chain.Links[n-1].Hash
+		lastHash = chain.Links[n-1].Hash
 	}
-	r := &Recorder{store: s, rowID: number, stored: run, lastHash: tip, run: run, next: run.EventCount}
+	r := &Recorder{store: s, rowID: number, stored: run, lastHash: lastHash, run: run, next: run.EventCount}
 	if s.telemetry != nil {
 		r.earlier = chain.Links
 	}
@@ -106,8 +109,8 @@ func (r *Recorder) SetState(state State, reason string) {
 	r.run.State, r.run.Reason, r.changed = state, reason, true
 }
 
-// Sync returns when all that has been recorded is on the disk. After one
-// failure it always fails, since the trace then has a gap.
+// Sync returns when everything recorded so far is on the disk. After one failure it always fails, because
+// the trace would otherwise have a gap.
 func (r *Recorder) Sync() error {
 	r.writing.Lock()
 	defer r.writing.Unlock()
@@ -120,9 +123,9 @@ func (r *Recorder) Sync() error {
 		return failure
 	}
 
-	// Hashing comes before the transaction, for which other processes wait.
-	links, tip, err := extend(r.lastHash, events)
-	run.Head = headHash(run, tip)
+	// Hashing is done before the transaction, because other processes wait while that is open.
+	links, lastHash, err := extend(r.lastHash, events)
+	run.Head = headHash(run, lastHash)
 	if err == nil {
 		err = r.store.db.Transact(func(tx *sql.Tx) error {
 			if err := r.writeHead(tx, run); err != nil {
@@ -146,10 +149,11 @@ func (r *Recorder) Sync() error {
 		r.failure = diag.Errorf(errcode.TraceWriteFailed, "cannot write the trace: %v", err).In(r.store.name()).Hintf("%s", hint(err))
 		return r.failure
 	}
-	// A backup from before a guard's decision would give its session a cleaner label than it has.
+	// A guard's commit is marked as required, because restoring an older backup would give its session a less
+	// restricted label than it should have.
 	r.store.db.Committed(database.Position{Row: r.rowID, Progress: int64(run.EventCount)}, run.State == Guarded)
 	r.publish(run, events)
-	r.stored, r.lastHash = run, tip
+	r.stored, r.lastHash = run, lastHash
 	return nil
 }
 
@@ -174,6 +178,8 @@ func (r *Recorder) writeLinks(tx *sql.Tx, links []Link) error {
 	return nil
 }
 
+// writeHead inserts or updates the run's row. The update applies only if the row is as this recorder left
+// it, which is how a second writer is detected.
 func (r *Recorder) writeHead(tx *sql.Tx, run Run) error {
 	updated := run.UpdatedAt.Format(time.RFC3339Nano)
 	if r.stored.Head == "" {
@@ -182,7 +188,7 @@ func (r *Recorder) writeHead(tx *sql.Tx, run Run) error {
 			run.StartedAt.Format(time.RFC3339Nano), updated, run.EventCount, run.Head).Scan(&r.rowID)
 	}
 	columns, values := "reason = ?, updated_at = ?, events = ?, head = ?", []any{run.Reason, updated, run.EventCount, run.Head}
-	// Setting the state writes its index too, even when it is the same.
+	// Setting the state rewrites its index even if the value is the same, so it is set only when it changes.
 	if run.State != r.stored.State {
 		columns, values = columns+", state = ?", append(values, string(run.State))
 	}

@@ -12,7 +12,7 @@ import (
 
 const storeName = "traces.sqlite"
 
-// tables makes version 1 of the store.
+// tables creates version 1 of the store.
 const tables = `
 CREATE TABLE runs (
 	number     INTEGER PRIMARY KEY,
@@ -49,14 +49,16 @@ CREATE TABLE files (
 var schema = database.Schema{
 	Migrations: []string{tables},
 	Tables:     []string{"runs", "events", "journal", "files"},
-	// A guard's run is named after its session, so two stores may begin with the same identifier.
+	// A guard's run is named after its session, so two stores may start with the same id. The start time tells
+	// them apart.
 	Identity: "SELECT id || ' ' || started_at FROM runs ORDER BY number LIMIT 1",
-	// If a head and its events disagree, the chain's own check says so more exactly.
+	// The larger of the two counts is used, so that a mismatch between them is left to [Chain.Verify], which
+	// explains it better.
 	Progress: "SELECT max(events, (SELECT coalesce(max(sequence) + 1, 0) FROM events WHERE run = number)) FROM runs WHERE number = ?",
 }
 
-// storeContents is what a user loses with the store.
-const storeContents = "the traces, the runs that could be resumed, and the labels of guarded sessions, which then pass for clean"
+// storeContents tells a user what is lost with the store.
+const storeContents = "the traces, the runs that could be resumed, and the labels of guarded sessions, which would then count as clean"
 
 // A Store holds the traces of one project. It is safe for concurrent use.
 type Store struct {
@@ -66,11 +68,12 @@ type Store struct {
 	telemetry *telemetry.Handle
 }
 
-// Exists reports whether a project's state folder has a store, or has had one.
+// Exists reports whether a project's state folder has a store, or any sign of a former one.
 func Exists(dir string) bool { return database.Exists(filepath.Join(dir, storeName)) }
 
-// Open opens the store in a project's state folder, and makes both if there has been none.
-// It refuses a store that has been emptied or replaced, and so does each later use.
+// Open opens the store in a project's state folder, and creates both if there has never been one. It
+// refuses a store that has been emptied or replaced, and so does every later use, because a guard would
+// otherwise treat every session as new.
 func Open(dir string) (*Store, error) {
 	s := &Store{dir: dir}
 	var err error
@@ -88,7 +91,7 @@ func Open(dir string) (*Store, error) {
 // MakeStateDir makes a state folder that only this account can enter, and that git ignores.
 func MakeStateDir(dir string) error { return database.MakeDir(dir) }
 
-// Close closes the store. The last that a process closes waits briefly for any telemetry to go out.
+// Close closes the store. Closing the last store of a process waits briefly for telemetry to be sent.
 func (s *Store) Close() error {
 	defer s.telemetry.Close()
 	return s.db.Close()

@@ -12,11 +12,11 @@ import (
 
 const tamperedHint = "do not rely on this trace: compare it with a backup of the store, or with a bundle that was exported earlier"
 
-// A indexedLink is a link with the index that it claims.
+// An indexedLink is a link with its decoded event, which states the index that it should have.
 type indexedLink struct {
 	Link
 	event Event
-	// reported says that a problem already names the event.
+	// reported is set once a problem names this event, so that it is not reported twice.
 	reported bool
 }
 
@@ -31,9 +31,11 @@ func (e Event) String() string {
 	return fmt.Sprintf("event %d (%s at %s)", e.Index, e.Kind, e.Site.Source)
 }
 
-// Verify names every event that was edited, dropped, added or moved, and a head
-// that does not match. Each event is checked against the stored hash before it,
-// so that one change does not condemn all that follows.
+// Verify reports every event that was edited, dropped, added or moved, and a head that does not match.
+//
+// The first pass places each event at the index that it states, which finds added and moved events. The
+// second pass goes through the indexes in order, and finds gaps and wrong hashes. Each event is checked
+// against the stored hash of the one before, so one change does not make all later events look edited.
 func (c *Chain) Verify() []*diag.Diagnostic {
 	var problems []*diag.Diagnostic
 	report := func(code diag.Code, format string, args ...any) {
@@ -63,7 +65,7 @@ func (c *Chain) Verify() []*diag.Diagnostic {
 		byIndex[p.event.Index], before = p, p
 	}
 
-	// An edit of a hash alone leaves the next event matching the hash that was computed.
+	// If only a stored hash was edited, the next event still matches the computed one, so both are tried.
 	stored, computed, next := genesisHash(c.Run.ID), genesisHash(c.Run.ID), 0
 	for _, index := range slices.Sorted(maps.Keys(byIndex)) {
 		p := byIndex[index]
@@ -98,8 +100,9 @@ func describeRange(first, last int) string {
 	return fmt.Sprintf("events %d to %d were", first, last)
 }
 
-// HadHead reports whether the run has or once had a head, and how many events it
-// had then. The answer means something only if [Chain.Verify] finds nothing.
+// HadHead reports whether the run has this head or had it earlier, and how many events it had then.
+// Earlier heads are not stored, so it recomputes the possible ones after each event. The answer is valid
+// only if [Chain.Verify] finds no problem.
 func (c *Chain) HadHead(head string) (events int, ok bool) {
 	if head == c.Run.Head {
 		return c.Run.EventCount, true
@@ -113,10 +116,11 @@ func (c *Chain) HadHead(head string) (events int, ok bool) {
 		if event.RunPaused.Is(e.Kind) || event.RunCancelRequested.Is(e.Kind) || event.RunInterrupted.Is(e.Kind) {
 			reason = event.KeyReason.Text(e.Payload)
 		}
-		// A run that has ended gets no other head, so only the open states are tried.
+		// A run that has ended keeps its head, so only the states of an unfinished run are tried.
 		then.EventCount, then.UpdatedAt = i+1, e.ObservedAt
 		for state, reason := range map[State]string{Running: "", Guarded: "", Interrupted: reason, Paused: reason, CancelRequested: reason} {
-			if then.State, then.Reason = state, reason; headHash(then, link.Hash) == head {
+			then.State, then.Reason = state, reason
+			if headHash(then, link.Hash) == head {
 				return i + 1, true
 			}
 		}

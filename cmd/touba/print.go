@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -15,6 +14,7 @@ import (
 	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/files"
+	"touba/internal/jsonenc"
 )
 
 // maxDiagnostics bounds the diagnostics that are printed for a person. JSON has them all.
@@ -76,11 +76,7 @@ func (a *app) attachSource(d *diag.Diagnostic) {
 
 // printJSON prints one JSON document on standard output.
 func printJSON(document any) {
-	data, err := json.Marshal(document, json.Deterministic(true), jsontext.AllowInvalidUTF8(true), jsontext.WithIndent("  "))
-	if err != nil {
-		panic(err) // Only this program's own types get here.
-	}
-	fmt.Fprintf(stdout, "%s\n", data)
+	fmt.Fprintf(stdout, "%s\n", jsonenc.Must(document, jsontext.WithIndent("  ")))
 }
 
 // htmlFlag adds --html to a command that has --json.

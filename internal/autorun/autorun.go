@@ -1,10 +1,11 @@
-// Package autorun finds the files in writable folders that git or Claude Code
-// would run or obey without asking. Those programs run outside the sandbox, so
-// whoever may write such a file has all the rights of the account.
+// Package autorun finds the files in writable folders that git or Claude Code would run or follow without
+// asking, such as hooks and settings. Those programs run outside the sandbox, so a process that could
+// write such a file would gain all the rights of the account. The sandbox makes them read-only.
 //
-// It looks at each folder above a writable path, since a repository there may
-// keep its hooks in that path, and at a bounded number of folders below it,
-// and at the repositories that it has found before.
+// It examines three sets of folders. The first is every folder above a writable path, because a repository
+// there may keep its hooks in that path. The second is a limited number of folders below the path. The
+// third is the repositories that earlier searches found. In each repository it reads git's configuration,
+// to find hooks and scripts that are kept elsewhere.
 package autorun
 
 import (
@@ -25,38 +26,41 @@ import (
 // maxFolders bounds the search below one writable path.
 const maxFolders = 1000
 
-// ClaudeDir is the folder of a project's settings for Claude Code, and mcpList its list of MCP servers.
+// ClaudeDir is the folder with a project's settings for Claude Code, and mcpList is its list of MCP
+// servers.
 const (
 	ClaudeDir = ".claude"
 	mcpList   = ".mcp.json"
 )
 
-// definitions are the names in a [ClaudeDir] that can bring hooks.
+// definitions are the names in a [ClaudeDir] that can define hooks.
 var definitions = []string{"settings.json", "settings.local.json", "skills", "agents", "commands"}
 
-// A File is a file or a folder that must not be changed, or made if it is absent.
+// A File is a file or a folder that a sandboxed process must neither change nor create.
 type File struct {
 	// Path has no link in it, and its parent exists.
 	Path string
-	// Dir and Text describe a placeholder that means the same to its reader as no file at all.
+	// Dir and Text describe a placeholder that git or Claude Code treats the same as a missing file.
 	Dir  bool
 	Text string
 }
 
-// A LinkError says that a path leads through a link to a place that cannot be
-// protected: the link can be replaced, or what it leads to can be made.
+// A LinkError means that a path leads through a link that defeats its protection: a process could replace
+// the link, or create its missing target.
 type LinkError struct{ Path, Real string }
 
 func (e *LinkError) Error() string {
 	return fmt.Sprintf("%s leads through a link to %s", e.Path, e.Real)
 }
 
+// A finder collects the files of one search.
 type finder struct {
 	writable []string
 	found    map[string]File
-	// links holds the links in writable folders that lead to what was found, each with its error.
+	// links holds each link in a writable folder that leads to a found file, with the error to report unless
+	// the link is itself protected.
 	links map[string]*LinkError
-	// visited keeps links and includes from leading in a circle.
+	// visited stops cycles of links and includes.
 	visited map[[2]string]bool
 	err     error
 }
@@ -65,9 +69,9 @@ func newFinder(writable []string) *finder {
 	return &finder{writable: writable, found: map[string]File{}, links: map[string]*LinkError{}, visited: map[[2]string]bool{}}
 }
 
-// Find returns the files within the writable paths, which are real ones, sorted. It leaves out
-// a file that is itself among those paths, since to list it by name is the operator's choice.
-// Beside an error it returns all that it did find.
+// Find returns the files to protect within the writable paths, sorted. Those paths must contain no links.
+// A file that is itself one of them is left out, because the operator chose to list it by name. With an
+// error, Find still returns everything that it found.
 func Find(writable []string) ([]File, error) {
 	if len(writable) == 0 {
 		return nil, nil
@@ -92,7 +96,8 @@ func Find(writable []string) ([]File, error) {
 			return !isGitDir
 		})...)
 	}
-	// A writer could make so many folders that the next search ends before a repository that this one found.
+	// Repositories are remembered between searches. A process could otherwise create so many folders that the
+	// next search reaches its limit before it finds them.
 	for _, dir := range projects.RememberRepositories(repositories) {
 		if f.isWritable(dir) && !slices.Contains(repositories, dir) {
 			f.examineFolder(dir, accountHooks)
@@ -104,7 +109,8 @@ func Find(writable []string) ([]File, error) {
 	return f.result()
 }
 
-// Definitions returns, within the writable paths, the given folders of Claude Code's and what links among their definitions lead to.
+// Definitions returns the given folders of Claude Code, and the targets of links among their definitions,
+// as far as they lie in the writable paths.
 func Definitions(writable, claudeDirs []string) ([]File, error) {
 	f := newFinder(writable)
 	for _, dir := range claudeDirs {
@@ -140,7 +146,7 @@ func (f *finder) isWritable(path string) bool {
 	return slices.ContainsFunc(f.writable, func(dir string) bool { return files.Within(path, dir) })
 }
 
-// isCovered reports whether a path lies in something that was found.
+// isCovered reports whether a path is a found file, or lies in a found folder.
 func (f *finder) isCovered(path string) bool {
 	for ; path != "/"; path = filepath.Dir(path) {
 		if _, found := f.found[path]; found {
@@ -150,11 +156,12 @@ func (f *finder) isCovered(path string) bool {
 	return false
 }
 
-// examineFolder examines one folder, and reports whether it is git's own.
+// examineFolder adds the files of git and Claude Code in one folder, and reports whether it is a git
+// directory.
 func (f *finder) examineFolder(dir string, accountHooks []string) bool {
 	isWorkTree := f.addWorkTree(dir, accountHooks)
-	// Claude Code is started at the top of a repository, so there its files are kept from being made too.
-	// The placeholders are folders, since git would add an empty file to a commit.
+	// Claude Code is usually started at the top of a repository, so its files are protected there even if they
+	// do not exist yet. Their placeholders are folders, because git would add an empty file to a commit.
 	reserve := isWorkTree && slices.Contains(f.writable, dir)
 	if path := filepath.Join(dir, ClaudeDir); reserve || exists(path) {
 		f.addClaudeDir(path)
@@ -178,10 +185,11 @@ func (f *finder) addClaudeDir(dir string) {
 	}
 }
 
-// addLinked adds what a path, or any link below it, leads to.
+// addLinked adds the target of a path, and of every link below it.
 func (f *finder) addLinked(path string, skills bool) {
 	real, _, absent := files.Resolve(path)
-	// Nothing can stand in for a missing hook, and to freeze a whole writable path would undo its grant.
+	// A missing link target cannot get a placeholder, and making a whole writable path read-only would undo
+	// its grant.
 	if absent != nil && f.isWritable(real) && !f.isCovered(real) || slices.Contains(f.writable, real) && real != path {
 		f.fail(&LinkError{path, real})
 	}
@@ -206,7 +214,8 @@ func (f *finder) addLinked(path string, skills bool) {
 	}
 }
 
-// addUnreadable adds folders that could not be searched, so that they stay closed.
+// addUnreadable adds folders that could not be searched. A process could otherwise change their
+// permissions and reach hooks that the search did not see.
 func (f *finder) addUnreadable(dirs ...string) {
 	for _, dir := range dirs {
 		if slices.Contains(f.writable, dir) {
@@ -216,7 +225,7 @@ func (f *finder) addUnreadable(dirs ...string) {
 	}
 }
 
-// resolve resolves a path, and remembers each link on the way that a writer could replace.
+// resolve resolves a path, and remembers each link on the way that a process could replace.
 func (f *finder) resolve(path string) (real string, err error) {
 	real, links, err := files.Resolve(path)
 	for _, link := range links {
@@ -227,7 +236,8 @@ func (f *finder) resolve(path string) (real string, err error) {
 	return real, err
 }
 
-// add records a file. If folders on the way to it are missing, the first of them stands for it.
+// add records a file. If folders on the way to it are missing, it records the first missing folder
+// instead.
 func (f *finder) add(file File) {
 	var err error
 	file.Path, err = f.resolve(file.Path)

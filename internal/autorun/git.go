@@ -20,9 +20,9 @@ import (
 
 const (
 	maxConfigBytes = 16 << 20
-	// ownCommonDir is the placeholder of "commondir", a file that moves a repository's
-	// hooks and configuration elsewhere. This one moves nothing. Git refuses an empty one,
-	// and libgit2 takes a path as relative to the repository only if it starts with "./".
+	// ownCommonDir is the placeholder text for "commondir", a file that redirects a repository's hooks and
+	// configuration. This text points at the repository itself. Git refuses an empty file, and libgit2 reads a
+	// path as relative to the repository only if it starts with "./".
 	ownCommonDir = "./\n"
 )
 
@@ -45,8 +45,8 @@ type gitConfig struct {
 	perWorkTree bool
 }
 
-// isGitDir reports whether a folder is a repository's own, such as ".git" or a bare repository.
-// A writer can take HEAD away for a while, so the files that it cannot change count too.
+// isGitDir reports whether a folder is a git directory, such as ".git" or a bare repository. A process
+// could remove HEAD for a while to hide one, so the files that it cannot change are tested too.
 func isGitDir(dir string) bool {
 	has := func(name string) bool { return exists(filepath.Join(dir, name)) }
 	return has("HEAD") && has("objects") && has("refs") || has("commondir") ||
@@ -118,7 +118,8 @@ func (f *finder) addGitDir(dir, workDir string, accountHooks []string) {
 		f.addConfig(path, &config, map[string]bool{})
 	}
 	f.addHooks(filepath.Join(common, "hooks"))
-	// Where the work tree is known, it is examined in its own right.
+	// Relative paths need the work tree. If that is known and not given here, they are added when it is
+	// examined.
 	if workDir != dir || filepath.Base(dir) != ".git" && common == dir && len(config.workTrees) == 0 {
 		for _, path := range config.hooksPaths {
 			f.addHooks(gitPath(workDir, path))
@@ -174,7 +175,8 @@ func (f *finder) addHooks(dir string) {
 	}
 }
 
-// addConfig adds a configuration file and all that it includes, under any condition, and notes their settings.
+// addConfig adds a configuration file and every file that it includes, whatever the condition of the
+// include, and collects their settings.
 func (f *finder) addConfig(path string, into *gitConfig, including map[string]bool) {
 	f.add(File{Path: path})
 	real, _, _ := files.Resolve(path)
@@ -188,7 +190,8 @@ func (f *finder) addConfig(path string, into *gitConfig, including map[string]bo
 		_, key, _ := strings.Cut(setting, ".")
 		return bytes.Contains(lower, []byte(key))
 	}
-	// What the account cannot read, its git cannot. Most files have none of the settings, and need no parsing.
+	// If this account cannot read the file, neither can its git. Most files have none of the settings, and
+	// need not be parsed.
 	if err != nil || !slices.ContainsFunc(append([]string{"core.hookspath", "include.path", "core.worktree"}, commandSettings...), mentions) {
 		return
 	}

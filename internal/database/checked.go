@@ -19,19 +19,20 @@ type Schema struct {
 	Migrations []string
 	// Tables are those that the migrations leave.
 	Tables []string
-	// Identity selects one text that no other database gives and that never changes, from the
-	// oldest row. So a backup has the identity of its database, and an empty database has none.
+	// Identity is a query for a text that is unique to this database and never changes, taken from its oldest
+	// row. A backup therefore has the same identity as the original, and an empty database has none.
 	Identity string
-	// Progress selects, for a row's number, a count that never falls.
+	// Progress is a query that returns, for a row's number, a count that never decreases.
 	Progress string
 }
 
 // A Checked is a database that is refused if it has been emptied or replaced.
 //
-// SQLite takes a missing or empty file for a new database, and cannot tell whose file it has. A guard
-// would then give every session a clean label. So from its first commit on, a database has a marker
-// beside it, and is compared with that at opening and after any change that this handle did not make.
-// The marker catches accidents. Whoever can write the folder can remove both files.
+// SQLite treats a missing or empty file as a new database, and does not notice if the file is swapped for
+// another. A guard would then give every session a clean label. So from its first commit on, a database
+// has a [marker] file beside it. The two are compared when the database is opened, and after any change
+// that this handle did not make. This catches accidents, not attacks: whoever can write the folder can
+// remove both files.
 type Checked struct {
 	DB
 	path     string
@@ -44,7 +45,7 @@ type Checked struct {
 	dataVersion int64
 }
 
-// A LostError says that a database is not the one that was in use, or not all of it.
+// A LostError means that a database is not the one that was in use, or has lost records.
 type LostError struct {
 	Cause string
 	// Usable says that the database would open if its marker were deleted.
@@ -82,8 +83,8 @@ func Exists(path string) bool {
 	return false
 }
 
-// OpenChecked is [Open] for a database that is refused if it has been emptied or replaced.
-// One with no marker, such as an earlier release's, is taken as it is and gets one.
+// OpenChecked is [Open] for a [Checked] database. One without a marker, such as an earlier release's, is
+// accepted and gets one.
 func OpenChecked(path string, schema Schema) (*Checked, error) {
 	c := &Checked{path: path, schema: schema, readOnly: isReadOnly(path)}
 	var err error
@@ -127,8 +128,8 @@ func (c *Checked) Check() error {
 	return nil
 }
 
-// checkFile inspects the main file without its write-ahead log and SQLite's cache, either
-// of which can hide that it is another. It returns c.file if the file has not changed.
+// checkFile inspects the main file alone, because the write-ahead log and SQLite's cache can both hide
+// that it was replaced. It returns c.file if the file has not changed.
 func (c *Checked) checkFile() (fs.FileInfo, error) {
 	file, err := os.Stat(c.path)
 	switch {
@@ -148,8 +149,8 @@ func (c *Checked) checkFile() (fs.FileInfo, error) {
 		return file, err
 	}
 	identity, err := c.identityOfFile()
-	// While SQLite copies its log into the file, the file alone is inconsistent.
-	// Damage that lasts fails the reads that meet it.
+	// While SQLite copies its log into the file, the file alone looks corrupt. Real damage still makes later
+	// reads fail.
 	if primaryCode(err) == sqlite3.SQLITE_CORRUPT {
 		return file, nil
 	}
@@ -234,8 +235,8 @@ func (c *Checked) Transact(work func(*sql.Tx) error) error {
 	return c.DB.Transact(work)
 }
 
-// Committed notes a commit in the marker, so that the loss of the write-ahead log shows.
-// If the commit is required, a backup from before it is refused as well.
+// Committed records a commit in the marker, so that a lost write-ahead log is detected. If the commit is
+// required, a backup from before it is refused too.
 func (c *Checked) Committed(position Position, required bool) {
 	note := func(m *marker) {
 		m.Logged = position
@@ -243,14 +244,15 @@ func (c *Checked) Committed(position Position, required bool) {
 			m.Required = position
 		}
 	}
-	// The commit stands whatever becomes of the marker, and the next commit tries again.
+	// The commit is valid even if the marker cannot be written, and the next commit tries again.
 	err := updateMarker(c.path, note)
 	if errors.Is(err, fs.ErrNotExist) && c.ensureMarker() == nil {
 		_ = updateMarker(c.path, note)
 	}
 }
 
-// ensureMarker gives a database its marker, once the main file holds the oldest row, where checkFile looks for it.
+// ensureMarker creates the marker. It first moves the oldest row into the main file, because checkFile
+// looks for it there.
 func (c *Checked) ensureMarker() error {
 	if _, err := c.Exec("PRAGMA wal_checkpoint(PASSIVE)"); err != nil {
 		return err
@@ -262,11 +264,11 @@ func (c *Checked) ensureMarker() error {
 	return createMarker(c.path, identity)
 }
 
-// Close closes the database. The last process to do so moves the write-ahead log
-// into the main file. No log can then be lost, and a backup may take the file's place.
+// Close closes the database. The last process to close it moves the write-ahead log into the main file.
+// The marker then stops requiring the latest commit, so that a backup can be restored.
 func (c *Checked) Close() error {
-	// Closing would write this database's log into whatever file has taken its place,
-	// and the mixture might pass the next check. The connection ends with the process.
+	// If the file has been replaced, closing would write this database's log into the new file, and the
+	// mixture might pass the next check. So the connection is left open until the process ends.
 	if _, lost := errors.AsType[*LostError](c.Check()); lost {
 		return nil
 	}

@@ -1,5 +1,6 @@
-// Package database opens the SQLite files of a project's state folder: private
-// to the account, durable at each commit, and shared by any number of processes.
+// Package database opens the SQLite files in a project's state folder. They are private to the account,
+// every commit is durable, and any number of processes may share one through SQLite's write-ahead log. A
+// [Checked] database also detects that its file has been emptied or replaced.
 package database
 
 import (
@@ -24,16 +25,16 @@ import (
 // A DB is one open file. It has a single connection, so rows must be closed before the next query.
 type DB struct{ *sql.DB }
 
-// A NewerError says that a later version of the product wrote the file.
+// A NewerError means that a later version of touba wrote the file.
 type NewerError struct{ Found, Known int }
 
 func (e *NewerError) Error() string {
 	return fmt.Sprintf("it has version %d, and this touba reads up to version %d", e.Found, e.Known)
 }
 
-// MakeDir makes a state folder that only this account can enter, and that git ignores.
-// One that was made beforehand, as for a volume, is kept from git if it is empty or
-// has a project's name for it. Any other may hold the user's own files.
+// MakeDir creates a state folder that only this account can enter, because journals hold arguments and
+// results. It adds a .gitignore so that they are not committed. An existing folder gets one only if it is
+// empty or is named .touba, since any other may hold the user's own files.
 func MakeDir(dir string) error {
 	err := os.Mkdir(dir, 0o700)
 	if err == nil {
@@ -60,7 +61,7 @@ func MakeDir(dir string) error {
 	case len(entries) == 0:
 		return writeGitignore(dir)
 	case filepath.Base(dir) == ".touba":
-		_ = writeGitignore(dir) // A full disk must not keep the kill switch from a folder in use, and the next use tries again.
+		_ = writeGitignore(dir) // The kill switch must work on a full disk. The next use tries again.
 	}
 	return nil
 }
@@ -81,9 +82,9 @@ func writeGitignore(dir string) error {
 	return err
 }
 
-// Open opens a file, and makes it and its folder if they are absent. Each of
-// the migrations takes it from one version to the next, the first from nothing.
-// One that cannot be written, such as an archive's, can still be read.
+// Open opens a database, and creates it and its folder if they do not exist. Each migration takes it from
+// one version to the next, and the first creates it. A file that cannot be written, such as one in an
+// archive, is opened read-only.
 func Open(path string, migrations ...string) (DB, error) {
 	return open(path, migrations, func() error { return nil })
 }
@@ -98,7 +99,8 @@ func open(path string, migrations []string, inspect func() error) (DB, error) {
 		if err := MakeDir(filepath.Dir(path)); err != nil {
 			return DB{}, err
 		}
-		// SQLite does not wait for a rival while it turns a new file to WAL, so opening is done under a lock.
+		// SQLite does not wait for another process while it switches a new file to WAL mode, so opening takes a
+		// lock.
 		folder, err := files.Lock(filepath.Dir(path), os.O_RDONLY, files.Exclusive)
 		if err != nil {
 			return DB{}, err
@@ -109,7 +111,8 @@ func open(path string, migrations []string, inspect func() error) (DB, error) {
 				return DB{}, explainFull(path, err)
 			}
 		}
-		// A transaction that begins as a reader fails at once if another writer gets in between.
+		// Transactions take the write lock at once. One that started as a reader would fail, without waiting, if
+		// another process wrote in between.
 		options = url.Values{"_txlock": {"immediate"}, "_pragma": {"busy_timeout(30000)", "journal_mode(WAL)", "synchronous(FULL)"}}
 	}
 	if err := inspect(); err != nil {
@@ -133,8 +136,8 @@ func open(path string, migrations []string, inspect func() error) (DB, error) {
 	return db, nil
 }
 
-// create makes the file under another name first. So a crash never leaves
-// a file without its tables, and such a file is known to have been emptied.
+// create builds the file under a temporary name. A crash therefore never leaves a file without tables, so
+// such a file is known to have been emptied.
 func create(path string, migrations []string) error {
 	draft := path + "-new"
 	os.Remove(draft)
@@ -149,7 +152,7 @@ func create(path string, migrations []string) error {
 	return os.Rename(draft, path)
 }
 
-// explainFull names a full disk, where SQLite says no more than "disk I/O error".
+// explainFull reports a full disk where SQLite only says "disk I/O error".
 func explainFull(path string, err error) error {
 	var disk unix.Statfs_t
 	if primaryCode(err) == sqlite3.SQLITE_IOERR && unix.Statfs(filepath.Dir(path), &disk) == nil && disk.Bavail*uint64(disk.Bsize) < nearlyFull {
@@ -166,11 +169,12 @@ func primaryCode(err error) int {
 	return 0
 }
 
-// nearlyFull is more bytes than opening a file takes.
+// nearlyFull is somewhat more free space than opening a database needs.
 const nearlyFull = 64 << 10
 
-// isReadOnly reports whether a file is complete by itself and cannot be written. SQLite
-// would fail to make its log, or leave one that stays read-only when the file is mended.
+// isReadOnly reports whether a database has no write-ahead log and cannot be written. Opened normally,
+// SQLite would fail to create the log, or would create one that stays read-only after the file's
+// permissions are fixed.
 func isReadOnly(path string) bool {
 	_, fileErr := os.Stat(path)
 	_, logErr := os.Stat(path + "-wal")

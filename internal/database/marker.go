@@ -11,10 +11,10 @@ import (
 	"strings"
 	"syscall"
 
-	"touba/internal/files"
-
 	"github.com/go-json-experiment/json"
 	"github.com/google/renameio/v2"
+
+	"touba/internal/files"
 )
 
 const (
@@ -23,8 +23,8 @@ const (
 	markerSize = 512
 )
 
-// A marker is a small file beside a database that says what the database must hold.
-// It is written after the commit that it describes, so it is never ahead of an intact database.
+// A marker is a small file beside a database that records what the database must contain. It is written
+// after the commit that it describes, so it is never ahead of an intact database.
 type marker struct {
 	Version int `json:"marker_version"`
 	// Identity is what [Schema.Identity] gives.
@@ -35,7 +35,7 @@ type marker struct {
 	Required Position `json:"required,omitzero"`
 }
 
-// A Position says how far a commit took one row, as [Schema.Progress] counts it.
+// A Position is the progress of one row after a commit, as [Schema.Progress] counts it.
 type Position struct {
 	Row      int64 `json:"row"`
 	Progress int64 `json:"progress"`
@@ -70,7 +70,8 @@ func readMarker(database string) (*marker, error) {
 	return decodeMarker(f)
 }
 
-// updateMarker does not wait for the disk. An update that a power cut loses only makes the marker demand less.
+// updateMarker does not wait for the disk. If a power cut loses the update, the marker only requires less
+// than it could.
 func updateMarker(database string, change func(*marker)) error {
 	f, err := files.Lock(markerPath(database), os.O_RDWR, files.Exclusive)
 	if err != nil {

@@ -5,9 +5,9 @@
 //	bundle, err := report.Export("touba v1.0.0")
 //	report, err = audit.Verify("run.audit.json", bundle, audit.Options{Head: keptElsewhere})
 //
-// It rewrites nothing, and never reads a run's journal. Nothing is signed:
-// without [Options.Head] an audit finds damage and careless edits, but not a
-// trace that was made anew.
+// A file is "tied" to a run when its digest is the one that the trace names. An audit changes nothing, and
+// never reads a run's journal. Nothing is signed, so without [Options.Head] it finds damage and careless
+// edits, but not a trace that was rebuilt as a whole.
 package audit
 
 import (
@@ -22,12 +22,12 @@ import (
 	"touba/trace/event"
 )
 
-// RetentionClasses lists the labels that say how long a bundle is meant to be kept, the default first.
+// RetentionClasses lists the labels that say how long a bundle should be kept. The first is the default.
 func RetentionClasses() []string {
 	return []string{"local_debug", "project_audit", "security_review", "regulated_export"}
 }
 
-// Options says what an audit demands.
+// Options sets what an audit requires.
 type Options struct {
 	// Retention is one of [RetentionClasses], and Redaction one of
 	// [RedactionPolicies]. Empty means the default. A bundle states its own.
@@ -36,9 +36,10 @@ type Options struct {
 	Head string
 	// Strict makes a warning fail the audit.
 	Strict bool
-	// Secrets, unless nil, knows the values that must not occur.
+	// Secrets, if set, finds secret values, which must not occur in the trace or its files.
 	Secrets Secrets
-	// Compile, unless nil, returns the AIR of sources keyed by path, or nil. It ties the sources that no lock pins.
+	// Compile, if set, returns the AIR of sources keyed by path, or nil if they do not compile. It is how
+	// sources that no lock pins are tied to the run.
 	Compile func(sources map[string][]byte) []byte
 }
 
@@ -60,7 +61,7 @@ func (o *Options) check() error {
 // A Status is the result of an audit, or of one of its checks.
 type Status string
 
-// The statuses.
+// These are the statuses.
 const (
 	OK Status = "ok"
 	// Warning means that nothing was found wrong, and that something could not be checked.
@@ -92,7 +93,8 @@ type Report struct {
 	tied []file
 }
 
-// Run audits a run of a store. The error says that no audit could be made; what an audit finds is in the report.
+// Run audits one run of a store. An error means that the audit could not be made. What the audit finds is
+// in the report.
 func Run(store *trace.Store, id string, project Project, o Options) (*Report, error) {
 	if err := o.check(); err != nil {
 		return nil, err
@@ -108,18 +110,19 @@ func Run(store *trace.Store, id string, project Project, o Options) (*Report, er
 	return a.audit(), nil
 }
 
-// An auditor is one audit under way.
+// An auditor holds the state of one audit.
 type auditor struct {
 	*Report
 	options Options
-	// events holds those that can be read.
+	// events holds the events that could be decoded.
 	events []trace.Event
-	// files holds what is offered as the run's AIR, manifest and lock, and source returns what is offered as a source.
+	// files holds the candidates for the run's AIR, manifest and lock. source returns the candidate for a
+	// source file.
 	files  []file
 	source func(path string) []byte
 	// bundled says that the files come from a bundle.
 	bundled bool
-	// pending holds the problems of the check under way.
+	// pending holds the problems that the current check has found.
 	pending []*diag.Diagnostic
 }
 
@@ -153,7 +156,7 @@ func (a *auditor) audit() *Report {
 
 func (a *auditor) report(problems ...*diag.Diagnostic) { a.pending = append(a.pending, problems...) }
 
-// finishCheck ends a check, with the status that its problems give it.
+// finishCheck adds a check to the report, with the status that follows from its problems.
 func (a *auditor) finishCheck(c Check) {
 	switch {
 	case diag.List(a.pending).Failed():
@@ -169,7 +172,7 @@ func (a *auditor) finishCheck(c Check) {
 	a.Checks, a.Problems, a.pending = append(a.Checks, c), append(a.Problems, a.pending...), nil
 }
 
-// detail describes a check by the first text if it has found nothing, and else by the second.
+// detail returns good if the current check has found no problem, and bad otherwise.
 func (a *auditor) detail(good, bad string) string {
 	if len(a.pending) > 0 {
 		return bad
@@ -185,10 +188,12 @@ func (a *auditor) checkChain() (intact bool) {
 	return problems == nil
 }
 
+// checkHead compares the chain with a head that was kept elsewhere. It is the only check that detects a
+// chain which was rebuilt as a whole.
 func (a *auditor) checkHead(intact bool) {
 	c := Check{Subject: "head", Detail: "it is the expected one"}
 	if a.options.Head == "" {
-		c.Status, c.Detail = Absent, "no expected head was given, so a trace that was made anew would pass"
+		c.Status, c.Detail = Absent, "no expected head was given, so a trace that was rebuilt would pass"
 		a.finishCheck(c)
 		return
 	}
@@ -201,13 +206,13 @@ func (a *auditor) checkHead(intact bool) {
 		c.Status, c.Detail = Failed, "it is the expected one, but the trace does not lead to it"
 	case a.options.Head != a.Run.Head:
 		c.Detail = fmt.Sprintf("the expected head covers the first %d of %d events", events, a.Run.EventCount)
-		a.report(diag.Warningf(errcode.TraceHeadEarlier, "the run went on after it had the expected head, which vouches for nothing after event %d", events-1).
+		a.report(diag.Warningf(errcode.TraceHeadEarlier, "the run continued after it had the expected head, which covers nothing after event %d", events-1).
 			Hintf("give the head that was kept when the run ended"))
 	}
 	a.finishCheck(c)
 }
 
-// checkOutcome compares the run's head with what its events say.
+// checkOutcome checks that the run's state, reason and AIR digest agree with its events.
 func (a *auditor) checkOutcome() {
 	const hint = "touba writes no such trace: do not rely on it"
 	var starts, ends []trace.Event
@@ -243,7 +248,7 @@ func (a *auditor) checkOutcome() {
 	a.finishCheck(Check{Subject: "outcome", Detail: detail})
 }
 
-// namesFiles reports whether an event names the files with which a process took up the run.
+// namesFiles reports whether an event marks a start or a resume, and so names the files in use.
 func namesFiles(e trace.Event) bool {
 	return event.RunStarted.Is(e.Kind) || event.RunResumed.Is(e.Kind) ||
 		event.TrajectoryStarted.Is(e.Kind) || event.TrajectoryResumed.Is(e.Kind) || event.GatewayStarted.Is(e.Kind)

@@ -16,7 +16,7 @@ import (
 	"touba/trace"
 )
 
-// MaxBundleSize bounds a bundle, in bytes.
+// MaxBundleSize is the largest size of a bundle, in bytes.
 const MaxBundleSize = 1 << 30
 
 const (
@@ -24,17 +24,18 @@ const (
 	editedHint    = "do not rely on this bundle: ask for it to be exported again"
 )
 
+// A bundle is the stored form of an exported audit.
 type bundle struct {
 	Version   int       `json:"audit_bundle_version"`
 	CreatedAt time.Time `json:"created_at"`
 	CreatedBy string    `json:"created_by"`
 	Retention string    `json:"retention_class"`
 	Redaction string    `json:"redaction_policy"`
-	// Checks is what the exporter found, for a reader. A verifier makes its own.
+	// Checks is what the exporter found, for people to read. [Verify] does not trust it, and checks again.
 	Checks []Check     `json:"checks"`
 	Trace  trace.Chain `json:"trace"`
 	Files  []file      `json:"files"`
-	// Digest is that of the canonical JSON of all the rest.
+	// Digest is the digest of the canonical JSON of all other fields.
 	Digest string `json:"bundle_digest,omitempty"`
 }
 
@@ -44,7 +45,8 @@ func (b bundle) digest() (string, error) {
 	return digest(text), err
 }
 
-// Export returns the trace and the files that were tied to it as one bundle. A failed audit has none.
+// Export returns the trace and the files that were tied to it, as one bundle. It refuses after a failed
+// audit, since the trace may then be forged or hold a secret.
 func (r *Report) Export(createdBy string) ([]byte, error) {
 	if r.Status == Failed {
 		return nil, diag.Errorf(errcode.TraceAuditNotExported, "the audit has failed, so no bundle is written").
@@ -69,7 +71,8 @@ func (r *Report) Export(createdBy string) ([]byte, error) {
 	return append(data, '\n'), nil
 }
 
-// Verify makes every check of [Run] again, from a bundle alone. Errors call it by the given name.
+// Verify repeats every check of [Run], using only a bundle. The name is the bundle's file name, for
+// messages.
 func Verify(name string, data []byte, o Options) (*Report, error) {
 	if err := o.check(); err != nil {
 		return nil, err
@@ -81,7 +84,7 @@ func Verify(name string, data []byte, o Options) (*Report, error) {
 	}
 	if err != nil {
 		problem := diag.From(err, errcode.TraceAuditBundleInvalid)
-		// The line may hold a whole file.
+		// The quoted line is dropped, because one line of a bundle may hold a whole file.
 		problem.Code, problem.File, problem.Source = errcode.TraceAuditBundleInvalid, name, ""
 		problem.Hint = cmp.Or(problem.Hint, "give a file that `touba audit RUN --export FILE` wrote")
 		return nil, problem
@@ -100,7 +103,7 @@ func Verify(name string, data []byte, o Options) (*Report, error) {
 		case actual != f.Digest:
 			a.report(diag.Errorf(errcode.TraceAuditBundleEdited, "its %s file does not match its digest", cmp.Or(f.Path, f.Role)).In(name).Hintf(editedHint))
 		case f.Role != roleSource && !slices.Contains(digestedRoles, f.Role) || sources[f.Path] != nil:
-			a.report(diag.Errorf(errcode.TraceAuditBundleEdited, "it holds a file too many: %s", cmp.Or(f.Path, f.Role)).In(name).Hintf(editedHint))
+			a.report(diag.Errorf(errcode.TraceAuditBundleEdited, "it holds an unexpected file: %s", cmp.Or(f.Path, f.Role)).In(name).Hintf(editedHint))
 		}
 		if f.Role == roleSource {
 			sources[f.Path] = []byte(f.Content)

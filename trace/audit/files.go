@@ -17,7 +17,7 @@ import (
 
 const maxFileSize = 256 << 20
 
-// The roles of a file. A trace names the file of each of the first three by the key ROLE_digest.
+// These are the roles that a file can have in a run.
 const (
 	roleAIR      = "air"
 	roleManifest = "manifest"
@@ -30,7 +30,7 @@ var digestedRoles = []string{roleAIR, roleManifest, roleLock}
 // digestKeys gives the key under which an event names the file of a role. The AIR's digest is in the run's head.
 var digestKeys = map[string]event.Key{roleManifest: event.KeyManifestDigest, roleLock: event.KeyLockDigest}
 
-// A Project says where to look for the sources, and for what the store has not kept.
+// A Project says where to look for the sources, and for files of which the store has no copy.
 type Project struct {
 	// Dir holds the sources, at the paths that the AIR gives.
 	Dir                 string
@@ -39,13 +39,13 @@ type Project struct {
 
 // A Place is where one of a project's files may be.
 type Place struct {
-	// Name is how messages spell Path.
+	// Name is the form of Path that messages show.
 	Path, Name string
-	// Claimed says that the file is given as the run's, so that the audit fails if it is not.
+	// Claimed is set if the user gave this file as the run's. The audit then fails if it is a different one.
 	Claimed bool
 }
 
-// A file is the contents of one of a run's files, or of what is offered as one.
+// A file is one of a run's files, or a candidate for one.
 type file struct {
 	Role    string `json:"role"`
 	Path    string `json:"path,omitempty"`
@@ -59,7 +59,7 @@ type file struct {
 
 func digest(data []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(data)) }
 
-// digestsUsed returns the digests that the trace gives for a role. A resumed run may have several.
+// digestsUsed returns the digests that the trace names for a role. A resumed run may have several.
 func (a *auditor) digestsUsed(role string) (digests []string) {
 	add := func(digest string) {
 		if digest != "" && !slices.Contains(digests, digest) {
@@ -78,7 +78,7 @@ func (a *auditor) digestsUsed(role string) (digests []string) {
 	return digests
 }
 
-// collectFiles collects what the project and the store offer as the run's files.
+// collectFiles reads the candidates for the run's files from the project and from the store.
 func (a *auditor) collectFiles(store *trace.Store, project Project) error {
 	for role, place := range map[string]Place{roleAIR: project.AIR, roleManifest: project.Manifest, roleLock: project.Lock} {
 		data, err := files.Read(place.Path, maxFileSize)
@@ -98,16 +98,18 @@ func (a *auditor) collectFiles(store *trace.Store, project Project) error {
 		}
 	}
 	a.source = func(path string) []byte {
+		// The path comes from the AIR, which may be forged, so it must not lead out of the project.
 		if !fs.ValidPath(path) {
 			return nil
 		}
-		data, _ := files.Read(filepath.Join(project.Dir, path), air.MaxSize) // One that cannot be read stays untied.
+		data, _ := files.Read(filepath.Join(project.Dir, path), air.MaxSize) // A file that cannot be read is reported as not available.
 		return data
 	}
 	return nil
 }
 
-// tie finds the file behind each digest that the trace gives for a role.
+// tie finds a file for each digest that the trace names for a role. A project file that has changed since
+// the run is normal. A file that is claimed to be the run's and is not fails the audit.
 func (a *auditor) tie(role string) {
 	used := a.digestsUsed(role)
 	var changed string
@@ -130,11 +132,11 @@ func (a *auditor) tie(role string) {
 			c.Detail = "tied to " + a.files[i].where + changed
 			a.tied = append(a.tied, a.files[i])
 		} else {
-			a.report(a.untied("no %s file at hand has the run's digest, %s", role, digest))
+			a.report(a.untied("no available %s file has the run's digest, %s", role, digest))
 		}
 		a.finishCheck(c)
 	}
-	// A run that was locked at first may have been resumed without its lock, or the other way round.
+	// A run that started with a lock may have been resumed without it, or the reverse.
 	if role == roleLock && len(used) > 0 {
 		for _, e := range a.events {
 			if namesFiles(e) && event.KeyLockDigest.Text(e.Payload) == "" {
@@ -164,7 +166,7 @@ func (a *auditor) untied(format string, args ...any) *diag.Diagnostic {
 	return diag.Warningf(errcode.TraceAuditFileUntied, format, args...).Hintf(hint, a.Run.StartedAt.Format("2006-01-02"))
 }
 
-// program returns the run's AIR, or nil if it is not at hand.
+// program returns the run's AIR, or nil if it is not available.
 func (a *auditor) program() *air.Program {
 	i := slices.IndexFunc(a.tied, func(f file) bool { return f.Role == roleAIR })
 	if i < 0 {

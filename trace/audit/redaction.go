@@ -9,28 +9,29 @@ import (
 	"touba/internal/errcode"
 )
 
-// The redaction policies.
+// These are the redaction policies.
 const (
 	noSecrets = "no_secrets"
 	noPrompts = "no_secrets_no_raw_prompts"
 	noContent = "no_secrets_no_raw_prompts_no_memory_content"
 )
 
-// RedactionPolicies lists what a trace can be held to, the strictest and default first.
+// RedactionPolicies lists the policies that a trace can be checked against. The first is the strictest,
+// and the default.
 func RedactionPolicies() []string { return []string{noContent, noPrompts, noSecrets} }
 
 // Secrets finds the values of a project's secrets. Each method returns the handle of one that occurs, or "".
 type Secrets interface {
 	Find(data any) string
-	// FindInFile passes over values so short that a format's own words could match them.
+	// FindInFile skips values so short that they could match the file format's own words.
 	FindInFile(data []byte) string
 }
 
-// A leak is a sort of content that a trace must not hold, with the keys that give it away.
+// A leak is a kind of content that a trace must not hold, with the payload keys that indicate it.
 type leak struct {
 	code diag.Code
 	keys []string
-	// allowedBy lists the policies that let it pass.
+	// allowedBy lists the policies that permit it.
 	allowedBy []string
 }
 
@@ -59,7 +60,8 @@ func keysIn(value any) (keys []string) {
 	return keys
 }
 
-// checkRedaction refuses what the policy forbids. To blank it out instead would break the chain.
+// checkRedaction fails the audit if the trace holds what the policy forbids. It cannot remove that content
+// instead, because that would break the hash chain.
 func (a *auditor) checkRedaction() {
 	for _, e := range a.events {
 		for _, key := range keysIn(map[string]any(e.Payload)) {

@@ -16,7 +16,8 @@ type node struct {
 	number int
 }
 
-// sourcePositions returns where each node of a program is in its source. Node 0 of a skill also stands for its `on failure` clauses.
+// sourcePositions returns the source position of each node of a program. Node 0 of a skill also stands for
+// its `on failure` clauses, so it can have several.
 func sourcePositions(program *air.Program) map[node][]string {
 	all := map[node][]string{}
 	add := func(owner air.Ref, number int, at air.Pos) {
@@ -47,14 +48,14 @@ func sourcePositions(program *air.Program) map[node][]string {
 	return all
 }
 
-// calleeKeys gives, for the events that say that something ran, the key that names it.
+// calleeKeys gives, for each kind of event that records a call, the key that names the callee.
 var calleeKeys = map[string]event.Key{
 	string(event.CallStarted):           event.KeyTargetRef,
 	string(event.CallCompleted):         event.KeyTargetRef,
 	string(event.ToolBindingAuthorized): event.KeyToolRef,
 }
 
-// checkSites finds the events that point at what the AIR does not have.
+// checkSites reports events that refer to a callable or a statement that the AIR does not have.
 func (a *auditor) checkSites(program *air.Program) {
 	c := Check{Subject: "sites"}
 	if program == nil {

@@ -12,8 +12,8 @@ import (
 	"touba/internal/files"
 )
 
-// tieSources ties the files that the AIR names: by the lock's digests if it pins
-// them all, and else by compiling them, which cannot see a changed comment.
+// tieSources ties the source files that the AIR names to the run. If the lock pins them all, it compares
+// digests. Otherwise it compiles them and compares the AIR, which does not detect a changed comment.
 func (a *auditor) tieSources(program *air.Program) {
 	c := Check{Subject: "sources"}
 	if program == nil {
@@ -31,7 +31,7 @@ func (a *auditor) tieSources(program *air.Program) {
 		if data := a.source(m.File); data != nil {
 			offered[m.File] = data
 		} else {
-			a.report(a.untied("the source %s is not at hand", m.File))
+			a.report(a.untied("the source %s is not available", m.File))
 		}
 	}
 	for _, f := range a.files {
@@ -70,14 +70,16 @@ func (a *auditor) tieSources(program *air.Program) {
 	for _, path := range tied {
 		a.tied = append(a.tied, file{Role: roleSource, Path: path, Digest: digest(offered[path]), Content: string(offered[path]), where: path})
 	}
-	if c.Detail = fmt.Sprintf("%d of %d tied %s", len(tied), len(paths), c.Detail); len(tied) == 0 {
+	c.Detail = fmt.Sprintf("%d of %d tied %s", len(tied), len(paths), c.Detail)
+	if len(tied) == 0 {
 		c.Detail = "not tied"
 	}
 	a.finishCheck(c)
 }
 
-// refuseBundledSources fails a bundle that holds sources which nothing ties. An export holds only tied
-// ones, and a mere warning would let an edited source pass once the file that pins it is taken out.
+// refuseBundledSources fails the audit of a bundle that holds sources which cannot be tied to the run. An
+// export holds only tied sources. With just a warning, a forger could edit a source and remove the file
+// that pins it.
 func (a *auditor) refuseBundledSources(why, hint string) {
 	if slices.ContainsFunc(a.files, func(f file) bool { return f.Role == roleSource }) {
 		a.report(diag.Errorf(errcode.TraceAuditDigestMismatch, "the bundle holds sources as the run's, and %s", why).Hintf("%s", hint))
@@ -86,7 +88,7 @@ func (a *auditor) refuseBundledSources(why, hint string) {
 
 // withoutAIR describes a check that needs the AIR.
 func (a *auditor) withoutAIR(c Check) Check {
-	c.Status, c.Detail = Warning, "not checked, for want of the AIR"
+	c.Status, c.Detail = Warning, "not checked, because the AIR is not available"
 	if a.Run.AIRDigest == "" {
 		c.Status, c.Detail = Absent, "the run had no AIR"
 	}

@@ -83,10 +83,9 @@ func (d Data) Kind() string { return d.kind }
 // Payload returns the payload by its JSON keys. The caller must not change it.
 func (d Data) Payload() map[string]any { return d.payload }
 
-// addFields copies a struct's fields into a map, under their JSON keys. It
-// follows the JSON rules for the two features that payloads use: an embedded
-// struct adds its own fields unless it is a nil pointer, and "omitzero" leaves out
-// a zero value.
+// addFields copies a struct's fields into a map, under their JSON keys. It follows the JSON rules for the
+// two features that payloads use: an embedded struct adds its own fields unless it is a nil pointer, and
+// "omitzero" leaves out a zero value.
 func addFields(to map[string]any, from reflect.Value) {
 	for i := range from.NumField() {
 		field, value := from.Type().Field(i), from.Field(i)

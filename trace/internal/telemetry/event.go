@@ -9,7 +9,8 @@ import (
 	"touba/trace/event"
 )
 
-// An Event is as much of a trace's event as telemetry may use. It has no message, which is free text.
+// An Event is the part of a trace event that telemetry may use. The message is left out, because it is
+// free text.
 type Event struct {
 	Kind    string
 	At      time.Time
@@ -19,7 +20,8 @@ type Event struct {
 
 func (e Event) text(key event.Key) string { return key.Text(e.Payload) }
 
-// attributes returns the texts under those keys that the event has. Only keys that are named ever leave the machine.
+// attributes returns the event's texts under the given keys. Callers name each key, so a new payload key
+// never leaves the machine by accident.
 func (e Event) attributes(keys ...event.Key) (list []attribute.KeyValue) {
 	for _, key := range keys {
 		if value := e.text(key); value != "" {
@@ -29,7 +31,7 @@ func (e Event) attributes(keys ...event.Key) (list []attribute.KeyValue) {
 	return list
 }
 
-// attributesWithSource is attributes, with the event's place in the source.
+// attributesWithSource is like attributes, and adds the event's source position.
 func (e Event) attributesWithSource(keys ...event.Key) []attribute.KeyValue {
 	if e.Source == "" {
 		return e.attributes(keys...)
@@ -37,7 +39,8 @@ func (e Event) attributesWithSource(keys ...event.Key) []attribute.KeyValue {
 	return append(e.attributes(keys...), attribute.String("touba.source_ref", e.Source))
 }
 
-// isRefusal reports whether something was not allowed to happen. A handler that ran and failed is no refusal.
+// isRefusal reports whether the event records that something was not allowed. A handler that ran and
+// failed is not a refusal.
 func (e Event) isRefusal() bool {
 	if event.ToolExecutionStatus.Is(e.Kind) {
 		return e.text(event.KeyPhase) == "dispatch" && e.text(event.KeyStatus) == "refused"

@@ -11,8 +11,8 @@ import (
 	"touba/trace/event"
 )
 
-// Guarded sends a span for each event of one write to a guarded run. Such a
-// run never ends, so it has no span of its own, and its spans share only their trace.
+// Guarded sends a span for each event of one commit to a guarded run. Such a run never ends, so it has no
+// root span, and its spans share only a trace id.
 func (h *Handle) Guarded(runID string, events []Event, head string) {
 	p := h.pipeline()
 	ctx := context.WithValue(context.Background(), runIDs{}, runID)
@@ -24,7 +24,8 @@ func (h *Handle) Guarded(runID string, events []Event, head string) {
 			about = append(about, attribute.String("touba.chain_head", head))
 		}
 		_, span := p.tracer.Start(ctx, "guard "+e.Kind, trace.WithTimestamp(e.At), trace.WithAttributes(about...))
-		// An agent can name any number of tools, so only those that have a contract are counted by name.
+		// An agent can invent any number of tool names, which would create as many metric series. So only tools
+		// that have a contract are counted by name.
 		counted := append(e.attributes(event.KeyCode), kind)
 		if e.text(event.KeyCode) == "" {
 			counted = append(counted, e.attributes(event.KeyToolRef)...)

@@ -30,25 +30,26 @@ import (
 
 const scope = "touba"
 
-// shared is the process's one pipeline. It lives while any store is open, so
-// that under a server the end of a run waits for no collector.
+// shared is the process's one pipeline. It lives while any store is open, so a run in a server never waits
+// for the collector when it ends.
 var shared struct {
 	sync.Mutex
-	holds    int
+	handles  int
 	pipeline *pipeline
 }
 
-// A Handle keeps the pipeline alive.
+// A Handle keeps the pipeline alive until it is closed.
 type Handle struct{ closed sync.Once }
 
-// Open returns nil unless the environment names a collector. Nothing is set up before the first [Hold.Begin].
+// Open returns nil unless the environment names a collector. The pipeline is set up only when it is first
+// used.
 func Open() *Handle {
 	if !enabled(traces) && !enabled(metrics) {
 		return nil
 	}
 	shared.Lock()
 	defer shared.Unlock()
-	shared.holds++
+	shared.handles++
 	return new(Handle)
 }
 
@@ -61,7 +62,7 @@ func (*Handle) pipeline() *pipeline {
 	return shared.pipeline
 }
 
-// Close gives up a hold, which may be nil. The last one sends what is left.
+// Close releases a handle, which may be nil. Closing the last one sends the remaining data.
 func (h *Handle) Close() {
 	if h == nil {
 		return
@@ -69,7 +70,8 @@ func (h *Handle) Close() {
 	h.closed.Do(func() {
 		var last *pipeline
 		shared.Lock()
-		if shared.holds--; shared.holds == 0 {
+		shared.handles--
+		if shared.handles == 0 {
 			last, shared.pipeline = shared.pipeline, nil
 		}
 		shared.Unlock()
@@ -91,15 +93,17 @@ type pipeline struct {
 	runDuration, callDuration                            metric.Float64Histogram
 }
 
-// newPipeline turns retries off. With them, a collector that is down would cost every run the whole wait.
+// newPipeline sets up the exporters without retries. With retries, a collector that is down would delay
+// every run by the whole flush timeout.
 func newPipeline() *pipeline {
 	p, ctx := &pipeline{flushTimeout: flushTimeout()}, context.Background()
-	// A malformed OTEL_RESOURCE_ATTRIBUTES leaves the rest of use, and the providers report it.
+	// If OTEL_RESOURCE_ATTRIBUTES is malformed, the rest is still usable, and the providers report the error.
 	about, _ := resource.New(ctx, resource.WithAttributes(attribute.String("service.name", scope)), resource.WithTelemetrySDK(), resource.WithFromEnv())
 
 	spanOptions := []sdktrace.TracerProviderOption{sdktrace.WithResource(about), sdktrace.WithIDGenerator(runIDs{})}
 	if usable(traces) {
-		if exporter, err := otlptracehttp.New(ctx, otlptracehttp.WithRetry(otlptracehttp.RetryConfig{})); p.check(err) {
+		exporter, err := otlptracehttp.New(ctx, otlptracehttp.WithRetry(otlptracehttp.RetryConfig{}))
+		if p.check(err) {
 			spanOptions = append(spanOptions, sdktrace.WithBatcher(spanExporter{exporter, p}))
 		}
 	}
@@ -113,7 +117,8 @@ func newPipeline() *pipeline {
 		if variable("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE") == "" {
 			options = append(options, otlpmetrichttp.WithTemporalitySelector(sdkmetric.DeltaTemporalitySelector))
 		}
-		if exporter, err := otlpmetrichttp.New(ctx, options...); p.check(err) {
+		exporter, err := otlpmetrichttp.New(ctx, options...)
+		if p.check(err) {
 			meterOptions = append(meterOptions, sdkmetric.WithReader(sdkmetric.NewPeriodicReader(metricExporter{exporter, p})))
 		}
 	}
@@ -122,7 +127,7 @@ func newPipeline() *pipeline {
 	return p
 }
 
-// makeInstruments passes over errors, which only a malformed name causes.
+// makeInstruments ignores errors, since only a malformed name causes one.
 func (p *pipeline) makeInstruments(m metric.Meter) {
 	counter := func(name, unit, description string) metric.Int64Counter {
 		c, _ := m.Int64Counter(name, metric.WithUnit(unit), metric.WithDescription(description))
@@ -143,7 +148,7 @@ func (p *pipeline) makeInstruments(m metric.Meter) {
 	p.callDuration = seconds("touba.call.duration", "The time that a call took.")
 }
 
-// stop sends what is left, and gives up when the wait is over.
+// stop sends the remaining data, and gives up after the flush timeout.
 func (p *pipeline) stop() {
 	ctx, cancel := context.WithTimeout(context.Background(), p.flushTimeout)
 	defer cancel()
@@ -153,7 +158,7 @@ func (p *pipeline) stop() {
 	both.Wait()
 }
 
-// check reports whether err is nil, and warns at most once a minute that it is not.
+// check reports whether err is nil. If it is not, it prints a warning, at most once a minute.
 func (p *pipeline) check(err error) bool {
 	now, last := time.Now().Unix(), p.warnedAt.Load()
 	if err != nil && now-last >= 60 && p.warnedAt.CompareAndSwap(last, now) {
@@ -166,7 +171,8 @@ func (p *pipeline) check(err error) bool {
 	return err == nil
 }
 
-// The two exporters keep their errors from otel's global handler, which logs every one.
+// spanExporter and metricExporter keep their errors from OpenTelemetry's global handler, which would log
+// every one.
 type spanExporter struct {
 	sdktrace.SpanExporter
 	pipeline *pipeline

@@ -14,13 +14,15 @@ import (
 	"touba/trace/event"
 )
 
-// The outcomes of a call, beside the state of a run that cut it short.
+// These are the outcomes of a call. A call that is cut short by the end of its run has the run's state
+// instead.
 const (
 	succeeded = "succeeded"
 	failed    = "failed"
 )
 
-// A Segment is one process's part of one run: a span, with one below it for each call.
+// A Segment is the part of a run that one process executes, from a start or a resume to the end or a
+// pause. It is a span, with a child span for each call, which it builds from the call paths of the events.
 // Only one goroutine may use it at a time.
 type Segment struct {
 	*pipeline
@@ -28,16 +30,16 @@ type Segment struct {
 	root  *call
 	// open holds the calls under way, by path.
 	open map[string]*call
-	// earlier holds the starts of earlier turns' calls, by path. A replay does not record them again.
+	// earlier holds the call_started events of earlier segments, by path. A replay does not record them again.
 	earlier map[string]Event
 	// lastFailure is the code of the latest failure.
 	lastFailure string
-	// executed is false for a turn that only closes a trace, which has no duration.
+	// executed is false for a segment that only closes a trace, and so has no duration.
 	executed bool
 }
 
-// A call is a span that is still open. One that fails has no event of its own,
-// so it ends, at the time of its last event, when something around it does.
+// A call is a span that is still open. A failed call has no closing event, so its span is ended when an
+// enclosing one ends, with the time of its own last event.
 type call struct {
 	ctx          context.Context
 	span         trace.Span
@@ -47,14 +49,14 @@ type call struct {
 	start, last  time.Time
 	// failure is the code of the latest failure in the call's own body.
 	failure string
-	// lastAttempt is the latest attempt to reach an agent's model.
+	// lastAttempt is the latest request to an agent's model.
 	lastAttempt Event
 }
 
-// An Ending is how a run stood when a process let go of it.
+// An Ending is the state of a run at the end of a segment.
 type Ending struct {
 	State, Reason, Head string
-	// StateChanged is false if the run has stayed in its state, as after a refused resume.
+	// StateChanged is false if the run has kept its state, as after a refused resume.
 	StateChanged bool
 	Events       int
 	At           time.Time
@@ -62,67 +64,67 @@ type Ending struct {
 
 // Begin opens the span of a run.
 func (h *Handle) Begin(runID, entry string, at time.Time) *Segment {
-	t := &Segment{pipeline: h.pipeline(), entry: entry, open: map[string]*call{}, earlier: map[string]Event{}}
-	t.root = &call{start: at, last: at, children: map[*call]bool{}}
-	t.root.ctx, t.root.span = t.tracer.Start(context.WithValue(context.Background(), runIDs{}, runID), strings.TrimSpace("run "+entry),
+	s := &Segment{pipeline: h.pipeline(), entry: entry, open: map[string]*call{}, earlier: map[string]Event{}}
+	s.root = &call{start: at, last: at, children: map[*call]bool{}}
+	s.root.ctx, s.root.span = s.tracer.Start(context.WithValue(context.Background(), runIDs{}, runID), strings.TrimSpace("run "+entry),
 		trace.WithTimestamp(at), trace.WithAttributes(attribute.String("touba.run_id", runID)))
-	return t
+	return s
 }
 
-// Recall takes an event of an earlier turn.
-func (t *Segment) Recall(e Event) {
+// Recall takes an event of an earlier segment.
+func (s *Segment) Recall(e Event) {
 	if event.CallStarted.Is(e.Kind) {
-		t.earlier[e.text(event.KeyCallPath)] = e
+		s.earlier[e.text(event.KeyCallPath)] = e
 	}
 }
 
-// enclosing returns the innermost open call whose path is, or leads to, the given
-// one. A call of an earlier turn gets a new span once something happens in it.
-func (t *Segment) enclosing(path string, at time.Time) *call {
-	if c := t.open[path]; c != nil {
+// enclosing returns the innermost open call at or above a path. A call from an earlier segment gets a new
+// span as soon as something happens in it.
+func (s *Segment) enclosing(path string, at time.Time) *call {
+	if c := s.open[path]; c != nil {
 		return c
 	}
-	outer := t.root
+	outer := s.root
 	if path != "" {
-		outer = t.enclosing(path[:max(strings.LastIndexAny(path, "/["), 0)], at)
+		outer = s.enclosing(path[:max(strings.LastIndexAny(path, "/["), 0)], at)
 	}
-	if e, ok := t.earlier[path]; ok && t.executed {
-		delete(t.earlier, path)
+	if e, ok := s.earlier[path]; ok && s.executed {
+		delete(s.earlier, path)
 		e.At = at
-		return t.start(outer, e)
+		return s.start(outer, e)
 	}
 	return outer
 }
 
 // Observe takes the run's next event.
-func (t *Segment) Observe(e Event) {
-	c := t.root
+func (s *Segment) Observe(e Event) {
+	c := s.root
 	if path, inCall := event.CallPath(e.Payload); inCall {
-		c = t.enclosing(path, e.At)
+		c = s.enclosing(path, e.At)
 	}
-	own := c != t.root && c.path == e.text(event.KeyCallPath)
+	own := c != s.root && c.path == e.text(event.KeyCallPath)
 	if own && event.CallStarted.Is(e.Kind) {
 		// The same call is made again, so its first try did not succeed.
-		t.end(c, failed)
+		s.end(c, failed)
 		c = c.parent
 	}
 	for outer := c; outer != nil; outer = outer.parent {
 		outer.last = e.At
 	}
 	if e.isRefusal() {
-		t.refusal(c, e)
+		s.refusal(c, e)
 	}
 	switch e.Kind {
 	case string(event.RunStarted), string(event.RunResumed):
-		t.executed = true
-		t.root.span.SetAttributes(e.attributes(event.KeyAIRDigest, event.KeyManifestDigest, event.KeyLockDigest, event.KeyLock)...)
-		t.root.span.SetAttributes(attribute.Bool("touba.resumed", event.RunResumed.Is(e.Kind)))
+		s.executed = true
+		s.root.span.SetAttributes(e.attributes(event.KeyAIRDigest, event.KeyManifestDigest, event.KeyLockDigest, event.KeyLock)...)
+		s.root.span.SetAttributes(attribute.Bool("touba.resumed", event.RunResumed.Is(e.Kind)))
 	case string(event.CallStarted):
-		t.start(c, e)
+		s.start(c, e)
 	case string(event.CallCompleted):
 		if own {
 			c.failure = ""
-			t.end(c, succeeded)
+			s.end(c, succeeded)
 		}
 	case string(event.ToolExecutionStatus):
 		// A process provider has this event too, and no span of its own.
@@ -131,38 +133,38 @@ func (t *Segment) Observe(e Event) {
 			c.failure = e.text(event.KeyCode)
 		}
 	case string(event.FailureDetected):
-		t.lastFailure = e.text(event.KeyRuntimeErrorCode)
-		c.failure = t.lastFailure
-		t.failures.Add(c.ctx, 1, metric.WithAttributes(e.attributes(event.KeyRuntimeErrorCode, event.KeyFailureFamily)...))
+		s.lastFailure = e.text(event.KeyRuntimeErrorCode)
+		c.failure = s.lastFailure
+		s.failures.Add(c.ctx, 1, metric.WithAttributes(e.attributes(event.KeyRuntimeErrorCode, event.KeyFailureFamily)...))
 	case string(event.FallbackSelected):
 		c.failure = ""
 		for child := range c.children {
-			t.end(child, failed)
+			s.end(child, failed)
 		}
 	case string(event.AgentDecisionProviderCallAttempted):
 		c.lastAttempt = e
 	case string(event.AgentDecisionProviderReturned):
-		t.decision(c, e)
+		s.decision(c, e)
 	}
 }
 
-func (t *Segment) start(parent *call, e Event) *call {
+func (s *Segment) start(parent *call, e Event) *call {
 	c := &call{path: e.text(event.KeyCallPath), target: e.text(event.KeyTargetRef), parent: parent, children: map[*call]bool{}, start: e.At, last: e.At}
-	c.ctx, c.span = t.tracer.Start(parent.ctx, "call "+c.target, trace.WithTimestamp(e.At), trace.WithAttributes(e.attributesWithSource(event.KeyTargetRef, event.KeyCallPath)...))
-	t.open[c.path], parent.children[c] = c, true
+	c.ctx, c.span = s.tracer.Start(parent.ctx, "call "+c.target, trace.WithTimestamp(e.At), trace.WithAttributes(e.attributesWithSource(event.KeyTargetRef, event.KeyCallPath)...))
+	s.open[c.path], parent.children[c] = c, true
 	return c
 }
 
 // end closes a call, and those within it that never completed.
-func (t *Segment) end(c *call, outcome string) {
+func (s *Segment) end(c *call, outcome string) {
 	for child := range c.children {
 		if outcome == succeeded {
-			t.end(child, failed)
+			s.end(child, failed)
 		} else {
-			t.end(child, outcome)
+			s.end(child, outcome)
 		}
 	}
-	delete(t.open, c.path)
+	delete(s.open, c.path)
 	delete(c.parent.children, c)
 
 	if c.failure != "" {
@@ -170,12 +172,12 @@ func (t *Segment) end(c *call, outcome string) {
 	}
 	about := []attribute.KeyValue{attribute.String("touba.target_ref", c.target), attribute.String("touba.outcome", outcome)}
 	if outcome == failed {
-		about = append(about, fail(c.span, cmp.Or(c.failure, t.lastFailure, "_OTHER")))
+		about = append(about, fail(c.span, cmp.Or(c.failure, s.lastFailure, "_OTHER")))
 	}
 	c.span.SetAttributes(about...)
 	c.span.End(trace.WithTimestamp(c.last))
-	t.calls.Add(c.ctx, 1, metric.WithAttributes(about...))
-	t.callDuration.Record(c.ctx, c.last.Sub(c.start).Seconds(), metric.WithAttributes(about...))
+	s.calls.Add(c.ctx, 1, metric.WithAttributes(about...))
+	s.callDuration.Record(c.ctx, c.last.Sub(c.start).Seconds(), metric.WithAttributes(about...))
 }
 
 // fail marks a span, and returns the attribute that names its error.
@@ -184,24 +186,24 @@ func fail(span trace.Span, code string) attribute.KeyValue {
 	return attribute.String("error.type", code)
 }
 
-func (t *Segment) refusal(c *call, e Event) {
+func (s *Segment) refusal(c *call, e Event) {
 	kind := attribute.String("touba.event", e.Kind)
 	about := e.attributesWithSource(event.KeyCode, event.KeyReason, event.KeyStage, event.KeyToolRef, event.KeyTargetRef, event.KeyAgentRef, event.KeyCallerRef, event.KeyMemoryRef, event.KeySecretHandle, event.KeyCallPath)
-	_, span := t.tracer.Start(c.ctx, "refusal "+e.Kind, trace.WithTimestamp(e.At), trace.WithAttributes(append(about, kind)...))
+	_, span := s.tracer.Start(c.ctx, "refusal "+e.Kind, trace.WithTimestamp(e.At), trace.WithAttributes(append(about, kind)...))
 	span.SetAttributes(fail(span, cmp.Or(e.text(event.KeyCode), e.text(event.KeyReason), e.Kind)))
 	span.End(trace.WithTimestamp(e.At))
-	t.refusals.Add(c.ctx, 1, metric.WithAttributes(append(e.attributes(event.KeyCode, event.KeyReason), kind)...))
+	s.refusals.Add(c.ctx, 1, metric.WithAttributes(append(e.attributes(event.KeyCode, event.KeyReason), kind)...))
 }
 
 // decision makes the span of one request to an agent's model.
-func (t *Segment) decision(agent *call, e Event) {
+func (s *Segment) decision(agent *call, e Event) {
 	about := append(agent.lastAttempt.attributes(event.KeyProvider, event.KeyModel), attribute.String("touba.agent_ref", agent.target))
-	_, span := t.tracer.Start(agent.ctx, "decide "+agent.target, trace.WithTimestamp(cmp.Or(agent.lastAttempt.At, e.At)), trace.WithAttributes(about...))
+	_, span := s.tracer.Start(agent.ctx, "decide "+agent.target, trace.WithTimestamp(cmp.Or(agent.lastAttempt.At, e.At)), trace.WithAttributes(about...))
 	reply := event.Decode[event.Reply](e.Payload)
 	count := func(side string, tokens int64) {
 		tokens = max(tokens, 0)
 		span.SetAttributes(attribute.Int64("gen_ai.usage."+side+"_tokens", tokens))
-		t.tokens.Add(agent.ctx, tokens, metric.WithAttributes(about...), metric.WithAttributes(attribute.String("gen_ai.token.type", side)))
+		s.tokens.Add(agent.ctx, tokens, metric.WithAttributes(about...), metric.WithAttributes(attribute.String("gen_ai.token.type", side)))
 	}
 	count("input", reply.InputTokens)
 	count("output", reply.OutputTokens)
@@ -212,15 +214,15 @@ func (t *Segment) decision(agent *call, e Event) {
 }
 
 // End closes the run's span, and every call that is still open.
-func (t *Segment) End(e Ending) {
+func (s *Segment) End(e Ending) {
 	if e.State == failed {
-		t.lastFailure = e.Reason
+		s.lastFailure = e.Reason
 	}
-	for c := range t.root.children {
-		t.end(c, e.State)
+	for c := range s.root.children {
+		s.end(c, e.State)
 	}
-	about := []attribute.KeyValue{attribute.String("touba.entry_ref", t.entry), attribute.String("touba.state", e.State), attribute.String("touba.reason", e.Reason)}
-	span := t.root.span
+	about := []attribute.KeyValue{attribute.String("touba.entry_ref", s.entry), attribute.String("touba.state", e.State), attribute.String("touba.reason", e.Reason)}
+	span := s.root.span
 	span.SetAttributes(about...)
 	if e.Head != "" {
 		span.SetAttributes(attribute.String("touba.chain_head", e.Head), attribute.Int("touba.event_count", e.Events))
@@ -230,9 +232,9 @@ func (t *Segment) End(e Ending) {
 	}
 	span.End(trace.WithTimestamp(e.At))
 	if e.StateChanged {
-		t.runs.Add(t.root.ctx, 1, metric.WithAttributes(about...))
+		s.runs.Add(s.root.ctx, 1, metric.WithAttributes(about...))
 	}
-	if t.executed {
-		t.runDuration.Record(t.root.ctx, e.At.Sub(t.root.start).Seconds(), metric.WithAttributes(about...))
+	if s.executed {
+		s.runDuration.Record(s.root.ctx, e.At.Sub(s.root.start).Seconds(), metric.WithAttributes(about...))
 	}
 }

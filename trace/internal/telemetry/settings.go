@@ -16,7 +16,7 @@ import (
 // defaultWait is long enough for a TLS handshake with a collector on the same continent.
 const defaultWait = 300 * time.Millisecond
 
-// The signals, as the variables spell them.
+// These are the signals, as they are written in the names of variables.
 const (
 	traces  = "TRACES"
 	metrics = "METRICS"
@@ -29,13 +29,14 @@ func setting(signal, name string) string {
 	return cmp.Or(variable("OTEL_EXPORTER_OTLP_"+signal+"_"+name), variable("OTEL_EXPORTER_OTLP_"+name))
 }
 
-// enabled reports whether a signal has an endpoint, and is not turned off.
+// enabled reports whether a signal has an endpoint and is not turned off.
 func enabled(signal string) bool {
 	return setting(signal, "ENDPOINT") != "" && !strings.EqualFold(variable("OTEL_SDK_DISABLED"), "true") &&
 		!strings.EqualFold(variable("OTEL_"+signal+"_EXPORTER"), "none")
 }
 
-// usable warns of a signal's bad settings. The exporters would take their defaults instead, and send to another address.
+// usable reports whether a signal is enabled with valid settings, and warns about invalid ones. The
+// exporters would silently use their defaults instead, and send the data to another address.
 func usable(signal string) bool {
 	if !enabled(signal) {
 		return false
@@ -56,7 +57,7 @@ func usable(signal string) bool {
 	return false
 }
 
-// flushTimeout returns how long a process may linger for its last telemetry.
+// flushTimeout returns how long a process may wait at its end for telemetry to be sent.
 func flushTimeout() time.Duration {
 	text := variable("TOUBA_TELEMETRY_WAIT")
 	if text == "" {
