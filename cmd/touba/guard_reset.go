@@ -2,12 +2,15 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"touba/guard"
 	"touba/guard/host"
+	"touba/internal/diag"
+	"touba/internal/files"
 	"touba/manifest"
 	"touba/trace"
 )
@@ -15,18 +18,27 @@ import (
 func init() { registerGuard(guardResetCommand) }
 
 func guardResetCommand(app *app) *cobra.Command {
-	var state, name string
+	var state, name, folder string
 	cmd := &cobra.Command{
 		Use:   "reset",
-		Short: "Give the clients of `touba guard mcp` a clean label",
+		Short: "Clear the label of `touba guard mcp`, or release the files that Claude Code changed",
 		Long: `Clear the label, the effects and the denials that the gateway keeps across
 restarts. Start a new conversation in each client first: a model that still
 holds restricted data could send it anywhere afterwards.
 
-The gateway may be running. The trace records the reset.`,
-		Example: "  touba guard reset\n  touba guard reset -C ~/project --trajectory desk",
+The gateway may be running. The trace records the reset.
+
+With --files, release the files in a folder that Claude Code changed while it held
+restricted data, and list them. Review them first: any session can then send them anywhere.`,
+		Example: "  touba guard reset\n  touba guard reset -C ~/project --trajectory desk\n  touba guard reset --files ~/src/shop",
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
+			switch {
+			case folder != "" && name != "":
+				return usageError("--files is for `touba guard claude`, and --trajectory for `touba guard mcp`").Hintf("give only one of them")
+			case folder != "":
+				return app.releaseFiles(state, folder)
+			}
 			var run string
 			var found bool
 			err := app.withTracesIn(state, func(store *trace.Store) (err error) {
@@ -44,9 +56,34 @@ The gateway may be running. The trace records the reset.`,
 			return nil
 		},
 	}
-	cmd.Flags().Var(filledFlag{&state}, "state", "the gateway's state `folder`, if it is not the project's")
+	cmd.Flags().Var(filledFlag{&state}, "state", "the guard's state `folder`, if it is not the default one")
 	cmd.Flags().Var(filledFlag{&name}, "trajectory", "the `name` that the gateway was given, if any")
+	cmd.Flags().Var(filledFlag{&folder}, "files", "release the changed files in this working `folder`")
 	return cmd
+}
+
+func (a *app) releaseFiles(state, folder string) error {
+	if state == "" {
+		config, _ := os.UserConfigDir() // Without one, the check below finds no store.
+		state = filepath.Join(config, "touba", "claude", ".touba")
+	}
+	if !trace.Exists(a.inProject(state)) {
+		return usageError("this folder has no trace store").In(state).Hintf("give the --state of `touba guard claude`; its block message has the whole command")
+	}
+	absolute, _ := filepath.Abs(a.inProject(folder))
+	real, _, _ := files.Resolve(absolute) // A folder that was deleted can be released too.
+	released, running, err := host.ReleaseFiles(a.inProject(state), real)
+	if err != nil {
+		return err
+	}
+	for _, path := range released {
+		fmt.Fprintln(stdout, diag.Printable(path))
+	}
+	fmt.Fprintf(stdout, "Released %s in %s.\n", count(len(released), "file"), diag.Printable(real))
+	if running {
+		fmt.Fprintln(stdout, "A command with restricted data is still running there. What it changes stays restricted.")
+	}
+	return nil
 }
 
 // resetCommandLine returns the command that resets a gateway's trajectory, from any folder.

@@ -13,6 +13,7 @@ import (
 	"touba/gate/consult"
 	"touba/guard"
 	"touba/guard/internal/claude"
+	"touba/guard/internal/filelabel"
 	"touba/guard/internal/gateway"
 	"touba/guard/internal/hook"
 	"touba/guard/internal/replay"
@@ -49,6 +50,12 @@ func RunClaude(ctx context.Context, g *guard.Guard, options ClaudeOptions) (stat
 	}
 	status, err = h.Run(ctx)
 	return status, h.Runs(), err
+}
+
+// ReleaseFiles removes the labels of the files in a folder that restricted sessions of Claude Code changed, and
+// returns those files. It also reports whether a running command is still changing files there.
+func ReleaseFiles(state, folder string) (released []string, running bool, err error) {
+	return filelabel.In(state).Release(folder)
 }
 
 // ClaudeHook passes one of Claude Code's events to the guard that the link file names, and returns the reply.

@@ -35,6 +35,11 @@ type call struct {
 	trail trail
 	// ended counts the commands that were over by then, and so cannot move it.
 	ended int
+	// path is the real path that a file tool opens, and fileLabel is a recorded label that a Read of it accepts.
+	path      string
+	fileLabel flow.Label
+	// watch, unless nil, ends the recording of what the client changes for this call.
+	watch func()
 	// task is the background task that the call reports on.
 	task string
 	// kept holds the lines of the result that a replacement keeps from the agent.
@@ -92,6 +97,22 @@ func (s *step) propose() (reply, error) {
 	if err := s.settle(s.ctx, s.session, s.agent); err != nil {
 		return reply{}, err
 	}
+	if c.tool == "Bash" {
+		c.command = in.text("command")
+	}
+	answer, err := s.decideCall(c, in)
+	if err != nil || c.release == nil {
+		s.endWrite(c)
+	}
+	return answer, err
+}
+
+func (s *step) decideCall(c *call, in input) (reply, error) {
+	if c.clientWrites() {
+		if err := s.beginWrite(c); err != nil {
+			return reply{}, err
+		}
+	}
 	if err := s.checkCall(c, in); err != nil {
 		return reply{}, err
 	}
@@ -109,6 +130,16 @@ func (s *step) propose() (reply, error) {
 	if c.hidden() {
 		// The client keeps a copy of a long result, whatever the agent is shown.
 		if err := s.expose(s.ctx, s.session, c.release.Delta); err != nil {
+			return reply{}, err
+		}
+	}
+	if !c.fileLabel.IsZero() {
+		if err := s.agent.Narrow(s.ctx, "a file that a restricted session changed", c.fileLabel); err != nil {
+			return reply{}, err
+		}
+	}
+	if c.clientWrites() {
+		if err := s.recordWrite(c); err != nil {
 			return reply{}, err
 		}
 	}
@@ -132,7 +163,6 @@ func (s *step) checkCall(c *call, in input) error {
 		return diag.Errorf(errcode.ClaudeCallUnsupported, "%s cannot be guarded: %s", c.tool, unsupported[c.tool]).Hintf("use Bash or Agent")
 	case c.tool == "Bash":
 		// A shell is tied to its call by the command's text alone.
-		c.command = in.text("command")
 		if slices.ContainsFunc(s.session.commands, func(other *call) bool { return other.command == c.command && other.by != c.by }) {
 			return diag.Errorf(errcode.ClaudeCallBusy, "another agent waits to run the same command").Hintf("make the call again")
 		}
@@ -165,6 +195,8 @@ func (s *step) recheck(c *call) error {
 		return s.checkTask(c)
 	case s.launched > c.ended && c.trail.moved():
 		return diag.Errorf(errcode.ClaudePathRefused, "the file, or a folder above it, changed while it was read").Hintf("read it again, or read it with Bash")
+	case c.path != "" && s.changedDuring(c):
+		return diag.Errorf(errcode.ClaudeDataUnlabelled, "a session with restricted data changed a file while this call read it").Hintf("make the call again")
 	}
 	return nil
 }
@@ -177,6 +209,7 @@ func (s *step) open() (*call, error) {
 }
 
 func (s *step) finish(c *call, outcome flow.Outcome, body *string) (trajectory.Delivery, error) {
+	s.endWrite(c)
 	if c.release == nil {
 		c.finished = true
 		return trajectory.Delivery{Kind: flow.AsIs}, nil

@@ -15,13 +15,16 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"os"
+	"path/filepath"
 	"time"
 
 	"touba/flow/trajectory"
 	"touba/guard"
+	"touba/guard/internal/filelabel"
 	"touba/guard/internal/remedy"
 	"touba/internal/access"
 	"touba/internal/diag"
@@ -69,8 +72,16 @@ type Host struct {
 	launched int
 	// links maps the target of each link with a restricted name to that link, from the first time that a survey meets it.
 	links map[string][]string
+	// writes holds the calls for which the client may be writing a file. Commands are paused while there is one.
+	writes map[*call]bool
+	// state is the guard's state folder. It holds changes, whose records changed has as of the present event.
+	state   string
+	changes filelabel.Store
+	changed filelabel.Labels
 	// probe is the session by which the launch is checked, and nil after that.
 	probe *probe
+	// ran says that the client was given the terminal.
+	ran bool
 	// broken, unless nil, refuses every call.
 	broken error
 }
@@ -81,6 +92,9 @@ func Start(g *guard.Guard, options Options) (*Host, error) {
 		Options: options, guard: g, policy: g.Config().Policy, deadline: hookTimeout - 10*time.Second,
 		turn: make(chan struct{}, 1), sessions: map[string]*session{}, shells: map[*shell]bool{}, links: map[string][]string{}, remedyToken: rand.Text(),
 	}
+	h.writes = map[*call]bool{}
+	h.state, _ = filepath.Abs(g.Project().State) // Opening the guard has made it absolute once already.
+	h.changes = filelabel.In(h.state)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, diag.Errorf(errcode.ClaudeLaunchRefused, "cannot listen on loopback: %v", err).Hintf("bring the loopback interface up")
@@ -117,7 +131,16 @@ func (h *Host) Close() {
 	h.server.Close()
 	h.turn <- struct{}{}
 	h.stopShells()
+	for c := range h.writes {
+		h.endWrite(c)
+	}
+	for running := range h.shells {
+		running.endWatch()
+	}
 	h.places.remove()
+	if h.ran && h.loadChanges() == nil {
+		fmt.Fprint(os.Stderr, h.changesNotice())
+	}
 }
 
 func (h *Host) stopShells() {

@@ -19,7 +19,8 @@ import (
 const (
 	maxEventBytes = 64 << 20
 	// patience is how long a call waits for another to get out of its way.
-	patience = 3 * time.Second
+	patience      = 3 * time.Second
+	retryInterval = 30 * time.Millisecond
 	// prefixHeader tells the host which shell prefix the client's children inherit.
 	prefixHeader = "Touba-Shell-Prefix"
 )
@@ -90,7 +91,7 @@ type step struct {
 // handlers holds every event that the client is told to send.
 var handlers = map[string]func(*step) (reply, error){
 	"SessionStart":        (*step).startSession,
-	"SessionEnd":          func(*step) (reply, error) { return reply{}, nil },
+	"SessionEnd":          (*step).endSession,
 	"UserPromptSubmit":    (*step).prompt,
 	"UserPromptExpansion": func(s *step) (reply, error) { return reply{}, s.places.checkConfig() },
 	"InstructionsLoaded":  (*step).instructions,
@@ -144,7 +145,7 @@ func readJSON(w http.ResponseWriter, r *http.Request, into any) error {
 }
 
 func (h *Host) answer(ctx context.Context, e *hookEvent, prefix string) (answer reply) {
-	for giveUp := time.Now().Add(patience); ; time.Sleep(patience / 100) {
+	for giveUp := time.Now().Add(patience); ; time.Sleep(retryInterval) {
 		err := h.inTurn(ctx, func() (err error) {
 			if p := h.probe; p != nil {
 				if e.Name == "SessionStart" {
@@ -171,6 +172,9 @@ func (h *Host) decide(ctx context.Context, e *hookEvent) (reply, error) {
 	s.agent = s.session.agent(e.Agent)
 	if !s.session.started && e.Name != "SessionStart" && e.Name != "InstructionsLoaded" {
 		return reply{}, diag.Errorf(errcode.ClaudeHooksInactive, "the guard did not see this session start, so it does not know its label").Hintf("start `touba guard claude` again")
+	}
+	if err := h.loadChanges(); err != nil {
+		return reply{}, err
 	}
 	answer, err := handlers[e.Name](s)
 	if code := codeOf(err); code == errcode.ClaudePathRefused || code == errcode.ClaudeDataUnlabelled || code == errcode.ClaudeCallUnsupported || code == errcode.ClaudeShellRefused {

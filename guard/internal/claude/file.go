@@ -23,6 +23,8 @@ var pathKeys = map[string]string{
 	"Write": "file_path", "Edit": "file_path", "MultiEdit": "file_path", "NotebookEdit": "notebook_path",
 }
 
+var writeTools = map[string]bool{"Write": true, "Edit": true, "MultiEdit": true, "NotebookEdit": true}
+
 // sharedConfig is the part of the client's folder that holds no credential and no other trajectory's data.
 var sharedConfig = []string{"CLAUDE.md", "agents", "commands", "plans", "plugins", "rules", "skills"}
 
@@ -114,7 +116,7 @@ func (h *Host) fileLabel(path string, held flow.Label) (label flow.Label, ok boo
 
 // readable reports whether a Read of the path would be released and leave the label as it is.
 func (h *Host) readable(path string, held flow.Label) bool {
-	return !slices.ContainsFunc(h.namesOf(path), func(name string) bool { return !h.nameReadable(name, held) })
+	return !h.isChanged(path, held) && !slices.ContainsFunc(h.namesOf(path), func(name string) bool { return !h.nameReadable(name, held) })
 }
 
 // nameReadable is readable for this one name of a file.
@@ -133,7 +135,7 @@ func (s *step) checkFile(c *call, in input) error {
 		return diag.Errorf(errcode.ClaudePathRefused, "the path %q starts or ends with a blank, which Claude Code may drop", given).Hintf("leave it out, or use Bash")
 	}
 	path := s.absolute(given)
-	write := c.tool != "Read" && !search
+	write := writeTools[c.tool]
 	real, err := s.reach(path, write)
 	if err == nil && write {
 		err = s.checkWriter(s.agent)
@@ -142,6 +144,7 @@ func (s *step) checkFile(c *call, in input) error {
 		return err
 	}
 	in.set(key, real)
+	c.path = real
 	held := s.agent.label
 	if c.tool == "Read" || c.tool == "Grep" {
 		c.trail, c.ended = s.places.follow(path, real), s.launched-len(s.shells)
@@ -152,7 +155,8 @@ func (s *step) checkFile(c *call, in input) error {
 	case c.tool == "Read":
 		if name := s.strictestName(append(s.namesOf(real), path), held); name != "" {
 			in.set(key, name)
-			return nil
+			c.fileLabel, err = s.offerChangedFile(real)
+			return err
 		}
 		return diag.Errorf(errcode.ClaudePathRefused, "a link gives %s several names, which the policy treats differently", path).Hintf("read %s itself, or ask the user to give its names one contract", real)
 	case absent != nil || c.tool == "Glob" && !s.places.holdsHidden(real):

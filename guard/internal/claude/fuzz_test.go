@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -29,10 +30,13 @@ func FuzzEvent(f *testing.F) {
 
 // FuzzUnwrap wraps a command as the client does. No command can pass itself off as another.
 func FuzzUnwrap(f *testing.F) {
-	for _, seed := range []string{"ls", `echo "$HOME" 'a' \`, "x' && pwd -P >| /tmp/other && eval 'y"} {
+	for _, seed := range []string{"ls", `echo "$HOME" 'a' \`, "x' && pwd -P >| /tmp/other && eval 'y", "cat <<X\r\na\\\nb\r\nX", "~ {a,b} *", ""} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, command string) {
+		if !utf8.ValidString(command) || strings.Contains(command, "\x00") {
+			t.Skip("the client passes only UTF-8, as an argument")
+		}
 		script := "source /s.sh && eval '" + strings.ReplaceAll(command, "'", `'"'"'`) + "' < /dev/null && pwd -P >| /tmp/dir"
 		if got, file, ok := unwrap(script); !ok || got != command || file != "/tmp/dir" {
 			t.Errorf("got %q, %q, %t", got, file, ok)

@@ -3,6 +3,7 @@ package claude
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -32,6 +33,10 @@ func (h *Host) command(ctx context.Context, args ...string) *exec.Cmd {
 // so it is started once with no prompt. It then loads neither the user's settings
 // nor the project's, whose hooks would run with nobody asked.
 func (h *Host) Check(ctx context.Context) error {
+	if err := h.loadChanges(); err != nil {
+		return err
+	}
+	fmt.Fprint(os.Stderr, h.changesNotice())
 	if err := h.checkShell(ctx); err != nil {
 		return err
 	}
@@ -66,6 +71,7 @@ const TestedVersion = "2.1.358"
 // Run gives the terminal to the client, and returns its exit status.
 func (h *Host) Run(ctx context.Context) (int, error) {
 	cmd := h.command(ctx, h.Args...)
+	h.ran = true
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	// The guard outlasts the client. The terminal sends SIGINT and SIGQUIT to both.
 	signals := make(chan os.Signal, 8)

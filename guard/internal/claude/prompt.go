@@ -84,6 +84,11 @@ func (s *step) admitMentions(text string) error {
 // admitFile gives the agent the label that a Read of the file would, or refuses the file.
 func (s *step) admitFile(paths ...string) error {
 	for _, path := range slices.Compact(paths) {
+		if label, folder := s.changed.Beyond(s.agent.label).Of(path); folder != "" {
+			if err := s.agent.Narrow(s.ctx, "a file that a restricted session changed", label); err != nil {
+				return err
+			}
+		}
 		label, ok := s.fileLabel(path, s.agent.label)
 		if ok && !covers(s.agent.label, label) {
 			if err := s.agent.Narrow(s.ctx, "a file that was attached without a call", label); err != nil {

@@ -46,11 +46,13 @@ type agent struct {
 	parent  *agent
 	terms   string
 	running bool
+	// warned holds the files with a recorded label whose first Read has been refused.
+	warned map[string]bool
 }
 
 func (h *Host) session(id string) *session {
 	if h.sessions[id] == nil {
-		root := &agent{Trajectory: h.guard.Trajectory("cc:" + id)}
+		root := &agent{Trajectory: h.guard.Trajectory("cc:" + id), warned: map[string]bool{}}
 		h.sessions[id] = &session{
 			id: id, agents: map[string]*agent{"": root}, calls: map[string]*call{},
 			unasked: map[string]bool{}, outputs: map[string]flow.Label{},
@@ -61,9 +63,33 @@ func (h *Host) session(id string) *session {
 
 func (s *session) agent(id string) *agent {
 	if s.agents[id] == nil {
-		s.agents[id] = &agent{Trajectory: s.agents[""].Child(id), id: id}
+		s.agents[id] = &agent{Trajectory: s.agents[""].Child(id), id: id, warned: map[string]bool{}}
 	}
 	return s.agents[id]
+}
+
+// waitingCall returns the released Bash call that has this command and no shell yet, or nil.
+func (s *session) waitingCall(command string) *call {
+	for _, c := range s.commands {
+		if c.command == command {
+			return c
+		}
+	}
+	return nil
+}
+
+func (s *session) hasRunningChild() bool {
+	for _, a := range s.agents {
+		if a.running && a.parent != nil {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *step) endSession() (reply, error) {
+	s.endWritesOf(s.agent)
+	return reply{}, nil
 }
 
 func (s *step) startSession() (reply, error) {
@@ -111,7 +137,7 @@ func (h *Host) briefing() string {
 	}
 	return "[appa] This session is guarded by a data-flow policy. Bash runs in a sandbox that holds only the working folders; /tmp is new for each command. " +
 		"A file that Bash may not open is restricted: use Read on it to see your options. Once you hold restricted data, Bash has no network, " +
-		"and the working folders are read-only while another agent without that data is at work."
+		"and the working folders are read-only while another agent without that data is at work.\n" + h.changesNotice()
 }
 
 // settle acts on the labels of an agent and those above it, where they have changed.
@@ -140,8 +166,7 @@ func (h *Host) settle(ctx context.Context, s *session, a *agent) error {
 func (h *Host) expose(ctx context.Context, s *session, label flow.Label) error {
 	for running := range h.shells {
 		if running.networked && !label.Audience.IsPublic() && !h.Observe {
-			running.cut.Store(true)
-			running.process.Stop()
+			running.stopFor("it had the network, and the session now holds restricted data. Run it again if it can do without.")
 		}
 	}
 	if covers(s.seen, label) {

@@ -43,6 +43,12 @@ var sessions = map[string]func(*desk){
 	"files between agents":    filesBetweenAgents,
 	"killed while sanitizing": killedWhileSanitizing,
 	"kill switch":             killSwitch,
+	"link swapped in":         linkSwappedIn,
+	"rejected edit":           rejectedEdit,
+	"changed files":           changedFiles,
+	"changes in git":          changesInGit,
+	"changes and a crash":     changesAndACrash,
+	"changes and clear":       changesAndClear,
 	"retry after cd":          retryAfterCd,
 }
 

@@ -79,6 +79,8 @@ func (h *Host) variables() map[string]string {
 		// read and that has since changed, even into a link to a restricted one.
 		"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",
 		"CLAUDE_CODE_BASH_EDIT_DIFF":      "0",
+		// The client would put recent commit messages into each new session, and a restricted session may have written them.
+		"CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS": "1",
 		// The list of tools that can be searched for is an attachment too.
 		"ENABLE_TOOL_SEARCH": "false",
 		// Memory carries what one trajectory has seen into all later ones.
@@ -153,14 +155,12 @@ func (h *Host) writeSettings() error {
 			return unwritable(err)
 		}
 	}
-	script := "#!/bin/sh\nexec " + quote(self) + " hook --link " + quote(linkFile) + ` --shell -- "$@"` + "\n"
+	script := "#!/bin/sh\nexec " + shellQuote(self) + " hook --link " + shellQuote(linkFile) + ` --shell -- "$@"` + "\n"
 	if err := errors.Join(os.WriteFile(h.places.own("shell"), []byte(script), 0o700), os.Mkdir(h.places.own("tmp"), 0o700)); err != nil {
 		return unwritable(err)
 	}
 	return nil
 }
-
-func quote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
 
 // configDirs returns the client's own folders and files, the one in use first.
 func configDirs() []string {

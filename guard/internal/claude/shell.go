@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -41,10 +42,22 @@ type shellRequest struct {
 type shell struct {
 	process   *launch.Process
 	networked bool
-	// cut says that it was ended for having the network.
-	cut atomic.Bool
+	// label covers what the command can read, and writes is the audience of the files that it changes.
+	label  flow.Label
+	writes flow.Audience
+	// endWatch ends the recording of those files.
+	endWatch func()
+	// resume is nil unless the command is paused.
+	resume func()
+	// stopReason says why the host ended the command, if it did.
+	stopReason atomic.Pointer[string]
 	// own is the call, if the host proposed it for want of one by the agent.
 	own *call
+}
+
+func (s *shell) stopFor(reason string) {
+	s.stopReason.CompareAndSwap(nil, &reason)
+	s.process.Stop()
 }
 
 // shellScript runs its first argument with both outputs in one, and then says on standard error where it has ended up.
@@ -83,7 +96,8 @@ func (h *Host) shellPolicy(command, dir string, masked []string, network bool) s
 
 // shellEnv leaves out the client's variables, among which are its credentials.
 func (h *Host) shellEnv() []string {
-	env := []string{"HOME=/tmp", "SHELL=/bin/bash", "GIT_EDITOR=true", "CLAUDECODE=1"}
+	// GIT_OPTIONAL_LOCKS keeps `git status` from rewriting the index, which would then count as a changed file.
+	env := []string{"GIT_OPTIONAL_LOCKS=0", "HOME=/tmp", "SHELL=/bin/bash", "GIT_EDITOR=true", "CLAUDECODE=1"}
 	for _, name := range append([]string{"PATH", "LANG", "LC_ALL", "TERM"}, h.Env...) {
 		if value, set := os.LookupEnv(name); set {
 			env = append(slices.DeleteFunc(env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") }), name+"="+value)
@@ -113,11 +127,16 @@ func (h *Host) serveShell(w http.ResponseWriter, r *http.Request) {
 	var running *shell
 	s := &step{Host: h, hookEvent: new(hookEvent), ctx: r.Context()}
 	err := readJSON(w, r, &request)
-	if err == nil {
+	for err == nil && running == nil {
 		err = h.inTurn(s.ctx, func() (err error) {
-			running, err = s.startShell(request)
+			if !h.writeInProgress(request) {
+				running, err = s.startShell(request)
+			}
 			return err
 		})
+		if err == nil && running == nil {
+			time.Sleep(retryInterval)
+		}
 	}
 	if err != nil {
 		http.Error(w, guard.Explain(err), http.StatusConflict)
@@ -129,11 +148,15 @@ func (h *Host) serveShell(w http.ResponseWriter, r *http.Request) {
 	_, _ = io.Copy(flusher{w}, running.process.Stdout) // It fails only once the client has gone, which ends the command.
 	running.process.Stdout.Close()
 	result, err := running.process.Wait()
+	running.endWatch()
 
 	s.ctx = context.WithoutCancel(s.ctx)
 	go func() {
 		_ = h.inTurn(s.ctx, func() error {
 			delete(h.shells, running)
+			if running.resume != nil {
+				running.resume()
+			}
 			if running.own != nil {
 				_, _ = s.finish(running.own, flow.Indeterminate, nil) // The end of the turn closes it otherwise.
 			}
@@ -155,8 +178,8 @@ func (h *Host) serveShell(w http.ResponseWriter, r *http.Request) {
 				w.Header().Set(dirTrailer, url.PathEscape(dir))
 			}
 		}
-	case running.cut.Load():
-		fmt.Fprintln(w, "\n[appa] The command was ended: it had the network, and the session now holds restricted data. Run it again if it can do without.")
+	case running.stopReason.Load() != nil:
+		fmt.Fprintln(w, "\n[appa] The command was ended: "+*running.stopReason.Load())
 	default:
 		problem := result.Failure().Problem
 		fmt.Fprintf(w, "\n[appa] Stopped: %s. Hint: %s.\n", problem.Message, problem.Hint)
@@ -183,9 +206,8 @@ func (s *step) startShell(request shellRequest) (*shell, error) {
 		return nil, s.broken
 	}
 	running := new(shell)
-	var c *call
-	if i := slices.IndexFunc(s.session.commands, func(c *call) bool { return c.command == request.Command }); i >= 0 {
-		c = s.session.commands[i]
+	c := s.session.waitingCall(request.Command)
+	if c != nil {
 		s.withdraw(c)
 	} else {
 		var err error
@@ -200,21 +222,36 @@ func (s *step) startShell(request shellRequest) (*shell, error) {
 	}
 	held := c.by.label
 	running.networked = s.Observe || held.Combine(c.release.Delta).Audience.IsPublic()
+	running.label = held.Combine(c.release.Delta)
+	readOnly := s.checkWriter(c.by) != nil
+	if !readOnly {
+		running.writes = s.audienceOf(running.label)
+	}
+	s.stopReadersWithout(running.writes)
+	s.stopWritersBeyond(running.label)
+	if err := s.loadChanges(); err != nil {
+		return nil, err
+	}
 	masked := s.masks(held)
 	// The output may have gone to a file already.
 	for _, key := range c.outputs {
 		s.session.outputs[key] = s.session.outputs[key].Combine(held)
 	}
 	policy := s.shellPolicy(request.Command, request.Dir, masked, running.networked)
-	if s.checkWriter(c.by) != nil {
+	if readOnly {
 		policy.Workspace.ReadOnly = append(policy.Workspace.ReadOnly, policy.Workspace.Dirs...)
 	}
 	// This runs outside the host's turn, whose holder may be waiting for the command to end.
 	note, ctx := c.by.Note, s.ctx
 	recorder := launch.RecordWith(func(data event.Data) error { return note(ctx, data.In(event.Guard{CallID: new(c.id)})) })
 	var err error
+	running.endWatch, err = s.watch(running.writes)
+	if err != nil {
+		return nil, err
+	}
 	running.process, err = launch.Shell(policy, s.shellEnv()).Start(s.ctx, launch.Call{Recorder: recorder})
 	if err != nil {
+		running.endWatch()
 		return nil, err
 	}
 	s.shells[running] = true
@@ -224,10 +261,8 @@ func (s *step) startShell(request shellRequest) (*shell, error) {
 
 // proposeShell decides a command that comes with no call of Bash: one that the user has typed after `!`, or that a skill holds.
 func (s *step) proposeShell(request shellRequest) (*call, error) {
-	for _, a := range s.session.agents {
-		if a.running && a.parent != nil {
-			return nil, diag.Errorf(errcode.ClaudeShellRefused, "no call of Bash has this command, and it may be a sub-agent's").Hintf("use the Bash tool, or wait for the sub-agents to end")
-		}
+	if s.session.hasRunningChild() {
+		return nil, diag.Errorf(errcode.ClaudeShellRefused, "no call of Bash has this command, and it may be a sub-agent's").Hintf("use the Bash tool, or wait for the sub-agents to end")
 	}
 	s.agent, s.hookEvent.Dir = s.session.agents[""], request.Dir
 	c, in := &call{id: "shell-" + rand.Text(), tool: "Bash", by: s.agent}, input{}

@@ -9,15 +9,19 @@ import (
 	"touba/flow"
 )
 
+// maxMasksInFolder is how many paths are hidden one by one in a folder with changed files. Above it the folder is hidden.
+const maxMasksInFolder = 32
+
 // survey returns the real paths below some folders that an agent with this label may not read.
 func (h *Host) survey(roots []string, held flow.Label) (closed []string) {
 	if h.Observe {
 		return nil
 	}
 	// visit reports whether all of a path is closed, which then stands for what it holds.
+	changedFiles := 0
 	var visit func(path string, kind fs.FileMode) bool
 	visit = func(path string, kind fs.FileMode) bool {
-		before := len(closed)
+		before, changedBefore := len(closed), changedFiles
 		switch {
 		case slices.Contains(h.places.hidden, path):
 			return false
@@ -31,6 +35,9 @@ func (h *Host) survey(roots []string, held flow.Label) (closed []string) {
 			if h.readable(path, held) {
 				return false
 			}
+			if h.isChanged(path, held) {
+				changedFiles++
+			}
 		default:
 			// A folder that cannot be listed is closed, since a command could open it again.
 			entries, err := os.ReadDir(path)
@@ -42,7 +49,10 @@ func (h *Host) survey(roots []string, held flow.Label) (closed []string) {
 				whole = visit(filepath.Join(path, entry.Name()), entry.Type()) && whole
 			}
 			// The name stands for any file that the folder may get later.
-			if err == nil && (!whole || slices.Contains(roots, path) || h.readable(filepath.Join(path, "\x01"), held)) {
+			whole = whole && !h.readable(filepath.Join(path, "\x01"), held)
+			// A build can change thousands of files, and each hidden path costs a mount.
+			crowded := changedFiles > changedBefore && len(closed)-before > maxMasksInFolder
+			if err == nil && (slices.Contains(roots, path) || !whole && !crowded) {
 				return false
 			}
 			closed = append(closed[:before], slices.DeleteFunc(closed[before:], func(inner string) bool { return withinAny(inner, []string{path}) })...)
