@@ -11,10 +11,10 @@ import (
 	"touba/trace/event"
 )
 
-// StartChild starts a child of the released spawn with this call id, or of the
-// only spawn that awaits one if spawnID is empty. It returns the terms on
-// which the child's answer returns, which the host shows to the child.
-// A child starts once: a second start would give it new input under its old label.
+// StartChild starts a child of the released spawn with this call id. If spawnID is empty, exactly one spawn must
+// be waiting for a child. It returns the conditions on the child's answer, which the host shows to the child.
+//
+// A child can start only once, because a second start would give it new input under its old label.
 func (t *Trajectory) StartChild(ctx context.Context, spawnID, childID string) (terms string, err error) {
 	if childID == "" {
 		return "", diag.Errorf(errcode.GuardEventInvalid, "the child has no id").Hintf("give each child an id of its own")
@@ -23,11 +23,12 @@ func (t *Trajectory) StartChild(ctx context.Context, spawnID, childID string) (t
 		return "", err
 	}
 	return perform(ctx, t.Child(""), refusedAs(event.ChildRefused), func(o *operation) (string, error) {
-		o.about.ChildID = childID
-		switch spawns := o.awaiting(spawnID, t.prompt); {
+		o.scope.ChildID = childID
+		spawns := o.candidateSpawns(spawnID, t.prompt)
+		switch {
 		case o.engine.Trajectory(childID) != nil:
 			return "", diag.Errorf(errcode.GuardChildUnknown, "the child %q has already started", childID).Hintf("start a new child, with an id of its own")
-		case len(spawns) == 0 && o.shared():
+		case len(spawns) == 0 && o.childrenShareLabel():
 			o.record(event.ChildStarted.With(event.Child{SharesLabel: true}))
 			return "", nil
 		case len(spawns) != 1:
@@ -42,24 +43,24 @@ func (t *Trajectory) StartChild(ctx context.Context, spawnID, childID string) (t
 			if !spawn.Ended {
 				spawn.Children = append(spawn.Children, childID)
 			}
-			o.tidy()
+			o.pruneSpawns()
 			o.record(event.ChildStarted.With(event.Child{CallID: spawn.CallID, Label: o.describe(child.Label())}))
 			return child.Terms(), nil
 		}
 	})
 }
 
-// Return offers a child's answer to its parent. If it is withheld, the reason
-// is for the child, which may answer again. An answer that has crossed may be
-// repeated as it crossed, and then passes as it is.
+// Return checks a child's answer on its way to the parent. If the answer is withheld, the reason is meant for
+// the child, which may answer again. A child may repeat the text that was last delivered, and it then passes
+// unchanged.
 func (t *Trajectory) Return(ctx context.Context, answer string) (trajectory.Delivery, error) {
 	return perform(ctx, t, refusedAs(event.ReturnRefused), func(o *operation) (trajectory.Delivery, error) {
 		asIs := trajectory.Delivery{Kind: flow.AsIs, Value: answer}
-		if o.child != "" && !o.separate() {
+		if o.child != "" && !o.childHasOwnLabel() {
 			o.record(event.ChildReturned.With(event.Return{Delivery: string(flow.AsIs), SharesLabel: true}))
 			return asIs, nil
 		}
-		if crossed, ok := o.agent.Answer(); ok && crossed == answer {
+		if delivered, ok := o.agent.Answer(); ok && delivered == answer {
 			o.record(event.ChildReturned.With(event.Return{Delivery: string(flow.AsIs), Again: true}))
 			return asIs, nil
 		}
@@ -80,16 +81,16 @@ func (t *Trajectory) Return(ctx context.Context, answer string) (trajectory.Deli
 		if after := o.engine.Root().Label(); !after.Equal(before) {
 			last := &o.log[len(o.log)-1]
 			last.Data = last.In(event.Guard{RootLabel: o.describe(after)})
-			o.keep(stepShelf, step{Narrowed: "the answer of a child"})
+			o.journal(stepPrefix, step{Narrowed: "the answer of a child"})
 		}
 		return delivery, nil
 	})
 }
 
-// Answer returns the last answer of this child that crossed to its parent, or nil.
+// Answer returns the last answer of this child that was delivered to its parent, or nil.
 func (t *Trajectory) Answer(ctx context.Context) (*string, error) {
 	return perform(ctx, t, refusedAs(event.ReturnRefused), func(o *operation) (answer *string, _ error) {
-		if text, crossed := o.agent.Answer(); crossed {
+		if text, delivered := o.agent.Answer(); delivered {
 			answer = &text
 		}
 		return answer, nil

@@ -19,9 +19,9 @@ import (
 	"touba/trace"
 )
 
-// Export writes the root trajectory of a guarded run as a test for `touba replay`, from its last reset on.
-// It holds the calls' arguments. Where a replay cannot follow the trajectory any
-// further, the test ends, and unfinished says why.
+// Export writes the root trajectory of a guarded run, since its last reset, as a test for `touba replay`. The
+// test contains the calls' arguments. If the trajectory has a step that a replay cannot reproduce, the test ends
+// there, and unfinished says why.
 func Export(store *trace.Store, id string) (test []byte, unfinished string, err error) {
 	chain, err := store.Chain(id)
 	if err != nil {
@@ -34,11 +34,11 @@ func Export(store *trace.Store, id string) (test []byte, unfinished string, err 
 	if problems := chain.Verify(); problems != nil {
 		return nil, "", diag.List(problems)
 	}
-	journal, err := store.Journal(run.ID, stepShelf+"/")
+	journal, err := store.Journal(run.ID, stepPrefix+"/")
 	if err != nil {
 		return nil, "", err
 	}
-	x := &exporter{offers: map[string]granted{}, granted: map[string]granted{}, taken: map[string]bool{}}
+	x := &exporter{offers: map[string]expectedCall{}, granted: map[string]expectedCall{}, taken: map[string]bool{}}
 	steps := make([]step, len(journal))
 	for i, key := range slices.Sorted(maps.Keys(journal)) {
 		s := &steps[i]
@@ -55,7 +55,8 @@ func Export(store *trace.Store, id string) (test []byte, unfinished string, err 
 	}
 	fmt.Fprintf(&x.text, "# The trajectory %s, as the guard decided it.\n", run.ID)
 	for i, s := range steps {
-		if unfinished = x.add(&s, i == len(steps)-1); unfinished != "" {
+		unfinished = x.add(&s, i == len(steps)-1)
+		if unfinished != "" {
 			unfinished = diag.Printable(unfinished)
 			fmt.Fprintf(&x.text, "\n# The test ends here: %s.\n", unfinished)
 			break
@@ -64,28 +65,30 @@ func Export(store *trace.Store, id string) (test []byte, unfinished string, err 
 	return x.text.Bytes(), unfinished, nil
 }
 
-// An exporter folds a block, its remedy and the second proposal into the one step that replay has for them.
+// An exporter turns steps into a replay test. A block, its remedy and the second proposal are three steps in the
+// journal but one in a replay. The exporter therefore remembers each offer, and writes the original call once
+// the offer has led to a release.
 type exporter struct {
 	text bytes.Buffer
-	// offers is by the offer's id, and granted by the digest of the call that may now run.
-	offers, granted map[string]granted
+	// offers is keyed by the offer's id. granted is keyed by the digest of the call that may now run.
+	offers, granted map[string]expectedCall
 	// taken holds the offers that the agent took, at any time.
 	taken map[string]bool
-	// diverged, unless empty, is why no later call can be written.
+	// diverged is set once a replay would differ from the real session, and says why.
 	diverged string
 }
 
-// granted is a call as it was first proposed, with the expectation that takes its offer.
-type granted struct {
+// An expectedCall is a call as it was first proposed, with the `expect` line that takes its offer.
+type expectedCall struct {
 	call   *flow.Call
 	expect string
 }
 
-// add returns why the test must end before this step, or "".
+// add handles one step. It returns why the test must end before this step, or "".
 func (x *exporter) add(s *step, last bool) string {
 	switch {
-	case s.Unsettled != "":
-		x.diverged = cmp.Or(x.diverged, s.Unsettled+" did not succeed, and in a replay every call does")
+	case s.Unsuccessful != "":
+		x.diverged = cmp.Or(x.diverged, s.Unsuccessful+" did not succeed, and in a replay every call does")
 	case s.Child != "":
 		if s.Effects {
 			x.diverged = cmp.Or(x.diverged, "a child's call of "+s.Call.Tool+" had effects, and a replay has no children")
@@ -103,8 +106,9 @@ func (x *exporter) add(s *step, last bool) string {
 		return x.block(s, last)
 	default:
 		g, remedied := x.granted[s.Call.Digest()]
-		if delete(x.granted, s.Call.Digest()); !remedied {
-			g = granted{s.Call, "allow"}
+		delete(x.granted, s.Call.Digest())
+		if !remedied {
+			g = expectedCall{s.Call, "allow"}
 		}
 		return x.write(g)
 	}
@@ -127,14 +131,14 @@ func (x *exporter) take(s *step) {
 func (x *exporter) block(s *step, last bool) string {
 	delete(x.granted, s.Call.Digest())
 	if len(s.Offers) == 0 {
-		if s.Released && !s.Inert {
+		if s.Released && !s.NoEffect {
 			x.diverged = "the observed call of " + s.Call.Tool + " ran, and in a replay a denied call does not"
 		}
-		return x.write(granted{s.Call, "deny"})
+		return x.write(expectedCall{s.Call, "deny"})
 	}
 	plan := s.Offers[0].Plan
 	for _, o := range s.Offers {
-		x.offers[o.ID] = granted{s.Call, expectation(o.Plan)}
+		x.offers[o.ID] = expectedCall{s.Call, expectation(o.Plan)}
 		// An observed call ran as it was, and its result was seen.
 		if s.Released && o.Plan.Accept && !plan.Accept {
 			plan = o.Plan
@@ -143,16 +147,17 @@ func (x *exporter) block(s *step, last bool) string {
 	if slices.ContainsFunc(s.Offers, func(o trajectory.Offer) bool { return x.taken[o.ID] }) {
 		return ""
 	}
-	// A replay takes the offer that it expects, so a block is a step only where that changes nothing that follows.
-	if s.Released || (s.Inert || last) && !s.Call.Spawn && !s.Call.FanOut {
-		return x.write(granted{s.Call, expectation(plan)})
+	// A replay always takes the offer that it expects. A block whose offer was not taken is therefore written only
+	// if taking it would change nothing that follows.
+	if s.Released || (s.NoEffect || last) && !s.Call.Spawn && !s.Call.FanOut {
+		return x.write(expectedCall{s.Call, expectation(plan)})
 	}
 	fmt.Fprintf(&x.text, "\n# %s was blocked here, and no offer lifted the block.\n", diag.Printable(s.Call.Tool))
 	return ""
 }
 
 func expectation(plan trajectory.Plan) string {
-	party := func(kind, name string) string {
+	named := func(kind, name string) string {
 		if replayName.MatchString(name) {
 			return kind + " " + name
 		}
@@ -160,24 +165,24 @@ func expectation(plan trajectory.Plan) string {
 	}
 	switch sanitizer := cmp.Or(plan.InputSanitizer, plan.OutputSanitizer); {
 	case sanitizer != "":
-		return party("sanitizer", sanitizer)
+		return named("sanitizer", sanitizer)
 	case plan.Withhold:
 		return "withhold"
 	case len(plan.Rulings) > 0:
-		return party("authority", plan.Rulings[0].Authority)
+		return named("authority", plan.Rulings[0].Authority)
 	}
 	return "allow"
 }
 
 var replayName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.:-]*$`)
 
-func (x *exporter) write(g granted) string {
+func (x *exporter) write(g expectedCall) string {
 	var arguments map[string]jsontext.Value
 	_ = json.Unmarshal(jsonenc.Must(g.call.Arguments), &arguments) // They are an object.
 	lines := ""
 	for _, key := range slices.Sorted(maps.Keys(arguments)) {
 		if !replayName.MatchString(key) {
-			return fmt.Sprintf("a replay cannot spell the argument %q of %s", key, g.call.Tool)
+			return fmt.Sprintf("a replay cannot express the argument %q of %s", key, g.call.Tool)
 		}
 		lines += fmt.Sprintf("  %s: %s\n", key, arguments[key])
 	}

@@ -8,7 +8,7 @@ import (
 	"touba/internal/errcode"
 )
 
-// switchInterval is how often the kill switch is looked at while something runs.
+// switchInterval is how often the kill switch is polled while something runs.
 const switchInterval = 100 * time.Millisecond
 
 func (o *Options) checkSwitch() error {
@@ -18,8 +18,8 @@ func (o *Options) checkSwitch() error {
 	return nil
 }
 
-// WatchKillSwitch calls stop with the refusal, again and again, while the kill
-// switch is on. A host uses it to end the calls under way. It returns when ctx ends.
+// WatchKillSwitch calls stop repeatedly while the kill switch is on, so that a host can end its running calls.
+// It returns when ctx ends.
 func (g *Guard) WatchKillSwitch(ctx context.Context, stop func(refusal error)) {
 	ticker := time.NewTicker(switchInterval)
 	defer ticker.Stop()

@@ -15,26 +15,25 @@ import (
 	"touba/trace/event"
 )
 
-const (
-	// mostConsults bounds the answers that get an event each, which keeps one commit below the size at which a recorder would split it.
-	mostConsults = 256
-)
+// maxConsultEvents bounds the answers that get an event each. A larger commit would be split, and so not be atomic.
+const maxConsultEvents = 256
 
-// errOvertaken says that the policy or the stored family changed under an operation, which then starts again.
-var errOvertaken = errors.New("overtaken")
+// errConflict means that the policy was reloaded, or another process wrote the family, during an operation. The
+// operation then starts again.
+var errConflict = errors.New("the state changed during the operation")
 
-// An operation is one step of a trajectory, with its family locked.
+// An operation is one attempt at a step of a trajectory. Its family is locked meanwhile.
 type operation struct {
 	*family
 	options *Options
 	rules   *rules
-	// agent is the child that acts, or the root for a child that has no label of its own.
+	// agent is the acting child, or the root if that child has no label of its own.
 	agent   *trajectory.Trajectory
 	child   string
 	answers trajectory.Answers
-	// about is in every event of the operation, and in that of its refusal.
-	about event.Guard
-	log   []logged
+	// scope holds the keys that every event of the operation gets, including that of a refusal.
+	scope event.Guard
+	log   []pendingEvent
 }
 
 // A refusalEvent returns the event that records the failure of one kind of operation.
@@ -46,60 +45,74 @@ func refusedAs(kind event.Kind[event.Refusal]) refusalEvent {
 
 func callRefused(code diag.Code) event.Data { return event.CallRefused.With(event.Verdict{Code: code}) }
 
-// logged is an event, with the entry of the journal that holds what a trace must not.
-type logged struct {
+// A pendingEvent awaits the commit. Its journal entry, if any, holds data that must stay out of the trace, such as arguments.
+type pendingEvent struct {
 	trace.Draft
-	index int
-	shelf string
-	entry []byte
+	index         int
+	journalPrefix string
+	entry         []byte
 }
 
-// record adds an event. Its payload holds names and counts, and never an argument or a result.
+// record adds an event. A payload holds names and counts only, because traces are shown to people who may not
+// read the arguments and results.
 func (o *operation) record(data event.Data) {
-	o.log = append(o.log, logged{Draft: trace.Draft{Data: data.In(o.about)}})
+	o.log = append(o.log, pendingEvent{Draft: trace.Draft{Data: data.In(o.scope)}})
 }
 
-// keep puts a value in the journal, beside the last event.
-func (o *operation) keep(shelf string, value any) {
+// journal attaches a value to the last event, as its journal entry.
+func (o *operation) journal(prefix string, value any) {
 	last := &o.log[len(o.log)-1]
-	last.shelf, last.entry = shelf, jsonenc.Must(value)
-	// Each entry is masked where it is made. One in which a secret still shows is not kept.
-	if shelf != stepShelf && o.rules.holdsSecret(last.entry) {
+	last.journalPrefix, last.entry = prefix, jsonenc.Must(value)
+	// Entries are masked where they are made. As a last defence, one that still contains a secret is dropped.
+	if prefix != stepPrefix && o.rules.holdsSecret(last.entry) {
 		last.entry = []byte(`{"secret":true}`)
 	}
 }
 
-// undo takes back all that the operation has done so far.
-func (o *operation) undo() error {
+// rollBack discards the operation's events and its changes to the engine.
+func (o *operation) rollBack() error {
 	o.engine, o.log = nil, nil
 	if err := o.decode(o.rules); err != nil {
 		return err
 	}
-	if o.agent = o.engine.Trajectory(o.child); o.agent == nil {
+	o.agent = o.engine.Trajectory(o.child)
+	if o.agent == nil {
 		o.agent = o.engine.Root()
 	}
 	return nil
 }
 
-// separate reports whether the acting child has a label of its own.
-func (o *operation) separate() bool { return o.child != "" && o.engine.Trajectory(o.child) != nil }
+// childHasOwnLabel reports whether a child is acting, and was started by a spawn.
+func (o *operation) childHasOwnLabel() bool {
+	return o.child != "" && o.engine.Trajectory(o.child) != nil
+}
 
-// acting returns the id of the trajectory whose label the step is on, which is "" for the root.
-func (o *operation) acting() string {
-	if o.separate() {
+// labelOwner returns the id of the trajectory whose label the step uses. The root's id is "".
+func (o *operation) labelOwner() string {
+	if o.childHasOwnLabel() {
 		return o.child
 	}
 	return ""
 }
 
-// shared reports whether a child may act without a spawn, on the root's label.
-func (o *operation) shared() bool { return !o.policy.ContextControl || o.options.Observe }
+// childrenShareLabel reports whether a child may act without a spawn, under the root's label.
+func (o *operation) childrenShareLabel() bool { return !o.policy.ContextControl || o.options.Observe }
 
 func (o *operation) describe(label flow.Label) string { return label.Describe(o.policy.Chain) }
 
-// perform runs a step until the engine has no question left. The step either
-// takes effect as a whole and is durable, or changes nothing and is logged as
-// refused. The family is free for other steps while questions are out.
+// hasQuestions reports whether the engine needs answers from external services before it can decide.
+func hasQuestions(err error) bool {
+	_, ok := errors.AsType[trajectory.Questions](err)
+	return ok
+}
+
+// perform runs one step of a trajectory as a transaction. Every method of [Trajectory] goes through it.
+//
+// The engine does no I/O. When it needs an external service, it returns its questions as an error. perform then
+// unlocks the family, gets the answers, and runs the step again from the start. It also starts again after a
+// conflict with a reload or another process.
+//
+// In the end, either the whole step is on disk, or nothing has changed and a refusal is logged.
 func perform[T any](ctx context.Context, t *Trajectory, refused refusalEvent, step func(*operation) (T, error)) (result T, err error) {
 	if t.root == "" {
 		return result, diag.Errorf(errcode.GuardEventInvalid, "the trajectory has no id").Hintf("give each session an id of its own")
@@ -110,7 +123,7 @@ func perform[T any](ctx context.Context, t *Trajectory, refused refusalEvent, st
 		}
 	}
 	for {
-		f, r, err := t.guard.hold(t.root)
+		f, r, err := t.guard.acquire(t.root)
 		if err != nil {
 			return result, err
 		}
@@ -125,7 +138,7 @@ func perform[T any](ctx context.Context, t *Trajectory, refused refusalEvent, st
 			}
 		})
 		func() {
-			defer t.guard.letGo(f, r)
+			defer t.guard.release(f, r)
 			result, err = consult.Settle(ctx, client, func(answers trajectory.Answers) (value T, err error) {
 				o := &operation{family: f, options: &t.guard.options, rules: r, child: t.child, answers: answers}
 				err = t.guard.attempt(o, refused, consults, func() (err error) {
@@ -138,7 +151,7 @@ func perform[T any](ctx context.Context, t *Trajectory, refused refusalEvent, st
 		switch {
 		case err == nil:
 			return result, nil
-		case !errors.Is(err, errOvertaken):
+		case !errors.Is(err, errConflict):
 			return *new(T), err
 		case ctx.Err() != nil:
 			return *new(T), context.Cause(ctx)
@@ -146,51 +159,53 @@ func perform[T any](ctx context.Context, t *Trajectory, refused refusalEvent, st
 	}
 }
 
+// attempt runs a step once with the answers known so far, and commits its outcome.
 func (g *Guard) attempt(o *operation, refused refusalEvent, consults []consult.Record, step func() error) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if !g.inForce(o.rules) {
-		return errOvertaken
+	if !g.isCurrent(o.rules) {
+		return errConflict
 	}
 	if err := o.load(g.store, o.rules.mask(o.root)); err != nil {
 		return err
 	}
 	if err := o.decode(o.rules); err != nil {
-		o.recorder = nil // The next step reads the state again, which a reset may have replaced.
+		o.recorder = nil // The next step reloads the state, which a reset may have repaired.
 		return err
 	}
-	// Until the commit, memory may be ahead of the store, and must not outlive a failure.
-	clean := false
+	// Until the commit, the engine in memory is ahead of the store. After any failure it is discarded, so that no
+	// later decision rests on a step that was not stored.
+	inSync := false
 	defer func() {
-		if !clean {
+		if !inSync {
 			o.engine = nil
 		}
 	}()
 
 	refusal := o.run(step)
-	if _, open := errors.AsType[trajectory.Questions](refusal); open {
+	if hasQuestions(refusal) {
 		return refusal
 	}
 	if refusal != nil {
-		if err := o.undo(); err != nil {
+		if err := o.rollBack(); err != nil {
 			return err
 		}
 		o.record(refused(codeOf(refusal)))
 	}
 	if len(o.log) == 0 {
-		// With nothing to write, only a read shows that another process has moved on.
-		behind, err := o.recorder.HasConflict()
-		if behind {
-			o.recorder, err = nil, errOvertaken
+		// A step that writes nothing would not notice that another process has changed the label, so it checks.
+		conflict, err := o.recorder.HasConflict()
+		if conflict {
+			o.recorder, err = nil, errConflict
 		}
-		clean = err == nil
+		inSync = err == nil
 		return err
 	}
-	o.preface(consults)
+	o.addContextEvents(consults)
 	if err := o.commit(o.log, o.rules); err != nil {
 		return err
 	}
-	clean, o.announced = true, o.rules
+	inSync, o.tracedRules = true, o.rules
 	if g.options.Notify != nil {
 		for _, l := range o.log {
 			g.options.Notify(o.runID, l.Event(l.index))
@@ -199,12 +214,14 @@ func (g *Guard) attempt(o *operation, refused refusalEvent, consults []consult.R
 	return refusal
 }
 
+// run selects the acting trajectory, and runs the step. An unknown child is refused, because it would have no label.
 func (o *operation) run(step func() error) error {
 	if o.child != "" {
-		o.about.ChildID = o.child
+		o.scope.ChildID = o.child
 	}
-	if o.agent = o.engine.Trajectory(o.child); o.agent == nil {
-		if !o.shared() {
+	o.agent = o.engine.Trajectory(o.child)
+	if o.agent == nil {
+		if !o.childrenShareLabel() {
 			return diag.Errorf(errcode.GuardChildUnknown, "the child %q was never started", o.child).Hintf("propose the spawn, take one of its offers, and then start the child")
 		}
 		o.agent = o.engine.Root()
@@ -212,11 +229,12 @@ func (o *operation) run(step func() error) error {
 	return step()
 }
 
-// preface puts the policy in force and the parts' answers before the step's events, and masks them all.
-func (o *operation) preface(consults []consult.Record) {
+// addContextEvents puts two things before the step's own events: the policy, if the trace has not named it yet,
+// and the answers of external services. It then masks secrets in all of them.
+func (o *operation) addContextEvents(consults []consult.Record) {
 	own := o.log
-	o.log, o.about = nil, event.Guard{}
-	if o.announced != o.rules {
+	o.log, o.scope = nil, event.Guard{}
+	if o.tracedRules != o.rules {
 		kind, payload := event.TrajectoryResumed, event.Trajectory{PolicyDigest: o.policy.Digest, Lock: o.rules.project.DescribeLock()}
 		if o.saved == nil {
 			kind, payload.RootID, payload.Label = event.TrajectoryStarted, new(o.root), o.describe(o.policy.Start)
@@ -224,15 +242,15 @@ func (o *operation) preface(consults []consult.Record) {
 		o.record(kind.With(payload))
 	}
 	for i, c := range consults {
-		if i == mostConsults {
+		if i == maxConsultEvents {
 			o.record(event.PartConsulted.With(event.Consultation{FurtherAnswers: len(consults) - i}))
-			o.keep("consult", consults[i:])
+			o.journal("consult", consults[i:])
 			break
 		}
 		o.record(event.PartConsulted.With(event.Consultation{Answer: &event.Answer{
 			Kind: string(c.Question.Kind), Service: c.Question.Name, Via: c.Via, Answered: c.Error == "", DurationMS: c.DurationMS,
 		}}))
-		o.keep("consult", c)
+		o.journal("consult", c)
 	}
 	o.log = append(o.log, own...)
 	for i, l := range o.log {

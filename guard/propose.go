@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"slices"
 	"strings"
 
@@ -17,25 +16,27 @@ import (
 	"touba/trace/event"
 )
 
-// mostRunning bounds a trajectory's open calls, each of which is written at every step.
-const mostRunning = 256
+// maxRunningCalls bounds a trajectory's open calls, because all of them are written to the store at every step.
+const maxRunningCalls = 256
 
-// Propose decides a call, whose Tool is a canonical id. A release narrows the
-// label at once, and is ended by [Trajectory.Finish]. A block has the offers
-// for [Trajectory.Remedy]. A tool that has no contract is an error.
+// Propose decides a call, whose Tool is a canonical id such as "mcp/wiki/get_page".
+//
+// If the call is released, the label narrows at once, since the agent may see the result before the guard does.
+// The host then reports the result to [Trajectory.Finish]. If the call is blocked, the block has offers for
+// [Trajectory.Remedy]. A tool that has no contract is an error.
 func (t *Trajectory) Propose(ctx context.Context, call flow.Call) (trajectory.Decision, error) {
 	if err := cmp.Or(message.CheckID("the call's id", call.ID), message.CheckID("the tool's name", call.Tool)); err != nil {
 		return trajectory.Decision{}, err
 	}
 	call.Client = t.client
 	return perform(ctx, t, callRefused, func(o *operation) (trajectory.Decision, error) {
-		o.about.Tool, o.about.PolicyDigest = new(call.Tool), o.policy.Digest
+		o.scope.Tool, o.scope.PolicyDigest = new(call.Tool), o.policy.Digest
 		if err := o.options.checkSwitch(); err != nil {
 			return trajectory.Decision{}, err
 		}
 		d, err := o.decide(call)
-		switch _, open := errors.AsType[trajectory.Questions](err); {
-		case open:
+		switch {
+		case hasQuestions(err):
 			return d, err
 		case o.options.Observe && d.Release == nil:
 			return o.observe(call, d.Block, err)
@@ -43,46 +44,51 @@ func (t *Trajectory) Propose(ctx context.Context, call flow.Call) (trajectory.De
 			return d, err
 		case d.Block != nil:
 			o.record(event.CallRefused.With(event.Verdict{Block: blockPayload(d.Block)}))
-			o.keepStep(o.blockStep(call, d.Block))
+			o.journalStep(o.blockStep(call, d.Block))
 		case d.Release.Spawn:
-			return d, o.tie(d.Release.Call, t.prompt)
+			return d, o.linkSpawn(d.Release.Call, t.prompt)
 		}
 		return d, nil
 	})
 }
 
+// decide asks the engine, and accepts a narrowing on the agent's behalf if the options say so.
 func (o *operation) decide(call flow.Call) (d trajectory.Decision, err error) {
-	// The wildcard would take any name at all.
+	// The name is checked here because a wildcard contract would match even a malformed one.
 	if err := appa.CheckID(call.Tool); err != nil {
 		return d, diag.Errorf(errcode.GuardEventInvalid, "%v", err).Hintf(`name the tool like "mcp/wiki/get_page"`)
 	}
-	if len(o.agent.Running()) >= mostRunning {
-		return d, diag.Errorf(errcode.GuardTooManyCalls, "%d calls of this trajectory have no result yet", mostRunning).Hintf("report each call's result, or end the turn")
+	if len(o.agent.Running()) >= maxRunningCalls {
+		return d, diag.Errorf(errcode.GuardTooManyCalls, "%d calls of this trajectory have no result yet", maxRunningCalls).Hintf("report each call's result, or end the turn")
 	}
-	before, accepted := o.agent.Label(), false
-	if d, err = o.agent.Propose(call, o.answers); err != nil {
+	before := o.agent.Label()
+	accepted := false
+	d, err = o.agent.Propose(call, o.answers)
+	if err != nil {
 		return trajectory.Decision{}, err
 	}
 	if d.Block != nil && o.options.AcceptNarrowing && d.Block.Acceptance() != "" {
-		if _, err = o.agent.As(call.Client).Take(d.Block.Acceptance(), nil, o.answers); err == nil {
+		_, err = o.agent.As(call.Client).Take(d.Block.Acceptance(), nil, o.answers)
+		if err == nil {
 			d, err = o.agent.Propose(call, o.answers)
 		}
-		if accepted = true; err != nil {
+		accepted = true
+		if err != nil {
 			return trajectory.Decision{}, err
 		}
 	}
 	if r := d.Release; r != nil {
-		payload := o.released(r, before)
+		payload := o.releasePayload(r, before)
 		if accepted {
 			payload.AcceptedBy = "guard"
 		}
 		o.record(event.CallAllowed.With(payload))
-		o.keepStep(step{Call: &r.Call, Released: true, Effects: len(r.Effects) > 0})
+		o.journalStep(step{Call: &r.Call, Released: true, Effects: len(r.Effects) > 0})
 	}
 	return d, nil
 }
 
-func (o *operation) released(r *trajectory.Release, before flow.Label) event.Verdict {
+func (o *operation) releasePayload(r *trajectory.Release, before flow.Label) event.Verdict {
 	payload := event.Verdict{CallID: r.Call.ID}
 	if after := o.agent.Label(); !after.Equal(before) {
 		payload.Label = o.describe(after)
@@ -93,23 +99,24 @@ func (o *operation) released(r *trajectory.Release, before flow.Label) event.Ver
 	return payload
 }
 
-// observe releases a call that the policy stops, so that the label follows what the agent really did.
+// observe releases a call that the policy would stop, so that the label follows what the agent really does.
 func (o *operation) observe(call flow.Call, block *trajectory.Block, refusal error) (trajectory.Decision, error) {
-	if err := o.undo(); err != nil {
+	if err := o.rollBack(); err != nil {
 		return trajectory.Decision{}, err
 	}
 	before := o.agent.Label()
 	var r *trajectory.Release
 	if block != nil {
 		var err error
-		if r, err = o.agent.Force(call, o.answers); err != nil {
+		r, err = o.agent.Force(call, o.answers)
+		if err != nil {
 			return trajectory.Decision{}, err
 		}
 	} else {
 		call.ID = cmp.Or(call.ID, "call-"+rand.Text())
 		r = &trajectory.Release{Call: call}
 	}
-	payload := o.released(r, before)
+	payload := o.releasePayload(r, before)
 	if block == nil {
 		payload.Code = codeOf(refusal)
 		o.record(event.CallWouldBlock.With(payload))
@@ -119,11 +126,11 @@ func (o *operation) observe(call flow.Call, block *trajectory.Block, refusal err
 	o.record(event.CallWouldBlock.With(payload))
 	s := o.blockStep(call, block)
 	s.Released = true
-	o.keepStep(s)
+	o.journalStep(s)
 	return trajectory.Decision{Release: r}, nil
 }
 
-// blockPayload names the kinds of gap, since a gap's readers come from arguments.
+// blockPayload names only the kinds of gap. A gap's readers come from arguments, which stay out of the trace.
 func blockPayload(b *trajectory.Block) *event.Block {
 	var reasons, causes []string
 	for _, gap := range b.Gaps {

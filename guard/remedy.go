@@ -20,7 +20,7 @@ func (t *Trajectory) CheckOffer(ctx context.Context, offerID, ruling string) err
 		if _, err := o.agent.Take(offerID, nil, nil); diag.Has(err, errcode.OfferStale) {
 			return err
 		}
-		if err := o.undo(); err != nil {
+		if err := o.rollBack(); err != nil {
 			return err
 		}
 		o.record(event.RemedyProposed.With(event.Ruling{Ruling: ruling}))
@@ -28,10 +28,10 @@ func (t *Trajectory) CheckOffer(ctx context.Context, offerID, ruling string) err
 	})
 }
 
-// A Remedy is what came of an offer.
+// A Remedy is the outcome of taking an offer.
 type Remedy struct {
 	trajectory.Taken
-	// Text says it to the agent. It is the value itself, if one was returned.
+	// Text is the message for the agent. If the offer returned a value, Text is that value.
 	Text string
 }
 
@@ -65,12 +65,12 @@ func (t *Trajectory) Remedy(ctx context.Context, arguments []byte) (Remedy, erro
 			s.Offers = taken.Block.Offers
 		}
 		o.record(event.RemedyTaken.With(payload))
-		o.keepStep(s)
-		return Remedy{taken, tell(taken)}, nil
+		o.journalStep(s)
+		return Remedy{taken, describeOutcome(taken)}, nil
 	})
 }
 
-func tell(taken trajectory.Taken) string {
+func describeOutcome(taken trajectory.Taken) string {
 	switch taken.Kind {
 	case trajectory.Authorized:
 		return fmt.Sprintf("[appa] Authorized. Call %s again, with exactly the same arguments.", taken.Call.Tool)
@@ -91,7 +91,7 @@ func tell(taken trajectory.Taken) string {
 	return fmt.Sprintf("[appa] Declined by %s: %s", taken.Authority, taken.Reason)
 }
 
-// Explain words an error of the guard for the agent: its code, its cause and the next step.
+// Explain formats a guard's error for the agent, with its code, its cause and the next step.
 func Explain(err error) string {
 	d := diag.From(err, errcode.GuardFailed)
 	text := fmt.Sprintf("[appa] Refused (%s): %s", d.Code, d.Message)

@@ -8,21 +8,21 @@ import (
 	"touba/trace/event"
 )
 
-// Reset gives the trajectory with this id a clean start: the starting label, and no
-// effects, denials, offers or open calls. Its trace goes on, with the event
-// trajectory_reset. Reset reports false if the store has no such trajectory.
+// Reset gives the trajectory with this id a clean start: the starting label, and no effects, denials, offers or
+// open calls. Its trace continues with the event trajectory_reset. Reset reports false if the store has no such
+// trajectory.
 //
-// It needs no policy, so it also frees a trajectory that the present policy cannot
-// restore. A guard that is running notices at its next step, and withholds the results of the calls that were open.
+// Reset needs no policy, so it also repairs a trajectory that the present policy cannot restore. A running guard
+// notices at its next step, and withholds the results of the calls that were open.
 func Reset(store *trace.Store, id string) (run string, found bool, err error) {
 	for {
 		f := &family{runID: runID(id)}
 		if err := f.load(store, ""); err != nil || f.saved == nil {
 			return f.runID, false, err
 		}
-		reset := logged{Draft: trace.Draft{Data: event.TrajectoryReset.With(event.None{})}, shelf: stepShelf, entry: jsonenc.Must(step{Reset: true})}
-		err := f.write([]logged{reset}, jsonenc.Must(storedState{Version: stateVersion, Reset: true}))
-		if !errors.Is(err, errOvertaken) {
+		reset := pendingEvent{Draft: trace.Draft{Data: event.TrajectoryReset.With(event.None{})}, journalPrefix: stepPrefix, entry: jsonenc.Must(step{Reset: true})}
+		err := f.write([]pendingEvent{reset}, jsonenc.Must(storedState{Version: stateVersion, Reset: true}))
+		if !errors.Is(err, errConflict) {
 			return f.runID, true, err
 		}
 	}

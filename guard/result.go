@@ -3,7 +3,6 @@ package guard
 import (
 	"cmp"
 	"context"
-	"errors"
 
 	"touba/flow"
 	"touba/flow/trajectory"
@@ -14,30 +13,29 @@ import (
 	"touba/trace/event"
 )
 
-// A Result is how a released call ended.
+// A Result reports how a released call ended.
 type Result struct {
-	// Call names the call by its ID, or by its Tool and Arguments. With both, they must be those that were released.
+	// Call identifies the call by its ID, or by its Tool and Arguments. If both are given, both must match.
 	Call    flow.Call
 	Outcome flow.Outcome
-	// Body is what the tool gave, be it a result or an error's text, and nil if it gave nothing.
+	// Body is the tool's output or the text of its error. It is nil if there was neither.
 	Body *string
 	// ChildAnswer is for a host that reports the answer of a spawn's child separately from Body.
 	ChildAnswer *string
 }
 
-// Finish ends a released call, and says what the agent may see of its result.
-// The body of a spawn is replaced by the answer that crossed from its child,
-// and is withheld if none did.
+// Finish ends a released call, and says what the agent may see of its result. The body of a spawn is replaced by
+// the child's checked answer, and is withheld if there is none.
 func (t *Trajectory) Finish(ctx context.Context, result Result) (trajectory.Delivery, error) {
 	delivery, err := perform(ctx, t, refusedAs(event.ResultRefused), func(o *operation) (trajectory.Delivery, error) {
 		delivery, err := o.finish(result)
-		if _, open := errors.AsType[trajectory.Questions](err); err == nil || open || !o.options.Observe {
+		if err == nil || hasQuestions(err) || !o.options.Observe {
 			return delivery, err
 		}
 		o.record(event.ResultWouldBlock.With(event.Problem{Code: codeOf(err)}))
 		return trajectory.Delivery{Kind: flow.AsIs}, nil
 	})
-	// An agent that reads a plain refusal takes the call for not made, and makes it again.
+	// After a plain refusal the agent would assume that the call did not run, and repeat its effect.
 	if trace.IsStoreFailure(err) {
 		problem := *diag.From(err, errcode.GuardFailed)
 		problem.Message = "the call was made and may have taken effect, so do not repeat it; its result is withheld: " + problem.Message
@@ -52,12 +50,13 @@ func (o *operation) finish(result Result) (trajectory.Delivery, error) {
 		return trajectory.Delivery{}, diag.Errorf(errcode.GuardResultUnknown, "this result is not that of a call that was released and is still running").
 			Hintf("keep it from the agent; report each call once, with the id, the tool and the arguments that were proposed")
 	}
-	o.about.Tool, o.about.CallID = new(r.Call.Tool), new(r.Call.ID)
+	o.scope.Tool, o.scope.CallID = new(r.Call.Tool), new(r.Call.ID)
 	before, body := o.agent.Label(), result.Body
 	var spawned *trajectory.Delivery
 	if r.Spawn && body != nil {
-		// Whatever comes after sees only what crossed.
-		if spawned = o.spawnDelivery(r.Call.ID, result); spawned.Kind == flow.Withheld {
+		// A spawn's raw result carries the child's label, so only the checked answer goes on.
+		spawned = o.spawnDelivery(r.Call.ID, result)
+		if spawned.Kind == flow.Withheld {
 			body = nil
 		} else if spawned.Kind == flow.Replaced {
 			body = &spawned.Value
@@ -67,7 +66,7 @@ func (o *operation) finish(result Result) (trajectory.Delivery, error) {
 	if err != nil {
 		return delivery, err
 	}
-	o.untie(r.Call.ID)
+	o.endSpawn(r.Call.ID)
 	if spawned != nil && delivery.Kind == flow.AsIs {
 		delivery = *spawned
 	}
@@ -84,11 +83,12 @@ func (o *operation) finish(result Result) (trajectory.Delivery, error) {
 	}
 	o.record(event.ResultReported.With(payload))
 	if result.Outcome != flow.Succeeded && len(r.Effects) > 0 {
-		o.keepStep(step{Unsettled: r.Call.Tool})
+		o.journalStep(step{Unsuccessful: r.Call.Tool})
 	}
 	return delivery, nil
 }
 
+// running returns the open call that a result belongs to, or nil.
 func (o *operation) running(call flow.Call) *trajectory.Release {
 	if call.ID == "" && call.Tool == "" {
 		return nil
@@ -102,7 +102,7 @@ func (o *operation) running(call flow.Call) *trajectory.Release {
 	return nil
 }
 
-// spawnDelivery passes on only what a child's end has checked. Several answers make a JSON array.
+// spawnDelivery delivers only answers that [Trajectory.Return] has checked. Several answers become a JSON array.
 func (o *operation) spawnDelivery(spawnID string, result Result) *trajectory.Delivery {
 	var children []string
 	if spawn := o.runningSpawn(spawnID); spawn != nil {
@@ -110,12 +110,14 @@ func (o *operation) spawnDelivery(spawnID string, result Result) *trajectory.Del
 	}
 	var answers []string
 	for _, id := range children {
-		if answer, crossed := o.engine.Trajectory(id).Answer(); crossed {
+		if answer, delivered := o.engine.Trajectory(id).Answer(); delivered {
 			answers = append(answers, answer)
 		}
 	}
+	failedToStart := len(children) == 0 && result.Outcome == flow.Failed
+	isCheckedAnswer := len(answers) == 1 && answers[0] == *result.Body && answers[0] == *cmp.Or(result.ChildAnswer, result.Body)
 	switch {
-	case len(children) == 0 && result.Outcome == flow.Failed, len(answers) == 1 && answers[0] == *result.Body && answers[0] == *cmp.Or(result.ChildAnswer, result.Body):
+	case failedToStart || isCheckedAnswer:
 		return &trajectory.Delivery{Kind: flow.AsIs}
 	case len(answers) == 0:
 		return &trajectory.Delivery{Kind: flow.Withheld, Reason: "[appa] The result is withheld: no answer of a child has passed the check at its end."}

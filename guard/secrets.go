@@ -10,21 +10,21 @@ import (
 	"touba/secrets"
 )
 
-// No known secret reaches the store in clear. Events and the journal are only
-// read by people, so a secret is masked there. Later decisions need the state
-// exactly as it was, so a state that holds a secret is encrypted.
+// No known secret reaches the store in clear text. Events and journal entries are only read by people, so
+// secrets are masked there. Later decisions need the exact state, so a state that contains a secret is encrypted
+// instead.
 
 func (r *rules) holdsSecret(data any) bool { return r.Vault != nil && r.Vault.Find(data) != "" }
 
 func (r *rules) mask(text string) string {
-	// The search also learns the secrets that were set since the last one, which masking does not.
+	// holdsSecret also loads secrets that were set since the last search, which Mask does not.
 	if text == "" || !r.holdsSecret(text) {
 		return text
 	}
 	return r.Vault.Mask(text)
 }
 
-// keyFile names the key of the secret store, which lies outside the state folder.
+// keyFile returns the path of the secret store's key. It lies outside the state folder, so a copy of that folder reveals nothing.
 func (r *rules) keyFile() string {
 	var own string
 	if r.Vault != nil {
@@ -33,7 +33,7 @@ func (r *rules) keyFile() string {
 	return cmp.Or(own, new(manifest.Layout).SecretKey())
 }
 
-// sealSecrets returns a state as it may be stored.
+// sealSecrets encrypts a state if it contains a secret.
 func (r *rules) sealSecrets(state []byte) ([]byte, error) {
 	if !r.holdsSecret(state) {
 		return state, nil

@@ -8,47 +8,49 @@ import (
 	"touba/internal/errcode"
 )
 
-// ties are the spawns that are running or may still start a child. The engine
-// forgets which spawn a child came from, and a host names it in its own ways.
-type ties []*tie
+// spawnLinks lists the spawns that are running or may still start a child. The engine does not remember which
+// spawn a child came from, so the guard does.
+type spawnLinks []*spawnLink
 
-// A tie is one released spawn. Its call id is unique only among its parent's.
-type tie struct {
+// A spawnLink is one released spawn. Its call id is unique only within its parent.
+type spawnLink struct {
 	Parent string `json:"parent,omitempty"`
 	CallID string `json:"call_id"`
-	// Prompt is the host's, for a fan-out whose children name it by that.
+	// Prompt is the host's prompt id, by which the children of a fan-out refer to it.
 	Prompt   string   `json:"prompt,omitempty"`
 	Children []string `json:"children,omitempty"`
-	// Waiting says that it may start a child, and Ended that its result is in.
+	// Waiting means that it may still start a child. Ended means that its result was reported.
 	Waiting bool `json:"waiting,omitzero"`
 	Ended   bool `json:"ended,omitzero"`
 }
 
-// tie notes a released spawn. A prompt names only its latest fan-out, and never
-// those of two trajectories, since a child could then start with the wrong label, nor
-// two that are running, since the first would seem to have had no child.
-func (o *operation) tie(call flow.Call, prompt string) error {
-	spawn := &tie{Parent: o.acting(), CallID: call.ID, Waiting: true}
+// linkSpawn records a released spawn.
+//
+// A prompt id refers to its latest fan-out, so two cases are refused. If two trajectories shared the id, a child
+// could start with the wrong parent's label. If two fan-outs ran at once, the first would seem to have had no
+// children.
+func (o *operation) linkSpawn(call flow.Call, prompt string) error {
+	spawn := &spawnLink{Parent: o.labelOwner(), CallID: call.ID, Waiting: true}
 	if call.FanOut {
 		spawn.Prompt = prompt
 	}
-	if slices.ContainsFunc(o.ties, func(t *tie) bool {
+	if slices.ContainsFunc(o.spawns, func(t *spawnLink) bool {
 		return spawn.Prompt != "" && t.Prompt == spawn.Prompt && (t.Parent != spawn.Parent || !t.Ended)
 	}) {
 		return diag.Errorf(errcode.GuardChildUnknown, "another fan-out of this prompt is running, or is another agent's, so their children could not be told apart").
 			Hintf("start the children one at a time")
 	}
-	o.ties = append(o.ties, spawn)
+	o.spawns = append(o.spawns, spawn)
 	return nil
 }
 
-// awaiting returns the spawns that a child may belong to, by what the host says of it.
-func (o *operation) awaiting(callID, prompt string) (spawns []*tie) {
-	for _, t := range slices.Backward(o.ties) {
+// candidateSpawns returns the spawns that a child may belong to, given the ids that the host reports with it.
+func (o *operation) candidateSpawns(callID, prompt string) (spawns []*spawnLink) {
+	for _, t := range slices.Backward(o.spawns) {
 		switch {
 		case !t.Waiting:
 		case callID == t.CallID, callID == "" && prompt != "" && prompt == t.Prompt:
-			return []*tie{t}
+			return []*spawnLink{t}
 		case callID == "" && t.Prompt == "":
 			spawns = append(spawns, t)
 		}
@@ -56,30 +58,30 @@ func (o *operation) awaiting(callID, prompt string) (spawns []*tie) {
 	return spawns
 }
 
-func (o *operation) runningSpawn(callID string) *tie {
-	for _, t := range o.ties {
-		if t.CallID == callID && t.Parent == o.acting() && !t.Ended {
+func (o *operation) runningSpawn(callID string) *spawnLink {
+	for _, t := range o.spawns {
+		if t.CallID == callID && t.Parent == o.labelOwner() && !t.Ended {
 			return t
 		}
 	}
 	return nil
 }
 
-// untie notes that a call has ended, be it a spawn or not.
-func (o *operation) untie(callID string) {
+// endSpawn records that a call has ended. The call need not be a spawn.
+func (o *operation) endSpawn(callID string) {
 	if spawn := o.runningSpawn(callID); spawn != nil {
 		spawn.Ended, spawn.Children = true, nil
 	}
-	o.tidy()
+	o.pruneSpawns()
 }
 
-// tidy follows the engine in which spawns still wait, and forgets those that are over.
-func (o *operation) tidy() {
-	if len(o.ties) == 0 {
+// pruneSpawns takes from the engine which spawns still wait for a child, and forgets those that are over.
+func (o *operation) pruneSpawns() {
+	if len(o.spawns) == 0 {
 		return
 	}
 	waiting := o.engine.Spawns()
-	o.ties = slices.DeleteFunc(o.ties, func(t *tie) bool {
+	o.spawns = slices.DeleteFunc(o.spawns, func(t *spawnLink) bool {
 		t.Waiting = t.Waiting && slices.Contains(waiting, t.CallID)
 		return t.Ended && !t.Waiting
 	})

@@ -5,53 +5,54 @@ import (
 	"touba/flow/trajectory"
 )
 
-const stepShelf = "step"
+const stepPrefix = "step"
 
-// A step is the journal's entry for what moved a trajectory, from which a replay test is written.
+// A step is the journal's record of one change to a trajectory. [Export] writes a replay test from these.
 type step struct {
 	// Child is empty for a step on the root's label.
 	Child string `json:"child,omitempty"`
 
-	// A call was Released, or Blocked, or both while observing.
+	// Call was Released or Blocked. A guard that only observes sets both.
 	Call     *flow.Call         `json:"call,omitzero"`
 	Released bool               `json:"released,omitzero"`
 	Blocked  bool               `json:"blocked,omitzero"`
 	Offers   []trajectory.Offer `json:"offers,omitempty"`
-	// Inert says that running the blocked call would move neither the label nor the effects.
-	Inert bool `json:"inert,omitzero"`
-	// Effects says that the released call has some.
+	// NoEffect means that running the blocked call would change neither the label nor the effects.
+	NoEffect bool `json:"inert,omitzero"`
+	// Effects means that the released call has effects.
 	Effects bool `json:"effects,omitzero"`
-	// Secret says that the call's arguments held a known secret, and are left out.
+	// Secret means that the call's arguments contained a known secret, and were left out.
 	Secret bool `json:"secret,omitzero"`
 
-	// Offer was taken, and Taken came of it, with the Call to propose next.
+	// Offer is an offer that the agent took, and Taken is the outcome. Call is then the call to propose next.
 	Offer string               `json:"offer,omitempty"`
 	Taken trajectory.TakenKind `json:"taken,omitempty"`
 
-	// Unsettled is a call with effects that did not succeed.
-	Unsettled string `json:"unsettled,omitempty"`
-	// Narrowed is what changed the label without a call.
+	// Unsuccessful names a tool with effects whose call did not succeed.
+	Unsuccessful string `json:"unsettled,omitempty"`
+	// Narrowed names what changed the label without a call.
 	Narrowed string `json:"narrowed,omitempty"`
 	// Reset says that the trajectory started afresh.
 	Reset bool `json:"reset,omitzero"`
 }
 
-func (o *operation) keepStep(s step) {
-	s.Child, s.Narrowed, s.Unsettled = o.rules.mask(o.acting()), o.rules.mask(s.Narrowed), o.rules.mask(s.Unsettled)
-	// An offer can hold an argument too, as the reader that an authority is asked about.
+// journalStep attaches a step to the last event, without its secrets.
+func (o *operation) journalStep(s step) {
+	s.Child, s.Narrowed, s.Unsuccessful = o.rules.mask(o.labelOwner()), o.rules.mask(s.Narrowed), o.rules.mask(s.Unsuccessful)
+	// An offer can contain an argument too, such as the reader that an authority is asked about.
 	if o.rules.holdsSecret(s) {
 		s.Offers = nil
 		if s.Call != nil {
 			s.Call, s.Secret = &flow.Call{Tool: o.rules.mask(s.Call.Tool)}, true
 		}
 	}
-	o.keep(stepShelf, s)
+	o.journal(stepPrefix, s)
 }
 
 func (o *operation) blockStep(call flow.Call, b *trajectory.Block) step {
 	s := step{Call: &call, Blocked: true, Offers: b.Offers}
 	if tool, err := o.policy.Match(call); err == nil && tool.Annotator == nil {
-		s.Inert = b.Narrowing == nil && len(tool.Contract.Effects) == 0
+		s.NoEffect = b.Narrowing == nil && len(tool.Contract.Effects) == 0
 	}
 	return s
 }

@@ -8,7 +8,7 @@ import (
 	"touba/trace/event"
 )
 
-// A Trajectory names one agent's run. It holds no state, and is safe for concurrent use.
+// A Trajectory is a handle for one agent's session. It holds no state of its own, and is safe for concurrent use.
 type Trajectory struct {
 	guard       *Guard
 	root, child string
@@ -28,8 +28,8 @@ func (t *Trajectory) Child(id string) *Trajectory {
 	return &child
 }
 
-// WithClient returns the same trajectory, as one of several connections that share it.
-// They have one label, and each has its own offers and approvals.
+// WithClient returns the same trajectory for one of several connections that share it. The connections have one
+// label, but each has its own offers and approvals.
 func (t *Trajectory) WithClient(id string) *Trajectory {
 	scoped := *t
 	scoped.client = id
@@ -55,7 +55,7 @@ func (t *Trajectory) WithReview(review func(context.Context, trajectory.Question
 // RunID returns the id under which the trace store has the root and its descendants.
 func (t *Trajectory) RunID() string { return runID(t.root) }
 
-// Label returns the label of all that the agent has seen, or will see from calls that are running.
+// Label returns the combined label of everything that the agent has seen, or will see from running calls.
 func (t *Trajectory) Label(ctx context.Context) (flow.Label, error) {
 	return perform(ctx, t, refusedAs(event.LabelRefused), func(o *operation) (flow.Label, error) { return o.agent.Label(), nil })
 }
@@ -70,7 +70,7 @@ func (t *Trajectory) Narrow(ctx context.Context, source string, label flow.Label
 	return t.do(ctx, refusedAs(event.LabelRefused), func(o *operation) error {
 		o.agent.Narrow(source, label)
 		o.record(event.LabelNarrowed.With(event.Narrowing{Source: source, Label: o.describe(o.agent.Label())}))
-		o.keepStep(step{Narrowed: source})
+		o.journalStep(step{Narrowed: source})
 		return nil
 	})
 }
@@ -78,7 +78,7 @@ func (t *Trajectory) Narrow(ctx context.Context, source string, label flow.Label
 // StartTurn records a new prompt. It also ends the previous turn, because a host reports no end for one that was interrupted.
 func (t *Trajectory) StartTurn(ctx context.Context) error {
 	return t.do(ctx, refusedAs(event.PromptRefused), func(o *operation) error {
-		o.endTurn("prompt_received")
+		o.endTurn(event.PromptReceived)
 		return nil
 	})
 }
@@ -92,21 +92,21 @@ func (t *Trajectory) EndTurn(ctx context.Context) error {
 }
 
 func (o *operation) endTurn(kind event.Kind[event.Turn]) {
-	// A child on the root's label must not close the calls of the others.
-	if o.child != "" && !o.separate() {
+	// A child that shares the root's label must not close the calls of the other agents.
+	if o.child != "" && !o.childHasOwnLabel() {
 		o.record(kind.With(event.Turn{}))
 		return
 	}
 	running := o.agent.Running()
 	o.agent.EndTurn()
 	for _, r := range running {
-		o.untie(r.Call.ID)
+		o.endSpawn(r.Call.ID)
 	}
-	o.tidy()
+	o.pruneSpawns()
 	o.record(kind.With(event.Turn{OpenCalls: new(len(running))}))
 }
 
-// Note adds an event of the host's own to the trace. The payload must hold no argument and no result.
+// Note adds one of the host's own events to the trace. The payload must not contain arguments or results.
 // Telemetry counts a kind that ends in "_refused" as a refusal.
 func (t *Trajectory) Note(ctx context.Context, data event.Data) error {
 	return t.do(ctx, refusedAs(event.NoteRefused), func(o *operation) error {
@@ -115,6 +115,7 @@ func (t *Trajectory) Note(ctx context.Context, data event.Data) error {
 	})
 }
 
+// do is perform for a step that has no result.
 func (t *Trajectory) do(ctx context.Context, refused refusalEvent, step func(*operation) error) error {
 	_, err := perform(ctx, t, refused, func(o *operation) (struct{}, error) { return struct{}{}, step(o) })
 	return err

@@ -1,8 +1,8 @@
-// Package mcpdef holds what an MCP server says of itself: the definitions that
-// a lock pins, the differences between two sets of them, and what a tool's
-// schema means for its arguments and for its .tb types.
+// Package mcpdef handles the definitions that an MCP server publishes: its tools, prompts and resource
+// templates. It compares them with those that a lock pins (definitions.go), completes and validates a call's
+// arguments (input.go), and maps a JSON Schema to .tb types (shape.go).
 //
-// All of it is a stranger's text. No schema can make this package open a file or a connection.
+// Every definition is untrusted input. No schema can make this package open a file or a connection.
 package mcpdef
 
 import (
@@ -18,19 +18,19 @@ import (
 // A Definition is one tool, prompt or resource template, with every key that the server gave it.
 type Definition = map[string]any
 
-// A Server is all that a server offers before any call. Its resources are data, and so are not here.
+// A Server is everything that a server publishes before any call. Its resources are data, and are not included.
 type Server struct {
-	// Client holds the capabilities that the server was told of, on which its lists may depend.
+	// Client holds the capabilities that the server was offered, because its lists may depend on them.
 	Client       map[string]any `json:"client_capabilities"`
 	Instructions string         `json:"instructions,omitempty"`
 	HasResources bool           `json:"has_resources,omitzero"`
-	// Tools and Prompts go by name, and Templates by their URI template.
+	// Tools and Prompts are keyed by name, and Templates by URI template.
 	Tools     map[string]Definition `json:"tools,omitempty"`
 	Prompts   map[string]Definition `json:"prompts,omitempty"`
 	Templates map[string]Definition `json:"resource_templates,omitempty"`
 }
 
-// An Item is a part of a server: a kind and, but for [Itself], a name.
+// An Item identifies one part of a server. An item of the kind [Itself] has no name.
 type Item struct{ Kind, Name string }
 
 // The kinds of item.
@@ -48,15 +48,15 @@ func (i Item) String() string {
 	return fmt.Sprintf("the %s %q", i.Kind, i.Name)
 }
 
-// A Difference is one item that two servers do not share.
+// A Difference is one item that differs between two versions of a server.
 type Difference struct {
 	Item
 	Added, Removed bool
-	// Lines has each value that differs, with its place. They quote the server.
+	// Lines shows each changed value with its key. The values are the server's own text.
 	Lines []string
 }
 
-// Verb says what became of the item.
+// Verb describes the change.
 func (d Difference) Verb() string {
 	switch {
 	case d.Added:
@@ -73,7 +73,7 @@ func Compare(was, now *Server) (differences []Difference) {
 		if !reflect.DeepEqual(a, b) {
 			d := Difference{Item: item, Added: a == nil, Removed: b == nil}
 			if !d.Removed {
-				d.Lines = lines("", a, b)
+				d.Lines = diffLines("", a, b)
 			}
 			differences = append(differences, d)
 		}
@@ -103,8 +103,8 @@ func (s *Server) header() Definition {
 	return Definition{"client_capabilities": jsonenc.Text(s.Client), "instructions": s.Instructions, "has_resources": s.HasResources}
 }
 
-// lines descends into objects, so that a change stands beside its own key and never hides in a long value.
-func lines(path string, was, now map[string]any) (found []string) {
+// diffLines compares nested objects key by key, so that a reviewer cannot overlook a change within a long value.
+func diffLines(path string, was, now map[string]any) (found []string) {
 	for _, key := range keysOf(was, now) {
 		a, had := was[key]
 		b, has := now[key]
@@ -117,7 +117,7 @@ func lines(path string, was, now map[string]any) (found []string) {
 		switch {
 		case had == has && reflect.DeepEqual(a, b):
 		case objectA != nil && objectB != nil:
-			found = append(found, lines(at+".", objectA, objectB)...)
+			found = append(found, diffLines(at+".", objectA, objectB)...)
 		default:
 			if had {
 				found = append(found, "- "+at+": "+jsonenc.Text(a))

@@ -1,6 +1,7 @@
 package mcpdef
 
 import (
+	// Arguments arrive with the standard library's Number, which keeps a number's digits.
 	stdjson "encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/go-json-experiment/json"
 	"github.com/santhosh-tekuri/jsonschema/v5"
 
 	"touba/internal/jsonenc"
@@ -36,7 +38,7 @@ func NewInput(tool Definition) (*Input, error) {
 	c.LoadURL = func(address string) (io.ReadCloser, error) {
 		return nil, fmt.Errorf("it refers to %.200q, outside itself", address)
 	}
-	err := c.AddResource(name, strings.NewReader(jsonenc.Text(withoutForeignPatterns(root))))
+	err := c.AddResource(name, strings.NewReader(jsonenc.Text(withoutUnsupportedPatterns(root))))
 	in := &Input{root: root}
 	if err == nil {
 		in.compiled, err = c.Compile(name)
@@ -44,13 +46,13 @@ func NewInput(tool Definition) (*Input, error) {
 	return in, err
 }
 
-// withoutForeignPatterns leaves to the server each pattern that Go cannot read, such as one that looks ahead.
-func withoutForeignPatterns(schema any) any {
+// withoutUnsupportedPatterns drops each pattern that Go cannot compile, such as a lookahead. The server checks those itself.
+func withoutUnsupportedPatterns(schema any) any {
 	switch schema := schema.(type) {
 	case []any:
 		list := make([]any, len(schema))
 		for i, item := range schema {
-			list[i] = withoutForeignPatterns(item)
+			list[i] = withoutUnsupportedPatterns(item)
 		}
 		return list
 	case map[string]any:
@@ -61,15 +63,15 @@ func withoutForeignPatterns(schema any) any {
 					continue
 				}
 			}
-			object[key] = withoutForeignPatterns(value)
+			object[key] = withoutUnsupportedPatterns(value)
 		}
 		return object
 	}
 	return schema
 }
 
-// Complete adds to arguments each default that they lack, so that a decision
-// sees all that the server will act on, and then checks them. Numbers may be json.Number.
+// Complete adds the missing defaults to the arguments, and then validates them. The policy must see the
+// defaults, because the server will act on them. Numbers may be json.Number.
 func (in *Input) Complete(arguments map[string]any) error {
 	plain, err := in.complete(in.root, arguments, 0)
 	if err != nil {
@@ -77,6 +79,7 @@ func (in *Input) Complete(arguments map[string]any) error {
 	}
 	err = in.compiled.Validate(plain)
 	if broken, ok := errors.AsType[*jsonschema.ValidationError](err); ok {
+		// This finds the most specific cause, and stops at alternatives, of which none is more to blame.
 		for len(broken.Causes) == 1 || len(broken.Causes) > 1 && !strings.HasSuffix(broken.KeywordLocation, "Of") {
 			broken = broken.Causes[0]
 		}
@@ -85,10 +88,10 @@ func (in *Input) Complete(arguments map[string]any) error {
 	return err
 }
 
-// maxDepth bounds every descent, since a schema may refer to itself.
+// maxDepth bounds every recursion, since a schema may refer to itself.
 const maxDepth = 100
 
-// complete returns a copy of the completed value in which each number is a float64.
+// complete adds defaults to a value in place. It returns a copy for the validator, in which each number is a float64.
 func (in *Input) complete(schema, value any, depth int) (_ any, err error) {
 	if depth > maxDepth {
 		return nil, fmt.Errorf("they nest more than %d deep", maxDepth)
@@ -104,7 +107,8 @@ func (in *Input) complete(schema, value any, depth int) (_ any, err error) {
 	case []any:
 		list := make([]any, len(value))
 		for i, item := range value {
-			if list[i], err = in.complete(s["items"], item, depth+1); err != nil {
+			list[i], err = in.complete(s["items"], item, depth+1)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -113,10 +117,10 @@ func (in *Input) complete(schema, value any, depth int) (_ any, err error) {
 		properties, _ := s["properties"].(map[string]any)
 		for name, property := range properties {
 			p, _ := resolve(in.root, property)
-			// A null default stands for none, and its own schema often refuses it.
+			// A null default means that there is none. The property's own schema often rejects null.
 			if _, given := value[name]; !given && p["default"] != nil {
 				if x, ok := p["default"].(float64); ok && math.Abs(x) >= 1<<53 {
-					return nil, fmt.Errorf("give %q a value, since its default is too long a number to be sent exactly", name)
+					return nil, fmt.Errorf("give %q a value, since its default is a number too large to be sent exactly", name)
 				}
 				value[name] = clone(p["default"])
 			}
@@ -124,13 +128,15 @@ func (in *Input) complete(schema, value any, depth int) (_ any, err error) {
 		object := make(map[string]any, len(value))
 		for key, item := range value {
 			if _, declared := properties[key]; !declared {
+				// Some servers match keys without regard to case. The policy would then have judged another argument than the server uses.
 				for name := range properties {
 					if strings.EqualFold(key, name) {
 						return nil, fmt.Errorf("the server may read the key %q as %q", key, name)
 					}
 				}
 			}
-			if object[key], err = in.complete(properties[key], item, depth+1); err != nil {
+			object[key], err = in.complete(properties[key], item, depth+1)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -140,12 +146,12 @@ func (in *Input) complete(schema, value any, depth int) (_ any, err error) {
 }
 
 func clone(value any) (copied any) {
-	_ = stdjson.Unmarshal(jsonenc.Must(value), &copied) // It was decoded from JSON.
+	_ = json.Unmarshal(jsonenc.Must(value), &copied) // It was decoded from JSON.
 	return copied
 }
 
-// resolve follows local references and wrappers of one schema, and takes away
-// the alternative null. It returns nil for a schema that says nothing definite.
+// resolve simplifies a schema. It follows local references, unwraps an allOf, anyOf or oneOf that has one member
+// besides null, and removes null from the types. It returns nil if the references form a cycle.
 func resolve(root map[string]any, schema any) (s map[string]any, nullable bool) {
 	s, _ = schema.(map[string]any)
 	for range maxDepth {
@@ -212,20 +218,21 @@ func lookUp(root any, ref string) any {
 	return root
 }
 
-// CheckPrompt checks that arguments are texts, that a prompt declares them, and that they include those which it requires.
+// CheckPrompt checks that every argument is a string that the prompt declares, and that no required one is missing.
 func CheckPrompt(prompt Definition, arguments map[string]any) error {
 	declared, _ := prompt["arguments"].([]any)
 	var names []string
 	for _, d := range declared {
 		argument, _ := d.(map[string]any)
 		name, _ := argument["name"].(string)
-		if names = append(names, name); argument["required"] == true && arguments[name] == nil {
+		names = append(names, name)
+		if argument["required"] == true && arguments[name] == nil {
 			return fmt.Errorf("%q is missing", name)
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(arguments)) {
 		if _, isText := arguments[key].(string); !isText || !slices.Contains(names, key) {
-			return fmt.Errorf("%.80q is not a text, or is none of its arguments", key)
+			return fmt.Errorf("%.80q is not a string, or is not one of its arguments", key)
 		}
 	}
 	return nil

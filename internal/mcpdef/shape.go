@@ -23,13 +23,13 @@ const (
 	Record
 )
 
-// A Shape is a schema as .tb sees it. The import writes types from it, and the
-// gate converts values by it, so the two cannot disagree.
+// A Shape is the .tb view of a schema. `touba mcp import` writes types from it and the gate converts values by
+// it, so the two cannot disagree.
 type Shape struct {
 	Kind Kind
 	// Nullable says that null is a value.
 	Nullable bool
-	// Why says what makes the kind JSON.
+	// Why explains why the kind is JSON.
 	Why     string
 	Members []string
 	Elem    *Shape
@@ -48,38 +48,38 @@ type Field struct {
 
 var (
 	identifier = regexp.MustCompile(`^[A-Za-z_]\w*$`)
-	smallName  = regexp.MustCompile(`^[a-z_]\w*$`)
+	lowerName  = regexp.MustCompile(`^[a-z_]\w*$`)
 	notInName  = regexp.MustCompile(`\W+`)
 )
 
-// A schema that refers to itself, or to the same parts again and again, has no finite type.
+// These bound the type of a schema that is deeply nested or repeats its references.
 const (
-	deepestShape = 12
-	mostShapes   = 2000
+	maxShapeDepth = 12
+	maxShapes     = 2000
 )
 
 // ShapeOf returns the shape of a tool's "inputSchema" or "outputSchema".
 func ShapeOf(schema any) *Shape {
 	root, _ := schema.(map[string]any)
-	return (&shaper{root: root}).shape(schema, nil)
+	return (&shapeBuilder{root: root}).shape(schema, nil)
 }
 
-type shaper struct {
-	root map[string]any
-	made int
+type shapeBuilder struct {
+	root  map[string]any
+	count int
 }
 
-// shape takes the references, or "" for none, of the schemas that enclose this one.
-func (b *shaper) shape(schema any, enclosing []string) *Shape {
+// shape converts one schema. enclosing has the $ref of each schema around it, or "" for one without, which reveals recursion.
+func (b *shapeBuilder) shape(schema any, enclosing []string) *Shape {
 	s, nullable := resolve(b.root, schema)
 	shape := &Shape{Nullable: nullable, Schema: s}
 	ref := referenceIn(schema)
-	b.made++
+	b.count++
 	switch {
 	case ref == "#" || ref != "" && slices.Contains(enclosing, ref):
 		shape.Why = "it holds itself"
 		return shape
-	case len(enclosing) > deepestShape || b.made > mostShapes:
+	case len(enclosing) > maxShapeDepth || b.count > maxShapes:
 		shape.Why = "it is too large"
 		return shape
 	}
@@ -89,7 +89,7 @@ func (b *shaper) shape(schema any, enclosing []string) *Shape {
 	kind, _ := s["type"].(string)
 	properties, _ := s["properties"].(map[string]any)
 	switch {
-	case allText && !slices.ContainsFunc(members, func(m string) bool { return !smallName.MatchString(m) }):
+	case allText && !slices.ContainsFunc(members, func(m string) bool { return !lowerName.MatchString(m) }):
 		shape.Kind, shape.Members = Enum, members
 	case kind == "string" || allText:
 		shape.Kind = Text
@@ -130,19 +130,19 @@ func referenceIn(schema any) string {
 	return ref
 }
 
-func (b *shaper) fields(s, properties map[string]any, enclosing []string) (fields []Field) {
+func (b *shapeBuilder) fields(s, properties map[string]any, enclosing []string) (fields []Field) {
 	required, _ := texts(s["required"])
 	keys := slices.Sorted(maps.Keys(properties))
-	// A key that is a name already keeps it.
+	// A key that is already a valid name keeps it, so those names are reserved first.
 	taken := map[string]bool{}
 	for _, key := range keys {
-		taken[key] = smallName.MatchString(key) && !slices.Contains(valueKeywords, key)
+		taken[key] = lowerName.MatchString(key) && !slices.Contains(valueKeywords, key)
 	}
 	var optional []Field
 	for _, key := range keys {
 		f := Field{key, key, slices.Contains(required, key), b.shape(properties[key], enclosing)}
-		if !smallName.MatchString(key) || slices.Contains(valueKeywords, key) {
-			f.Name = Unique(smallNameOf(key), taken)
+		if !lowerName.MatchString(key) || slices.Contains(valueKeywords, key) {
+			f.Name = Unique(lowerNameOf(key), taken)
 		}
 		if f.Required {
 			fields = append(fields, f)
@@ -153,15 +153,15 @@ func (b *shaper) fields(s, properties map[string]any, enclosing []string) (field
 	return append(fields, optional...)
 }
 
-// valueKeywords are the names under which .tb cannot read a value.
+// valueKeywords are the keywords that .tb does not accept as the name of a value.
 var valueKeywords = []string{"true", "false", "text", "date", "some", "none", "record", "copy", "concat", "join", "sum", "sort"}
 
-func smallNameOf(key string) string {
+func lowerNameOf(key string) string {
 	name := notInName.ReplaceAllString(key, "_")
 	if name != "" {
 		name = strings.ToLower(name[:1]) + name[1:]
 	}
-	if !smallName.MatchString(name) {
+	if !lowerName.MatchString(name) {
 		name = "_" + name
 	}
 	if slices.Contains(valueKeywords, name) {
@@ -170,7 +170,7 @@ func smallNameOf(key string) string {
 	return name
 }
 
-// Unique returns a name that is not taken, by adding a number if it must, and takes it.
+// Unique returns a name that is not yet taken, adding a number if needed, and marks it as taken.
 func Unique(name string, taken map[string]bool) string {
 	free := name
 	for n := 2; taken[free]; n++ {

@@ -1,6 +1,8 @@
-// Package mcpwire reads MCP messages so strictly that no two parties can take
-// one differently. It stands between a stream and the official SDK, which would
-// accept a batch or a repeated key, and would end a session over one bad line.
+// Package mcpwire parses MCP messages strictly, so that touba and the other party cannot read one message in two
+// ways. Otherwise a policy could check one call while the server runs another.
+//
+// It sits between a stream and the official SDK. The SDK alone would accept batches and repeated keys, and would
+// end a session because of one bad line.
 package mcpwire
 
 import (
@@ -14,11 +16,11 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 )
 
-// A Refusal says why bytes are not a message.
+// A Refusal says why some input is not a valid message.
 type Refusal struct {
 	Code   int64
 	Reason string
-	// TooLarge says that the bytes were not looked at.
+	// TooLarge means that the input was over the limit, and was not parsed.
 	TooLarge bool
 	// id is that of the request, if it has one that can be read.
 	id jsonrpc.ID
@@ -26,7 +28,7 @@ type Refusal struct {
 
 func (r *Refusal) Error() string { return r.Reason }
 
-// Response returns the error that answers the bytes.
+// Response returns the JSON-RPC error to send back.
 func (r *Refusal) Response() []byte {
 	data, _ := json.Marshal(map[string]any{"jsonrpc": "2.0", "id": r.id.Raw(), "error": map[string]any{"code": r.Code, "message": r.Reason}},
 		json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
@@ -54,8 +56,9 @@ type wireError struct {
 	Data    jsontext.Value `json:"data"`
 }
 
-// decisive holds the parameters that choose what a request does.
-var decisive = []string{"name", "arguments", "uri", "cursor", "_meta"}
+// routingParams are the parameters that choose what a request does. A key that differs from one only in case is
+// refused, since some parsers ignore case.
+var routingParams = []string{"name", "arguments", "uri", "cursor", "_meta"}
 
 // Parse reads one message. It refuses a batch, invalid UTF-8, a repeated key at
 // any depth, an unknown key in the envelope, and a parameter in another case.
@@ -96,7 +99,7 @@ func Parse(data []byte) (jsonrpc.Message, *Refusal) {
 		return refuse(jsonrpc.CodeInvalidParams, `"params" is not an object`)
 	}
 	for key := range params {
-		for _, known := range decisive {
+		for _, known := range routingParams {
 			if key != known && strings.EqualFold(key, known) {
 				return refuse(jsonrpc.CodeInvalidParams, "the parameter %q could be read as %q", key, known)
 			}
@@ -105,7 +108,7 @@ func Parse(data []byte) (jsonrpc.Message, *Refusal) {
 	return &jsonrpc.Request{ID: id, Method: *e.Method, Params: []byte(e.Params)}, nil
 }
 
-// readID returns no valid id for anything but a string, or an integer that a float holds exactly.
+// readID accepts a string, or an integer that a float64 holds exactly. For anything else the id is not valid.
 func readID(raw jsontext.Value) (id jsonrpc.ID) {
 	var text string
 	if n, err := strconv.ParseInt(string(raw), 10, 54); err == nil {

@@ -12,7 +12,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-// A Stream is a connection that carries one message a line.
+// A Stream is a connection that carries one message per line.
 type Stream struct {
 	in    *bufio.Reader
 	limit int
@@ -27,7 +27,7 @@ func NewStream(in io.Reader, out io.Writer, limit int, end func()) *Stream {
 	return &Stream{in: bufio.NewReaderSize(in, 64<<10), limit: limit, out: out, close: sync.OnceFunc(end)}
 }
 
-// Read returns the next message. After an error that is a [*Refusal] the stream can be read on.
+// Read returns the next message. After a [*Refusal], reading can continue with the next line.
 func (s *Stream) Read(context.Context) (jsonrpc.Message, error) {
 	for {
 		line, err := s.line()
@@ -44,11 +44,12 @@ func (s *Stream) Read(context.Context) (jsonrpc.Message, error) {
 	}
 }
 
-// line keeps no more than the limit, however long the line is.
+// line reads one line. It buffers no more than the limit, however long the line is.
 func (s *Stream) line() (line []byte, err error) {
 	for length := 0; ; {
 		part, err := s.in.ReadSlice('\n')
-		if length += len(part); length <= s.limit {
+		length += len(part)
+		if length <= s.limit {
 			line = append(line, part...)
 		}
 		switch {
