@@ -25,13 +25,13 @@ import (
 )
 
 const (
-	// refused is the JSON-RPC code for a prompt or a resource that the agent does not get.
-	refused = -31000
+	// codeRefused is the JSON-RPC error code for a prompt or a resource that the policy withholds.
+	codeRefused = -31000
 )
 
-// An outcome is all that the agent may see of a request. It has one of its fields.
+// An outcome is what the agent may see of a request. Exactly one field is set.
 type outcome struct {
-	// passed is the server's own answer, and replaced what a sanitizer made of it.
+	// passed is the server's own answer, and replaced is a sanitizer's version of it.
 	passed   *mcpclient.Response
 	replaced *string
 	// refusal says why there is neither.
@@ -40,7 +40,8 @@ type outcome struct {
 
 var errNotReleased = errors.New("the guard did not release the call")
 
-// forward takes a request through the gate, with the guard's word before it is sent and again before its answer is shown.
+// forward sends a request through the gate. The guard decides twice: whether the request may be sent, and what
+// the agent may see of the answer.
 func (s *session) forward(ctx context.Context, request gate.Forwarded) outcome {
 	id := ID(request.Server, request.Method, request.Name)
 	var release *trajectory.Release
@@ -48,13 +49,13 @@ func (s *session) forward(ctx context.Context, request gate.Forwarded) outcome {
 	if config := s.Guard.Config(); config != nil {
 		request.DependsOnArguments = config.Policy.DependsOnArguments(id)
 	}
-	// The kill switch ends the server. A client that gives up does not, since other sessions use the server too.
+	// The kill switch ends the server's process. A client that cancels does not, since other sessions use the server too.
 	abort, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer cancel(nil)
 	go s.Guard.WatchKillSwitch(abort, cancel)
 	request.Abort = abort
 	request.Decide = func(ctx context.Context, arguments flow.Arguments, paths map[string]flow.Path) error {
-		// The id is random, so that the result of a call from before a reset ends no later call.
+		// The id is random, so that the result of a call from before a reset cannot match a later call.
 		d, err := s.trajectory.Propose(ctx, flow.Call{ID: "call-" + rand.Text(), Tool: id, Arguments: arguments, Paths: paths})
 		switch {
 		case err != nil:
@@ -82,19 +83,19 @@ func (s *session) forward(ctx context.Context, request gate.Forwarded) outcome {
 	case response.Refusal != nil:
 		result.Outcome, body = flow.Failed, response.Refusal.Message
 	case response.Result["isError"] == true:
-		result.Outcome, body = flow.Failed, wordsOf(response.Result)
+		result.Outcome, body = flow.Failed, textOf(response.Result)
 	default:
-		body = wordsOf(response.Result)
+		body = textOf(response.Result)
 	}
 	if release == nil {
 		return outcome{refusal: body}
 	}
 
 	result.Call.ID, result.Body = release.Call.ID, &body
-	delivery, unrecorded := s.trajectory.Finish(context.WithoutCancel(ctx), result)
+	delivery, finishErr := s.trajectory.Finish(context.WithoutCancel(ctx), result)
 	switch {
-	case unrecorded != nil:
-		return outcome{refusal: guard.Explain(unrecorded)}
+	case finishErr != nil:
+		return outcome{refusal: guard.Explain(finishErr)}
 	case delivery.Kind == flow.AsIs && err == nil:
 		return outcome{passed: response}
 	case delivery.Kind == flow.AsIs:
@@ -107,21 +108,22 @@ func (s *session) forward(ctx context.Context, request gate.Forwarded) outcome {
 	return outcome{refusal: delivery.Reason}
 }
 
-// agentsOwn holds the gate's refusals that the agent can mend. The hint of any other is for the operator, and may quote a server.
-var agentsOwn = []diag.Code{errcode.ToolInputSchemaInvalid, errcode.ToolHandlerPayloadTooLarge, errcode.McpPathNotGranted, errcode.McpPathChanged}
+// correctable lists the gate's refusals that the agent can correct. The hints of all others are for the operator
+// and may quote a server, whose text has passed no check, so the agent does not get them.
+var correctable = []diag.Code{errcode.ToolInputSchemaInvalid, errcode.ToolHandlerPayloadTooLarge, errcode.McpPathNotGranted, errcode.McpPathChanged}
 
 func explain(err error) string {
 	problem := *diag.From(err, errcode.McpRequestCancelled)
-	if !slices.Contains(agentsOwn, problem.Code) {
+	if !slices.Contains(correctable, problem.Code) {
 		problem.Hint = ""
 	}
 	return guard.Explain(&problem)
 }
 
-// wordsOf returns the text of a result, for a sanitizer. What that makes of it
-// takes the place of the whole result, so nothing that is left out here passes.
-func wordsOf(result map[string]any) string {
-	var words []string
+// textOf extracts the text of a result for a sanitizer. The sanitizer's output replaces the whole result, so
+// whatever is left out here never reaches the agent.
+func textOf(result map[string]any) string {
+	var texts []string
 	var visit func(any)
 	visit = func(value any) {
 		switch value := value.(type) {
@@ -131,20 +133,21 @@ func wordsOf(result map[string]any) string {
 			}
 		case map[string]any:
 			if text, ok := value["text"].(string); ok {
-				words = append(words, text)
+				texts = append(texts, text)
 			}
 			for _, key := range []string{"content", "contents", "messages", "resource"} {
 				visit(value[key])
 			}
 		}
 	}
-	if visit(result); words == nil && result["structuredContent"] != nil {
+	visit(result)
+	if texts == nil && result["structuredContent"] != nil {
 		return jsonenc.Text(result["structuredContent"])
 	}
-	return strings.Join(words, "\n")
+	return strings.Join(texts, "\n")
 }
 
-// split returns the server and the server's own name for a tool or a prompt.
+// split separates SERVER__NAME into the server and its own name for the tool or prompt.
 func (s *session) split(kind, name string) (server, own string, err error) {
 	server, own, _ = strings.Cut(name, separator)
 	if s.Gate.Manifest.Servers[server] == nil || own == "" || kind == mcpdef.Tool && Reserved(own) {
@@ -170,7 +173,8 @@ func (s *session) callTool(ctx context.Context, params *mcp.CallToolParamsRaw) (
 	}
 	var arguments flow.Arguments
 	if len(params.Arguments) > 0 && string(params.Arguments) != "null" {
-		if arguments, err = flow.ParseArguments(params.Arguments); err != nil {
+		arguments, err = flow.ParseArguments(params.Arguments)
+		if err != nil {
 			return nil, invalid(err)
 		}
 	}
@@ -204,15 +208,15 @@ func (s *session) getPrompt(ctx context.Context, params *mcp.GetPromptParams) (m
 func (o outcome) result() (mcp.Result, error) {
 	switch {
 	case o.passed == nil:
-		return nil, &jsonrpc.Error{Code: refused, Message: o.refusal}
+		return nil, &jsonrpc.Error{Code: codeRefused, Message: o.refusal}
 	case o.passed.Refusal != nil:
-		// The SDK takes some codes for the end of its own connection.
+		// The server's code is not passed on, because the SDK treats some codes as the end of its own connection.
 		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: fmt.Sprintf("the server answered with the error %d: %s", o.passed.Refusal.Code, o.passed.Refusal.Message)}
 	}
 	return &verbatim{value: o.passed.JSON}, nil
 }
 
-// review asks the person at the client, for an authority that is bound to "hitl". A client that cannot ask gives no answer.
+// review asks the client's user, for an authority that is bound to "hitl". If the client cannot ask, the authority has not answered.
 func (s *session) review(ctx context.Context, q trajectory.Question) (approved bool, reason string, err error) {
 	answer, err := s.peer.Elicit(ctx, &mcp.ElicitParams{
 		Message: fmt.Sprintf("The authority %s is asked to approve this call, once:\n%s", q.Name, diag.Printable(string(q.Artifact))),

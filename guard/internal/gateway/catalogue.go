@@ -17,7 +17,7 @@ import (
 	"touba/internal/mcpdef"
 )
 
-// separator stands between a server's name, which never holds it, and that of a tool or a prompt.
+// separator joins a server's name, which cannot contain it, to the name of a tool or a prompt.
 const separator = "__"
 
 // ID returns the canonical id by which a policy names a request.
@@ -38,7 +38,7 @@ func Reserved(tool string) bool {
 	return strings.HasPrefix(tool, "prompts.") || tool == "resources.list" || tool == "resources.read"
 }
 
-// report shows each changed definition once, however often a client meets it.
+// report shows a failure to the operator. A changed definition is shown only once, however often clients run into it.
 func (g *Gateway) report(ctx context.Context, err error) {
 	if ctx.Err() != nil {
 		return
@@ -49,7 +49,7 @@ func (g *Gateway) report(ctx context.Context, err error) {
 				continue
 			}
 		}
-		// A message can quote the name that a client asked for.
+		// A message can quote a name that a client sent, which could be a secret.
 		masked := *problem
 		masked.Notes = slices.Clone(problem.Notes)
 		masked.Redact(g.Gate.Secrets)
@@ -67,7 +67,8 @@ func instructions(entries []entry) string {
 	return strings.Join(parts, "\n\n")
 }
 
-// definitions returns copies of a server's unchanged items of one kind, under the names that a client knows them by.
+// definitions returns copies of a server's definitions of one kind, renamed for the client. It leaves out those
+// that differ from the pinned ones, since nobody has reviewed their text.
 func (e entry) definitions(kind string) (all []mcpdef.Definition) {
 	pinned := e.Pinned.All(kind)
 	for _, name := range slices.Sorted(maps.Keys(pinned)) {
@@ -89,7 +90,7 @@ func (g *Gateway) listTools(ctx context.Context) mcp.Result {
 	for _, e := range g.catalogue(ctx) {
 		for _, d := range e.definitions(mcpdef.Tool) {
 			_, name, _ := strings.Cut(d["name"].(string), separator)
-			// A client refuses a result without the structure that the schema promises, and a sanitizer's has none.
+			// A client rejects a result that does not match the output schema, and a sanitized result is plain text.
 			if config != nil && mayBeReplaced(config.Policy, ID(e.name, mcpclient.CallTool, name)) {
 				delete(d, "outputSchema")
 			}

@@ -1,17 +1,17 @@
-// Package gateway is an MCP server that stands in front of the manifest's MCP
-// servers. It starts none itself: each tool, prompt and resource goes through
-// the gate, which asks the guard before it sends anything.
+// Package gateway is one MCP server that stands in front of the manifest's MCP servers, for `touba guard mcp`.
+// It starts no process itself. Each request for a tool, a prompt or a resource goes through the gate, which asks
+// the guard before it sends anything, and the guard then decides what the client may see of the answer (see
+// session.forward in call.go).
 //
-// A client is shown only what is pinned, and a server only the arguments that
-// were decided on. Beside a server's answers, nothing else passes: no
-// "_meta" of a client's, no notification, no completion, and no request of a server's.
+// A client sees only pinned definitions, and a server receives only the arguments that the guard checked.
+// Nothing else is forwarded, because it would bypass the policy: no "_meta" from a client, no notification, no
+// completion, and no request from a server.
 package gateway
 
 import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	stdjson "encoding/json"
 	"slices"
 	"sync"
 
@@ -22,30 +22,31 @@ import (
 	mcpclient "touba/gate/mcp"
 	"touba/guard"
 	"touba/internal/diag"
+	"touba/internal/jsonenc"
 )
 
-// Options are the parts of a gateway.
-type Options struct {
+// options are the parts of a gateway.
+type options struct {
 	Gate  *gate.Gate
 	Guard *guard.Guard
-	// Trajectory is the id of the one trajectory of all sessions, from [TrajectoryID]. If it is empty, each has its own.
+	// Trajectory is the id of the trajectory that all sessions share, from [TrajectoryID]. If it is empty, each session has its own.
 	Trajectory string
 	// Reset is the command line that resets that trajectory.
 	Reset   string
 	Version string
-	// Report shows the operator a failure, with the notes that the agent is not shown.
+	// Report shows a failure to the operator, including the notes that the agent must not see.
 	Report func(...*diag.Diagnostic)
-	// Began hears of each session's trajectory, by its id in the trace store.
+	// Began is called with the trace id of each new session's trajectory.
 	Began func(runID string)
 }
 
 // A Gateway serves any number of sessions.
 type Gateway struct {
-	Options
-	// life ends when the gateway stops.
-	life    context.Context
-	server  *mcp.Server
-	watches []*watch
+	options
+	// lifetime ends when the gateway stops.
+	lifetime context.Context
+	server   *mcp.Server
+	listers  []*lister
 	// sessions holds a *session for each *mcp.ServerSession that is open.
 	sessions sync.Map
 	// reported holds the changed definitions that the operator has been shown.
@@ -59,24 +60,24 @@ type session struct {
 	trajectory *guard.Trajectory
 
 	mu sync.Mutex
-	// listed holds the servers that have shown this session each resource.
+	// listed maps each resource's URI to the servers that have listed it to this session.
 	listed map[string][]string
 }
 
-// New starts each server in the sandbox. One that fails is reported, and is tried again when it is needed.
-func New(ctx context.Context, o Options) *Gateway {
-	g := &Gateway{Options: o, life: ctx}
+// newGateway starts each server in the sandbox. A server that fails is reported, and is started again when it is needed.
+func newGateway(ctx context.Context, o options) *Gateway {
+	g := &Gateway{options: o, lifetime: ctx}
 	for _, name := range o.Gate.Manifest.ServerNames() {
-		w := &watch{name: name}
+		w := &lister{name: name}
 		if pinned, locked := o.Gate.Snapshots.Definitions(name); locked {
 			w.offer = &mcpclient.Offer{Pinned: pinned}
 		}
-		g.watches = append(g.watches, w)
+		g.listers = append(g.listers, w)
 	}
 	g.server = mcp.NewServer(&mcp.Implementation{Name: "touba", Title: "touba guard", Version: o.Version}, &mcp.ServerOptions{
 		Instructions: instructions(g.catalogue(ctx)),
 		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}, Prompts: &mcp.PromptCapabilities{}, Resources: &mcp.ResourceCapabilities{}},
-		// Later versions have no sessions, and so nothing that a label could belong to.
+		// Later protocol versions have no sessions, so a label would have nothing to belong to.
 		SupportedProtocolVersions: slices.DeleteFunc(mcp.SupportedProtocolVersions(), func(v string) bool { return v > "2025-11-25" }),
 	})
 	g.server.AddReceivingMiddleware(func(sdk mcp.MethodHandler) mcp.MethodHandler {
@@ -87,7 +88,7 @@ func New(ctx context.Context, o Options) *Gateway {
 	return g
 }
 
-// handle is the whole list of what a client can ask for.
+// handle lists every request that a client can make. Any other is refused.
 func (g *Gateway) handle(ctx context.Context, method string, request mcp.Request, sdk mcp.MethodHandler) (mcp.Result, error) {
 	switch method {
 	case "initialize", "ping", "notifications/initialized", "notifications/cancelled":
@@ -109,7 +110,7 @@ func (g *Gateway) handle(ctx context.Context, method string, request mcp.Request
 	case *mcp.ReadResourceParams:
 		return g.sessionOf(request).readResource(ctx, params)
 	}
-	return nil, &jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: "the gateway does not pass on " + method}
+	return nil, &jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: "the gateway does not forward " + method}
 }
 
 func (g *Gateway) sessionOf(request mcp.Request) *session {
@@ -117,21 +118,21 @@ func (g *Gateway) sessionOf(request mcp.Request) *session {
 	if known, ok := g.sessions.Load(peer); ok {
 		return known.(*session)
 	}
-	// Nothing that a client sends chooses its label, since it could then choose a clean one.
+	// The id depends on nothing that a client sends, since a client could otherwise choose a clean label.
 	id := cmp.Or(g.Trajectory, "mcp:"+rand.Text())
 	fresh := &session{Gateway: g, peer: peer, trajectory: g.Guard.Trajectory(id).WithClient(rand.Text())}
 	s, raced := g.sessions.LoadOrStore(peer, fresh)
 	if !raced {
 		g.Began(fresh.trajectory.RunID())
 		go func() {
-			_ = peer.Wait() // However it ends, it is over.
+			_ = peer.Wait() // The session is removed whatever the error.
 			g.sessions.Delete(peer)
 		}()
 	}
 	return s.(*session)
 }
 
-// A verbatim result goes out as it is, where the SDK's own types would drop the keys that they do not know.
+// A verbatim result is sent as it is. The SDK's own types would drop the keys that they do not know.
 type verbatim struct {
 	mcp.ResultBase
 	value any
@@ -141,5 +142,5 @@ func (v *verbatim) MarshalJSON() ([]byte, error) {
 	if data, ok := v.value.([]byte); ok {
 		return data, nil
 	}
-	return stdjson.Marshal(v.value)
+	return jsonenc.Marshal(v.value)
 }

@@ -17,11 +17,11 @@ import (
 	"touba/internal/jsonenc"
 )
 
-// listResources is a call of each server, since the names of its resources are
-// data. Clients list unasked, so a server whose list is not released is left out.
+// listResources is a guarded call to each server, since the names of resources are data. Clients list resources
+// without being asked to, so a blocked server is left out and causes no error.
 func (s *session) listResources(ctx context.Context) mcp.Result {
 	entries := slices.DeleteFunc(s.catalogue(ctx), func(e entry) bool { return e.late || !e.Pinned.HasResources })
-	ctx, cancel := context.WithTimeout(ctx, listTime)
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
 	outcomes := make([]outcome, len(entries))
 	var asking sync.WaitGroup
@@ -67,9 +67,9 @@ func (s *session) readResource(ctx context.Context, params *mcp.ReadResourcePara
 	return o.result()
 }
 
-// ownersOf returns the servers with the best claim to a URI: those that listed
-// it, or else those with a template of its scheme, or else those with no
-// templates, or else all that have resources.
+// ownersOf returns the servers that most likely have a URI. The request goes to only one, because the URI is
+// data that the others must not get. In order of preference, the candidates are the servers that listed it,
+// those with a template of its scheme, those with no templates, and all that have resources.
 func (s *session) ownersOf(ctx context.Context, uri string) []string {
 	var claims [4][]string
 	s.mu.Lock()

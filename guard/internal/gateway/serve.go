@@ -51,26 +51,26 @@ func Serve(ctx context.Context, g *guard.Guard, o ServeOptions) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
-	options := Options{
+	settings := options{
 		Gate: servers, Guard: g, Reset: o.Reset, Version: o.Version, Report: o.Report,
 		Began: func(runID string) { o.Log("a session has the trajectory %s", runID) },
 	}
 	if !o.CleanSessions {
-		options.Trajectory = TrajectoryID(o.Name)
+		settings.Trajectory = TrajectoryID(o.Name)
 	}
-	gateway := New(ctx, options)
+	gateway := newGateway(ctx, settings)
 	if !o.CleanSessions {
 		dir := filepath.Join(project.State, "mcp-trajectories")
-		share, err := gateway.Join(ctx, dir)
+		lock, err := gateway.join(ctx, dir)
 		if err != nil {
 			return files.CannotWrite(dir, err)
 		}
-		defer share.Close()
+		defer lock.Close()
 	}
 	if o.Listener != nil {
 		return gateway.serveHTTP(ctx, o)
 	}
-	if err := gateway.ServeStream(ctx, o.In, o.Out); err != nil {
+	if err := gateway.serveStream(ctx, o.In, o.Out); err != nil {
 		return diag.Errorf(errcode.ServeFailed, "the connection to the client broke: %v", err).Hintf("start the gateway again")
 	}
 	return nil
@@ -78,7 +78,7 @@ func Serve(ctx context.Context, g *guard.Guard, o ServeOptions) error {
 
 func (g *Gateway) serveHTTP(ctx context.Context, o ServeOptions) error {
 	routes := http.NewServeMux()
-	routes.Handle("/mcp", access.Protect(o.Token.Reveal(), g.Handler()))
+	routes.Handle("/mcp", access.Protect(o.Token.Reveal(), g.handler()))
 	// An answer streams for as long as its call takes, so only the headers have a deadline.
 	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 10 * time.Minute, MaxHeaderBytes: 64 << 10}
 	defer context.AfterFunc(ctx, func() { server.Close() })()

@@ -15,7 +15,7 @@ import (
 	"touba/internal/files"
 )
 
-// TrajectoryID returns the id of the lasting trajectory with this name, or of the default one for "".
+// TrajectoryID returns the id of the persistent trajectory with this name, or of the default one for "".
 func TrajectoryID(name string) string {
 	if name == "" {
 		return "mcp:default"
@@ -23,7 +23,7 @@ func TrajectoryID(name string) string {
 	return "mcp:named:" + name
 }
 
-// endedByReset holds the refusals that a lasting trajectory would otherwise get for good.
+// endedByReset lists the refusals that a persistent trajectory keeps getting until it is reset.
 var endedByReset = []diag.Code{errcode.FlowStateInvalid, errcode.GuardKeyUnavailable, errcode.GuardTooManyCalls}
 
 // dependsOnPast reports whether earlier calls are among the reasons for a block.
@@ -40,10 +40,10 @@ func (g *Gateway) resetAdvice(helps bool) string {
 	return "\nThe gateway remembers earlier calls across restarts. After starting a new conversation, the user can clear them with: " + g.Reset
 }
 
-// Join takes a share in the lasting trajectory, by a lock on a file in dir that
-// the kernel drops when the process dies. If no other gateway has a share,
-// nobody will report the calls that are still open, so they end as indeterminate.
-func (g *Gateway) Join(ctx context.Context, dir string) (share io.Closer, err error) {
+// join registers this gateway as a user of the persistent trajectory. It holds a shared lock on a file in dir,
+// which the kernel drops if the process dies. If no other gateway holds the lock, nobody can report the calls
+// that are still open, so they are closed as indeterminate.
+func (g *Gateway) join(ctx context.Context, dir string) (lock io.Closer, err error) {
 	trajectory := g.Guard.Trajectory(g.Trajectory)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
@@ -55,7 +55,7 @@ func (g *Gateway) Join(ctx context.Context, dir string) (share io.Closer, err er
 	err = files.Relock(file, files.Exclusive|files.NoWait)
 	if err == nil {
 		if failure := trajectory.EndTurn(ctx); failure != nil {
-			g.report(ctx, failure) // Each call meets it again, and is refused.
+			g.report(ctx, failure) // Each later call gets the same error, and is refused.
 		}
 	}
 	if err == nil || errors.Is(err, files.ErrLocked) {

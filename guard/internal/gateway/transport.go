@@ -16,22 +16,22 @@ import (
 )
 
 const (
-	// maxMessage bounds what a client sends. Arguments have a lower bound of their own.
+	// maxMessage bounds a client's message. Arguments have a smaller limit of their own.
 	maxMessage = 1 << 20
-	// drainTime is how long the calls under way get to be answered, once a client has stopped writing.
-	drainTime = 30 * time.Second
-	// idleTime is how long an HTTP session lasts with no request.
-	idleTime = 24 * time.Hour
+	// drainTimeout is how long running calls may take to finish after a client has closed its input.
+	drainTimeout = 30 * time.Second
+	// idleTimeout is how long an HTTP session lasts without a request.
+	idleTimeout = 24 * time.Hour
 )
 
-// ServeStream serves one session, a message a line, until its input or ctx ends.
-func (g *Gateway) ServeStream(ctx context.Context, in io.Reader, out io.Writer) error {
+// serveStream serves one session with one message per line, until its input or ctx ends.
+func (g *Gateway) serveStream(ctx context.Context, in io.Reader, out io.Writer) error {
 	c := &client{Stream: mcpwire.NewStream(in, out, maxMessage, func() {}), open: map[jsonrpc.ID]bool{}}
 	peer, err := g.server.Connect(ctx, mcpwire.Transport{Connection: c}, nil)
 	if err != nil {
 		return err
 	}
-	// Nothing can interrupt a read of standard input, so the end of ctx does not wait for the session's.
+	// A read of standard input cannot be interrupted, so this returns when ctx ends without waiting for the session.
 	ended := make(chan error, 1)
 	go func() { ended <- peer.Wait() }()
 	select {
@@ -42,11 +42,11 @@ func (g *Gateway) ServeStream(ctx context.Context, in io.Reader, out io.Writer) 
 	}
 }
 
-// A client is a stream on which a bad line gets an error, and ends nothing.
+// A client is a stream that answers a bad line with an error, and keeps the session open.
 type client struct {
 	*mcpwire.Stream
 	mu sync.Mutex
-	// open holds the requests that have no answer yet, which unanswered counts.
+	// open holds the ids of the unanswered requests. A repeated id is refused, since its answer could be taken for the other's.
 	open       map[jsonrpc.ID]bool
 	unanswered sync.WaitGroup
 }
@@ -55,7 +55,7 @@ func (c *client) Read(ctx context.Context) (jsonrpc.Message, error) {
 	for {
 		message, err := c.Stream.Read(ctx)
 		refusal, bad := errors.AsType[*mcpwire.Refusal](err)
-		if request, ok := message.(*jsonrpc.Request); ok && request.IsCall() && !c.admit(request.ID) {
+		if request, ok := message.(*jsonrpc.Request); ok && request.IsCall() && !c.register(request.ID) {
 			refusal, bad = &mcpwire.Refusal{Code: jsonrpc.CodeInvalidRequest, Reason: "a request with this id has no answer yet"}, true
 		}
 		switch {
@@ -72,7 +72,7 @@ func (c *client) Read(ctx context.Context) (jsonrpc.Message, error) {
 	}
 }
 
-func (c *client) admit(id jsonrpc.ID) bool {
+func (c *client) register(id jsonrpc.ID) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.open[id] {
@@ -103,16 +103,16 @@ func (c *client) drain() {
 	}()
 	select {
 	case <-drained:
-	case <-time.After(drainTime):
+	case <-time.After(drainTimeout):
 	}
 }
 
-// Handler serves streamable HTTP. It checks neither who asks nor from where, so it goes behind [touba/internal/access.Protect].
-func (g *Gateway) Handler() http.Handler {
+// handler serves streamable HTTP. It does not check who connects, so it must run behind [touba/internal/access.Protect].
+func (g *Gateway) handler() http.Handler {
 	options := &mcp.StreamableHTTPOptions{DisableLocalhostProtection: true}
-	// A session with a label of its own never times out, since its client would quietly start another, with a clean label.
+	// A session with its own label never times out, because its client would silently reconnect and get a clean label.
 	if g.Trajectory != "" {
-		options.SessionTimeout = idleTime
+		options.SessionTimeout = idleTimeout
 	}
 	sdk := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return g.server }, options)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -25,7 +25,7 @@ const (
 	CannotRun Status = "cannot_run"
 )
 
-// A Result is what came of one step.
+// A Result is the outcome of one step.
 type Result struct {
 	File   string `json:"file"`
 	Line   int    `json:"line"`
@@ -34,7 +34,7 @@ type Result struct {
 	Want   string `json:"want"`
 	// Got is "allow", "deny", or the offers joined by "|".
 	Got string `json:"got,omitempty"`
-	// Accepted says that the step took a plain acceptance.
+	// Accepted means that the step accepted a narrowing.
 	Accepted bool   `json:"accepted,omitzero"`
 	Feedback string `json:"feedback,omitempty"`
 	// Code and Detail say why the step cannot run, or why its arguments were rejected.
@@ -51,7 +51,7 @@ func (r Result) Failed() bool { return r.Status == Failed }
 // CouldNotRun reports whether the step got no decision.
 func (r Result) CouldNotRun() bool { return r.Status == CannotRun }
 
-// StandIn approves for every authority, and returns what any sanitizer is given.
+// StandIn answers in place of the real services. Every authority approves, and every sanitizer returns its input.
 func StandIn(q trajectory.Question) []byte {
 	switch q.Kind {
 	case trajectory.AskAuthority:
@@ -62,14 +62,14 @@ func StandIn(q trajectory.Question) []byte {
 	return nil
 }
 
-// Run replays a trace on a fresh trajectory, up to its first bad step.
+// Run replays a trace on a fresh trajectory, and stops at the first step that does not pass.
 func Run(ctx context.Context, policy *trajectory.Policy, client *consult.Client, trace Trace) []Result {
 	p := &player{ctx: ctx, agent: policy.NewFamily(trace.Path, "").Root()}
 	p.client = client.With(func(o *consult.Options) {
 		log := o.Log
 		o.Log = func(r consult.Record) error {
-			if r.Error != "" && r.Question.Kind != trajectory.AskContext && p.silent == nil {
-				p.silent = &r
+			if r.Error != "" && r.Question.Kind != trajectory.AskContext && p.unanswered == nil {
+				p.unanswered = &r
 			}
 			if log == nil {
 				return nil
@@ -83,14 +83,15 @@ func Run(ctx context.Context, policy *trajectory.Policy, client *consult.Client,
 		if err := p.play(step, &result); err != nil {
 			problem := diag.From(err, "")
 			result.Status, result.Code, result.Detail = CannotRun, problem.Code, problem.Message
-			if p.silent != nil {
-				problem.Hint = p.silent.Detail
+			if p.unanswered != nil {
+				problem.Hint = p.unanswered.Detail
 			}
 			if problem.Hint != "" {
 				result.Detail += "; " + problem.Hint
 			}
 		}
-		if results = append(results, result); result.Status != Passed {
+		results = append(results, result)
+		if result.Status != Passed {
 			break
 		}
 	}
@@ -101,12 +102,9 @@ type player struct {
 	ctx    context.Context
 	client *consult.Client
 	agent  *trajectory.Trajectory
-	// silent is the first question that got no answer.
-	silent *consult.Record
+	// unanswered is the first question that got no answer. It explains a step that cannot run.
+	unanswered *consult.Record
 }
-
-// rejected is the code of arguments that do not fit their contract. Such a call is blocked with no offer.
-const rejected = errcode.CallArgumentsInvalid
 
 func (p *player) play(step Step, result *Result) error {
 	var decision trajectory.Decision
@@ -116,7 +114,8 @@ func (p *player) play(step Step, result *Result) error {
 	}
 	var offers []trajectory.Offer
 	switch problem, _ := errors.AsType[*diag.Diagnostic](err); {
-	case problem != nil && problem.Code == rejected:
+	case problem != nil && problem.Code == errcode.CallArgumentsInvalid:
+		// Arguments that do not fit their contract are a denial with no offer.
 		result.Got, result.Feedback, result.Code, result.Detail = "deny", "[appa] Blocked: "+problem.Message, problem.Code, problem.Message
 	case err != nil:
 		return err
@@ -127,7 +126,7 @@ func (p *player) play(step Step, result *Result) error {
 		result.Got = "allow"
 	}
 
-	switch i := slices.IndexFunc(offers, func(o trajectory.Offer) bool { return step.Want.fits(o.Plan) }); {
+	switch i := slices.IndexFunc(offers, func(o trajectory.Offer) bool { return step.Want.matches(o.Plan) }); {
 	case i >= 0:
 		result.Accepted = offers[i].Plan.IsAcceptance()
 		return p.take(offers[i])
@@ -143,7 +142,7 @@ func (p *player) propose(call flow.Call) (trajectory.Decision, error) {
 	return consult.Settle(p.ctx, p.client, func(a trajectory.Answers) (trajectory.Decision, error) { return p.agent.Propose(call, a) })
 }
 
-// take carries an offer through to the call's end. Where a sanitizer settles only a part, the first offer settles the rest.
+// take takes an offer, and runs the call to its end. If the call is still blocked after a sanitizer, it takes the first new offer.
 func (p *player) take(offer trajectory.Offer) error {
 	taken, err := consult.Settle(p.ctx, p.client, func(a trajectory.Answers) (trajectory.Taken, error) { return p.agent.Take(offer.ID, nil, a) })
 	switch {
@@ -181,15 +180,15 @@ func (p *player) finish(r *trajectory.Release) error {
 		return err
 	case delivery.Block != nil:
 		return p.takeFirst(delivery.Block)
-	case delivery.Kind == flow.Withheld && !r.Withhold && p.silent != nil:
-		return fmt.Errorf("the sanitizer %q gave no answer: %s", r.Sanitizer, p.silent.Error)
+	case delivery.Kind == flow.Withheld && !r.Withhold && p.unanswered != nil:
+		return fmt.Errorf("the sanitizer %q gave no answer: %s", r.Sanitizer, p.unanswered.Error)
 	case delivery.Kind == flow.Withheld && !r.Withhold:
-		return fmt.Errorf("the answer of the sanitizer %q is void", r.Sanitizer)
+		return fmt.Errorf("the answer of the sanitizer %q is invalid", r.Sanitizer)
 	}
 	return nil
 }
 
-// describe spells offers as the expectations that would take them.
+// describe formats offers as the expectations that would take them.
 func describe(offers []trajectory.Offer) string {
 	var kinds []string
 	for _, offer := range offers {

@@ -1,5 +1,6 @@
-// Package replay runs written traces of tool calls against a flow policy, with
-// no tool and no model, and compares each decision with the expected one.
+// Package replay tests a flow policy, for `touba replay`. A test is a text file of tool calls, each with the
+// decision that it should get. trace.go parses such a file. run.go proposes each call to a fresh trajectory,
+// takes the expected offer, and compares the decisions. No tool and no model runs.
 package replay
 
 import (
@@ -36,10 +37,10 @@ type Step struct {
 	Want      Expectation
 }
 
-// An Expectation is a kind of decision. Party, unless empty, names the authority or the sanitizer.
-type Expectation struct{ Kind, Party string }
+// An Expectation is a kind of decision. Name, unless empty, is that of the authority or the sanitizer.
+type Expectation struct{ Kind, Name string }
 
-func (e Expectation) String() string { return strings.TrimSpace(e.Kind + " " + e.Party) }
+func (e Expectation) String() string { return strings.TrimSpace(e.Kind + " " + e.Name) }
 
 const namePattern = `[A-Za-z_][A-Za-z0-9_.:-]*`
 
@@ -51,8 +52,8 @@ var (
 
 const expectations = "`expect allow`, `deny`, `withhold`, `authority [NAME]` or `sanitizer [NAME]`"
 
-// Read finds and parses the traces at some paths, which are relative to dir. A
-// folder stands for every *.appa below it. Each problem is one line, `path:line: detail`.
+// Read finds and parses the traces at some paths, which are relative to dir. For a folder it reads every *.appa
+// file below it. Each problem is one line, `path:line: detail`.
 func Read(dir string, paths []string) (traces []Trace, problems []error) {
 	for _, path := range paths {
 		found, err := find(dir, path, nil)
@@ -83,7 +84,8 @@ func resolve(dir, path string) string {
 	return dir + "/" + path
 }
 
-// find follows links, so that no trace is passed over in silence. above holds the folders that it is within.
+// find lists the traces at a path. It follows links, so that no test is silently skipped. above holds the
+// enclosing folders, which reveals a cycle.
 func find(dir, path string, above []fs.FileInfo) (found []string, err error) {
 	info, err := os.Stat(resolve(dir, path))
 	wanted := above == nil || filepath.Ext(path) == ".appa"
@@ -93,7 +95,7 @@ func find(dir, path string, above []fs.FileInfo) (found []string, err error) {
 	case err == nil && !info.IsDir() && wanted:
 		return []string{path}, nil
 	case err != nil || !info.IsDir() || slices.ContainsFunc(above, func(other fs.FileInfo) bool { return os.SameFile(info, other) }):
-		return nil, nil //nolint:nilerr // A broken link that is not named like a trace is none.
+		return nil, nil //nolint:nilerr // A broken link without the suffix .appa is not a trace.
 	}
 	entries, err := os.ReadDir(resolve(dir, path))
 	if err != nil {
@@ -112,7 +114,7 @@ func find(dir, path string, above []fs.FileInfo) (found []string, err error) {
 // A parser reads a trace line by line.
 type parser struct {
 	steps []Step
-	// next reads the line that is due, and step is the one that is not yet complete.
+	// next parses the kind of line that must come next. step is the step that is not yet complete.
 	next func(line string) error
 	step *Step
 	keys []string
@@ -127,10 +129,11 @@ func Parse(path, text string) (Trace, error) {
 	}
 	p := new(parser)
 	p.next = p.opening
-	// A lone carriage return ends a line too, or one comment could swallow a file's steps.
+	// A lone carriage return ends a line too. Otherwise one comment could hide all the steps of a file.
 	for line := range strings.SplitSeq(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), "\n") {
 		p.line++
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		if err := p.next(line); err != nil {
@@ -194,9 +197,9 @@ func (p *parser) expectation(line string) error {
 	return nil
 }
 
-// fits reports whether a plan is one that the step expects to take.
-func (e Expectation) fits(plan trajectory.Plan) bool {
-	named := func(name string) bool { return name != "" && (e.Party == "" || e.Party == name) }
+// matches reports whether a plan is one that the step expects to take.
+func (e Expectation) matches(plan trajectory.Plan) bool {
+	named := func(name string) bool { return name != "" && (e.Name == "" || e.Name == name) }
 	switch e.Kind {
 	case "allow":
 		return plan.IsAcceptance()
