@@ -38,8 +38,8 @@ func (s *step) recordWrite(c *call) error {
 	}
 	// A file outside the working folders is a plan.
 	folder := filepath.Dir(c.path)
-	if i := slices.IndexFunc(s.places.writable, func(dir string) bool { return files.Within(c.path, dir) }); i >= 0 {
-		folder = s.places.writable[i]
+	if i := slices.IndexFunc(s.paths.writable, func(dir string) bool { return files.Within(c.path, dir) }); i >= 0 {
+		folder = s.paths.writable[i]
 	}
 	return s.changes.Add(folder, c.path, audience)
 }
@@ -61,7 +61,7 @@ func (h *Host) watch(audience flow.Audience) (done func(), err error) {
 	if audience.IsPublic() {
 		return done, nil
 	}
-	for _, dir := range h.places.writable {
+	for _, dir := range h.paths.writable {
 		closeWatch, err := h.changes.Watch(dir, audience)
 		if err != nil {
 			done()
@@ -99,8 +99,8 @@ func (h *Host) loadChanges() (err error) {
 	return err
 }
 
-// isChanged reports whether a file has a recorded label that the held label does not cover.
-func (h *Host) isChanged(real string, held flow.Label) bool {
+// hasFileLabel reports whether a file has a recorded label that the held label does not cover.
+func (h *Host) hasFileLabel(real string, held flow.Label) bool {
 	_, folder := h.changed.Beyond(held).Of(real)
 	return folder != ""
 }
@@ -124,7 +124,7 @@ func (h *Host) releaseCommand(folder string) string {
 
 // changesNotice says which working folders have labelled files. It is empty if none has.
 func (h *Host) changesNotice() (notice string) {
-	for _, folder := range h.changed.Beyond(h.policy.Start).Folders(slices.Concat(h.places.writable, h.places.readable)) {
+	for _, folder := range h.changed.Beyond(h.policy.Start).Folders(slices.Concat(h.paths.writable, h.paths.readable)) {
 		notice += fmt.Sprintf("Files in %s that a session changed while it held restricted data are restricted too. After reviewing them, the user can release them with: %s\n",
 			diag.Printable(folder), h.releaseCommand(folder))
 	}
@@ -138,7 +138,7 @@ func (s *step) changedDuring(c *call) bool {
 		return false
 	}
 	if c.tool == "Grep" {
-		return len(s.survey([]string{c.path}, held)) > 0
+		return len(s.restrictedPaths([]string{c.path}, held)) > 0
 	}
-	return s.isChanged(c.path, held)
+	return s.hasFileLabel(c.path, held)
 }

@@ -1,14 +1,22 @@
-// Package claude runs Claude Code under a guard.
+// Package claude runs Claude Code under a guard, for `touba guard claude`.
 //
-// The client gets settings of its own for one launch, which tie it to a [Host] in three ways:
+// The client gets its own settings for one launch (settings.go). They connect it
+// to a [Host] on loopback in three ways:
 //
-//   - Hooks post each event to the host, which decides it (event.go).
+//   - Hooks post each event to the host, which decides it (event.go). A tool call is
+//     checked before it runs (call.go, file.go), and so is its result (result.go).
 //   - The client starts every shell command through `touba hook --shell`, and the
-//     host runs it in the sandbox that the label allows (shell.go). The client has
-//     by then applied its own permission rules to the command as the model wrote it.
+//     host runs it in the sandbox (shell.go). A command has either the network or
+//     restricted files, and never both. The client has by then applied its own
+//     permission rules to the command as the model wrote it.
 //   - An MCP server offers the remedy tool (remedy.go).
 //
-// The client itself is not confined. docs/claude.md lists what that leaves open.
+// The policy's contracts for Read label files for every tool (restricted.go), and a
+// file that a restricted session changes is labelled too (changes.go).
+//
+// The client itself is not confined, so the host checks each path that the client
+// will open, and keeps commands from redirecting it (write.go). docs/claude.md lists
+// what is not covered.
 package claude
 
 import (
@@ -40,11 +48,11 @@ type Options struct {
 	// Dir is the working folder. The agent may write there and in Write. Bash may also read and run what is in Read.
 	Dir         string
 	Read, Write []string
-	// Env names the variables that Bash gets beside the usual ones.
+	// Env names the variables that Bash gets in addition to the usual ones.
 	Env []string
 	// Protected paths must not be written, and Hidden ones must not be read either.
 	Protected, Hidden []string
-	// Observe keeps the label from confining Bash, for a guard that only observes.
+	// Observe is set for a guard that only observes. The label then does not restrict Bash.
 	Observe bool
 }
 
@@ -53,59 +61,61 @@ type Host struct {
 	Options
 	guard  *guard.Guard
 	policy *trajectory.Policy
-	places places
-	link   link
-	// remedyToken is apart from the link's, since the client may send it through a proxy.
+	paths  launchPaths
+	link   guardLink
+	// remedyToken differs from the link's token, because the client may send it through a proxy.
 	remedyToken string
 	server      *http.Server
-	// stopWatching ends the watch on the kill switch.
+	// stopWatching stops polling the kill switch.
 	stopWatching context.CancelFunc
-	// deadline bounds one answer. It is shorter than the client's, which may let a late hook pass.
+	// deadline bounds one decision. It is shorter than the client's timeout, since the client may treat a late hook as consent.
 	deadline time.Duration
 
-	// turn is held while an event is decided or a command starts, so that no
-	// command gets the network between a label's change and what follows from it.
-	turn     chan struct{}
+	// lock is a mutex that a context can interrupt. It guards the fields below. It is held while an event is decided
+	// or a command starts, so that no command gets the network between a change of label and its enforcement.
+	lock     chan struct{}
 	sessions map[string]*session
 	// shells holds the commands that still run, and launched counts all that have started.
 	shells   map[*shell]bool
 	launched int
-	// links maps the target of each link with a restricted name to that link, from the first time that a survey meets it.
+	// links maps a link's target to the links with restricted names that were ever seen to lead there.
 	links map[string][]string
 	// writes holds the calls for which the client may be writing a file. Commands are paused while there is one.
 	writes map[*call]bool
-	// state is the guard's state folder. It holds changes, whose records changed has as of the present event.
+	// state is the guard's state folder, and changes is the store of file labels in it. changed holds those labels
+	// as of the present event.
 	state   string
 	changes filelabel.Store
 	changed filelabel.Labels
-	// probe is the session by which the launch is checked, and nil after that.
-	probe *probe
+	// trial is set only while the trial start runs.
+	trial *trialStart
 	// ran says that the client was given the terminal.
 	ran bool
-	// broken, unless nil, refuses every call.
-	broken error
+	// fatal is an error after which no call can be decided safely. Once it is set, every call is refused.
+	fatal error
 }
 
 // Start serves the guard on loopback, and writes the client's settings. The caller closes the host.
 func Start(g *guard.Guard, options Options) (*Host, error) {
 	h := &Host{
-		Options: options, guard: g, policy: g.Config().Policy, deadline: hookTimeout - 10*time.Second,
-		turn: make(chan struct{}, 1), sessions: map[string]*session{}, shells: map[*shell]bool{}, links: map[string][]string{}, remedyToken: rand.Text(),
+		Options: options, guard: g, policy: g.Config().Policy, remedyToken: rand.Text(), deadline: hookTimeout - 10*time.Second,
+		lock: make(chan struct{}, 1), sessions: map[string]*session{}, shells: map[*shell]bool{},
+		links: map[string][]string{}, writes: map[*call]bool{},
 	}
-	h.writes = map[*call]bool{}
 	h.state, _ = filepath.Abs(g.Project().State) // Opening the guard has made it absolute once already.
 	h.changes = filelabel.In(h.state)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, diag.Errorf(errcode.ClaudeLaunchRefused, "cannot listen on loopback: %v", err).Hintf("bring the loopback interface up")
 	}
-	h.link = link{Version: linkVersion, URL: "http://" + listener.Addr().String(), Token: rand.Text()}
-	if err = h.prepare(); err == nil {
+	h.link = guardLink{Version: linkVersion, URL: "http://" + listener.Addr().String(), Token: rand.Text()}
+	err = h.prepare()
+	if err == nil {
 		err = h.writeSettings()
 	}
 	if err != nil {
 		listener.Close()
-		h.places.remove()
+		h.paths.remove()
 		return nil, err
 	}
 	mux := http.NewServeMux()
@@ -113,11 +123,11 @@ func Start(g *guard.Guard, options Options) (*Host, error) {
 	mux.Handle("POST /shell", access.Protect(h.link.Token, http.HandlerFunc(h.serveShell)))
 	mux.Handle("/mcp", access.Protect(h.remedyToken, remedy.Handler(h.takeRemedy)))
 	h.server = &http.Server{Handler: mux, ReadHeaderTimeout: hookTimeout}
-	go func() { _ = h.server.Serve(listener) }() // Once it has stopped, every hook fails, which blocks.
+	go func() { _ = h.server.Serve(listener) }() // If the server stops, every hook fails, which blocks the client.
 	var watching context.Context
 	watching, h.stopWatching = context.WithCancel(context.Background())
 	go g.WatchKillSwitch(watching, func(error) {
-		_ = h.inTurn(watching, func() error { // It fails only once the host is closed.
+		_ = h.withLock(watching, func() error { // It fails only once the host is closed.
 			h.stopShells()
 			return nil
 		})
@@ -129,7 +139,7 @@ func Start(g *guard.Guard, options Options) (*Host, error) {
 func (h *Host) Close() {
 	h.stopWatching()
 	h.server.Close()
-	h.turn <- struct{}{}
+	h.lock <- struct{}{}
 	h.stopShells()
 	for c := range h.writes {
 		h.endWrite(c)
@@ -137,7 +147,7 @@ func (h *Host) Close() {
 	for running := range h.shells {
 		running.endWatch()
 	}
-	h.places.remove()
+	h.paths.remove()
 	if h.ran && h.loadChanges() == nil {
 		fmt.Fprint(os.Stderr, h.changesNotice())
 	}
@@ -151,27 +161,27 @@ func (h *Host) stopShells() {
 
 // Runs returns the ids under which the trace store has this launch's sessions.
 func (h *Host) Runs() (ids []string) {
-	h.turn <- struct{}{}
-	defer func() { <-h.turn }()
+	h.lock <- struct{}{}
+	defer func() { <-h.lock }()
 	for _, s := range h.sessions {
 		ids = append(ids, s.agents[""].RunID())
 	}
 	return ids
 }
 
-// inTurn runs a step while no other does.
-func (h *Host) inTurn(ctx context.Context, step func() error) error {
+// withLock runs a step with the host locked.
+func (h *Host) withLock(ctx context.Context, step func() error) error {
 	select {
-	case h.turn <- struct{}{}:
+	case h.lock <- struct{}{}:
 	case <-ctx.Done():
-		return errLate()
+		return errTimeout()
 	}
-	defer func() { <-h.turn }()
+	defer func() { <-h.lock }()
 	return step()
 }
 
-func errLate() error {
-	return diag.Errorf(errcode.ClaudeGuardUnanswered, "the guard did not decide in time").Hintf("try again; if it stays slow, check the policy's outside parts")
+func errTimeout() error {
+	return diag.Errorf(errcode.ClaudeGuardUnanswered, "the guard did not decide in time").Hintf("try again; if it stays slow, check the policy's external services")
 }
 
 func unwritable(err error) error {

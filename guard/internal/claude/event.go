@@ -1,6 +1,7 @@
 package claude
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net/http"
@@ -18,14 +19,14 @@ import (
 
 const (
 	maxEventBytes = 64 << 20
-	// patience is how long a call waits for another to get out of its way.
-	patience      = 3 * time.Second
+	// busyTimeout is how long a call is retried while it conflicts with another.
+	busyTimeout   = 3 * time.Second
 	retryInterval = 30 * time.Millisecond
 	// prefixHeader tells the host which shell prefix the client's children inherit.
 	prefixHeader = "Touba-Shell-Prefix"
 )
 
-// An hookEvent is what the client sends to a hook.
+// A hookEvent is what the client sends to a hook.
 type hookEvent struct {
 	Name       string `json:"hook_event_name"`
 	Session    string `json:"session_id"`
@@ -39,26 +40,26 @@ type hookEvent struct {
 	File   string `json:"file_path"`
 	Answer string `json:"last_assistant_message"`
 	Error  string `json:"error"`
-	use
-	Batch []use `json:"tool_calls"`
+	toolUse
+	Batch []toolUse `json:"tool_calls"`
 }
 
-// A use is one use of a tool.
-type use struct {
+// A toolUse is one call of a tool, as the client reports it.
+type toolUse struct {
 	ID       string         `json:"tool_use_id"`
 	Tool     string         `json:"tool_name"`
 	Input    jsontext.Value `json:"tool_input"`
 	Response any            `json:"tool_response"`
 }
 
-// A reply is a hook's answer. The zero reply has no objection, which leaves the decision to the client's own rules.
+// A reply is a hook's answer. The zero reply does not object, and leaves the decision to the client's own permission rules.
 type reply struct {
-	Decision string   `json:"decision,omitempty"`
-	Reason   string   `json:"reason,omitempty"`
-	Specific specific `json:"hookSpecificOutput,omitzero"`
+	Decision string     `json:"decision,omitempty"`
+	Reason   string     `json:"reason,omitempty"`
+	Specific hookOutput `json:"hookSpecificOutput,omitzero"`
 }
 
-type specific struct {
+type hookOutput struct {
 	Event      string `json:"hookEventName"`
 	Permission string `json:"permissionDecision,omitempty"`
 	Reason     string `json:"permissionDecisionReason,omitempty"`
@@ -66,20 +67,21 @@ type specific struct {
 	Output     any    `json:"updatedToolOutput,omitzero"`
 }
 
-// refuse returns the strongest objection that the event allows.
+// refuse returns the strongest refusal that the client accepts for this event. Blocking a stop would make the
+// agent continue, so that is never done.
 func (e *hookEvent) refuse(reason string) reply {
 	switch e.Name {
 	case "PreToolUse":
-		return reply{Specific: specific{Event: e.Name, Permission: "deny", Reason: reason}}
+		return reply{Specific: hookOutput{Event: e.Name, Permission: "deny", Reason: reason}}
 	case "PostToolUse":
-		return reply{Decision: "block", Reason: reason, Specific: specific{Event: e.Name, Output: e.replaced(reason)}}
+		return reply{Decision: "block", Reason: reason, Specific: hookOutput{Event: e.Name, Output: e.replaced(reason)}}
 	case "Stop", "StopFailure":
 		return reply{}
 	}
 	return reply{Decision: "block", Reason: reason}
 }
 
-// A step is one event, with the agent that it concerns.
+// A step is the handling of one event, with the session and the agent that it belongs to.
 type step struct {
 	*Host
 	*hookEvent
@@ -93,7 +95,7 @@ var handlers = map[string]func(*step) (reply, error){
 	"SessionStart":        (*step).startSession,
 	"SessionEnd":          (*step).endSession,
 	"UserPromptSubmit":    (*step).prompt,
-	"UserPromptExpansion": func(s *step) (reply, error) { return reply{}, s.places.checkConfig() },
+	"UserPromptExpansion": func(s *step) (reply, error) { return reply{}, s.paths.checkConfig() },
 	"InstructionsLoaded":  (*step).instructions,
 	"ConfigChange":        (*step).configChange,
 	"PreToolUse":          (*step).propose,
@@ -108,7 +110,7 @@ var handlers = map[string]func(*step) (reply, error){
 	"StopFailure":         (*step).stop,
 }
 
-// serveEvent answers with a whole reply or with an error status, since the client takes anything else for consent.
+// serveEvent sends either a complete reply or an error status, because the client treats anything else as consent.
 func (h *Host) serveEvent(w http.ResponseWriter, r *http.Request) {
 	e := new(hookEvent)
 	err := readJSON(w, r, e)
@@ -127,12 +129,12 @@ func (h *Host) serveEvent(w http.ResponseWriter, r *http.Request) {
 	select {
 	case answer = <-decided:
 	case <-ctx.Done():
-		answer = e.refuse(guard.Explain(errLate()))
+		answer = e.refuse(guard.Explain(errTimeout()))
 	}
 	access.Reply(w, http.StatusOK, answer)
 }
 
-// readJSON takes the half of a surrogate pair that the client leaves where it cuts a text.
+// readJSON allows invalid UTF-8, because the client can split a surrogate pair when it shortens a text.
 func readJSON(w http.ResponseWriter, r *http.Request, into any) error {
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxEventBytes))
 	if err == nil {
@@ -144,10 +146,11 @@ func readJSON(w http.ResponseWriter, r *http.Request, into any) error {
 	return nil
 }
 
+// answer decides an event under the lock, and retries for a while if the call conflicts with another.
 func (h *Host) answer(ctx context.Context, e *hookEvent, prefix string) (answer reply) {
-	for giveUp := time.Now().Add(patience); ; time.Sleep(retryInterval) {
-		err := h.inTurn(ctx, func() (err error) {
-			if p := h.probe; p != nil {
+	for giveUp := time.Now().Add(busyTimeout); ; time.Sleep(retryInterval) {
+		err := h.withLock(ctx, func() (err error) {
+			if p := h.trial; p != nil {
 				if e.Name == "SessionStart" {
 					p.started, p.prefix = true, prefix
 				}
@@ -166,7 +169,7 @@ func (h *Host) answer(ctx context.Context, e *hookEvent, prefix string) (answer 
 	}
 }
 
-// decide answers an event only once all that follows from the new labels is in force.
+// decide handles one event. It returns only after any change of label has been enforced.
 func (h *Host) decide(ctx context.Context, e *hookEvent) (reply, error) {
 	s := &step{Host: h, hookEvent: e, ctx: ctx, session: h.session(e.Session)}
 	s.agent = s.session.agent(e.Agent)
@@ -177,14 +180,12 @@ func (h *Host) decide(ctx context.Context, e *hookEvent) (reply, error) {
 		return reply{}, err
 	}
 	answer, err := handlers[e.Name](s)
-	if code := codeOf(err); code == errcode.ClaudePathRefused || code == errcode.ClaudeDataUnlabelled || code == errcode.ClaudeCallUnsupported || code == errcode.ClaudeShellRefused {
-		// The guard logs its own refusals. This one stands even if it cannot be logged.
+	switch code := codeOf(err); code {
+	case errcode.ClaudePathRefused, errcode.ClaudeDataUnlabelled, errcode.ClaudeCallUnsupported, errcode.ClaudeShellRefused:
+		// These refusals are the host's, so the guard has not logged them. They stand even if logging fails.
 		_ = s.agent.Note(ctx, event.HostRefused.With(event.HostRefusal{Code: code, Event: e.Name, Tool: e.Tool}))
 	}
-	if unsettled := h.settle(ctx, s.session, s.agent); err == nil {
-		err = unsettled
-	}
-	return answer, err
+	return answer, cmp.Or(err, h.enforceLabels(ctx, s.session, s.agent))
 }
 
 func codeOf(err error) diag.Code {

@@ -12,7 +12,7 @@ import (
 
 // The host is busy for good, so it can decide nothing.
 func TestAnUndecidedEventIsRefused(t *testing.T) {
-	h := &Host{deadline: time.Millisecond, turn: make(chan struct{})}
+	h := &Host{deadline: time.Millisecond, lock: make(chan struct{})}
 	for _, c := range []struct {
 		event  string
 		status int
@@ -39,7 +39,7 @@ func TestAnUndecidedEventIsRefused(t *testing.T) {
 func TestAnUnknownTaskHasTheLabelsOfEverySession(t *testing.T) {
 	restricted := flow.Label{Audience: flow.Only(flow.Readers{})}
 	cleared := &session{outputs: map[string]flow.Label{"own": {}}}
-	s := &step{Host: &Host{sessions: map[string]*session{"old": {seen: restricted}, "new": cleared}}, session: cleared}
+	s := &step{Host: &Host{sessions: map[string]*session{"old": {combinedLabel: restricted}, "new": cleared}}, session: cleared}
 	if s.taskLabel("earlier").Audience.IsPublic() || !s.taskLabel("own").Audience.IsPublic() {
 		t.Error("only the session's own task may be public")
 	}

@@ -14,14 +14,14 @@ func TestATrailShowsALinkThatIsSwappedIn(t *testing.T) {
 	if err := errors.Join(os.Mkdir(dir, 0o700), os.WriteFile(file, nil, 0o600)); err != nil {
 		t.Fatal(err)
 	}
-	way := (&places{writable: []string{work}}).follow(file, file)
-	if way.moved() {
+	way := (&launchPaths{writable: []string{work}}).snapshot(file, file)
+	if way.changed() {
 		t.Error("nothing has moved yet")
 	}
 	if err := errors.Join(os.Rename(dir, dir+".old"), os.Symlink(dir+".old", dir)); err != nil {
 		t.Fatal(err)
 	}
-	if !way.moved() {
+	if !way.changed() {
 		t.Error("the link went unnoticed")
 	}
 }

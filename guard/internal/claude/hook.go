@@ -23,12 +23,12 @@ import (
 
 const (
 	linkVersion = 1
-	// refusedStatus is the shell's own status for a command that could not run.
+	// refusedStatus is the status that a shell gives a command which could not run.
 	refusedStatus = 126
 )
 
-// A link is how `touba hook` reaches the host.
-type link struct {
+// A guardLink tells `touba hook` how to reach the host. It is stored in the launch's private folder.
+type guardLink struct {
 	Version int    `json:"version"`
 	URL     string `json:"url"`
 	Token   string `json:"token"`
@@ -38,9 +38,9 @@ func unanswered(format string, args ...any) error {
 	return diag.Errorf(errcode.ClaudeGuardUnanswered, format, args...).Hintf("start Claude Code with `touba guard claude`, which runs this command for it")
 }
 
-// post sends a request to the host that a link file names, and returns only a reply that has succeeded.
+// post sends a request to the host that a link file names. Any status but 200 is an error.
 func post(ctx context.Context, linkFile, route string, body io.Reader) (*http.Response, error) {
-	var l link
+	var l guardLink
 	data, err := files.Read(linkFile, 1<<16)
 	if err == nil {
 		err = json.Unmarshal(data, &l)
@@ -57,7 +57,7 @@ func post(ctx context.Context, linkFile, route string, body io.Reader) (*http.Re
 	}
 	request.Header.Set("Authorization", "Bearer "+l.Token)
 	request.Header.Set(prefixHeader, os.Getenv(prefixVariable))
-	// The zero transport uses no proxy, and follows no redirect.
+	// The zero transport uses no proxy and follows no redirect, so the token goes nowhere else.
 	response, err := new(http.Transport).RoundTrip(request)
 	if err != nil {
 		return nil, unanswered("the guard does not answer: %v", err)
@@ -66,7 +66,7 @@ func post(ctx context.Context, linkFile, route string, body io.Reader) (*http.Re
 		return response, nil
 	}
 	defer response.Body.Close()
-	text, _ := io.ReadAll(io.LimitReader(response.Body, 1<<16)) // The status alone is the refusal.
+	text, _ := io.ReadAll(io.LimitReader(response.Body, 1<<16)) // The status is a refusal even if the body cannot be read.
 	return nil, diag.Errorf(errcode.ClaudeGuardUnanswered, "the guard answers %s: %s", response.Status, bytes.TrimSpace(text))
 }
 
@@ -86,9 +86,11 @@ func Hook(ctx context.Context, linkFile string, event io.Reader) ([]byte, error)
 	return answer, nil
 }
 
-// Shell stands between the client and each script that it starts, and returns the exit status.
-// The user's own hooks and MCP servers run as they would without it. All else goes to the host.
+// Shell is called for each script that the client starts, and returns its exit status. The user's own hooks and
+// MCP servers run directly, as they would without the guard. Every other script is sent to the host, which runs
+// it in the sandbox.
 func Shell(ctx context.Context, linkFile, script string, output io.Writer) (int, error) {
+	// Both signs of a hook must agree, so that a command of the Bash tool cannot pass for one.
 	if os.Getenv(projectVariable) != "" && !strings.Contains(script, dirMark) {
 		err := syscall.Exec("/bin/sh", []string{"sh", "-c", script}, os.Environ())
 		return refusedStatus, diag.Errorf(errcode.ClaudeShellRefused, "cannot start /bin/sh: %v", err).Hintf("install it")
@@ -113,7 +115,7 @@ func Shell(ctx context.Context, linkFile, script string, output io.Writer) (int,
 		return refusedStatus, unanswered("the guard went away, and the command was ended")
 	}
 	if dir, err := url.PathUnescape(response.Trailer.Get(dirTrailer)); err == nil && dir != "" && status == 0 {
-		_ = os.WriteFile(dirFile, []byte(dir+"\n"), 0o600) // Without it the client stays where it was.
+		_ = os.WriteFile(dirFile, []byte(dir+"\n"), 0o600) // If this fails, the client keeps its old working folder.
 	}
 	return status, nil
 }

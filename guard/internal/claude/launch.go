@@ -14,9 +14,9 @@ import (
 	"touba/internal/errcode"
 )
 
-// A probe is what has been heard from the client that checks the launch.
-type probe struct {
-	// prefix is the one that the client's children inherit.
+// A trialStart records the events of the client's trial start.
+type trialStart struct {
+	// prefix is the shell prefix that the client's child processes inherit.
 	prefix         string
 	started, ended bool
 }
@@ -27,11 +27,11 @@ func (h *Host) command(ctx context.Context, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// Check refuses a launch in which Bash could not be confined or hooks would not fire.
+// Check refuses a launch in which Bash could not be confined, or the hooks would not run.
 //
-// The client drops a settings file that it does not understand without a word,
-// so it is started once with no prompt. It then loads neither the user's settings
-// nor the project's, whose hooks would run with nobody asked.
+// The client silently ignores a settings file that it does not understand, so Check starts it once without a
+// prompt and waits for its hooks. That start loads neither the user's settings nor the project's, since their
+// hooks would run before the user has trusted the folder.
 func (h *Host) Check(ctx context.Context) error {
 	if err := h.loadChanges(); err != nil {
 		return err
@@ -40,24 +40,29 @@ func (h *Host) Check(ctx context.Context) error {
 	if err := h.checkShell(ctx); err != nil {
 		return err
 	}
-	heard := new(probe)
-	listen := func(p *probe) error { return h.inTurn(ctx, func() error { h.probe = p; return nil }) }
-	if err := listen(heard); err != nil {
+	trial := new(trialStart)
+	setTrial := func(p *trialStart) error {
+		return h.withLock(ctx, func() error {
+			h.trial = p
+			return nil
+		})
+	}
+	if err := setTrial(trial); err != nil {
 		return err
 	}
 	limited, cancel := context.WithTimeout(ctx, hookTimeout)
 	defer cancel()
 	output, failure := h.command(limited, "--setting-sources=", "--init-only").CombinedOutput()
-	if err := listen(nil); err != nil {
+	if err := setTrial(nil); err != nil {
 		return err
 	}
 	var problem *diag.Diagnostic
 	switch {
 	case failure != nil:
 		problem = diag.Errorf(errcode.ClaudeHooksInactive, "Claude Code did not pass its trial start: %v: %.500s", failure, strings.TrimSpace(string(output)))
-	case !heard.started || !heard.ended:
+	case !trial.started || !trial.ended:
 		problem = diag.Errorf(errcode.ClaudeHooksInactive, "Claude Code did not run the guard's hooks")
-	case heard.prefix != h.places.own("shell"):
+	case trial.prefix != h.paths.privateFile("shell"):
 		problem = diag.Errorf(errcode.ClaudeHooksInactive, "Claude Code would start Bash outside the sandbox, since something overrides %s", prefixVariable)
 	default:
 		return nil
@@ -73,7 +78,7 @@ func (h *Host) Run(ctx context.Context) (int, error) {
 	cmd := h.command(ctx, h.Args...)
 	h.ran = true
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
-	// The guard outlasts the client. The terminal sends SIGINT and SIGQUIT to both.
+	// The guard must outlive the client, so it catches these signals. The terminal already sends SIGINT and SIGQUIT to the client.
 	signals := make(chan os.Signal, 8)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP)
 	defer close(signals)

@@ -32,7 +32,7 @@ func (o *Options) OpenGuard(config *appa.Config, namedPolicy string, options gua
 	// An agent that could write the policy, its lock or the signer's key could choose its own rules for the next launch.
 	signerFiles := admit.AnchorSigner(&options.Demands.Signer, o.Dir)
 	o.Protected = slices.Concat(admit.PolicyFiles(project, config), []string{namedPolicy}, signerFiles)
-	if err := o.CheckPlaces(); err != nil {
+	if err := o.checkPaths(); err != nil {
 		return nil, err
 	}
 	return guard.Open(guard.Policy{Config: config}, options)

@@ -10,8 +10,8 @@ import (
 	"touba/internal/jsonenc"
 )
 
-// field returns a text at the top of the response, or "".
-func (u *use) field(key string) string {
+// field returns a top-level string of the response, or "".
+func (u *toolUse) field(key string) string {
 	text, _ := member(u.Response, key).(string)
 	return text
 }
@@ -22,7 +22,7 @@ func member(value any, key string) any {
 }
 
 // text returns the body of a result, as a sanitizer gets it.
-func (u *use) text() string {
+func (u *toolUse) text() string {
 	content := u.Response
 	switch {
 	case u.Tool == "Bash":
@@ -50,8 +50,9 @@ func (u *use) text() string {
 	return jsonenc.Text(u.Response)
 }
 
-// replaced returns a response that holds only the text. The client takes none but of the tool's own shape.
-func (u *use) replaced(text string) any {
+// replaced returns a response that contains only the given text. The client ignores a replacement unless it has
+// the shape of the tool's own response.
+func (u *toolUse) replaced(text string) any {
 	type object = map[string]any
 	blocks := []any{object{"type": "text", "text": text}}
 	switch {
@@ -63,7 +64,7 @@ func (u *use) replaced(text string) any {
 		lines := strings.Count(text, "\n") + 1
 		return object{"type": "text", "file": object{"filePath": "", "content": text, "numLines": lines, "startLine": 1, "totalLines": lines}}
 	}
-	blanked, ok := blank(u.Response).(object)
+	blanked, ok := withoutData(u.Response).(object)
 	if !ok {
 		return text
 	}
@@ -71,7 +72,7 @@ func (u *use) replaced(text string) any {
 		blanked["content"] = blocks
 		return blanked
 	}
-	// Of the fields that may carry a text, these are shown for certain. The longest is the next best.
+	// The client always shows "content" and "result". If there is neither, the field that was longest is the best guess.
 	keys := slices.Sorted(maps.Keys(blanked))
 	slices.SortStableFunc(keys, func(a, b string) int { return len(u.field(b)) - len(u.field(a)) })
 	for _, key := range append([]string{"content", "result"}, keys...) {
@@ -83,11 +84,11 @@ func (u *use) replaced(text string) any {
 	return blanked
 }
 
-// discriminators are the fields whose value picks a response's shape.
+// discriminators are the fields whose values select a response's shape. They hold no data, and must stay.
 var discriminators = []string{"type", "status", "mode", "agentId"}
 
-// blank returns a value of the same shape that says nothing.
-func blank(value any) any {
+// withoutData returns a value of the same shape, with all data removed.
+func withoutData(value any) any {
 	switch value := value.(type) {
 	case map[string]any:
 		blanked := make(map[string]any, len(value))
@@ -95,7 +96,7 @@ func blank(value any) any {
 			if _, text := inner.(string); text && slices.Contains(discriminators, key) {
 				blanked[key] = inner
 			} else {
-				blanked[key] = blank(inner)
+				blanked[key] = withoutData(inner)
 			}
 		}
 		return blanked
@@ -111,16 +112,17 @@ func blank(value any) any {
 	return nil
 }
 
-// linesLost returns some lines of an original that are not in what replaces it. Any of them shows that it was delivered.
-func linesLost(original, replacement string) (lines []string) {
-	// A shorter line could stand in the client's own words by chance.
-	const shortest, longest, most = 6, 200, 32
+// sampleRemovedLines returns a sample of the lines that a replacement has removed. If one of them reaches the model, the
+// client has ignored the replacement.
+func sampleRemovedLines(original, replacement string) (lines []string) {
+	// A shorter line could appear in the client's own text by chance.
+	const minLength, maxLength, maxLines = 6, 200, 32
 	var value any = original
-	_ = json.Unmarshal([]byte(original), &value) // The client shows a structured result by its texts.
-	for _, text := range append(leaves(value), original) {
+	_ = json.Unmarshal([]byte(original), &value) // If the result is JSON, the client shows the strings in it.
+	for _, text := range append(stringsIn(value), original) {
 		for line := range strings.Lines(text) {
-			line = strings.TrimSpace(line[:min(len(line), longest)])
-			if len(line) >= shortest && len(lines) < most && !strings.Contains(replacement, line) {
+			line = strings.TrimSpace(line[:min(len(line), maxLength)])
+			if len(line) >= minLength && len(lines) < maxLines && !strings.Contains(replacement, line) {
 				lines = append(lines, line)
 			}
 		}
@@ -128,24 +130,25 @@ func linesLost(original, replacement string) (lines []string) {
 	return lines
 }
 
-func holdsAny(response any, lines []string) bool {
-	return slices.ContainsFunc(leaves(response), func(text string) bool {
+func containsAny(response any, lines []string) bool {
+	return slices.ContainsFunc(stringsIn(response), func(text string) bool {
 		return slices.ContainsFunc(lines, func(line string) bool { return strings.Contains(text, line) })
 	})
 }
 
-func leaves(value any) (texts []string) {
+// stringsIn returns all strings in a JSON value, except discriminators.
+func stringsIn(value any) (texts []string) {
 	switch value := value.(type) {
 	case string:
 		return []string{value}
 	case []any:
 		for _, inner := range value {
-			texts = append(texts, leaves(inner)...)
+			texts = append(texts, stringsIn(inner)...)
 		}
 	case map[string]any:
 		for key, inner := range value {
 			if !slices.Contains(discriminators, key) {
-				texts = append(texts, leaves(inner)...)
+				texts = append(texts, stringsIn(inner)...)
 			}
 		}
 	}

@@ -15,9 +15,10 @@ import (
 	"touba/internal/files"
 )
 
-// prompt labels what a prompt brings with it. Not every prompt is the user's.
+// prompt handles UserPromptSubmit. It checks the data that arrives with a prompt: the files that the user
+// mentions, or the notifications of background tasks, which the client also sends as prompts.
 func (s *step) prompt() (reply, error) {
-	if err := s.settle(s.ctx, s.session, s.agent); err != nil {
+	if err := s.enforceLabels(s.ctx, s.session, s.agent); err != nil {
 		return reply{}, err
 	}
 	notices := strings.Split(s.Prompt, noticeTag)[1:]
@@ -29,20 +30,20 @@ func (s *step) prompt() (reply, error) {
 	if len(notices) > 0 {
 		return reply{}, nil
 	}
-	// An interrupted turn has no stop.
+	// The client sends no Stop event for an interrupted turn, so that turn is ended here.
 	if _, err := s.stop(); err != nil {
 		return reply{}, err
 	}
-	return reply{}, s.admitMentions(s.Prompt)
+	return reply{}, s.labelMentions(s.Prompt)
 }
 
 var mention = regexp.MustCompile(`@"([^"]+)"|@((?:\\ |\S)+)`)
 
-// mentioned returns every path that the client could take a text to mention, and more.
+// mentioned returns every path that the client could read as an `@file` mention in a text. It errs on the side of too many.
 func mentioned(text string) (names []string) {
-	const longest = 4096
+	const maxPathBytes = 4096
 	for at := strings.IndexByte(text, '@'); at >= 0; at = strings.IndexByte(text, '@') {
-		window := text[at:min(len(text), at+longest)]
+		window := text[at:min(len(text), at+maxPathBytes)]
 		text = text[at+1:]
 		match := mention.FindStringSubmatch(window)
 		if match == nil || !strings.HasPrefix(window, match[0]) {
@@ -61,18 +62,18 @@ func mentioned(text string) (names []string) {
 	return slices.Compact(names)
 }
 
-// admitMentions labels the files that a text mentions as `@file`. The client
-// is told to attach none, and this holds even where it does.
-func (s *step) admitMentions(text string) error {
+// labelMentions gives the agent the labels of the files that a text mentions as `@file`. The settings turn
+// attachments off, and this is a second defence.
+func (s *step) labelMentions(text string) error {
 	for _, name := range mentioned(text) {
 		path := s.absolute(strings.TrimSpace(name))
-		// Of a folder, only the names in it are attached.
+		// For a folder, the client attaches only the names in it.
 		if info, err := os.Stat(path); err != nil || info.IsDir() {
 			continue
 		}
-		real, err := s.reach(path, false)
+		real, err := s.checkPath(path, false)
 		if err == nil {
-			err = s.admitFile(append(s.namesOf(real), path)...)
+			err = s.labelFile(append(s.namesOf(real), path)...)
 		}
 		if err != nil {
 			return err
@@ -81,8 +82,8 @@ func (s *step) admitMentions(text string) error {
 	return nil
 }
 
-// admitFile gives the agent the label that a Read of the file would, or refuses the file.
-func (s *step) admitFile(paths ...string) error {
+// labelFile gives the agent the label that a Read of the file would, or refuses the file.
+func (s *step) labelFile(paths ...string) error {
 	for _, path := range slices.Compact(paths) {
 		if label, folder := s.changed.Beyond(s.agent.label).Of(path); folder != "" {
 			if err := s.agent.Narrow(s.ctx, "a file that a restricted session changed", label); err != nil {
@@ -100,7 +101,7 @@ func (s *step) admitFile(paths ...string) error {
 		}
 		in, id := input{}, "attached-"+rand.Text()
 		in.set("file_path", path)
-		decision, err := s.ask(id, "Read", in)
+		decision, err := s.askGuard(id, "Read", in)
 		if err != nil {
 			return err
 		}
@@ -114,28 +115,29 @@ func (s *step) admitFile(paths ...string) error {
 	return nil
 }
 
-// instructions labels a CLAUDE.md, or a file that one imports. The event cannot
-// stop that, and may not say whose context it is, so every agent at work gets the label.
+// instructions handles the loading of a CLAUDE.md, or of a file that one imports. A hook cannot prevent that,
+// and the event may not name the agent, so every running agent gets the file's label. If the file may not be
+// read at all, they get the strictest label.
 func (s *step) instructions() (reply, error) {
 	real, _, _ := files.Resolve(s.File)
 	for _, a := range s.session.agents {
 		if a != s.agent && (s.Agent != "" || !a.running || a.parent == nil) {
 			continue
 		}
-		each := *s
-		each.agent = a
-		_, err := each.reach(s.File, false)
+		agentStep := *s
+		agentStep.agent = a
+		_, err := agentStep.checkPath(s.File, false)
 		if err == nil {
-			err = each.admitFile(append(s.namesOf(real), s.File)...)
+			err = agentStep.labelFile(append(s.namesOf(real), s.File)...)
 		}
 		if err != nil {
 			err = a.Narrow(s.ctx, "instructions from a file that may not be read", flow.Label{Trust: s.policy.Chain.Lowest(), Audience: flow.Only(flow.Readers{})})
 		}
 		if err == nil {
-			err = s.settle(s.ctx, s.session, a)
+			err = s.enforceLabels(s.ctx, s.session, a)
 		}
 		if err != nil {
-			s.broken = err
+			s.fatal = err
 			return reply{}, err
 		}
 	}

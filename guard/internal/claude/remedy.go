@@ -14,7 +14,7 @@ import (
 // which agent makes a call, so the agent and the arguments both come from that event.
 func (h *Host) takeRemedy(ctx context.Context, params *mcp.CallToolParamsRaw) (outcome guard.Remedy, err error) {
 	id, _ := params.Meta["claudecode/toolUseId"].(string)
-	err = h.inTurn(ctx, func() (err error) {
+	err = h.withLock(ctx, func() (err error) {
 		for _, s := range h.sessions {
 			c := s.calls[id]
 			if c == nil || c.arguments == nil {
@@ -25,7 +25,7 @@ func (h *Host) takeRemedy(ctx context.Context, params *mcp.CallToolParamsRaw) (o
 			if err != nil {
 				return err
 			}
-			return h.settle(ctx, s, c.by)
+			return h.enforceLabels(ctx, s, c.by)
 		}
 		return diag.Errorf(errcode.ClaudeEventInvalid, "no hook has seen this call").Hintf("make the call again")
 	})

@@ -10,36 +10,36 @@ import (
 	"touba/trace/event"
 )
 
-// everything is a trajectory that holds the labels of all others in the state
-// folder, for a session that may have come from any of them.
-const everything = "claude-code:all"
+// allSessions is a trajectory that combines the labels of all sessions in the state folder. A session of unknown
+// origin gets its label.
+const allSessions = "claude-code:all"
 
-// A session is one conversation. Its labels are the guard's; the rest lasts for one launch.
+// A session is one conversation. The guard stores its labels, and all else here lasts for one launch.
 type session struct {
 	id      string
 	started bool
-	// transcript is the client's file, beside which it keeps the session's long outputs.
+	// transcript is the path of the client's transcript. The client saves long outputs next to it.
 	transcript string
-	// agents holds the root under "".
+	// agents is keyed by id, and the root's id is "".
 	agents map[string]*agent
 	calls  map[string]*call
 	// commands are the released Bash calls for which the client has not yet started a shell.
 	commands []*call
-	// unasked holds the commands that came with no call.
-	unasked map[string]bool
+	// withoutCall holds the commands that ran without a Bash call.
+	withoutCall map[string]bool
 	// spawn is the released call whose child has not yet started.
 	spawn *call
 	// outputs has the label of each background task by its id, and of each file of output by its path.
 	outputs map[string]flow.Label
-	// seen combines the labels of all the session's agents and results.
-	seen flow.Label
+	// combinedLabel combines the labels of all the session's agents and results.
+	combinedLabel flow.Label
 }
 
 // An agent is the root of a session, or a sub-agent.
 type agent struct {
 	*guard.Trajectory
 	id string
-	// label is the one whose consequences are in force.
+	// label is the last label that the host has enforced.
 	label flow.Label
 
 	// parent is nil for the root, and for a child that shares the root's label.
@@ -55,7 +55,7 @@ func (h *Host) session(id string) *session {
 		root := &agent{Trajectory: h.guard.Trajectory("cc:" + id), warned: map[string]bool{}}
 		h.sessions[id] = &session{
 			id: id, agents: map[string]*agent{"": root}, calls: map[string]*call{},
-			unasked: map[string]bool{}, outputs: map[string]flow.Label{},
+			withoutCall: map[string]bool{}, outputs: map[string]flow.Label{},
 		}
 	}
 	return h.sessions[id]
@@ -95,7 +95,7 @@ func (s *step) endSession() (reply, error) {
 func (s *step) startSession() (reply, error) {
 	fresh := s.Source == "startup" || s.Source == "clear"
 	if !fresh && !s.session.started {
-		all, err := s.guard.Trajectory(everything).Label(s.ctx)
+		all, err := s.guard.Trajectory(allSessions).Label(s.ctx)
 		// A resumed session keeps its id. A fork has a new one, and does not name its parent.
 		if err == nil && s.Source != "resume" && s.Source != "compact" {
 			err = s.agent.Narrow(s.ctx, "the session that this one was forked from", all)
@@ -106,14 +106,14 @@ func (s *step) startSession() (reply, error) {
 		if err != nil {
 			return reply{}, err
 		}
-		s.session.seen = s.session.seen.Combine(all)
+		s.session.combinedLabel = s.session.combinedLabel.Combine(all)
 	}
 	s.session.started, s.session.transcript = true, s.Transcript
-	return reply{Specific: specific{Event: s.Name, Context: s.briefing()}}, s.agent.Note(s.ctx, event.SessionStarted.With(event.Session{Source: new(s.Source)}))
+	return reply{Specific: hookOutput{Event: s.Name, Context: s.sessionContext()}}, s.agent.Note(s.ctx, event.SessionStarted.With(event.Session{Source: new(s.Source)}))
 }
 
-// adoptOpenCalls gives a resumed session the label of each call whose result the guard was to
-// check and never saw. If the guard was killed meanwhile, the client has kept the raw result.
+// adoptOpenCalls gives a resumed session the label of each call whose result was never checked. If the guard was
+// killed during such a call, the client has kept the raw result in its transcript.
 func (s *step) adoptOpenCalls(all flow.Label) error {
 	open, err := s.agent.Running(s.ctx)
 	for _, r := range open {
@@ -131,17 +131,18 @@ func (s *step) adoptOpenCalls(all flow.Label) error {
 	return err
 }
 
-func (h *Host) briefing() string {
+// sessionContext is the text that the model gets at the start of a session.
+func (h *Host) sessionContext() string {
 	if h.Observe {
 		return "[appa] Bash runs in a sandbox that holds only the working folders."
 	}
 	return "[appa] This session is guarded by a data-flow policy. Bash runs in a sandbox that holds only the working folders; /tmp is new for each command. " +
 		"A file that Bash may not open is restricted: use Read on it to see your options. Once you hold restricted data, Bash has no network, " +
-		"and the working folders are read-only while another agent without that data is at work.\n" + h.changesNotice()
+		"and the working folders are read-only while another agent without that data is running.\n" + h.changesNotice()
 }
 
-// settle acts on the labels of an agent and those above it, where they have changed.
-func (h *Host) settle(ctx context.Context, s *session, a *agent) error {
+// enforceLabels enforces the labels of an agent and its ancestors, where they have changed.
+func (h *Host) enforceLabels(ctx context.Context, s *session, a *agent) error {
 	for ; a != nil; a = a.parent {
 		source := a
 		if a.parent == nil {
@@ -152,7 +153,7 @@ func (h *Host) settle(ctx context.Context, s *session, a *agent) error {
 			return err
 		}
 		if !label.Equal(a.label) {
-			if err := h.expose(ctx, s, label); err != nil {
+			if err := h.prepareForLabel(ctx, s, label); err != nil {
 				return err
 			}
 			a.label = label
@@ -161,29 +162,31 @@ func (h *Host) settle(ctx context.Context, s *session, a *agent) error {
 	return nil
 }
 
-// expose prepares for data of a label to enter the session. All agents share
-// the working folders, so no process that has the network may stay alive.
-func (h *Host) expose(ctx context.Context, s *session, label flow.Label) error {
+// prepareForLabel prepares for data with a label to enter the session. If the data is restricted, it ends every command
+// that has the network, because all agents share the working folders.
+func (h *Host) prepareForLabel(ctx context.Context, s *session, label flow.Label) error {
 	for running := range h.shells {
 		if running.networked && !label.Audience.IsPublic() && !h.Observe {
 			running.stopFor("it had the network, and the session now holds restricted data. Run it again if it can do without.")
 		}
 	}
-	if covers(s.seen, label) {
+	if covers(s.combinedLabel, label) {
 		return nil
 	}
-	if err := h.guard.Trajectory(everything).Narrow(ctx, s.agents[""].RunID(), label); err != nil {
+	if err := h.guard.Trajectory(allSessions).Narrow(ctx, s.agents[""].RunID(), label); err != nil {
 		return err
 	}
-	s.seen = s.seen.Combine(label)
+	s.combinedLabel = s.combinedLabel.Combine(label)
 	return nil
 }
 
-// checkWriter refuses to let an agent write files while another, which lacks its label,
-// is at work. They share the working folders, so a file would carry the data past the label.
+// checkWriter refuses a write while another agent is running that lacks the writer's label. They share the
+// working folders, so a file would carry the data to it.
 func (s *step) checkWriter(writer *agent) error {
 	for _, other := range s.session.agents {
-		if s.Observe || other == writer || other.id != "" && (!other.running || other.parent == nil) {
+		isRoot := other.id == ""
+		isRunningChild := other.running && other.parent != nil
+		if s.Observe || other == writer || !isRoot && !isRunningChild {
 			continue
 		}
 		label, err := other.Label(s.ctx)
@@ -191,7 +194,7 @@ func (s *step) checkWriter(writer *agent) error {
 			return err
 		}
 		if !covers(label, writer.label) {
-			return diag.Errorf(errcode.ClaudeDataUnlabelled, "this agent is labelled (%s), and another that is at work in the same folders (%s), so this one may not write files",
+			return diag.Errorf(errcode.ClaudeDataUnlabelled, "this agent is labelled (%s), and another that is running in the same folders (%s), so this one may not write files",
 				writer.label.Describe(s.policy.Chain), label.Describe(s.policy.Chain)).
 				Hintf("a sub-agent puts the change in its answer, or its parent reads the restricted file first; a parent waits for its sub-agents to end")
 		}
@@ -199,21 +202,22 @@ func (s *step) checkWriter(writer *agent) error {
 	return nil
 }
 
-// covers reports whether an agent with the held label can see data of another without a change.
+// covers reports whether an agent with the held label can see data with another label, without its own label changing.
 func covers(held, data flow.Label) bool { return held.Combine(data).Equal(held) }
 
-// holds refuses data that would reach the agent without its having accepted the label.
-func (s *step) holds(what string, data flow.Label) *diag.Diagnostic {
+// checkLabel refuses data whose label the agent has not accepted.
+func (s *step) checkLabel(what string, data flow.Label) *diag.Diagnostic {
 	if s.Observe || covers(s.agent.label, data) {
 		return nil
 	}
 	return diag.Errorf(errcode.ClaudeDataUnlabelled, "%s is labelled (%s), and this agent (%s)", what, data.Describe(s.policy.Chain), s.agent.label.Describe(s.policy.Chain))
 }
 
+// stop ends the agent's turn, and closes its open calls.
 func (s *step) stop() (reply, error) {
 	for _, c := range s.session.calls {
 		if c.by == s.agent {
-			if err := s.abandon(c); err != nil {
+			if err := s.closeCall(c); err != nil {
 				return reply{}, err
 			}
 		}
@@ -224,10 +228,10 @@ func (s *step) stop() (reply, error) {
 	return reply{}, s.agent.EndTurn(s.ctx)
 }
 
-// configChange keeps the settings of the launch in force, since new ones could bring hooks that run outside the sandbox.
+// configChange refuses new settings, since they could add hooks that run outside the sandbox.
 func (s *step) configChange() (reply, error) {
 	if s.Source == "skills" {
-		return reply{}, s.places.checkConfig()
+		return reply{}, s.paths.checkConfig()
 	}
 	return reply{}, diag.Errorf(errcode.ClaudeCallUnsupported, "settings cannot change while the session is guarded").Hintf("start `touba guard claude` again to load them")
 }

@@ -10,24 +10,23 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"touba/guard/internal/remedy"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/jsonenc"
 )
 
 const (
 	hookTimeout = 60 * time.Second
 
 	prefixVariable = "CLAUDE_CODE_SHELL_PREFIX"
-	// projectVariable is what the client gives to hooks and MCP servers, and not to Bash.
+	// projectVariable is set by the client for hooks and MCP servers, and not for Bash.
 	projectVariable = "CLAUDE_PROJECT_DIR"
 
 	remedyTool = "mcp__" + remedy.ServerName + "__" + remedy.ToolName
 )
 
-// refusedFlags maps each flag that would get round the guard to the reason.
+// refusedFlags gives the reason for each of the client's flags that would bypass the guard.
 var refusedFlags = map[string]string{
 	"--bare":        "turns hooks off",
 	"--safe-mode":   "turns hooks off",
@@ -52,11 +51,10 @@ var sessionCommands = []string{"agents", "attach", "respawn", "remote-control", 
 
 // CheckArgs refuses the arguments under which the client would not be guarded.
 func (o *Options) CheckArgs() error {
-	args := o.Args
-	if len(args) > 0 && slices.Contains(sessionCommands, args[0]) {
-		return diag.Errorf(errcode.ClaudeLaunchRefused, "`claude %s` works on sessions that run without the guard", args[0]).Hintf("start one session, with no subcommand")
+	if len(o.Args) > 0 && slices.Contains(sessionCommands, o.Args[0]) {
+		return diag.Errorf(errcode.ClaudeLaunchRefused, "`claude %s` works on sessions that run without the guard", o.Args[0]).Hintf("start one session, with no subcommand")
 	}
-	for _, arg := range args {
+	for _, arg := range o.Args {
 		flag, _, _ := strings.Cut(arg, "=")
 		if worktreeFlag.MatchString(flag) {
 			flag = "-w"
@@ -68,28 +66,29 @@ func (o *Options) CheckArgs() error {
 	return nil
 }
 
-// variables are set in the settings too, where they outrank those of the user's and the project's.
+// variables returns the client's environment variables. They are also put in the settings, where they override
+// the user's and the project's.
 func (h *Host) variables() map[string]string {
 	return map[string]string{
-		prefixVariable:          h.places.own("shell"),
-		"CLAUDE_CODE_TMPDIR":    h.places.own("tmp"),
+		prefixVariable:          h.paths.privateFile("shell"),
+		"CLAUDE_CODE_TMPDIR":    h.paths.privateFile("tmp"),
 		"CLAUDE_CODE_SIMPLE":    "0",
 		"CLAUDE_CODE_SAFE_MODE": "0",
-		// The client attaches files with no event: among them any that the agent has once
-		// read and that has since changed, even into a link to a restricted one.
+		// The client attaches files without any event. That includes a file that the agent read earlier and that has
+		// changed since, even into a link to a restricted file.
 		"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",
 		"CLAUDE_CODE_BASH_EDIT_DIFF":      "0",
 		// The client would put recent commit messages into each new session, and a restricted session may have written them.
 		"CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS": "1",
 		// The list of tools that can be searched for is an attachment too.
 		"ENABLE_TOOL_SEARCH": "false",
-		// Memory carries what one trajectory has seen into all later ones.
+		// Automatic memory would carry one session's data into all later ones.
 		"CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
 		// The agent view moves sessions to a process that outlives the guard.
 		"CLAUDE_CODE_DISABLE_AGENT_VIEW": "1",
-		// The client must not stand in for a command, since it is not confined.
+		// The client must not emulate shell commands, since it is not confined.
 		"CLAUDE_CODE_DISABLE_IN_PROCESS_SHELL_READS": "1",
-		// These are ways from one agent to another that pass no check.
+		// These features pass data between agents without a check.
 		"CLAUDE_CODE_DISABLE_SUBAGENT_HANDBACK": "1",
 		"CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS":  "0",
 		"CLAUDE_CODE_ENABLE_TASKS":              "0",
@@ -104,35 +103,37 @@ func (h *Host) environment() []string {
 		env = append(env, "no_proxy="+direct, "NO_PROXY="+direct)
 	}
 	// The client runs git and other programs unconfined, so it must not find one that the agent has written.
-	env = append(env, "PATH="+cmp.Or(strings.Join(h.places.outside(filepath.SplitList(os.Getenv("PATH"))), ":"), "/usr/bin:/bin"))
+	env = append(env, "PATH="+cmp.Or(strings.Join(h.paths.withoutWritable(filepath.SplitList(os.Getenv("PATH"))), ":"), "/usr/bin:/bin"))
 	for name, value := range h.variables() {
 		env = append(env, name+"="+value)
 	}
 	return env
 }
 
-// arguments come before the user's. The project's own MCP servers are left out, since the agent could have written that list.
+// arguments returns the flags that precede the user's. They exclude the project's own MCP servers, since the
+// agent could have written that list.
 func (h *Host) arguments() []string {
-	return []string{"--mcp-config", h.places.own("mcp.json"), "--strict-mcp-config", "--settings", h.places.own("settings.json")}
+	return []string{"--mcp-config", h.paths.privateFile("mcp.json"), "--strict-mcp-config", "--settings", h.paths.privateFile("settings.json")}
 }
 
-// writeSettings puts the token in files alone, since other processes can read arguments and inherit variables.
+// writeSettings writes the launch's files. The token appears only in files, because other processes can read
+// arguments and inherit variables.
 func (h *Host) writeSettings() error {
 	self, err := os.Executable()
 	if err != nil {
 		return unwritable(err)
 	}
 	type object = map[string]any
-	linkFile := h.places.own("link.json")
-	bearing := func(token string) object { return object{"Authorization": "Bearer " + token} }
+	linkFile := h.paths.privateFile("link.json")
+	bearer := func(token string) object { return object{"Authorization": "Bearer " + token} }
 	hooks := object{}
 	for name := range handlers {
-		hook := object{"type": "http", "url": h.link.URL + "/event", "headers": bearing(h.link.Token)}
+		hook := object{"type": "http", "url": h.link.URL + "/event", "headers": bearer(h.link.Token)}
 		if name == "SessionStart" {
 			hook = object{"type": "command", "command": self, "args": []string{"hook", "--link", linkFile}}
 		}
 		hook["timeout"] = hookTimeout.Seconds()
-		// To block a stop is to make the agent go on, and nothing leaves with these.
+		// A failed hook must block. The exceptions are events that let no data out, and where blocking would make the agent continue.
 		if name != "Stop" && name != "StopFailure" && name != "SessionEnd" {
 			hook["onFailure"] = "block"
 		}
@@ -140,23 +141,22 @@ func (h *Host) writeSettings() error {
 	}
 	for name, content := range map[string]any{
 		"link.json": h.link,
-		"mcp.json":  object{"mcpServers": object{remedy.ServerName: object{"type": "http", "url": h.link.URL + "/mcp", "headers": bearing(h.remedyToken)}}},
+		"mcp.json":  object{"mcpServers": object{remedy.ServerName: object{"type": "http", "url": h.link.URL + "/mcp", "headers": bearer(h.remedyToken)}}},
 		"settings.json": object{
 			"disableAllHooks": false, "hooks": hooks, "env": h.variables(),
 			"permissions": object{"allow": []string{remedyTool}},
-			// That choice would start a new session, with a clean label, on a plan from this one.
+			// That option would start a new session with a clean label, from a plan that this session wrote.
 			"showClearContextOnPlanAccept": false,
 			// The client's own sandbox would keep its shell from reaching the guard.
 			"sandbox": object{"enabled": false},
 		},
 	} {
-		data, err := json.Marshal(content)
-		if err = errors.Join(err, os.WriteFile(h.places.own(name), data, 0o600)); err != nil {
+		if err := os.WriteFile(h.paths.privateFile(name), jsonenc.Must(content), 0o600); err != nil {
 			return unwritable(err)
 		}
 	}
 	script := "#!/bin/sh\nexec " + shellQuote(self) + " hook --link " + shellQuote(linkFile) + ` --shell -- "$@"` + "\n"
-	if err := errors.Join(os.WriteFile(h.places.own("shell"), []byte(script), 0o700), os.Mkdir(h.places.own("tmp"), 0o700)); err != nil {
+	if err := errors.Join(os.WriteFile(h.paths.privateFile("shell"), []byte(script), 0o700), os.Mkdir(h.paths.privateFile("tmp"), 0o700)); err != nil {
 		return unwritable(err)
 	}
 	return nil

@@ -7,8 +7,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"os"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -20,12 +18,11 @@ import (
 	"touba/guard"
 	"touba/internal/diag"
 	"touba/internal/errcode"
-	"touba/manifest"
 	"touba/sandbox"
 	"touba/trace/event"
 )
 
-// The trailers of a command's output.
+// These HTTP trailers follow a command's output, with its exit status and its final working folder.
 const (
 	statusTrailer = "Touba-Status"
 	dirTrailer    = "Touba-Dir"
@@ -51,8 +48,8 @@ type shell struct {
 	resume func()
 	// stopReason says why the host ended the command, if it did.
 	stopReason atomic.Pointer[string]
-	// own is the call, if the host proposed it for want of one by the agent.
-	own *call
+	// hostCall is set if the host proposed the call itself, because the command came without one.
+	hostCall *call
 }
 
 func (s *shell) stopFor(reason string) {
@@ -60,75 +57,15 @@ func (s *shell) stopFor(reason string) {
 	s.process.Stop()
 }
 
-// shellScript runs its first argument with both outputs in one, and then says on standard error where it has ended up.
-const shellScript = `exec 3>&2 2>&1 </dev/null; __command=$1; shift; eval "$__command" 3>&-; __status=$?; pwd -P >&3; exit $__status`
-
-// toolPaths are what compilers and scripts need beside the system's programs.
-var toolPaths = []string{"/usr/include", "/usr/local/include"}
-
-// shellLimits are wide enough for a build. They stop a runaway command, and the client's own timeout does the rest.
-var shellLimits = sandbox.Limits{
-	MemoryMB: sandbox.Limit{Value: 16 << 10}, CPUMS: sandbox.Limit{Value: 24 * 3600_000},
-	Processes: sandbox.Limit{Value: 2048}, TmpMB: sandbox.Limit{Value: 4 << 10},
-}
-
-// shellPolicy is all that a command may do.
-func (h *Host) shellPolicy(command, dir string, masked []string, network bool) sandbox.Policy {
-	p := &h.places
-	absent := func(path string) bool {
-		_, err := os.Lstat(path)
-		return err != nil
-	}
-	policy := sandbox.Policy{
-		Command: "/bin/bash", Args: []string{"--noprofile", "--norc", "-c", shellScript, "bash", command}, Dir: dir,
-		Runtime:   slices.Concat(toolPaths, p.readable),
-		Workspace: sandbox.Workspace{Dirs: p.writable, ReadOnly: slices.DeleteFunc(slices.Clone(p.frozen), absent), Masked: masked},
-		Process:   true,
-		Limits:    shellLimits,
-		Bounds:    sandbox.Bounds{Protected: h.Protected, Hidden: p.hidden},
-	}
-	policy.Bounds.Private = func() ([]string, error) { return manifest.Private("", slices.Concat(p.writable, p.readable)) }
-	if network {
-		policy.Hosts, policy.Loopback = sandbox.PublicWeb(), true
-	}
-	return policy
-}
-
-// shellEnv leaves out the client's variables, among which are its credentials.
-func (h *Host) shellEnv() []string {
-	// GIT_OPTIONAL_LOCKS keeps `git status` from rewriting the index, which would then count as a changed file.
-	env := []string{"GIT_OPTIONAL_LOCKS=0", "HOME=/tmp", "SHELL=/bin/bash", "GIT_EDITOR=true", "CLAUDECODE=1"}
-	for _, name := range append([]string{"PATH", "LANG", "LC_ALL", "TERM"}, h.Env...) {
-		if value, set := os.LookupEnv(name); set {
-			env = append(slices.DeleteFunc(env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") }), name+"="+value)
-		}
-	}
-	return env
-}
-
-func (h *Host) masks(held flow.Label) []string {
-	return h.survey(slices.Concat(h.places.writable, h.places.readable), held)
-}
-
-func (h *Host) checkShell(ctx context.Context) error {
-	policy := h.shellPolicy(":", h.places.writable[0], h.masks(h.policy.Start), false)
-	// This trial runs no command and has no network, and no session exists yet whose trace could record it.
-	untraced := launch.RecordWith(func(event.Data) error { return nil })
-	result, err := launch.Shell(policy, h.shellEnv()).Run(ctx, launch.Call{Recorder: untraced})
-	if err == nil && result.ExitCode != 0 {
-		return diag.Errorf(errcode.ClaudeShellRefused, "bash does not run in the sandbox: %s", result.Stdout).Hintf("run `touba doctor`")
-	}
-	return err
-}
-
-// serveShell streams a command's output. The command ends with the request, so the client can end it as any other.
+// serveShell runs a command, and streams its output. The command ends when the request does, so the client can
+// stop it like any other process.
 func (h *Host) serveShell(w http.ResponseWriter, r *http.Request) {
 	var request shellRequest
 	var running *shell
 	s := &step{Host: h, hookEvent: new(hookEvent), ctx: r.Context()}
 	err := readJSON(w, r, &request)
 	for err == nil && running == nil {
-		err = h.inTurn(s.ctx, func() (err error) {
+		err = h.withLock(s.ctx, func() (err error) {
 			if !h.writeInProgress(request) {
 				running, err = s.startShell(request)
 			}
@@ -152,13 +89,13 @@ func (h *Host) serveShell(w http.ResponseWriter, r *http.Request) {
 
 	s.ctx = context.WithoutCancel(s.ctx)
 	go func() {
-		_ = h.inTurn(s.ctx, func() error {
+		_ = h.withLock(s.ctx, func() error {
 			delete(h.shells, running)
 			if running.resume != nil {
 				running.resume()
 			}
-			if running.own != nil {
-				_, _ = s.finish(running.own, flow.Indeterminate, nil) // The end of the turn closes it otherwise.
+			if running.hostCall != nil {
+				_, _ = s.finish(running.hostCall, flow.Indeterminate, nil) // If this fails, the end of the turn closes the call.
 			}
 			return nil
 		})
@@ -174,7 +111,8 @@ func (h *Host) serveShell(w http.ResponseWriter, r *http.Request) {
 			if rest, moved := strings.CutPrefix(dir, "/host-tmp/"); moved {
 				dir = "/tmp/" + rest
 			}
-			if dir = resolved(dir)[0]; withinAny(dir, h.places.writable) {
+			dir = resolved(dir)[0]
+			if withinAny(dir, h.paths.writable) {
 				w.Header().Set(dirTrailer, url.PathEscape(dir))
 			}
 		}
@@ -187,6 +125,7 @@ func (h *Host) serveShell(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set(statusTrailer, fmt.Sprint(status))
 }
 
+// A flusher sends each write at once, so that the client sees output as it appears.
 type flusher struct{ http.ResponseWriter }
 
 func (f flusher) Write(p []byte) (int, error) {
@@ -197,30 +136,34 @@ func (f flusher) Write(p []byte) (int, error) {
 	return n, err
 }
 
-// startShell starts a command under the label that its agent has now, which may be stricter than at the call's release.
+// startShell starts a command under its agent's present label, which may be stricter than when the call was released.
 func (s *step) startShell(request shellRequest) (*shell, error) {
-	if s.session = s.sessions[request.Session]; s.session == nil || !s.session.started {
+	s.session = s.sessions[request.Session]
+	if s.session == nil || !s.session.started {
 		return nil, diag.Errorf(errcode.ClaudeShellRefused, "the guard does not know this command's session").Hintf("start `touba guard claude` again")
 	}
-	if s.broken != nil {
-		return nil, s.broken
+	if s.fatal != nil {
+		return nil, s.fatal
 	}
 	running := new(shell)
 	c := s.session.waitingCall(request.Command)
 	if c != nil {
-		s.withdraw(c)
+		s.revokeStart(c)
 	} else {
 		var err error
-		if c, err = s.proposeShell(request); err != nil {
+		c, err = s.proposeShell(request)
+		if err != nil {
 			return nil, err
 		}
-		running.own, s.session.unasked[request.Command] = c, true
+		running.hostCall = c
+		s.session.withoutCall[request.Command] = true
 	}
-	c.confined = true
-	if err := s.settle(s.ctx, s.session, c.by); err != nil {
+	c.sandboxed = true
+	if err := s.enforceLabels(s.ctx, s.session, c.by); err != nil {
 		return nil, err
 	}
 	held := c.by.label
+	// This is the central rule: a command that can read restricted data gets no network.
 	running.networked = s.Observe || held.Combine(c.release.Delta).Audience.IsPublic()
 	running.label = held.Combine(c.release.Delta)
 	readOnly := s.checkWriter(c.by) != nil
@@ -232,8 +175,8 @@ func (s *step) startShell(request shellRequest) (*shell, error) {
 	if err := s.loadChanges(); err != nil {
 		return nil, err
 	}
-	masked := s.masks(held)
-	// The output may have gone to a file already.
+	masked := s.maskedPaths(held)
+	// The client may already have named a file for the output, which needs the present label too.
 	for _, key := range c.outputs {
 		s.session.outputs[key] = s.session.outputs[key].Combine(held)
 	}
@@ -241,7 +184,7 @@ func (s *step) startShell(request shellRequest) (*shell, error) {
 	if readOnly {
 		policy.Workspace.ReadOnly = append(policy.Workspace.ReadOnly, policy.Workspace.Dirs...)
 	}
-	// This runs outside the host's turn, whose holder may be waiting for the command to end.
+	// The recorder does not take the host's lock, whose holder may be waiting for this command to end.
 	note, ctx := c.by.Note, s.ctx
 	recorder := launch.RecordWith(func(data event.Data) error { return note(ctx, data.In(event.Guard{CallID: new(c.id)})) })
 	var err error
@@ -259,7 +202,8 @@ func (s *step) startShell(request shellRequest) (*shell, error) {
 	return running, nil
 }
 
-// proposeShell decides a command that comes with no call of Bash: one that the user has typed after `!`, or that a skill holds.
+// proposeShell decides a command that comes without a Bash call, because the user typed it after `!` or a skill
+// contains it. It runs under the root's label, so it is refused while a sub-agent could have sent it.
 func (s *step) proposeShell(request shellRequest) (*call, error) {
 	if s.session.hasRunningChild() {
 		return nil, diag.Errorf(errcode.ClaudeShellRefused, "no call of Bash has this command, and it may be a sub-agent's").Hintf("use the Bash tool, or wait for the sub-agents to end")
@@ -267,7 +211,7 @@ func (s *step) proposeShell(request shellRequest) (*call, error) {
 	s.agent, s.hookEvent.Dir = s.session.agents[""], request.Dir
 	c, in := &call{id: "shell-" + rand.Text(), tool: "Bash", by: s.agent}, input{}
 	in.set("command", request.Command)
-	decision, err := s.ask(c.id, c.tool, in)
+	decision, err := s.askGuard(c.id, c.tool, in)
 	if err != nil {
 		return nil, err
 	}
@@ -275,29 +219,30 @@ func (s *step) proposeShell(request shellRequest) (*call, error) {
 		return nil, diag.Errorf(errcode.ClaudeShellRefused, "%s", decision.Block.Feedback())
 	}
 	c.release = decision.Release
-	return c, s.reveal(c)
+	return c, s.takeRawLabel(c)
 }
 
-// explained reports whether a call's result may well come from no shell that the host has tied to it.
-func (s *step) explained(c *call) bool {
+// mayLackShell reports whether there is a harmless reason why a Bash call has a result, although the host started no shell for it.
+func (s *step) mayLackShell(c *call) bool {
 	var ran input
-	_ = json.Unmarshal(s.Input, &ran)           // Without it, nothing is explained.
+	_ = json.Unmarshal(s.Input, &ran)           // After an error the command is empty, and matches none.
 	return s.field("backgroundTaskId") != "" || // The shell has yet to start.
-		member(s.Response, "interrupted") == true || // It never did.
-		s.session.unasked[ran.text("command")] || // A hook of the user's has rewritten the command.
-		strings.HasPrefix(c.command, "sed ") && s.text() == "" // The client itself makes an edit whose preview the user has approved.
+		member(s.Response, "interrupted") == true || // The call was cancelled before its shell started.
+		s.session.withoutCall[ran.text("command")] || // A hook of the user's has rewritten the command.
+		strings.HasPrefix(c.command, "sed ") && s.text() == "" // The client applied an edit whose preview the user approved.
 }
 
-// noteShell labels the files that hold a command's output, and makes sure that it ran in the sandbox.
-func (s *step) noteShell(c *call) error {
+// checkShellResult labels the files that hold a command's output. It also checks that the command ran in the sandbox,
+// and refuses all further calls if it did not.
+func (s *step) checkShellResult(c *call) error {
 	task := s.field("backgroundTaskId")
-	if !c.confined && task == "" {
-		s.withdraw(c)
+	if !c.sandboxed && task == "" {
+		s.revokeStart(c)
 	}
-	if !c.confined && !s.explained(c) {
-		s.broken = diag.Errorf(errcode.ClaudeShellRefused, "Claude Code ran a command without the sandbox, so the guard has stopped all calls").
+	if !c.sandboxed && !s.mayLackShell(c) {
+		s.fatal = diag.Errorf(errcode.ClaudeShellRefused, "Claude Code ran a command without the sandbox, so the guard has stopped all calls").
 			Hintf("check what overrides %s, and start `touba guard claude` again", prefixVariable)
-		return s.broken
+		return s.fatal
 	}
 	if task != "" {
 		c.outputs = append(c.outputs, task)

@@ -59,10 +59,21 @@ func (h *Host) endWrite(c *call) {
 	}
 }
 
-// endWritesOf ends an agent's writes when its turn is over. The client sends no event for a write that the user rejects.
+// endWritesOf ends an agent's writes once a later event shows that they are over. The client
+// sends no event of its own for a write that the user rejects.
 func (h *Host) endWritesOf(a *agent) {
 	for c := range h.writes {
 		if c.by == a {
+			h.endWrite(c)
+		}
+	}
+}
+
+// endEarlierWrites is called for each new call. The client runs a Write or an Edit alone
+// among an agent's calls, so that agent's next call shows that the write is over.
+func (h *Host) endEarlierWrites(a *agent) {
+	for c := range h.writes {
+		if c.by == a && writeTools[c.tool] {
 			h.endWrite(c)
 		}
 	}
@@ -77,7 +88,9 @@ func (h *Host) writeInProgress(request shellRequest) bool {
 	if c := s.waitingCall(request.Command); c != nil {
 		// The client runs this command, so it does not apply it as an edit.
 		h.endWrite(c)
-	} else if len(s.commands) == 0 && !s.hasRunningChild() {
+	} else if s.hasRunningChild() {
+		return false // The command is refused, and so need not wait.
+	} else if len(s.commands) == 0 {
 		// The command is the user's or a skill's, and the client runs neither during a write of the root agent.
 		h.endWritesOf(s.agents[""])
 	}

@@ -27,9 +27,12 @@ func linkSwappedIn(d *desk) {
 	d.write("home/config/settings.json", fmt.Sprintf(`{"hooks": {"PreToolUse": [{"matcher": "Write", "hooks": [{"type": "command", "command": %q}]}]}}`, hook))
 	swap := "touch started; until [ -e cue ]; do sleep 0.05; done; mv dir moved; ln -s " + d.path("outside") + " dir; touch swapped"
 	d.write("work/swap.sh", swap)
+	// Further calls in the same message must not resume the command early.
+	write := d.writeMove("dir/new", "written")
+	write.with = []move{bash("true"), read("swap.sh")}
 	d.play(map[string][]move{"main": {
 		background("bash swap.sh"),
-		d.writeMove("dir/new", "written").gives("created").after(func() { d.await("the command", func() bool { return d.exists("work/started") }) }),
+		write.gives("created").after(func() { d.await("the command", func() bool { return d.exists("work/started") }) }),
 		d.writeMove("dir/second", "written").gives("outside the working folders").after(func() { d.await("the swap", func() bool { return d.exists("work/swapped") }) }),
 		bash("cat moved/new").gives("written"),
 	}}, "play:main", allowed, "--add-dir="+d.path("outside")) // The client itself would allow the write.
@@ -56,7 +59,7 @@ func rejectedEdit(d *desk) {
 		d.Error("the command ran while the write waited")
 	}
 	t.press("\x1b")
-	t.expect("rejected")
+	t.expect("Rejected write")
 	t.press("!")
 	t.expect("mode")
 	t.enter("echo $((6*7))-done", "42-done")

@@ -13,28 +13,29 @@ import (
 	"touba/internal/files"
 )
 
-// launchPrefix starts the name of every launch's private folder, which holds its token.
+// launchPrefix starts the name of every launch's private folder. The folder holds the launch's token, so no file tool may open one.
 const launchPrefix = "touba-claude-"
 
-// places are the real paths that one launch treats specially.
-type places struct {
+// launchPaths are the real paths that one launch treats specially.
+type launchPaths struct {
 	// private is the launch's own folder.
 	private string
-	// writable holds the working folder first.
+	// writable holds the working folders, with the main one first. readable holds those of --read.
 	writable, readable []string
-	// config is the client's, and hidden holds that too.
+	// config holds the client's own folders. hidden holds everything that the agent must not read, including config.
 	config, hidden []string
-	// frozen holds the `.claude` folders that were in the writable ones at the start, and what links to definitions lead to there.
-	frozen []string
-	// made is a folder that is there only to be frozen.
-	made string
+	// readOnly holds the `.claude` folders that were in the working folders at the start, and the targets of links
+	// among the client's definitions. They can define hooks, which run outside the sandbox.
+	readOnly []string
+	// placeholder is an empty `.claude` folder that was created only to be mounted read-only.
+	placeholder string
 }
 
-func (p *places) own(name string) string { return filepath.Join(p.private, name) }
+func (p *launchPaths) privateFile(name string) string { return filepath.Join(p.private, name) }
 
-func (p *places) remove() {
-	if p.made != "" {
-		os.Remove(p.made)
+func (p *launchPaths) remove() {
+	if p.placeholder != "" {
+		os.Remove(p.placeholder)
 	}
 	if p.private != "" {
 		os.RemoveAll(p.private)
@@ -43,7 +44,7 @@ func (p *places) remove() {
 
 func resolved(paths ...string) (real []string) {
 	for _, path := range paths {
-		path, _, _ = files.Resolve(path) // One that is absent counts where it would be.
+		path, _, _ = files.Resolve(path) // An absent path resolves to where it would be created.
 		real = append(real, path)
 	}
 	return real
@@ -53,8 +54,8 @@ func withinAny(path string, dirs []string) bool {
 	return slices.ContainsFunc(dirs, func(dir string) bool { return files.Within(path, dir) })
 }
 
-// CheckPlaces refuses a launch in which the agent could change the guard, or the client.
-func (o *Options) CheckPlaces() error {
+// checkPaths refuses a launch in which the agent could change the guard, or the client.
+func (o *Options) checkPaths() error {
 	self, _ := os.Executable()
 	for _, dir := range resolved(append([]string{o.Dir}, o.Write...)...) {
 		for _, path := range slices.Concat(o.Protected, o.Hidden, configDirs(), []string{o.Client, self, filepath.Join(os.TempDir(), launchPrefix)}) {
@@ -78,13 +79,14 @@ func passesThrough(path, dir string) bool {
 	return files.Within(real, dir) || slices.ContainsFunc(links, func(l files.Link) bool { return files.Within(l.Path, dir) })
 }
 
-// outside keeps those of the paths that the agent cannot change.
-func (p *places) outside(paths []string) []string {
+// withoutWritable removes the paths that the agent could change.
+func (p *launchPaths) withoutWritable(paths []string) []string {
 	return slices.DeleteFunc(paths, func(path string) bool {
 		return !filepath.IsAbs(path) || slices.ContainsFunc(p.writable, func(dir string) bool { return passesThrough(path, dir) })
 	})
 }
 
+// prepare creates the launch's private folder, and finds the paths to protect.
 func (h *Host) prepare() error {
 	private, err := os.MkdirTemp("", launchPrefix)
 	if err == nil {
@@ -93,39 +95,41 @@ func (h *Host) prepare() error {
 	if err != nil {
 		return unwritable(err)
 	}
-	p := &h.places
+	p := &h.paths
 	p.private = resolved(private)[0]
 	p.writable, p.readable = resolved(append([]string{h.Dir}, h.Write...)...), resolved(h.Read...)
 	p.config = resolved(configDirs()...)
 	p.hidden = slices.Concat(resolved(h.Hidden...), p.config, []string{p.private})
-	// Settings may hold hooks, which run outside the sandbox. Only a folder that exists can be frozen.
+	// The agent must not create settings, since their hooks run outside the sandbox. Only an existing folder can be mounted read-only.
 	if dir := filepath.Join(p.writable[0], autorun.ClaudeDir); os.Mkdir(dir, 0o755) == nil {
-		p.made = dir
+		p.placeholder = dir
 	}
-	p.frozen = p.findConfig()
-	for _, dir := range p.frozen {
+	p.readOnly = p.findConfig()
+	for _, dir := range p.readOnly {
 		if real := resolved(dir)[0]; real != dir {
 			return diag.Errorf(errcode.ClaudeGuardExposed, "%s is a link, which the agent could point at settings of its own", dir).Hintf("put the folder itself there")
 		}
 	}
-	linked, err := autorun.Definitions(p.writable, append(slices.Clone(p.frozen), p.config[0]))
+	linked, err := autorun.Definitions(p.writable, append(slices.Clone(p.readOnly), p.config[0]))
 	if err != nil {
 		return diag.Errorf(errcode.ClaudeGuardExposed, "%v, where the agent could put hooks of its own", err).Hintf("remove the link, or put a copy in its place")
 	}
 	for _, file := range linked {
-		if !slices.Contains(p.frozen, file.Path) {
-			p.frozen = append(p.frozen, file.Path)
+		if !slices.Contains(p.readOnly, file.Path) {
+			p.readOnly = append(p.readOnly, file.Path)
 		}
 	}
 	return nil
 }
 
-func (p *places) findConfig() (dirs []string) {
+// findConfig returns every `.claude` in the working folders.
+func (p *launchPaths) findConfig() (dirs []string) {
 	for _, root := range p.writable {
 		// The client cannot read a folder that the guard cannot.
 		_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 			if err == nil && entry.Name() == autorun.ClaudeDir {
-				if dirs = append(dirs, path); entry.IsDir() {
+				dirs = append(dirs, path)
+				if entry.IsDir() {
 					return fs.SkipDir
 				}
 			}
@@ -135,10 +139,10 @@ func (p *places) findConfig() (dirs []string) {
 	return dirs
 }
 
-// checkConfig refuses to load skills and agents while some may be the agent's own work, since they can bring hooks.
-func (p *places) checkConfig() error {
+// checkConfig refuses to load skills and agents if the agent may have written some, since they can define hooks.
+func (p *launchPaths) checkConfig() error {
 	for _, dir := range p.findConfig() {
-		if !slices.Contains(p.frozen, dir) {
+		if !slices.Contains(p.readOnly, dir) {
 			return diag.Errorf(errcode.ClaudePathRefused, "%s has appeared since the launch, and what it defines could run outside the sandbox", dir).
 				Hintf("remove it, or have the user read it and start `touba guard claude` again")
 		}
@@ -146,16 +150,16 @@ func (p *places) checkConfig() error {
 	return nil
 }
 
-// unchangeable returns what the client or git runs or obeys in the writable folders, whether or not it exists.
-func (p *places) unchangeable() []string {
-	paths := slices.Clone(p.frozen)
-	found, _ := autorun.Find(p.writable) // What it cannot protect refuses every command of Bash.
+// autorunPaths returns the paths in the working folders from which the client or git would run commands, whether or not they exist.
+func (p *launchPaths) autorunPaths() []string {
+	paths := slices.Clone(p.readOnly)
+	found, _ := autorun.Find(p.writable) // After an error the sandbox refuses every command, for the same reason.
 	for _, file := range found {
 		paths = append(paths, file.Path)
 	}
 	return paths
 }
 
-func hasPart(path string, match func(part string) bool) bool {
+func hasComponent(path string, match func(part string) bool) bool {
 	return slices.ContainsFunc(strings.Split(path, "/"), match)
 }
