@@ -244,6 +244,18 @@ func TestTriggersThatCannotBeServed(t *testing.T) {
 	}
 }
 
+func TestAScheduleThatNeverFiresIsRefused(t *testing.T) {
+	p := newServedProject(t)
+	p.edit("touba.manifest.json", `"enabled": false`, `"enabled": true`)
+	p.edit("src/hooks.tb", `"every 1s"`, `"0 0 30 2 *"`)
+	o := p.command("serve", "--listen", "127.0.0.1:0").start().outcome()
+	p.same("status", o.status, 1)
+	p.says(o.printed, "TriggerScheduleInvalid", "a day that never comes")
+
+	p.edit("src/hooks.tb", `"0 0 30 2 *"`, `"0 0 28 2 *"`)
+	p.same("with a real day", p.serve().send("GET", "/health", ""), 200)
+}
+
 func TestAShutdownSuspendsAndTheNextServerResumes(t *testing.T) {
 	p := newServedProject(t)
 	s := p.serve("--max-concurrent", "1", "--grace", "10m")
@@ -396,7 +408,7 @@ func TestACancelOutlivesTheProcessThatIgnoredIt(t *testing.T) {
 	p.untilLogged("hold")
 	p.check(s.Process.Signal(syscall.SIGSTOP))
 	refusal := p.command("cancel", run).start().outcome().printed
-	p.same("the refusal", strings.Contains(refusal, "the request remains in force"), true)
+	p.says(refusal, "RunNotResponding", "the request remains in force")
 	s.stop(syscall.SIGKILL)
 	p.same("states", p.states(), "map[cancelled:1]")
 	p.same("the call that it leaves", len(p.events(run, "unknown_outcome_left")), 1)

@@ -130,6 +130,9 @@ func TestAServerRefusesWhatIsEmptiedUnderIt(t *testing.T) {
 			o := p.command("serve", "--listen", "127.0.0.1:0").start().outcome()
 			p.same("a new server", o.status, 1)
 			p.says(o.printed, name, "it has been emptied", "which loses")
+			if name == "triggers.sqlite" {
+				p.says(o.printed, "ProjectStateUnavailable")
+			}
 			p.same("log", p.read("out/log"), "Write one\nWrite after one\n")
 		})
 	}
