@@ -91,7 +91,7 @@ func TestAnEventStartsUnderNoTriggerOfAnEarlierProgram(t *testing.T) {
 	}
 
 	if r := next(); r.RunID != "" || r.Reason != string(errcode.ServeUnavailable) {
-		t.Errorf("the old trigger ends with %s, and gives %s", r.Reason, r.Value)
+		t.Fatalf("the old trigger ends with %s, and gives %s", r.Reason, r.Value)
 	}
 	if r := next(); string(r.Value) != `"newer"` {
 		t.Errorf("the new trigger ends with %s, and gives %s", r.Reason, r.Value)
