@@ -56,6 +56,7 @@ var steps = []struct {
 	run      func(*Project, context.Context) error
 }{
 	{"layout", starting | Describe, (*Project).locate},
+	{"layout", guards, (*Project).checkStateChoice},
 	{"air", Run, (*Project).loadProgram},
 	{"manifest", starting | Describe, (*Project).loadManifest},
 	{"manifest", policies, (*Project).checkSamePolicy},

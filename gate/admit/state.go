@@ -36,6 +36,20 @@ func (p *Project) makeState(context.Context) error {
 	return nil
 }
 
+// checkStateChoice refuses to start a new store for a policy below the working folder, if the working folder has one.
+// That store may hold this policy's labels, and every session would start clean without them.
+func (p *Project) checkStateChoice(context.Context) error {
+	working, err := p.options.Layout.Resolve()
+	if err != nil {
+		return err
+	}
+	if p.options.State != "" || !files.Within(p.Layout.Dir, working.Dir) || trace.Exists(p.State) || !trace.Exists(working.State()) {
+		return nil
+	}
+	return diag.Errorf(errcode.ArgumentsInvalid, "the policy's project has no store yet, and the working folder has one that may hold its labels").
+		Hintf("keep those labels with --state %s, or start with clean ones with --state %s", working.Name(working.State()), working.Name(p.State))
+}
+
 // StateUnavailable explains a failure to use the project's own state folder.
 func StateUnavailable(err error) error {
 	return diag.Errorf(errcode.ProjectStateUnavailable, "cannot use the project's .touba folder: %v", err).
