@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -53,12 +54,21 @@ func TestCommandReference(t *testing.T) {
 
 const (
 	referenceHead = "# Commands\n\n<!-- Made from --help by: go test ./cmd/touba -run TestCommandReference -update -->\n\n" +
-		"Each command works on the project in the current folder, or in that of `-C DIR`. Unless it says otherwise, it exits 0,\n" +
-		"1 on a failure or 2 on bad usage. `touba completion SHELL` prints a shell's completions.\n"
-	flagsHead = "\n| Flag | Means |\n| --- | --- |\n"
-	// A flag that this many commands have stands once, at the end.
+		"Look up a command and its flags here, or run it with `--help`. Each command works on the project in the current folder,\n" +
+		"unless `-C DIR` names another:\n\n" +
+		"```sh\ntouba init hello\ntouba -C hello run\n```\n\n" +
+		"Unless its section says otherwise, a command exits 0 on success, 1 on a failure and 2 on bad usage.\n" +
+		"`touba completion SHELL` prints a shell's completion script.\n\n" +
+		"| Command | Purpose |\n| --- | --- |\n"
+	flagsHead = "\n| Flag | Meaning |\n| --- | --- |\n"
+	// A flag that this many commands have is listed once, at the end.
 	sharedBy = 4
 )
+
+// notInAnchor matches the characters that Markdown drops from a heading to make its anchor.
+var notInAnchor = regexp.MustCompile(`[^\w -]`)
+
+func usageLine(cmd *cobra.Command) string { return cmd.Parent().CommandPath() + " " + cmd.Use }
 
 func commandReference(all []*cobra.Command) string {
 	all = slices.DeleteFunc(all, (*cobra.Command).HasSubCommands)
@@ -72,8 +82,12 @@ func commandReference(all []*cobra.Command) string {
 	var shared []string
 	page.WriteString(referenceHead)
 	for _, cmd := range all {
+		anchor := strings.ReplaceAll(notInAnchor.ReplaceAllString(strings.ToLower(usageLine(cmd)), ""), " ", "-")
+		fmt.Fprintf(&page, "| [`%s`](#%s) | %s |\n", strings.TrimPrefix(cmd.CommandPath(), "touba "), anchor, cmd.Short)
+	}
+	for _, cmd := range all {
 		example := strings.ReplaceAll("\n"+cmd.Example, "\n  ", "\n")
-		fmt.Fprintf(&page, "\n## `%s %s`\n\n%s\n\n```sh%s\n```\n", cmd.Parent().CommandPath(), cmd.Use, cmp.Or(cmd.Long, cmd.Short+"."), example)
+		fmt.Fprintf(&page, "\n## `%s`\n\n%s\n\n```sh%s\n```\n", usageLine(cmd), cmp.Or(cmd.Long, cmd.Short+"."), example)
 		var own, also []string
 		for _, row := range flagRows(cmd) {
 			if uses[row] < sharedBy || row.name == "json" {
