@@ -55,8 +55,13 @@ func TestHookPrintsAWholeReplyOrBlocks(t *testing.T) {
 			want, status = whole, 0
 		}
 		cmd := exec.Command(testbin.Touba(t), "hook", "--link", file)
+		var stderr strings.Builder
+		cmd.Stderr = &stderr
 		if printed, _ := cmd.Output(); string(printed) != want || cmd.ProcessState.ExitCode() != status {
 			t.Errorf("%s: the hook prints %q, and ends with %v", name, printed, cmd.ProcessState)
+		}
+		if strings.Contains(stderr.String(), "ClaudeGuardUnanswered") != (status == 2) {
+			t.Errorf("%s: the hook reports %q", name, &stderr)
 		}
 	}
 }
