@@ -2,24 +2,33 @@ version: "2"
 
 linters:
   default: standard
-  enable: [depguard, errorlint, gocritic, misspell, nilerr, revive, unconvert, unparam, usetesting]
+  enable: [depguard, errorlint, forbidigo, gocritic, misspell, nilerr, revive, unconvert, unparam, usetesting]
   exclusions:
     presets: [std-error-handling]
     rules:
       # A test may build its subject with any package.
-      - {path: _test\.go, linters: [depguard]}
+      - {path: _test\.go, linters: [depguard, forbidigo]}
+      # Only the launcher starts a sandboxed process. `doctor` tries the sandbox itself, with no project.
+      - {path: ^(gate/launch/|cmd/touba/doctor\.go), linters: [forbidigo], text: gate/launch}
+      # These are the one place for their job.
+      - {path: ^internal/files/lock\.go, linters: [forbidigo], text: files\.Lock}
       # Methods that satisfy Value say nothing that the interface does not.
-      - {path: air/value\.go, text: "exported method .*\\.Type should have comment"}
+      - {path: internal/value/value\.go, text: "exported method .*\\.Type should have comment"}
       # A diagnostic is an error, and what builds one returns it only so that calls can be chained.
       - {linters: [errcheck], text: "[.](Hintf|Notef|Suggest|Locate|At|In|note|badOperand)` is not checked"}
-      - {linters: [errcheck], path: (supplychain/(drift|mcp)|flow/appa/document)\.go, text: "[.](report|point)` is not checked"}
+      - {linters: [errcheck], path: (supplychain/(drift|mcp)|flow/appa/document)\.go, text: "[.](report|pointAt)` is not checked"}
       # MCP's newest revision deprecates roots, and the reference servers still ask for them.
-      - {linters: [staticcheck], path: gate/mcpserver\.go, text: "the roots feature is deprecated"}
+      - {linters: [staticcheck], path: gate/mcp/server\.go, text: "the roots feature is deprecated"}
       # `d.Place.String()` says which string is meant.
       - {linters: [staticcheck], text: QF1008}
       # Here `real` is a path with its links resolved, and there are no complex numbers.
       - {linters: [revive], text: "redefinition of the built-in function real$"}
   settings:
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - {pattern: '^sandbox\.(Run|Start|Check)$', pkg: ^touba/sandbox$, msg: "start processes through gate/launch"}
+        - {pattern: '^(syscall|unix)\.Flock$', msg: "use files.Lock"}
     # Which package may import which: the table in docs/architecture.md, against
     # which scripts/import_rules.py tries every pair. depguard compares an import
     # only with its nearest entry, so no entry of a list may be a prefix of another.
@@ -27,7 +36,7 @@ linters:
       rules:
         leaves:
           list-mode: lax
-          files: ["${config-path}/internal/**", "!${config-path}/internal/{provider,consult,gate}/**"]
+          files: ["${config-path}/internal/**"]
           allow: [touba/internal/]
           deny: &ours [{pkg: touba/, desc: "see the table in docs/architecture.md"}]
         lang:
@@ -37,8 +46,13 @@ linters:
           deny: *ours
         flow:
           list-mode: lax
-          files: ["${config-path}/flow/**", "!${config-path}/flow/appa/**"]
-          allow: [touba/internal/, touba/flow/internal/]
+          files: ["${config-path}/flow/**", "!${config-path}/flow/{appa,trajectory}/**"]
+          allow: [touba/internal/, touba/flow$, touba/flow/internal/]
+          deny: *ours
+        trajectory:
+          list-mode: lax
+          files: ["${config-path}/flow/trajectory/**"]
+          allow: [touba/internal/, touba/flow$, touba/flow/internal/]
           deny: *ours
         appa:
           list-mode: lax
@@ -78,44 +92,32 @@ linters:
         manifest:
           list-mode: lax
           files: ["${config-path}/manifest/**"]
-          allow: [touba/internal/, touba/manifest, touba/air, touba/flow, touba/sandbox$]
+          allow: [touba/internal/, touba/manifest, touba/air, touba/flow, touba/secrets, touba/sandbox$]
           deny: *ours
         supplychain:
           list-mode: lax
           files: ["${config-path}/supplychain/**"]
           allow: [touba/internal/, touba/supplychain, touba/air, touba/flow, touba/secrets, touba/manifest]
-          deny:
-            - {pkg: touba/, desc: "see the table in docs/architecture.md"}
-            - {pkg: os/exec, desc: "supplychain hashes, and never runs"}
+          deny: *ours
         trace:
           list-mode: lax
           files: ["${config-path}/trace/**"]
           allow: [touba/internal/, touba/trace, touba/air, touba/flow$]
           deny: *ours
-        provider:
-          list-mode: lax
-          files: ["${config-path}/gate/provider/**"]
-          allow: [touba/internal/, touba/secrets, touba/sandbox$]
-          deny: *ours
-        consult:
-          list-mode: lax
-          files: ["${config-path}/gate/consult/**"]
-          allow: [touba/internal/, touba/flow, touba/secrets, touba/sandbox$]
-          deny: *ours
         gate:
           list-mode: lax
           files: ["${config-path}/gate/**"]
-          allow: [touba/internal/, touba/flow, touba/air, touba/secrets, touba/sandbox$, touba/manifest, touba/supplychain, touba/trace]
+          allow: [touba/internal/, touba/flow, touba/air, touba/secrets, touba/sandbox$, touba/manifest, touba/supplychain, touba/trace, touba/gate]
           deny: *ours
         runner:
           list-mode: lax
           files: ["${config-path}/runner/**"]
-          allow: [touba/internal/, touba/flow, touba/air, touba/secrets, touba/sandbox$, touba/manifest, touba/supplychain, touba/trace, touba/compiler, touba/runner]
+          allow: [touba/internal/, touba/flow, touba/air, touba/secrets, touba/sandbox$, touba/manifest, touba/supplychain, touba/trace, touba/gate, touba/runner]
           deny: *ours
         guard:
           list-mode: lax
           files: ["${config-path}/guard/**"]
-          allow: [touba/internal/, touba/flow, touba/air, touba/secrets, touba/sandbox$, touba/manifest, touba/supplychain, touba/trace, touba/guard]
+          allow: [touba/internal/, touba/flow, touba/air, touba/secrets, touba/sandbox$, touba/manifest, touba/supplychain, touba/trace, touba/gate, touba/guard]
           deny: *ours
         sdk:
           list-mode: lax
@@ -125,25 +127,15 @@ linters:
             - {pkg: touba/, desc: "an SDK stands alone"}
             - {pkg: github.com/, desc: "an SDK has no dependencies"}
             - {pkg: golang.org/, desc: "an SDK has no dependencies"}
-        # The rules above open all of internal/. These close what is no leaf.
-        uses-gate:
+        unconfined:
           list-mode: lax
-          files: ["${config-path}/**", "!${config-path}/{cmd/touba,runner,guard,gate,bench}/**"]
-          deny: [{pkg: touba/gate, desc: "the gate lies below its callers, and above all else"}]
-        uses-consult:
+          files: ["${config-path}/**", "!${config-path}/{sandbox,manifest,cmd,guard/internal/claude,internal/testbin}/**"]
+          deny: [{pkg: os/exec, desc: "docs/architecture.md lists all that runs outside the sandbox"}]
+        # The three files give the jsonschema library its numbers, which must have the type of encoding/json.
+        one-json:
           list-mode: lax
-          files: ["${config-path}/**", "!${config-path}/{cmd/touba,runner,guard,gate,gate/consult}/**"]
-          deny: [{pkg: touba/gate/consult, desc: "see the table in docs/architecture.md"}]
-        uses-provider:
-          list-mode: lax
-          files:
-            - "${config-path}/**"
-            - "!${config-path}/{cmd/touba,runner,guard,gate,gate/consult,gate/provider}/**"
-          deny: [{pkg: touba/gate/provider, desc: "see the table in docs/architecture.md"}]
-        one-gate:
-          list-mode: lax
-          files: ["${config-path}/runner/**", "${config-path}/guard/**"]
-          deny: [{pkg: os/exec, desc: "only the gate starts a handler"}]
+          files: ["${config-path}/**", "!${config-path}/{sdk,bench}/**", "!**/{schema/validate,mcp/numbers,mcpdef/input}.go"]
+          deny: [{pkg: encoding/json, desc: "use github.com/go-json-experiment/json, which refuses repeated keys and matches case"}]
 
 issues:
   max-issues-per-linter: 0

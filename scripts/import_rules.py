@@ -14,20 +14,20 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 LEAF = "internal/diag"
 LAUNCHER = {"sandbox/launch", "cmd/touba-sandbox"}
-NEVER_RUN = {"runner", "guard", "supplychain"}
+MAY_EXEC = {"sandbox", "sandbox/launch", "manifest", "cmd/touba", "cmd/touba-sandbox"}
 
 
 def read_table() -> dict[str, set[str]]:
     """Returns what each package may import."""
-    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8").split("## Imports")[1]
     rows = dict(re.findall(r"^\| `([^`]+)` \|[^|]+\|([^|]*)\|$", page, re.MULTILINE))
-    table: dict[str, set[str]] = {LEAF: {"os/exec"}}
+    table: dict[str, set[str]] = {LEAF: set()}
     for package, cell in rows.items():
         allowed = set(rows) if "anything" in cell else set(re.findall(r"`([^`]+)`", cell))
         if "all that it may import" in cell:
             allowed |= table["gate"]
         table[package] = (allowed | {LEAF, "os/exec"}) - ({LEAF} if package in LAUNCHER else set())
-        if package in NEVER_RUN:
+        if package not in MAY_EXEC:
             table[package].remove("os/exec")
     return table
 
