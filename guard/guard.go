@@ -140,6 +140,10 @@ func Open(policy Policy, options Options) (*Guard, error) {
 	if policy.Config == nil {
 		return nil, diag.Errorf(errcode.GuardFailed, "a guard needs a policy").Hintf("set Policy.Config")
 	}
+	if options.Observe && options.Demands.Production {
+		return nil, diag.Errorf(errcode.ArgumentsInvalid, "a guard that only observes blocks nothing, so it does not meet the profile prod").
+			Hintf("leave out --observe, or --profile prod while you try the policy")
+	}
 	working, err := options.Layout.Resolve()
 	if err != nil {
 		return nil, err

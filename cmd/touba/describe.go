@@ -28,7 +28,7 @@ callers, approvals, providers, triggers and secrets. A call that would be refuse
 on this machine is marked, with the reason.
 
 It describes what run would use: the AIR if the project has a lock, and otherwise
-the sources. No handler starts, nothing is written, and no secret's value is shown.
+the sources. No handler starts, the project is not changed, and no secret's value is shown.
 
 With --config or --check it describes a flow policy instead.`,
 		Example: "  touba describe\n  touba describe --html > describe.html\n  touba describe --json | jq '.tools[] | {ref, sandbox: .handler.sandbox}'\n  touba describe --config appa.toml --check",
