@@ -53,18 +53,17 @@ func (h *Host) nameReadable(path string, held flow.Label) bool {
 // maxMasksInFolder is how many paths are hidden one by one in a folder with changed files. Above it the folder is hidden.
 const maxMasksInFolder = 32
 
-// restrictedPaths returns the real paths below some folders that an agent with this label may not read. The sandbox hides
-// them from a command.
+// restrictedPaths returns the real paths below some folders that an agent with this label may not read. The
+// sandbox hides them from a command.
 //
 // It walks the folders, and asks the policy about each file as if it were a Read. Each hidden path costs a
-// mount, so a folder takes the place of its contents if they are all restricted, and any new file in it would be
-// too.
+// mount, so a folder replaces its contents if they, and any new file in it, are all restricted.
 func (h *Host) restrictedPaths(roots []string, held flow.Label) (restricted []string) {
 	if h.Observe {
 		return nil
 	}
-	// visit reports whether a path is restricted as a whole.
 	changedFiles := 0
+	// visit reports whether a path is restricted as a whole.
 	var visit func(path string, kind fs.FileMode) bool
 	visit = func(path string, kind fs.FileMode) bool {
 		before, changedBefore := len(restricted), changedFiles
