@@ -63,7 +63,7 @@ func TestTheListOfProjectsIsOutOfReach(t *testing.T) {
 	p.tries("python", reading(".."), "read:../touba/projects/list.json ENOENT", "read:../beside.txt ok")
 	p.fails(writing(p, "../touba/projects"), "HandlerSandboxPathInvalid", "protected")
 	p.write("../touba/projects/list.json", `{"projects_version": "touba-projects-v9"}`)
-	p.fails(writing(p), "ProjectListInvalid", "remove it")
+	p.fails(writing(p), "ProjectListInvalid", "move it aside")
 
 	for _, home := range []string{"", "/proc/absent"} {
 		p.env = append(p.env, "XDG_CONFIG_HOME=", "HOME="+home, "PATH=/usr/bin:/bin")

@@ -66,7 +66,8 @@ func (f *finder) addAccountConfig() []string {
 		}
 	}
 	for _, path := range config.hooksPaths {
-		if path = gitPath("", path); filepath.IsAbs(path) {
+		path = gitPath("", path)
+		if filepath.IsAbs(path) {
 			f.addHooks(path)
 		}
 	}
