@@ -118,7 +118,8 @@ func (d *dialect) split(arg string) (option, value string) {
 	}
 	// The text after one of these marks, as in Ruby's "-W:no-deprecated", is not an option.
 	for i := 1; i < len(arg) && strings.IndexByte(":.=", arg[i]) < 0; i++ {
-		if option = "-" + arg[i:i+1]; d.takesValue(option) {
+		option = "-" + arg[i:i+1]
+		if d.takesValue(option) {
 			return option, arg[i+1:]
 		}
 	}

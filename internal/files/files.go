@@ -66,8 +66,8 @@ func Replace(path string, data []byte) (changed bool, err error) {
 	return err == nil, err
 }
 
-// Target returns the file that a write to path replaces, so that a link stays one.
-// It refuses a link that leads nowhere, by which a checkout could have any file made.
+// Target returns the file that a write to path replaces, so that a link stays a link.
+// It refuses a dangling link, with which a checkout could make touba create any file.
 func Target(path string) (string, error) {
 	if _, notLink := os.Readlink(path); notLink != nil {
 		return path, nil //nolint:nilerr // The write reports what else is wrong.
@@ -79,9 +79,9 @@ func Target(path string) (string, error) {
 	return target, err
 }
 
-// Foreign reports whether path is, or leads to, a file of another kind than the
-// one to be written there: it is not empty, its own name lacks the suffix, and its
-// first bytes lack the mark. So a damaged file under a usual name can be made anew.
+// Foreign reports whether writing to path would destroy a file of another kind. That is
+// so if the file is not empty, its name lacks the suffix, and its first bytes lack the
+// mark. A damaged file with the usual suffix is not foreign, so it can be written again.
 func Foreign(path, suffix, mark string) bool {
 	target, _ := Target(path)
 	if info, err := os.Stat(target); err != nil || !info.Mode().IsRegular() || info.Size() == 0 || strings.HasSuffix(target, suffix) {

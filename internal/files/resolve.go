@@ -9,8 +9,8 @@ import (
 	"syscall"
 )
 
-// mostLinks is the number of links that Linux follows in one path.
-const mostLinks = 40
+// maxLinks is the number of links that Linux follows in one path.
+const maxLinks = 40
 
 // A Link is a symbolic link. Its Path has no other link in it.
 type Link struct{ Path, Target string }
@@ -30,7 +30,7 @@ func Resolve(path string) (resolved string, links []Link, err error) {
 			resolved = next
 		case err != nil:
 			return filepath.Join(append([]string{next}, todo...)...), links, err
-		case len(links) == mostLinks:
+		case len(links) == maxLinks:
 			return next, links, &fs.PathError{Op: "resolve", Path: path, Err: syscall.ELOOP}
 		default:
 			links = append(links, Link{next, target})

@@ -9,10 +9,10 @@ import (
 	"strings"
 )
 
-// Sources returns the .tb files that a build finds below a folder: it follows
-// links, and passes over hidden names. It also returns each link behind which
-// more could be put. A folder that does not exist holds none. Beside an error
-// it returns all that it did find.
+// Sources returns the .tb files that a build finds below a folder. It follows
+// links, and skips hidden names. It also returns each link to a folder or to
+// nothing, since a source could be added behind it. A missing folder has no
+// sources. After an error it still returns all that it found.
 func Sources(dir string) (sources, links []string, err error) {
 	entered := map[string]bool{}
 	var enter func(dir string)
@@ -33,7 +33,8 @@ func Sources(dir string) (sources, links []string, err error) {
 			path, isDir := filepath.Join(dir, entry.Name()), entry.IsDir()
 			if entry.Type() == fs.ModeSymlink {
 				info, absent := os.Stat(path)
-				if isDir = absent == nil && info.IsDir(); isDir || absent != nil {
+				isDir = absent == nil && info.IsDir()
+				if isDir || absent != nil {
 					links = append(links, path)
 				}
 			}
