@@ -12,7 +12,8 @@ chmod 1777 "$counts"
 
 status=0
 TOUBA_TEST_COVER=$counts go test -count=1 -timeout 90m -cover -coverpkg=touba/... ./... -args -test.gocoverdir="$counts" |
-	sed 's/[[:space:]]*coverage: .*//' || status=$?
+	sed -u 's/[[:space:]]*coverage: .*//' || status=$?
 go tool covdata textfmt -i="$counts" -o cover.out
-go tool covdata percent -i="$counts"
+awk -F '[ :]' 'NR > 1 { sub("/[^/]*$", "", $1); all[$1] += $3; if ($4 > 0) reached[$1] += $3 }
+	END { for (p in all) printf "%-42s %5.1f%% of %d\n", p, 100 * reached[p] / all[p], all[p] }' cover.out | sort
 exit "$status"

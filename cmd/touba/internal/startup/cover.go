@@ -8,4 +8,9 @@ import "os"
 var coverDir string
 
 // Many tests start touba with an environment of their own, so the folder for its counts is part of the binary.
-func init() { os.Setenv("GOCOVERDIR", coverDir) }
+// `doctor` also runs touba inside the sandbox, where the folder is absent and the environment must be empty.
+func init() {
+	if _, err := os.Stat(coverDir); err == nil {
+		os.Setenv("GOCOVERDIR", coverDir)
+	}
+}
