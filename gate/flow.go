@@ -40,10 +40,12 @@ type Ruling struct {
 }
 
 // checkFlowAndApproval checks the call's flow contract, gets its approvals and reserves its
-// effects. It does all three under one lock, so that two branches cannot both be the first to have an effect.
+// effects. It does all three under one lock, so that two branches cannot both pass a check that an effect has
+// not happened yet. The lock is never held while a person decides, because a call that must wait returns a pause.
 func (c *callState) checkFlowAndApproval(ctx context.Context) error {
 	if c.call.Labels == nil {
-		return c.awaitApproval(ctx, nil)
+		// The program has no flow contracts.
+		return c.requireApproval(ctx, nil)
 	}
 	c.historyMu.Lock()
 	defer c.historyMu.Unlock()
@@ -51,13 +53,14 @@ func (c *callState) checkFlowAndApproval(ctx context.Context) error {
 	// An earlier attempt at this same call holds a reservation. It must not count against
 	// the call itself, so it is taken out for the check and put back afterwards.
 	if c.call.Attempt > 0 {
-		c.history.Settle(effects, flow.Failed)
+		c.history.Settle(effects, flow.Failed) // This drops a reservation, and records no effect.
+		// Whatever happens to this attempt, the earlier one may have had the effects.
 		c.outcome.Effects = flow.Indeterminate
 		defer c.history.Reserve(effects)
 	}
 	rulings, err := c.checkFlow()
 	if err == nil {
-		err = c.awaitApproval(ctx, rulings)
+		err = c.requireApproval(ctx, rulings)
 	}
 	if err != nil {
 		return err
@@ -70,9 +73,10 @@ func (c *callState) checkFlowAndApproval(ctx context.Context) error {
 	return nil
 }
 
-// awaitApproval tries the sandbox first, so that nobody is asked to approve a call that cannot run.
+// requireApproval returns nil if the call needs no approval or has it, and otherwise a pause or a
+// rejection. It does not block. It tries the sandbox first, so that nobody is asked to approve a call that cannot run.
 // A decision arrives only with a resume, which takes the call through every earlier check again.
-func (c *callState) awaitApproval(ctx context.Context, rulings []Ruling) error {
+func (c *callState) requireApproval(ctx context.Context, rulings []Ruling) error {
 	if !c.call.Tool.NeedsApproval() && c.spec.Binding.Approval == nil && len(rulings) == 0 {
 		return nil
 	}

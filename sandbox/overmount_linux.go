@@ -22,7 +22,7 @@ type overmount int
 
 // These are the kinds of overmount. If two apply to one path, the later in this list is used.
 const (
-	// pinned leaves a folder writable. A mount point cannot be relistedByName, so the process cannot move the folder
+	// pinned leaves a folder writable. A mount point cannot be renamed, so the process cannot move the folder
 	// away with a protected file in it, and create a new file at the old path.
 	pinned overmount = iota + 1
 	readOnly
@@ -33,8 +33,8 @@ const (
 
 // addOvermounts protects the read-only and the masked paths within the view.
 //
-// It first collects the strictest overmount for each path, and pins every writable folder above one. A
-// read-only path that does not exist gets a [placeholder]. It then mounts them from the top down, and
+// It first collects the strictest overmount for each path, and pins every writable folder above one. One
+// of git's or Claude Code's files that does not exist gets a [placeholder]. It then mounts them from the top down, and
 // skips those that an overmount higher up already covers.
 func (r *mountPlan) addOvermounts(v *view, p Policy) error {
 	plan := map[string]overmount{}
@@ -61,6 +61,7 @@ func (r *mountPlan) addOvermounts(v *view, p Policy) error {
 			continue
 		}
 		add(file.Path, readOnly)
+		// A write path inside the read-only folder was listed by name, so it gets a writable mount of its own.
 		for _, path := range v.exclusions.writable {
 			if path != file.Path && files.Within(path, file.Path) {
 				plan[path] = max(plan[path], pinned)
@@ -82,16 +83,7 @@ func (r *mountPlan) addOvermounts(v *view, p Policy) error {
 	}
 
 	for _, path := range slices.Sorted(maps.Keys(plan)) {
-		// outer is the strictest overmount above the path. Above a write path only masks count, because a write
-		// path that is listed by name stays writable inside a read-only folder.
-		var outer overmount
-		for dir, listedByName := path, false; dir != "/"; {
-			listedByName = listedByName || slices.Contains(v.exclusions.writable, dir)
-			dir = filepath.Dir(dir)
-			if !listedByName || plan[dir] >= inaccessible {
-				outer = max(outer, plan[dir])
-			}
-		}
+		outer := strictestAbove(plan, path, v.exclusions.writable)
 		if outer >= inaccessible || outer == readOnly && plan[path] <= readOnly {
 			continue
 		}
@@ -100,6 +92,20 @@ func (r *mountPlan) addOvermounts(v *view, p Policy) error {
 		}
 	}
 	return nil
+}
+
+// strictestAbove returns the strictest overmount on a folder above the path. Once the way up has passed one of
+// the write paths, it counts only overmounts that hide. So a write path stays writable inside a read-only folder.
+func strictestAbove(plan map[string]overmount, path string, writePaths []string) (strictest overmount) {
+	inWritePath := false
+	for path != "/" {
+		inWritePath = inWritePath || slices.Contains(writePaths, path)
+		path = filepath.Dir(path)
+		if !inWritePath || plan[path] >= inaccessible {
+			strictest = max(strictest, plan[path])
+		}
+	}
+	return strictest
 }
 
 func (r *mountPlan) addOvermount(v *view, path string, kind overmount) error {

@@ -5,7 +5,7 @@
 //
 // The loader parses the root file and its includes, and then reads their sections in an order in which
 // each name is declared before it is used. It continues after a problem, so that one load reports them
-// all. An unknown key is an error, because a misdisplayPathed requirement would otherwise be silently
+// all. An unknown key is an error, because a misspelled requirement would otherwise be silently
 // ignored.
 //
 // Loading only reads these files. It starts no command, calls no URL and reads no environment

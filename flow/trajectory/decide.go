@@ -47,7 +47,7 @@ type verdict struct {
 // evaluate checks a call against the policy. The caller sets the verdict's call and record, and
 // evaluate fills in the rest. It does not change the trajectory.
 func (t *Trajectory) evaluate(op *operation, v *verdict) (err error) {
-	policy, history, call, m := op.policy, &t.family.state.History, v.call, &v.record
+	policy, history, call, record := op.policy, &t.family.state.History, v.call, &v.record
 	v.spawns = (call.Spawn || call.FanOut) && policy.ContextControl
 
 	// Find the contract. Either the arguments complete it, or an annotator writes it.
@@ -59,7 +59,7 @@ func (t *Trajectory) evaluate(op *operation, v *verdict) (err error) {
 		if err := checkDirectPaths(&call, "the annotator"); err != nil {
 			return err
 		}
-		v.contract, m.Annotation, err = op.annotate(v.tool, call, m.Annotation)
+		v.contract, record.Annotation, err = op.annotate(v.tool, call, record.Annotation)
 	} else {
 		err = policy.fillContract(&v.contract, v.tool, call.Arguments)
 	}
@@ -68,12 +68,12 @@ func (t *Trajectory) evaluate(op *operation, v *verdict) (err error) {
 	}
 
 	// Check earlier remedies again, because the label or a group's members may have changed since they
-	// were taken.
-	if m.Sanitized != "" && !op.sanitizerAccepts(policy.sanitizer(m.Sanitized), t.state.Label) {
-		m.Sanitized = ""
+	// were taken. Sanitized names the input sanitizer that wrote the arguments, and Granted is the plan.
+	if record.Sanitized != "" && !op.sanitizerAccepts(policy.sanitizer(record.Sanitized), t.state.Label) {
+		record.Sanitized = ""
 	}
-	if m.Granted != nil && !op.withinPermits(m.Granted) {
-		m.Granted = nil
+	if record.Granted != nil && !op.withinPermits(record.Granted) {
+		record.Granted = nil
 	}
 
 	// Work out what the result would do to the label.
@@ -82,19 +82,27 @@ func (t *Trajectory) evaluate(op *operation, v *verdict) (err error) {
 
 	// Find the gaps. The check includes the call's own delta, because one call can both read data and
 	// send it. Arguments that a sanitizer wrote are checked with the sanitizer's output audience.
-	if m.Sanitized == "" {
+	if record.Sanitized == "" {
 		v.gaps = op.check(&v.contract.Requires, v.after, history)
 	} else {
-		sent, rest := flow.Requirements{Contains: v.contract.Requires.Contains}, v.contract.Requires
-		rest.Contains = flow.Readers{}
-		v.gaps = append(op.check(&rest, v.after, history), op.check(&sent, policy.sanitizer(m.Sanitized).Transition.Apply(v.after), nil)...)
+		others := v.contract.Requires
+		others.Contains = flow.Readers{}
+		v.gaps = op.check(&others, v.after, history)
+		// Only the requirement on recipients sees the sanitizer's label. It names no effect, so it needs no history.
+		recipients := flow.Requirements{Contains: v.contract.Requires.Contains}
+		sanitized := policy.sanitizer(record.Sanitized).Transition.Apply(v.after)
+		v.gaps = append(v.gaps, op.check(&recipients, sanitized, nil)...)
 	}
-	// A plan needs an authority for every gap, so if none serves the first gap, none will be asked.
-	if len(v.gaps) > 0 && !v.tool.isBlocked() && slices.ContainsFunc(policy.Authorities, func(a *Authority) bool { return a.Serves(v.tool, v.gaps[0]) }) {
+
+	// An authority must see the real file, and not a link to it. A plan needs an authority for every
+	// gap, so if none serves the first gap, none will be asked.
+	servesFirstGap := func(a *Authority) bool { return a.Serves(v.tool, v.gaps[0]) }
+	if len(v.gaps) > 0 && !v.tool.isBlocked() && slices.ContainsFunc(policy.Authorities, servesFirstGap) {
 		if err := checkDirectPaths(&call, "an authority"); err != nil {
 			return err
 		}
 	}
+	// If an external service has yet to answer, the caller asks it and evaluates the call again.
 	return op.pending()
 }
 

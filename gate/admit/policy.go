@@ -72,9 +72,11 @@ func FindProject(given manifest.Layout, config *appa.Config, state string) (*man
 // chooseFolder picks the project among the folders from the policy's own up to the working folder.
 //
 // A locked folder comes first, so that starting a guard from a parent folder does not skip the lock.
-// Of several, the outermost wins, so that adding a lock beside the policy does not escape the real one.
+// If several are locked, the one nearest to the working folder wins, so that
+// adding a lock beside the policy does not escape the real one.
 // With no lock, the project is the working folder if the caller named it. A service often starts
-// in an unrelated folder such as /, so otherwise it is the nearest folder that has a project's files.
+// in an unrelated folder such as /, so otherwise it is the nearest folder that has a project's files
+// or the guard's state, and failing that the policy's own. policyDir lies within workingDir.
 func chooseFolder(given manifest.Layout, workingDir, policyDir, state string) string {
 	var locked, nearest string
 	if absolute, err := filepath.Abs(state); state != "" && err == nil {
@@ -83,13 +85,12 @@ func chooseFolder(given manifest.Layout, workingDir, policyDir, state string) st
 	for dir := policyDir; ; dir = filepath.Dir(dir) {
 		candidate := given
 		candidate.Dir = dir
-		if l, err := candidate.Resolve(); err == nil {
-			if l.Locked() {
-				locked = dir
-			}
-			if nearest == "" && (exists(l.Manifest) || exists(l.Secrets) || l.State() == state) {
-				nearest = dir
-			}
+		l, err := candidate.Resolve()
+		// A folder that cannot be examined may be locked. Choosing it reports the cause.
+		if err != nil || l.Locked() {
+			locked = dir
+		} else if nearest == "" && (exists(l.Manifest) || exists(l.Secrets) || l.State() == state) {
+			nearest = dir
 		}
 		if dir == workingDir {
 			break

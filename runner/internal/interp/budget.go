@@ -24,9 +24,9 @@ import (
 // Sharing makes the outcome depend on timing: if one tool call is left and two
 // branches want it, either may win. A replay must have the same winner, or it
 // would refuse a call that was really made and make one that was refused. So each
-// branch, including the entry's own, journals how many units it was granted and
+// branch, including the entry's own, journals how many units it took and
 // whether it was refused the next one. In a replay the meters start at the sum of
-// all the journalled grants. A branch first uses up its own earlier grants,
+// all the journalled units. A branch first uses up those that it has paid for before,
 // without touching the meters. After that it is refused again if it was refused
 // before, and otherwise it competes for new units.
 //
@@ -35,7 +35,7 @@ import (
 // A meter counts the use of one budget.
 type meter struct {
 	budget air.Budget
-	// code is that of the error when the budget is used up.
+	// code is the error code to report when the budget is used up.
 	code  diag.Code
 	limit int64
 	count atomic.Int64
