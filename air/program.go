@@ -196,7 +196,7 @@ type Trigger struct {
 	Method   string `json:"method,omitempty"`
 	Path     string `json:"path,omitempty"`
 	Runs     Ref    `json:"runs"`
-	// Args holds literals and, for a request, OpPayload expressions.
+	// Args holds literals and, for a request, opcode.Payload expressions.
 	Args          []Arg `json:"args,omitempty"`
 	MaxRunsPerDay int64 `json:"max_runs_per_day"`
 	TimeoutMS     int64 `json:"timeout_ms"`

@@ -56,9 +56,10 @@ func (o *operation) finish(result Result) (trajectory.Delivery, error) {
 	if r.Spawn && body != nil {
 		// A spawn's raw result carries the child's label, so only the checked answer goes on.
 		spawned = o.spawnDelivery(r.Call.ID, result)
-		if spawned.Kind == flow.Withheld {
+		switch spawned.Kind {
+		case flow.Withheld:
 			body = nil
-		} else if spawned.Kind == flow.Replaced {
+		case flow.Replaced:
 			body = &spawned.Value
 		}
 	}

@@ -29,7 +29,7 @@ func TestDotenvFilesAreHiddenUnlessListed(t *testing.T) {
 }
 
 func TestOtherProjectsSecretsAreHidden(t *testing.T) {
-	eachAccount(t, func(t *testing.T, p *project) {
+	eachAccount(t, func(_ *testing.T, p *project) {
 		// No look into a granted folder enters node_modules, so only the list can know of this one.
 		const other = "../all/node_modules/other"
 		p.write(other+"/touba.secrets.json", secretIn("first.txt"))

@@ -27,7 +27,7 @@ func TestAHandlerHasTheOperatorsTimeZone(t *testing.T) {
 			}
 		}
 	}
-	p.env = append(env, "TZ="+p.path("private/note.txt"))
+	p.env = slices.Concat(env, []string{"TZ=" + p.path("private/note.txt")})
 	p.tries("python", binding{}, "read:/etc/localtime ENOENT", "read:private/note.txt denied")
 
 	// The system's own zone is set in a mount namespace of the test's.

@@ -46,7 +46,7 @@ func loadedByCommand(words []string) []string {
 		return words[1:min(2, len(words))]
 	}
 	line, _ := cmdline.Read(words[0], words[1:])
-	loaded := append(line.Loaded, line.Script)
+	loaded := slices.Concat(line.Loaded, []string{line.Script})
 	if strings.Contains(words[0], "/") {
 		loaded = append(loaded, words[0])
 	}

@@ -79,7 +79,7 @@ func (r *Request) FindPaths() (map[string]flow.Path, error) {
 	}
 	roots := real(r.manifest.Servers[r.server].Roots...)
 	p := &pathFinder{granted: real(reach...), workDir: real(r.manifest.WorkDir(r.ref))[0]}
-	p.likely = append(roots, p.workDir)
+	p.likely = slices.Concat(roots, []string{p.workDir})
 	p.starts = sortedSet(slices.Concat(p.likely, p.granted))
 
 	// One argument may name a folder, such as a repository, and another a file in it.
@@ -130,7 +130,8 @@ func visitStrings(value any, visit func(string)) {
 func (p *pathFinder) describe(text string) (path flow.Path) {
 	scheme := uriScheme.FindString(text)
 	// A server's home folder is not the gateway's, and it may hold links of the server's own.
-	path.Unknown = text == "~" || strings.HasPrefix(text, "~") && strings.Contains(text, "/") && !strings.ContainsAny(text[:strings.Index(text, "/")], " \n")
+	user, _, hasSlash := strings.Cut(text, "/")
+	path.Unknown = text == "~" || strings.HasPrefix(user, "~") && hasSlash && !strings.ContainsAny(user, " \n")
 	hasDotDot := strings.Contains("/"+text+"/", "/../")
 	path.Indirect = path.Unknown && hasDotDot
 	p.visitTargets(text, func(target, start string, linked bool) {

@@ -194,7 +194,7 @@ func (f *finder) addLinked(path string, skills bool) {
 		f.fail(&LinkError{path, real})
 	}
 	if absent != nil {
-		f.resolve(path)
+		_, _ = f.resolve(path) // Only the links on the way matter.
 		return
 	}
 	f.add(File{Path: path})

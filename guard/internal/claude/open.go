@@ -28,7 +28,7 @@ func (o *Options) OpenGuard(config *appa.Config, namedPolicy string, options gua
 		return nil, err
 	}
 	// The state holds the labels and what the agent was not shown.
-	o.Hidden = append(secrets, state)
+	o.Hidden = slices.Concat(secrets, []string{state})
 	// An agent that could write the policy, its lock or the signer's key could choose its own rules for the next launch.
 	signerFiles := admit.AnchorSigner(&options.Demands.Signer, o.Dir)
 	o.Protected = slices.Concat(admit.PolicyFiles(project, config), []string{namedPolicy}, signerFiles)

@@ -57,7 +57,7 @@ func (l *linker) onFailureClause(r air.Rescue) action {
 		fallback = l.call(l.procedures[r.Fallback], nil, true, at)
 	}
 	return func(f *frame) (returned bool, err error) {
-		f.record(at, f.pathTo(0), event.FallbackSelected.With(event.Fallback{Family: string(r.Family), Target: r.Fallback}))
+		f.record(at, f.pathTo(0), event.FallbackSelected.With(event.Fallback{Family: r.Family, Target: r.Fallback}))
 		if fallback != nil {
 			f.last, err = fallback(f)
 			return true, f.asFailure(err, at)
