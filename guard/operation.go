@@ -248,7 +248,7 @@ func (o *operation) addContextEvents(consults []consult.Record) {
 			break
 		}
 		o.record(event.PartConsulted.With(event.Consultation{Answer: &event.Answer{
-			Kind: string(c.Question.Kind), Service: c.Question.Name, Via: c.Via, Answered: c.Error == "", DurationMS: c.DurationMS,
+			Kind: string(c.Question.Kind), Service: c.Question.Name, Via: c.Via, Answered: c.Error == "", DurationMS: c.DurationMS, Code: c.Ending,
 		}}))
 		o.journal("consult", c)
 	}

@@ -8,7 +8,7 @@
 counts=$(mktemp -d)
 trap 'rm -rf "$counts"' EXIT
 # Some tests run touba as another account.
-chmod 1777 "$counts"
+chmod 777 "$counts"
 
 status=0
 TOUBA_TEST_COVER=$counts go test -count=1 -timeout 90m -cover -coverpkg=touba/... ./... -args -test.gocoverdir="$counts" |

@@ -64,5 +64,5 @@ func (d Demands) LockRequired(why string) error {
 		return nil
 	}
 	return diag.Errorf(errcode.HardenedSupplyChainEvidenceRequired, "a review, a signature or the profile prod is demanded, and %s", why).
-		Hintf("make, review and sign a lock with `touba lock`, and leave out --unlocked")
+		Hintf("make, review and sign a lock with `touba lock`; --unlocked cannot be used with such a demand")
 }

@@ -54,7 +54,7 @@ func readTrustFile(l *manifest.Layout, path string) ([]byte, error) {
 	}
 	data, err := files.Read(inProject(l, path), maxTrustFileSize)
 	if err != nil {
-		return nil, diag.Errorf(errcode.SupplyChainSignerInvalid, "cannot read it: %v", files.Cause(err)).In(path).Hintf("check its path, which starts at the project's folder")
+		return nil, diag.Errorf(errcode.SupplyChainSignerInvalid, "cannot read it: %v", files.Cause(err)).In(path).Hintf("check its path, which starts in the folder of -C, or else the current one")
 	}
 	return append([]byte{}, data...), nil
 }

@@ -114,7 +114,7 @@ func (op *operation) ask(question Question, read func([]byte) error) bool {
 	}
 	if err != nil && op.err == nil {
 		op.err = diag.Errorf(errcode.ConsultNoAnswer, "the %s %q gave no answer: %v", question.Kind.ServiceType(), question.Name, err).
-			Hintf("the call was not denied; fix the service and propose the call again")
+			Hintf("no decision was made; fix the service and propose the call again")
 	}
 	return err == nil
 }

@@ -84,7 +84,7 @@ func (p *Project) lockRefusal(demands supplychain.Demands, causes diag.List) err
 		}
 		return causes
 	}
-	refusal := diag.Errorf(errcode.SupplyChainAdmissionRefused, "the project does not match its lock, so nothing was run").In(p.Layout.Name(p.Layout.Lock))
+	refusal := diag.Errorf(errcode.SupplyChainAdmissionRefused, "the project failed the check of its lock, so nothing was run").In(p.Layout.Name(p.Layout.Lock))
 	if mayIgnoreLock {
 		refusal.Hintf("while you work on the project, `touba run --unlocked` ignores the lock")
 	}

@@ -68,6 +68,8 @@ type Record struct {
 	Error      string `json:"error,omitempty"`
 	Detail     string `json:"detail,omitempty"`
 	DurationMS int64  `json:"duration_ms"`
+	// Ending is the code of a command's failure, such as the limit that it exceeded. It is for the trace.
+	Ending diag.Code `json:"-"`
 }
 
 // A Client asks the external services of one policy. It is safe for concurrent use.
@@ -149,12 +151,15 @@ func (c *Client) answer(ctx context.Context, questions trajectory.Questions, ans
 
 // A failure says why a service gave no answer. The agent may see the cause. The detail
 // holds the service's own words, which may quote restricted data, and is for the operator.
-type failure struct{ cause, detail string }
+type failure struct {
+	cause, detail string
+	ending        diag.Code
+}
 
 func (f *failure) Error() string { return f.cause }
 
 func failf(detail any, format string, args ...any) error {
-	return &failure{fmt.Sprintf(format, args...), fmt.Sprint(detail)}
+	return &failure{cause: fmt.Sprintf(format, args...), detail: fmt.Sprint(detail)}
 }
 
 func (c *Client) ask(ctx context.Context, q trajectory.Question) Record {
@@ -164,7 +169,7 @@ func (c *Client) ask(ctx context.Context, q trajectory.Question) Record {
 	if err != nil {
 		r.Answer, r.Error = nil, err.Error()
 		if f, ok := errors.AsType[*failure](err); ok {
-			r.Detail = f.detail
+			r.Detail, r.Ending = f.detail, f.ending
 		}
 	} else if q.Kind == trajectory.AskAuthority {
 		r.Answer = []byte(jsonenc.ReplaceScalars(string(r.Answer), c.maskReason))

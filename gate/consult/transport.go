@@ -103,7 +103,7 @@ func (c *Client) run(ctx context.Context, b *appa.Binding, q trajectory.Question
 		cause += " (`" + ending.Setting + "`)"
 	}
 	detail := fmt.Sprintf(`%s; %s; it runs in the sandbox, with the grants of %q under "externals" in the manifest`, c.lastLine(result.Stderr), ending.Problem.Hint, b.Service.Key())
-	return nil, failf(detail, "%s", cause)
+	return nil, &failure{cause, detail, ending.Problem.Code}
 }
 
 func (c *Client) tooSlow() error {

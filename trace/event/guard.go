@@ -117,6 +117,8 @@ type Answer struct {
 	Via        string `json:"via"`
 	Answered   bool   `json:"answered"`
 	DurationMS int64  `json:"duration_ms"`
+	// Code says why a command's process failed.
+	Code diag.Code `json:"code,omitzero"`
 }
 
 // Child records the start of a subagent: with a label of its own, or sharing its parent's.

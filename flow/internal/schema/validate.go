@@ -35,11 +35,13 @@ func (s *Schema) Validate(value any) error {
 	switch keyword := path.Base(failure.KeywordLocation); keyword {
 	case "type":
 		return fmt.Errorf("%s has the wrong type: %s", subject, failure.Message)
-	case "required", "format":
+	case "required":
+		return fmt.Errorf("%s lacks %s", subject, strings.TrimPrefix(failure.Message, "missing properties: "))
+	case "format":
 		return fmt.Errorf("%s is %s", subject, failure.Message)
 	case "additionalProperties":
 		return fmt.Errorf("%s is not among the properties", subject)
-	case "enum", "const", "not":
+	case "const", "not":
 		return fmt.Errorf("%s is not one of the allowed values", subject)
 	default:
 		return fmt.Errorf("%s is outside the bound that %q sets", subject, keyword)
@@ -65,7 +67,6 @@ func firstCause(failure *jsonschema.ValidationError) *jsonschema.ValidationError
 // library's compiler is not used, so no schema can make it load a file or a URL.
 func (s *Schema) validator() *jsonschema.Schema {
 	v := &jsonschema.Schema{
-		Enum:             s.Enum,
 		Required:         s.Required,
 		Properties:       map[string]*jsonschema.Schema{},
 		MinProperties:    unbounded,
@@ -83,9 +84,13 @@ func (s *Schema) validator() *jsonschema.Schema {
 	if s.Const != nil {
 		v.Constant = []any{s.Const}
 	}
-	if s.Enum != nil && len(s.Enum) == 0 {
-		// An empty enum allows no value, but the library would ignore it.
-		v.Not = &jsonschema.Schema{Always: new(true)}
+	if s.Enum != nil {
+		// The library's own Enum ignores an empty list, and loses its error's location unless it was compiled.
+		other := &jsonschema.Schema{Not: &jsonschema.Schema{Enum: s.Enum}}
+		if len(s.Enum) == 0 {
+			other = &jsonschema.Schema{Always: new(true)}
+		}
+		v.Not = other
 	}
 	if s.Format != "" {
 		v.Extensions = map[string]jsonschema.ExtSchema{"format": formatCheck(s.Format)}

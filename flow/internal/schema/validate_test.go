@@ -11,7 +11,7 @@ func TestValidate(t *testing.T) {
 	const mail = `{"required": ["to"], "properties": {"to": {"type": "array", "items": {"type": "string", "maxLength": 2}}}}`
 	for _, c := range []struct{ schema, value, want string }{
 		{mail, `{"to": ["éé"]}`, ""},
-		{mail, `{}`, `it is missing properties: 'to'`},
+		{mail, `{}`, `it lacks 'to'`},
 		{mail, `{"to": [], "z z": 1, "c c": 1}`, `"c c" is not among the properties`},
 		{mail, `{"to": ["a", 1]}`, `"to/1" has the wrong type: expected string, but got number`},
 		{mail, `{"to": ["secret"]}`, `"to/0" is outside the bound that "maxLength" sets`},
@@ -19,6 +19,7 @@ func TestValidate(t *testing.T) {
 		{`{"type": "object", "additionalProperties": true}`, `{"any": 1}`, ""},
 		{`{"enum": [1, {"a": [2]}]}`, `{"a": [2.0]}`, ""},
 		{`{"enum": []}`, `1`, "it is not one of the allowed values"},
+		{`{"properties": {"e": {"enum": ["a"]}}}`, `{"e": "b"}`, `"e" is not one of the allowed values`},
 		{`{"const": false}`, `"secret"`, "it is not one of the allowed values"},
 		{`{"maximum": 0.1}`, `0.10000000000000001`, ""},
 		{`{"exclusiveMaximum": 0.1}`, `0.1`, `it is outside the bound that "exclusiveMaximum" sets`},
