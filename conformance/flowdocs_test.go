@@ -1,6 +1,7 @@
 package conformance_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -13,7 +14,7 @@ import (
 
 // TestFlowGuide joins the TOML of each page into one policy, and runs the commands of the guide's CI job on it and on the page's traces.
 func TestFlowGuide(t *testing.T) {
-	block := regexp.MustCompile("(?ms)^```(toml|appa)\n(.*?)^```")
+	block := regexp.MustCompile("(?ms)^```(toml|appa|python)\n(.*?)^```")
 	for page, policy := range map[string]string{"contracts.md": "", "policy.md": "[policy]\nversion = 2\n"} {
 		text, err := os.ReadFile(filepath.Join(testbin.Root(), "docs", page))
 		dir := t.TempDir()
@@ -23,6 +24,8 @@ func TestFlowGuide(t *testing.T) {
 		for i, m := range block.FindAllStringSubmatch(string(text), -1) {
 			if m[1] == "toml" {
 				policy += m[2]
+			} else if m[1] == "python" {
+				err = errors.Join(err, os.Mkdir(filepath.Join(dir, "rate"), 0o755), os.WriteFile(filepath.Join(dir, "rate/main.py"), []byte(m[2]), 0o644))
 			} else if err == nil {
 				err = os.WriteFile(filepath.Join(dir, "policy-tests", fmt.Sprint(i, ".appa")), []byte(m[2]), 0o644)
 			}

@@ -86,11 +86,12 @@ func (s *Schema) validator() *jsonschema.Schema {
 	}
 	if s.Enum != nil {
 		// The library's own Enum ignores an empty list, and loses its error's location unless it was compiled.
-		other := &jsonschema.Schema{Not: &jsonschema.Schema{Enum: s.Enum}}
-		if len(s.Enum) == 0 {
-			other = &jsonschema.Schema{Always: new(true)}
+		// So the value must not be among the "others". An empty schema's translation allows any value.
+		listed, others := new(Schema).validator(), new(Schema).validator()
+		if len(s.Enum) > 0 {
+			listed.Enum, others.Not = s.Enum, listed
 		}
-		v.Not = other
+		v.Not = others
 	}
 	if s.Format != "" {
 		v.Extensions = map[string]jsonschema.ExtSchema{"format": formatCheck(s.Format)}
