@@ -2,12 +2,14 @@ package appa
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"sort"
 	"strconv"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
@@ -57,11 +59,25 @@ func (d *document) parse(data []byte) (map[string]any, *diag.Diagnostic) {
 				problem.Message = strings.Replace(problem.Message, fmt.Sprintf("%#U", d.text[at]), fmt.Sprintf("%#U", char), 1)
 			}
 			problem = d.pointAt(problem, at, 1)
+			problem.Hint = cmp.Or(strayTextHint(d.text[at:]), problem.Hint)
 		}
 		return nil, problem
 	}
 	d.index()
 	return root, nil
+}
+
+// strayTextHint returns a hint if the text at a syntax error is what an editor or a paste leaves behind, or else "".
+func strayTextHint(text []byte) string {
+	switch char, size := utf8.DecodeRune(text); {
+	case char == '\r' && !bytes.HasPrefix(text, []byte("\r\n")):
+		return "save the file with LF or CRLF line endings"
+	case bytes.HasPrefix(text, []byte("```")):
+		return "remove the lines of the Markdown code fence"
+	case size > 1 && !unicode.IsPrint(char):
+		return "replace this invisible character with a plain space, or remove it"
+	}
+	return ""
 }
 
 // index records the positions in a file that is known to be valid TOML.

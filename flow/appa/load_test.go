@@ -40,6 +40,25 @@ func TestAMessageNamesAWholeCharacter(t *testing.T) {
 	}
 }
 
+func TestASyntaxErrorHasTheFittingHint(t *testing.T) {
+	for text, want := range map[string]string{
+		"[policy]\rversion = 2\r":                 "line endings",
+		"# Ours.\r[policy]\rversion = 2\r":        "line endings",
+		"policy.version = 2\r[externals]\r":       "line endings",
+		"```toml\n[policy]\nversion = 2\n```\n":   "Markdown",
+		"[policy]\nversion =\u00a02\n":            "invisible",
+		"[policy]\nversion\u00a0= 2\n":            "invisible",
+		"[policy]\n\u200bversion = 2\n":           "invisible",
+		"[policy]\r\nversion = \u201c2\u201d\r\n": "straight quotes",
+		"[policy]\r\nversion =\r\n":               "straight quotes",
+	} {
+		_, err := appa.Load(write(t, []byte(text)), nil)
+		if got := diag.From(err, "").Hint; !strings.Contains(got, want) {
+			t.Errorf("%q gets %q", text, got)
+		}
+	}
+}
+
 func TestAMessageHidesCredentials(t *testing.T) {
 	_, err := appa.Load(write(t, []byte("policy.version = 2\n[externals.context.a]\nurl = 'https://ann:hunter2@example.com/'\ntoken_env = 'hunter2'\n")), nil)
 	problems := diag.All(err, "")

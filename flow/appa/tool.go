@@ -118,32 +118,12 @@ func closeSchema(n node, s *schema.Schema, arguments bool) {
 	if s.Properties == nil && (arguments || n.get("additionalProperties").present()) {
 		s.Properties = map[string]*schema.Schema{}
 	}
-	for _, key := range []string{"enum", "const"} {
-		if hasInexactInteger(n.get(key).value) {
-			n.get(key).errorf(errcode.PolicyValueInvalid, "`%s` has a whole number of 2^53 or more, which its neighbours would match too", key).
-				Hintf("have the tool take it as a string, or leave the check to an annotator")
-		}
-	}
 	for name, property := range s.Properties {
 		closeSchema(n.get("properties").get(name), property, false)
 	}
 	if s.Items != nil {
 		closeSchema(n.get("items"), s.Items, false)
 	}
-}
-
-// hasInexactInteger reports whether a value contains an integer that a float64 may round. Schemas
-// compare numbers as float64, so nearby integers would match it too.
-func hasInexactInteger(value any) bool {
-	switch value := value.(type) {
-	case int64:
-		return value >= 1<<53 || value <= -1<<53
-	case []any:
-		return slices.ContainsFunc(value, hasInexactInteger)
-	case map[string]any:
-		return hasInexactInteger(slices.Collect(maps.Values(value)))
-	}
-	return false
 }
 
 func (l *loader) setAnnotator(n, name node, tool *trajectory.Tool) {

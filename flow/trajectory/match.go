@@ -1,11 +1,12 @@
 package trajectory
 
 import (
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
 
-	"fmt"
+	"golang.org/x/text/unicode/norm"
 
 	"touba/flow"
 	"touba/flow/internal/selector"
@@ -17,8 +18,8 @@ import (
 //
 // It refuses a call that the tool could interpret differently from the policy, because an agent could
 // use the difference to get a less strict contract. That is the case if an argument's name differs
-// only in case from one that a selector tests, or if a path selects one contract as written and
-// another once it is cleaned.
+// only in case or Unicode form from one that a selector tests, or if a path selects one contract as
+// written and another once it is cleaned.
 func (p *Policy) Match(call flow.Call) (*Tool, error) {
 	candidates := p.Contracts(call.Tool)
 	tool, whole, err := p.choose(&call, false)
@@ -38,9 +39,9 @@ func (p *Policy) Match(call flow.Call) (*Tool, error) {
 			if value, exact := call.Arguments.Fields()[argument]; exact {
 				text, isText := value.(string)
 				unclean = unclean || !isText || selector.MayBeUnclean(text)
-			} else if variant := caseVariant(call.Arguments, argument); variant != "" {
-				return nil, diag.Errorf(errcode.CallAmbiguous, "the argument %q may be read as %q, which selects the contract", variant, argument).
-					Hintf("write it as %q", argument)
+			} else if variant := nameVariant(call.Arguments, argument); variant != "" {
+				return nil, diag.Errorf(errcode.CallAmbiguous, "the argument %+q may be read as %+q, which selects the contract", variant, argument).
+					Hintf("write it as %+q", argument)
 			}
 		}
 	}
@@ -169,10 +170,10 @@ func (t *Tool) title() string {
 	return "`" + t.Written + "`"
 }
 
-// caseVariant returns the argument's key that equals name when case is ignored, or "".
-func caseVariant(a flow.Arguments, name string) string {
+// nameVariant returns the argument's key that equals name when case and Unicode form are ignored, or "".
+func nameVariant(a flow.Arguments, name string) string {
 	for key := range a.Fields() {
-		if strings.EqualFold(key, name) {
+		if strings.EqualFold(norm.NFC.String(key), norm.NFC.String(name)) {
 			return key
 		}
 	}

@@ -42,6 +42,18 @@ func TestPatternsAgreeWithRegularExpressions(t *testing.T) {
 	})
 }
 
+func TestAnArgumentsNameInAnotherUnicodeFormIsRefused(t *testing.T) {
+	parsed, err := selector.Parse("cle\u0301:*")
+	if err != nil {
+		t.Fatal(err)
+	}
+	ids := []string{"mcp/a/t"}
+	policy := &trajectory.Policy{Tools: []*trajectory.Tool{{IDs: ids, Selector: parsed}, {IDs: ids}}}
+	if _, err := policy.Match(call("t", `{"cl\u00e9": "a"}`)); err == nil {
+		t.Error("the call got a contract")
+	}
+}
+
 func TestNoSpellingSlipsPastAFolder(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		value := strings.Join(rapid.SliceOfN(rapid.SampledFrom([]string{"", ".", "..", "hr", "a b", "ab:", "x?y", "%2e%2e"}), 1, 7).Draw(t, "segments"), "/") + "/file"

@@ -26,6 +26,15 @@ type Number string
 // MarshalJSON writes the number as it was read.
 func (n Number) MarshalJSON() ([]byte, error) { return []byte(n), nil }
 
+// UnmarshalJSON keeps a number's text, and refuses any other value.
+func (n *Number) UnmarshalJSON(data []byte) error {
+	if jsontext.Value(data).Kind() != '0' {
+		return errors.New("it is not a number")
+	}
+	*n = Number(data)
+	return nil
+}
+
 // Encode returns the JSON of a value, with its keys sorted. The digests in
 // stored guard states are hashes of these bytes, so the options must not change.
 func Encode(value any) []byte {

@@ -3,7 +3,7 @@
 //
 // [Parse] accepts only the keywords that are fields of [Schema], so a schema has no references and no
 // keyword is silently ignored. [Schema.Validate] has the jsonschema library check a value. Numbers are
-// compared as float64.
+// compared as the decimals that are written, without rounding.
 package schema
 
 import (
@@ -12,9 +12,10 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"time"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/santhosh-tekuri/jsonschema/v5"
 
 	"touba/flow/internal/jsonvalue"
 )
@@ -29,17 +30,17 @@ type Schema struct {
 	Required             []string           `json:"required,omitempty"`
 	AdditionalProperties bool               `json:"additionalProperties,omitzero"`
 	Items                *Schema            `json:"items,omitzero"`
-	Enum                 []any              `json:"enum,omitzero"`
-	Const                any                `json:"const,omitzero"`
+	Enum                 []jsontext.Value   `json:"enum,omitzero"`
+	Const                jsontext.Value     `json:"const,omitzero"`
 	Format               string             `json:"format,omitempty"`
 	MinLength            *float64           `json:"minLength,omitzero"`
 	MaxLength            *float64           `json:"maxLength,omitzero"`
 	MinItems             *float64           `json:"minItems,omitzero"`
 	MaxItems             *float64           `json:"maxItems,omitzero"`
-	Minimum              *float64           `json:"minimum,omitzero"`
-	Maximum              *float64           `json:"maximum,omitzero"`
-	ExclusiveMinimum     *float64           `json:"exclusiveMinimum,omitzero"`
-	ExclusiveMaximum     *float64           `json:"exclusiveMaximum,omitzero"`
+	Minimum              *jsonvalue.Number  `json:"minimum,omitzero"`
+	Maximum              *jsonvalue.Number  `json:"maximum,omitzero"`
+	ExclusiveMinimum     *jsonvalue.Number  `json:"exclusiveMinimum,omitzero"`
+	ExclusiveMaximum     *jsonvalue.Number  `json:"exclusiveMaximum,omitzero"`
 }
 
 var (
@@ -47,17 +48,25 @@ var (
 	// formats is stricter than the library's own checks. In particular, it limits the fraction of a
 	// second, whose digits could otherwise carry any amount of data.
 	formats = map[string]func(string) bool{
-		"date":      func(s string) bool { _, err := time.Parse(time.DateOnly, s); return err == nil },
-		"date-time": func(s string) bool { _, err := time.Parse(time.RFC3339, s); return err == nil && len(s) <= 40 },
-		"uuid":      regexp.MustCompile(`^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$`).MatchString,
+		"date": func(s string) bool { return jsonschema.Formats["date"](s) },
+		"date-time": func(s string) bool {
+			return len(s) <= 40 && dateTime.MatchString(s) && jsonschema.Formats["date-time"](s)
+		},
+		"uuid": regexp.MustCompile(`^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$`).MatchString,
 	}
+	// dateTime is the grammar of RFC 3339. The library checks each field's range, but would allow a sign before it.
+	dateTime = regexp.MustCompile(`^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d+)?([Zz]|[+-]\d\d:\d\d)$`)
 )
 
 // Parse parses a schema. It refuses a keyword that would not be enforced.
 func Parse(data []byte) (*Schema, error) {
 	var s *Schema
-	if _, err := jsonvalue.Decode(data); err != nil {
+	value, err := jsonvalue.Decode(data)
+	if err != nil {
 		return nil, err
+	}
+	if _, exact := shortenNumbers(value); !exact {
+		return nil, errors.New("a number has too many digits before or after its point")
 	}
 	if err := json.Unmarshal(data, &s, json.RejectUnknownMembers(true)); err != nil {
 		return nil, explainJSON(err)

@@ -2,17 +2,16 @@ package schema
 
 import (
 	"cmp"
-	stdjson "encoding/json" // The jsonschema library takes a number beyond float64 only as this package's Number.
 	"errors"
 	"fmt"
 	"math"
-	"math/big"
 	"net/url"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/santhosh-tekuri/jsonschema/v5"
 
 	"touba/flow/internal/jsonvalue"
@@ -22,7 +21,8 @@ import (
 // value breaks the schema. It never quotes a value, which may be data that the
 // reader of the error must not see.
 func (s *Schema) Validate(value any) error {
-	err := s.validator().Validate(roundNumbers(value))
+	value, _ = shortenNumbers(value)
+	err := s.validator().Validate(value)
 	failure, ok := errors.AsType[*jsonschema.ValidationError](err)
 	if !ok {
 		return err
@@ -66,15 +66,14 @@ func firstCause(failure *jsonschema.ValidationError) *jsonschema.ValidationError
 // validator translates the schema into the library's compiled form. The
 // library's compiler is not used, so no schema can make it load a file or a URL.
 func (s *Schema) validator() *jsonschema.Schema {
-	v := &jsonschema.Schema{
-		Required:         s.Required,
-		Properties:       map[string]*jsonschema.Schema{},
-		MinProperties:    unbounded,
-		MaxProperties:    unbounded,
-		Minimum:          rational(s.Minimum),
-		Maximum:          rational(s.Maximum),
-		ExclusiveMinimum: rational(s.ExclusiveMinimum),
-		ExclusiveMaximum: rational(s.ExclusiveMaximum),
+	v := anyValue()
+	v.Required = s.Required
+	v.Minimum, v.Maximum = rational(s.Minimum), rational(s.Maximum)
+	v.ExclusiveMinimum, v.ExclusiveMaximum = rational(s.ExclusiveMinimum), rational(s.ExclusiveMaximum)
+	for keyword, bound := range map[string]*jsonvalue.Number{"exclusiveMinimum": s.ExclusiveMinimum, "exclusiveMaximum": s.ExclusiveMaximum} {
+		if bound != nil {
+			v.Extensions[keyword] = roundingCheck{keyword, *bound}
+		}
 	}
 	v.MinLength, v.MaxLength = countRange(s.MinLength, s.MaxLength)
 	v.MinItems, v.MaxItems = countRange(s.MinItems, s.MaxItems)
@@ -82,19 +81,22 @@ func (s *Schema) validator() *jsonschema.Schema {
 		v.Types = []string{s.Type}
 	}
 	if s.Const != nil {
-		v.Constant = []any{s.Const}
+		v.Constant = []any{constant(s.Const)}
 	}
 	if s.Enum != nil {
-		// The library's own Enum ignores an empty list, and loses its error's location unless it was compiled.
-		// So the value must not be among the "others". An empty schema's translation allows any value.
-		listed, others := new(Schema).validator(), new(Schema).validator()
-		if len(s.Enum) > 0 {
-			listed.Enum, others.Not = s.Enum, listed
+		// The library's own Enum ignores an empty list, and loses its error's location unless it was
+		// compiled. So the schema says instead that the value is not unlisted.
+		listed := anyValue()
+		for _, item := range s.Enum {
+			listed.Enum = append(listed.Enum, constant(item))
 		}
-		v.Not = others
+		v.Not = anyValue()
+		if len(s.Enum) > 0 {
+			v.Not.Not = listed
+		}
 	}
 	if s.Format != "" {
-		v.Extensions = map[string]jsonschema.ExtSchema{"format": formatCheck(s.Format)}
+		v.Extensions["format"] = formatCheck(s.Format)
 	}
 	if s.Items != nil {
 		v.Items = s.Items.validator()
@@ -108,6 +110,24 @@ func (s *Schema) validator() *jsonschema.Schema {
 		v.AdditionalProperties = &jsonschema.Schema{Always: new(false)}
 	}
 	return v
+}
+
+// anyValue returns a schema that allows every value. The library's zero Schema does not, since it bounds each count by 0.
+func anyValue() *jsonschema.Schema {
+	return &jsonschema.Schema{
+		MinLength: unbounded, MaxLength: unbounded,
+		MinItems: unbounded, MaxItems: unbounded,
+		MinProperties: unbounded, MaxProperties: unbounded,
+		Properties: map[string]*jsonschema.Schema{},
+		Extensions: map[string]jsonschema.ExtSchema{},
+	}
+}
+
+// constant converts a value of enum or const for the library.
+func constant(text jsontext.Value) any {
+	value, _ := jsonvalue.Decode(text) // It is part of a schema that was decoded as a whole.
+	value, _ = shortenNumbers(value)
+	return value
 }
 
 // A formatCheck checks a string against one of formats.
@@ -137,46 +157,4 @@ func countRange(low, high *float64) (least, most int) {
 		most = int(min(*high, math.MaxInt32))
 	}
 	return least, most
-}
-
-// rational converts a bound in the way that the library converts a float64 value, so that equal numbers stay equal.
-func rational(bound *float64) *big.Rat {
-	if bound == nil {
-		return nil
-	}
-	r, _ := new(big.Rat).SetString(fmt.Sprint(*bound)) // A number from JSON is finite.
-	return r
-}
-
-// beyondFloat is larger than any float64, and is not an integer.
-var beyondFloat = strings.Repeat("9", 309) + ".5"
-
-// roundNumbers returns a copy of a value with each number rounded to a float64,
-// like the schema's own numbers. The library would otherwise expand an exponent
-// such as that of 1e999999, which costs far more than the bytes that were sent.
-func roundNumbers(value any) any {
-	switch v := value.(type) {
-	case jsonvalue.Number:
-		x, _ := strconv.ParseFloat(string(v), 64) // An overflow gives an infinity.
-		switch {
-		case math.IsInf(x, 1):
-			return stdjson.Number(beyondFloat)
-		case math.IsInf(x, -1):
-			return stdjson.Number("-" + beyondFloat)
-		}
-		return x
-	case []any:
-		list := make([]any, len(v))
-		for i, item := range v {
-			list[i] = roundNumbers(item)
-		}
-		return list
-	case map[string]any:
-		object := make(map[string]any, len(v))
-		for key, field := range v {
-			object[key] = roundNumbers(field)
-		}
-		return object
-	}
-	return value
 }

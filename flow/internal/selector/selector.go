@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/text/unicode/norm"
+
 	"touba/flow"
 )
 
@@ -29,6 +31,9 @@ type argumentTest struct {
 	// trimmed is the same test without the spaces around its patterns. It is nil if there are no such
 	// spaces.
 	trimmed *argumentTest
+	// composed is the same test with its patterns in Unicode's composed form (NFC). It is nil if they
+	// are in that form already.
+	composed *argumentTest
 }
 
 // A pattern holds the literal pieces between its `*` wildcards.
@@ -53,6 +58,7 @@ func Parse(text string) (Selector, error) {
 			return Selector{}, err
 		}
 		test.trimmed = test.withoutSpaces()
+		test.composed = test.withComposedPatterns()
 		s.tests = append(s.tests, test)
 		s.arguments = append(s.arguments, argument)
 	}
@@ -163,39 +169,57 @@ func (t argumentTest) Fit(call *flow.Call, cleaned bool) Fit {
 	if !isList && value != nil {
 		items = []any{value}
 	}
-	var matched, missed bool
-	note := func(accepted bool) {
-		matched = matched || accepted
-		missed = missed || !accepted
-	}
+	var found outcomes
 	for _, item := range items {
 		text, isText := item.(string)
 		if !isText {
 			return Incomparable
 		}
 		path := call.Paths[text]
-		if path.Unknown {
-			matched, missed = true, true
-		}
-		if !path.Certain {
-			note(t.accepts(text, cleaned))
-		}
-		for _, target := range path.Targets {
-			note(t.acceptsTarget(target))
-		}
-		// A space at the edge of a pattern may be a typing mistake, which must not disable a strict
-		// contract.
-		if loose := t.trimmed; loose != nil && (loose.accepts(text, cleaned) || slices.ContainsFunc(path.Targets, loose.acceptsTarget)) {
-			matched = true
+		t.compare(text, path, cleaned, &found)
+		// Unicode can write "é" as one character or as two, and a tool may treat both alike. So the
+		// composed forms are compared too, and if the results differ, the stricter contract applies.
+		if t.composed != nil || !isComposed(text, path) {
+			composed := t
+			if t.composed != nil {
+				composed = *t.composed
+			}
+			composed.compare(norm.NFC.String(text), composePath(path), cleaned, &found)
 		}
 	}
 	switch {
-	case !matched:
+	case !found.matched:
 		return None
-	case missed:
+	case found.missed:
 		return Some
 	}
 	return All
+}
+
+// outcomes records whether any way to read an argument matched, and whether any did not.
+type outcomes struct{ matched, missed bool }
+
+func (o *outcomes) note(accepted bool) {
+	o.matched = o.matched || accepted
+	o.missed = o.missed || !accepted
+}
+
+// compare tests one string, and each file that it may name.
+func (t argumentTest) compare(text string, path flow.Path, cleaned bool, found *outcomes) {
+	if path.Unknown {
+		found.matched, found.missed = true, true
+	}
+	if !path.Certain {
+		found.note(t.accepts(text, cleaned))
+	}
+	for _, target := range path.Targets {
+		found.note(t.acceptsTarget(target))
+	}
+	// A space at the edge of a pattern may be a typing mistake, which must not disable a strict
+	// contract.
+	if loose := t.trimmed; loose != nil && (loose.accepts(text, cleaned) || slices.ContainsFunc(path.Targets, loose.acceptsTarget)) {
+		found.matched = true
+	}
 }
 
 // acceptsTarget tests the names of a resolved path. It tests the absolute path only against patterns
