@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -108,6 +109,11 @@ func (s *server) stop(signal syscall.Signal) {
 	if o := s.outcome(); signal != syscall.SIGKILL && o.status != 0 {
 		s.p.Errorf("the server exits %d: %s", o.status, o.printed)
 	}
+}
+
+func (s *server) untilSays(text string) {
+	s.p.Helper()
+	s.p.until("the server logs "+text, func() bool { return strings.Contains(s.stderr.String(), text) })
 }
 
 type reply struct {
@@ -296,6 +302,54 @@ func TestAnEventOutlivesDrift(t *testing.T) {
 	p.same("log", p.read("out/log"), "")
 	p.edit("handlers/tools.py", "import  os", "import os")
 	p.untilLogged("after kept")
+}
+
+func TestAnAcceptedEventRunsUnderANewLockAndServer(t *testing.T) {
+	p := newServedProject(t)
+	p.must("lock", "create")
+	s := p.serve()
+	p.edit("handlers/tools.py", "import os", "import  os")
+	first := s.post("e1", "/notes", note("kept"))
+	p.same("the first event", first, 202)
+	s.untilSays(first.Run + ": not started")
+	p.says(s.stderr.String(), "nothing is lost")
+	p.same("a later event", s.post("e2", "/notes", note("later")), "503 ServeUnavailable")
+	s.stop(syscall.SIGKILL)
+
+	p.must("lock", "create")
+	p.serve()
+	p.untilRuns("succeeded", 1)
+	p.same("the event of the promised run", p.events(first.Run, "trigger_event_accepted")[0]["event_id"], "e1")
+	p.same("log", p.read("out/log"), "Write kept\nWrite after kept\n")
+}
+
+func TestAServerSurvivesDamageToItsProject(t *testing.T) {
+	p := newServedProject(t)
+	p.must("lock", "create")
+	s := p.serve()
+	for i, c := range []struct{ file, damaged, logged string }{
+		{"touba.lock.json", "", "error[SupplyChainLockMissing]"},
+		{"touba.lock.json", "{", "touba.lock.json:1"},
+		{"touba.air.json", "{", "touba.air.json:1"},
+		{"touba.manifest.json", "{", "touba.manifest.json:1"},
+		{"touba.manifest.json", `{"manifest_version": "touba-manifest-v1", "` + hookKey + `": 1}`, "redacted"},
+	} {
+		id, before := fmt.Sprint("event", i), p.read(c.file)
+		if c.damaged == "" {
+			p.check(os.Remove(p.path(c.file)))
+		} else {
+			p.write(c.file, c.damaged)
+		}
+		if got := s.post(id, "/notes", note(id)); got.String() != "503 ServeUnavailable" {
+			t.Fatalf("with %s as %q, the answer is %s\n%s", c.file, c.damaged, got, &s.stderr)
+		}
+		s.untilSays(c.logged)
+		p.write(c.file, before)
+		p.same("after the repair", s.post(id, "/notes", note(id)), 202)
+		p.untilRuns("succeeded", i+1)
+	}
+	p.same("the key is in the log", strings.Contains(s.stderr.String(), hookKey), false)
+	s.stop(syscall.SIGTERM)
 }
 
 func TestATimeoutSurvivesARestart(t *testing.T) {

@@ -190,7 +190,7 @@ func (s *server) logOutcome(id string, o Outcome) {
 	case o.Interrupted:
 		s.logf("%s: interrupted (%s); the server resumes it once the store can be written", id, o.Reason)
 	case o.NotStarted || o.FailedButResumable:
-		s.logf("%s: not started (%s)", id, o.Reason)
+		s.logf("%s: not started (%s); nothing is lost, and it can start once the cause is removed", id, o.Reason)
 	default:
 		s.logf("%s: %s (%s)", id, o.Status, o.Reason)
 		for _, request := range o.Requests {

@@ -5,6 +5,9 @@ import (
 	"os"
 	"syscall"
 	"time"
+
+	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // A loadedProject is the result of the server's latest admission of the project.
@@ -43,6 +46,7 @@ func (s *server) load(traceRefusal bool) *loadedProject {
 // current returns the project, and loads it again if its files have changed. So
 // disabling a trigger or removing an approver takes effect without a restart.
 // A refused project is also retried at intervals, since the cause may lie in another file.
+// A retry that fails in the same way is not logged.
 func (s *server) current() *loadedProject {
 	s.loadMu.Lock()
 	defer s.loadMu.Unlock()
@@ -51,10 +55,12 @@ func (s *server) current() *loadedProject {
 		return old
 	}
 	s.loaded = s.load(false)
-	if s.loaded.refusal == nil {
+	switch refusal := s.loaded.refusal; {
+	case refusal == nil:
 		s.logf("loaded the project again")
-	} else if old.fileStamp != s.loaded.fileStamp {
-		s.report(s.loaded, s.loaded.refusal)
+	case old.refusal == nil || old.fileStamp != s.loaded.fileStamp || old.refusal.Error() != refusal.Error():
+		// A refused project has no vault to mask with. The runner has already masked its error.
+		s.reportProblems(diag.All(refusal, errcode.InternalError))
 	}
 	return s.loaded
 }

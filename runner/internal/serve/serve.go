@@ -177,7 +177,7 @@ func (s *server) logf(format string, args ...any) {
 	}
 }
 
-// report passes an error to the operator, with the project's secrets masked.
+// report passes an error to the operator, with the project's secrets masked. The project must not be a refused one.
 func (s *server) report(p *loadedProject, err error) {
 	problems := diag.All(err, errcode.InternalError)
 	for _, problem := range problems {
