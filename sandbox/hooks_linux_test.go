@@ -46,6 +46,9 @@ rm -r ../group/two/.git/hooks`)
 		} {
 			cases = append(cases, "write:all/"+path+" denied")
 		}
+		for _, top := range []string{"group/two", "one/sub", "tree"} {
+			cases = append(cases, "write:all/"+top+"/.claude/settings.json EROFS", "write:all/"+top+"/.mcp.json EISDIR")
+		}
 		for _, path := range []string{"one/.git", "one/.git/hooks", "one/.git/config", "one", "group", "one/tools"} {
 			cases = append(cases, "rename:all/"+path+" EBUSY")
 		}
@@ -143,6 +146,27 @@ func TestAPlaceholderLastsUntilItsLastLaunchEnds(t *testing.T) {
 	}
 	if second.Stop(); slices.ContainsFunc([]string{"r/.git/commondir", "r/.claude", "r/.mcp.json"}, p.has) {
 		t.Errorf("a placeholder is left:\n%s", p.listing("r"))
+	}
+}
+
+func TestAHundredRepositoriesAreProtectedAndStayClean(t *testing.T) {
+	p, policy := direct(t, "input()")
+	p.shell(`repo all/0; repo lib; git -C all/0 submodule -q add ../../lib sub; git -C all/0 commit -qm sub
+for i in $(seq 100); do git init -q --template= all/$i; done`)
+	before := p.listing("all")
+	policy.Write = []string{p.path("all")}
+	process := waiting(t, policy)
+	for _, path := range []string{"0/sub/.claude", "0/sub/.mcp.json", "100/.claude", "100/.mcp.json"} {
+		if !p.has("all/" + path) {
+			t.Errorf("%s has no placeholder", path)
+		}
+	}
+	if got := p.shell("for r in 0 0/sub 100; do git -C all/$r status --short --untracked-files=all; done"); got != "" {
+		t.Errorf("git on the host sees %q", got)
+	}
+	process.Stop()
+	if p.listing("all") != before {
+		t.Error("a placeholder is left")
 	}
 }
 

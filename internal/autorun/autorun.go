@@ -159,21 +159,25 @@ func (f *finder) isCovered(path string) bool {
 // examineFolder adds the files of git and Claude Code in one folder, and reports whether it is a git
 // directory.
 func (f *finder) examineFolder(dir string, accountHooks []string) bool {
-	isWorkTree := f.addWorkTree(dir, accountHooks)
-	// Claude Code is usually started at the top of a repository, so its files are protected there even if they
-	// do not exist yet. Their placeholders are folders, because git would add an empty file to a commit.
-	reserve := isWorkTree && slices.Contains(f.writable, dir)
-	if path := filepath.Join(dir, ClaudeDir); reserve || exists(path) {
-		f.addClaudeDir(path)
-	}
-	if path := filepath.Join(dir, mcpList); reserve || exists(path) {
-		f.add(File{Path: path, Dir: true})
+	if !f.addWorkTree(dir, accountHooks) {
+		f.addClaudeFiles(dir, false)
 	}
 	if !isGitDir(dir) {
 		return false
 	}
 	f.addGitDir(dir, dir, accountHooks)
 	return true
+}
+
+// addClaudeFiles adds the settings and the list of MCP servers that Claude Code reads when it is started in
+// a folder. The placeholders of missing ones are folders, because git would add an empty file to a commit.
+func (f *finder) addClaudeFiles(dir string, alsoMissing bool) {
+	if path := filepath.Join(dir, ClaudeDir); alsoMissing || exists(path) {
+		f.addClaudeDir(path)
+	}
+	if path := filepath.Join(dir, mcpList); alsoMissing || exists(path) {
+		f.add(File{Path: path, Dir: true})
+	}
 }
 
 func (f *finder) addClaudeDir(dir string) {

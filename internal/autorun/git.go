@@ -81,6 +81,9 @@ func (f *finder) addWorkTree(dir string, accountHooks []string) bool {
 	if !exists(path) {
 		return false
 	}
+	// Claude Code is usually started at the top of a work tree, so its files are protected there even if they
+	// do not exist yet.
+	f.addClaudeFiles(dir, true)
 	// A linked work tree and a submodule have a file there, which names the real folder.
 	if !isDir(path) {
 		f.add(File{Path: path})

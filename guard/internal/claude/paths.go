@@ -142,12 +142,23 @@ func (p *launchPaths) findConfig() (dirs []string) {
 // checkConfig refuses to load skills and agents if the agent may have written some, since they can define hooks.
 func (p *launchPaths) checkConfig() error {
 	for _, dir := range p.findConfig() {
-		if !slices.Contains(p.readOnly, dir) {
+		if !slices.Contains(p.readOnly, dir) && !isEmptyFolder(dir) {
 			return diag.Errorf(errcode.ClaudePathRefused, "%s has appeared since the launch, and what it defines could run outside the sandbox", dir).
 				Hintf("remove it, or have the user read it and start `touba guard claude` again")
 		}
 	}
 	return nil
+}
+
+// isEmptyFolder reports whether a path is a folder that defines nothing, such as the placeholder that the
+// sandbox keeps in each repository while a command runs. A link does not count.
+func isEmptyFolder(path string) bool {
+	info, err := os.Lstat(path)
+	if err != nil || !info.IsDir() {
+		return false
+	}
+	entries, err := os.ReadDir(path)
+	return err == nil && len(entries) == 0
 }
 
 // autorunPaths returns the paths in the working folders from which the client or git would run commands, whether or not they exist.
