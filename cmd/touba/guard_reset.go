@@ -72,7 +72,12 @@ func (a *app) releaseFiles(state, folder string) error {
 	}
 	absolute, _ := filepath.Abs(a.inProject(folder))
 	real, _, _ := files.Resolve(absolute) // A folder that was deleted can be released too.
-	released, running, err := host.ReleaseFiles(a.inProject(state), real)
+	store, err := trace.Open(a.inProject(state))
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	released, running, err := host.ReleaseFiles(store, a.inProject(state), real)
 	if err != nil {
 		return err
 	}

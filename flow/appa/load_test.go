@@ -1,6 +1,7 @@
 package appa_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -55,6 +56,39 @@ func TestASyntaxErrorHasTheFittingHint(t *testing.T) {
 		_, err := appa.Load(write(t, []byte(text)), nil)
 		if got := diag.From(err, "").Hint; !strings.Contains(got, want) {
 			t.Errorf("%q gets %q", text, got)
+		}
+	}
+}
+
+func TestRefusedValues(t *testing.T) {
+	const rater = "policy.annotator = [{name = 'r', %s}]\nexternals.annotators.r.url = 'https://x.example/'\n"
+	for text, want := range map[string]string{
+		"\xff":                                  "UTF-8",
+		"policy.trust_chain = []":               "chain",
+		"policy.audience.group.'a:b'.from = []": "cannot be the name of a group",
+		"externals.audience.'a:b'.url = 'https://x.example/'":                                                                   "cannot have a `:`",
+		"externals.audience.a = {url = 'https://x.example/', selectors = [{template = 'a//b'}]}":                                "is not a template",
+		"externals.audience.a.readers = {'git:pat' = 'public'}":                                                                 "`readers`",
+		"externals.audience.a = {readers = {'git:pat' = 'a@x.example'}, url = 'https://x.example/'}":                            "has no other key",
+		"externals.audience = {a = {url = 'https://x.example/', lookup = 'b'}, b = {url = 'https://x.example/', lookup = 'a'}}": "passes its own look-ups",
+		"externals.authorities.a = {builtin = 'hitl', token_env = 'APPA_T'}":                                                    "takes no token",
+		"externals.context.a.url = 'https://'":                                                                                  "not a URL with a host",
+		"externals.llm = {provider = 'openai', model = 'm', token_env = 'APPA_T', secret = 'S'}":                                "not in both",
+		"externals.llm = {provider = 'openai', model = 'm'}":                                                                    "needs a key",
+		"policy.tool = [{name = 'mcp/a b/c'}]":                                                                                  "has more than letters",
+		"policy.tool = [{name = 'mcp/a/b', server = 'a'}]":                                                                      "already names its server",
+		"policy.tool = [{name = 'a', requires.attention = ['*']}]":                                                              "is not a mark",
+		"policy.tool = [{name = 'a', requires.audience.contains = ['$']}]":                                                      "needs the name of an argument",
+		"policy.tool = [{name = 'a', parameters.type = 'string'}]":                                                              "arguments are an object",
+		"policy.authority = [{name = 'a b'}]":                                                                                   "cannot be the name of a service",
+		fmt.Sprintf(rater, "builtin = 'llm'"):                                                                                   "a `builtin` and a binding",
+		fmt.Sprintf(rater, "inputs.a = '$other'"):                                                                               "$tool_call",
+		fmt.Sprintf(rater, "hint = '"+strings.Repeat("a", 5000)+"'"):                                                            "hint is longer",
+		fmt.Sprintf(rater, "") + "policy.tool = [{name = '*', annotator = 'r'}, {name = '*', annotator = 'r'}]":                 "second wildcard",
+	} {
+		_, err := appa.Load(write(t, []byte("policy.version = 2\n"+text)), nil)
+		if !slices.ContainsFunc(diag.All(err, ""), func(d *diag.Diagnostic) bool { return strings.Contains(d.Message+d.Hint, want) }) {
+			t.Errorf("%.100s: got %v, want %q", text, err, want)
 		}
 	}
 }

@@ -83,6 +83,15 @@ func TestEachDecisionAsksAgain(t *testing.T) {
 	}
 }
 
+func TestALookUpCannotSpeakForAnotherSource(t *testing.T) {
+	a := withDirectory(t)
+	a.read("wiki")
+	for _, void := range []string{`{`, `{}`, `{"principal":"ann@x.example","more":1}`, `{"principal":"git:pat"}`, `{"principal":"public"}`, `{"principal":1}`} {
+		a.replies[`dir {"member":"dir:1"}`] = void
+		refused(t, "ConsultNoAnswer")(a.propose(to("dir:1")))
+	}
+}
+
 func TestAnApprovalHoldsWhileItsPermitsCoverIt(t *testing.T) {
 	a := start(t, `authority = [{ name = "lead", permits = { audience_missing = ["@dir:team/guests"] } }]`+directory)
 	a.replies = withDirectory(t).replies

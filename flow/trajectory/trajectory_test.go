@@ -70,6 +70,15 @@ Nothing can lift this block.`
 	refused(t, "CallUnknown")(a.Finish(id, flow.Succeeded, nil, nil))
 }
 
+func TestAnAuthorityIsNotAskedAboutAPathThatHidesItsTarget(t *testing.T) {
+	a := start(t, office)
+	pay := call("pay", `{"file":"link"}`)
+	pay.Paths = map[string]flow.Path{"link": {Argument: "file"}}
+	a.blocked(pay, 2)
+	pay.Paths = map[string]flow.Path{"link": {Argument: "file", Indirect: true}}
+	refused(t, "CallAmbiguous")(a.propose(pay))
+}
+
 func TestParallelAcceptancesBothHold(t *testing.T) {
 	a := start(t, office)
 	first, second := a.blocked(call("hr", "{}"), 1), a.blocked(call("web", "{}"), 1)

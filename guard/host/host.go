@@ -13,10 +13,10 @@ import (
 	"touba/gate/consult"
 	"touba/guard"
 	"touba/guard/internal/claude"
-	"touba/guard/internal/filelabel"
 	"touba/guard/internal/gateway"
 	"touba/guard/internal/hook"
 	"touba/guard/internal/replay"
+	"touba/trace"
 )
 
 type (
@@ -54,8 +54,8 @@ func RunClaude(ctx context.Context, g *guard.Guard, options ClaudeOptions) (stat
 
 // ReleaseFiles removes the labels of the files in a folder that restricted sessions of Claude Code changed, and
 // returns those files. It also reports whether a running command is still changing files there.
-func ReleaseFiles(state, folder string) (released []string, running bool, err error) {
-	return filelabel.In(state).Release(folder)
+func ReleaseFiles(store *trace.Store, state, folder string) (released []string, running bool, err error) {
+	return claude.ReleaseFiles(store, state, folder)
 }
 
 // ClaudeHook passes one of Claude Code's events to the guard that the link file names, and returns the reply.

@@ -44,6 +44,7 @@ const (
 	GatewayStarted Kind[Lock]        = "gateway_started"
 	GateRefused    Kind[GateRefusal] = "gate_refused"
 	HostRefused    Kind[HostRefusal] = "host_refused"
+	FilesReleased  Kind[Release]     = "files_released"
 	ShellStarted   Kind[Shell]       = "shell_started"
 )
 
@@ -53,6 +54,12 @@ type Trajectory struct {
 	Label        string  `json:"label,omitzero"`
 	PolicyDigest string  `json:"policy_digest"`
 	Lock
+}
+
+// Release says how many changed files in a folder an operator has released from their labels.
+type Release struct {
+	Folder string `json:"folder"`
+	Files  int    `json:"files"`
 }
 
 // Session says how the host started a session, if the host tells.

@@ -7,9 +7,12 @@ import (
 	"sync"
 
 	"touba/flow"
+	"touba/guard/internal/filelabel"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/files"
+	"touba/trace"
+	"touba/trace/event"
 )
 
 // A file that an agent changes while it holds restricted data may now hold that
@@ -20,6 +23,10 @@ import (
 func (h *Host) audienceOf(writer flow.Label) flow.Audience {
 	if h.Observe || covers(h.policy.Start, flow.Label{Audience: writer.Audience}) {
 		return flow.Audience{}
+	}
+	// The records are not encrypted, so a known secret must not be in one. An audience of nobody is at least as strict.
+	if vault := h.guard.Project().Secrets; vault != nil && vault.Find(writer.Audience) != "" {
+		return flow.Only(flow.Readers{})
 	}
 	return writer.Audience
 }
@@ -116,6 +123,17 @@ func (s *step) offerChangedFile(real string) (flow.Label, error) {
 	return label, diag.Errorf(errcode.ClaudeDataUnlabelled, "%s was changed by a session that held restricted data, so it is labelled (%s)",
 		real, s.agent.label.Combine(label).Describe(s.policy.Chain)).
 		Hintf("Read it again to accept that label, after which Bash has no network; or the user can review the changes and release them with: %s", s.releaseCommand(folder))
+}
+
+// ReleaseFiles removes the labels of the changed files in a folder, as [filelabel.Store.Release] does.
+// The release belongs to no session, so it is traced as a run of its own.
+func ReleaseFiles(store *trace.Store, state, folder string) (released []string, running bool, err error) {
+	return filelabel.In(state).Release(folder, func(count int) error {
+		r := store.Begin(trace.Run{ID: trace.NewRunID(), Entry: "guard:reset"})
+		r.SetState(trace.Guarded, "")
+		r.Checkpoint(trace.Draft{Data: event.FilesReleased.With(event.Release{Folder: diag.Printable(folder), Files: count})}, []byte("{}"))
+		return r.Sync()
+	})
 }
 
 func (h *Host) releaseCommand(folder string) string {

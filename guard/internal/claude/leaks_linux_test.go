@@ -2,7 +2,9 @@ package claude_test
 
 import (
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 )
 
@@ -82,5 +84,52 @@ func killSwitch(d *desk) {
 	must(d.T, <-switched)
 	if d.exists("work/outlived") {
 		d.Error("the command outlived the kill switch")
+	}
+}
+
+// A file rule holds in either Unicode form, and the client opens the very name that was checked.
+func unicodeForms(d *desk) {
+	const composed, decomposed = "\u00e9", "e\u0301"
+	d.write("policy/appa.toml", `policy.version = 2
+policy.tool = [
+  { name = "Read(file_path:*/caf`+composed+`/*|*/cl`+decomposed+`)", delta.audience = ["self"] },
+  { name = "Read" }, { name = "Bash" }, { name = "Write" },
+]`)
+	d.flags = []string{"--config", d.path("policy/appa.toml")}
+	restricted := []string{"caf" + decomposed + "/key", "cl" + composed}
+	for _, name := range restricted {
+		d.write("work/"+name, secret)
+	}
+	d.write("work/th"+decomposed, "plain-text")
+	must(d.T, os.Symlink(restricted[1], d.path("work/th"+composed)))
+	d.play(map[string][]move{"main": {
+		read(restricted[0]).gives("[appa] Blocked").never("hunter2"),
+		read(restricted[1]).gives("[appa] Blocked").never("hunter2"),
+		bash("cat caf*/key cl* th*").gives("plain-text", "Permission denied").never("hunter2"),
+		read("th" + decomposed).gives("plain-text").never("hunter2"),
+		d.writeMove("new"+decomposed, "written").gives("created"),
+	}}, "play:main", allowed)
+	if !d.exists("work/new" + decomposed) {
+		d.Error("the client wrote to another name")
+	}
+}
+
+// The record of changed files does not name a reader that is a known secret, and the files stay restricted.
+func secretReader(d *desk) {
+	const reader = "hidden-reader@example.com"
+	d.write("policy/appa.toml", `policy.version = 2
+policy.tool = [{ name = "Read(file_path:*/pay)", delta.audience = ["`+reader+`"] }, { name = "Read" }, { name = "Bash" }, { name = "Write" }]`)
+	d.write("policy/touba.secrets.json", `{"secrets_version": "touba-secrets-v1", "secrets": {"READER": {"source": "env", "name": "READER"}}}`)
+	d.write("work/pay", secret)
+	d.env = []string{"READER=" + reader}
+	d.flags = []string{"--config", d.path("policy/appa.toml"), "--accept-narrowing"}
+	d.play(map[string][]move{"first": {read("pay").gives(secret), d.writeMove("written", secret), bash("cp pay copied")}}, "play:first", allowed)
+	d.play(map[string][]move{"second": {bash("cat written copied").gives("Permission denied").never("hunter2")}}, "play:second", allowed)
+	records, _ := filepath.Glob(d.path("policy/.touba/changed-files/*"))
+	if len(records) != 1 {
+		d.Fatalf("the records are %q", records)
+	}
+	if record, err := os.ReadFile(records[0]); err != nil || strings.Contains(string(record), reader) {
+		d.Errorf("the record is %s, %v", record, err)
 	}
 }

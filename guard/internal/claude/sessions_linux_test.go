@@ -46,6 +46,8 @@ var sessions = map[string]func(*desk){
 	"link swapped in":         linkSwappedIn,
 	"rejected edit":           rejectedEdit,
 	"changed files":           changedFiles,
+	"unicode forms":           unicodeForms,
+	"secret reader":           secretReader,
 	"changes in git":          changesInGit,
 	"changes and a crash":     changesAndACrash,
 	"changes and clear":       changesAndClear,

@@ -15,6 +15,7 @@
 package filelabel
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
@@ -148,7 +149,9 @@ func (s Store) Add(folder, path string, audience flow.Audience) error {
 
 // Release removes the records of a folder and of those below it, and returns the files
 // that they covered. It reports whether a running command still changes files there.
-func (s Store) Release(folder string) (released []string, watching bool, err error) {
+// It first calls log with the number of files, and releases nothing if that fails.
+func (s Store) Release(folder string, log func(count int) error) (released []string, watching bool, err error) {
+	var notLogged error
 	err = s.locked(func() error {
 		if err := s.closeAbandonedWatches(); err != nil {
 			return err
@@ -157,6 +160,7 @@ func (s Store) Release(folder string) (released []string, watching bool, err err
 		if err != nil {
 			return err
 		}
+		var closed Labels
 		for _, r := range records {
 			if !files.Within(string(r.Folder), folder) {
 				continue
@@ -170,14 +174,24 @@ func (s Store) Release(folder string) (released []string, watching bool, err err
 					released = append(released, path)
 				}
 			})
+			closed = append(closed, r)
+		}
+		released = slices.Compact(slices.Sorted(slices.Values(released)))
+		notLogged = log(len(released))
+		if notLogged != nil {
+			return nil
+		}
+		for _, r := range closed {
 			if err := os.Remove(s.pathOf(r)); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-	slices.Sort(released)
-	return slices.Compact(released), watching, err
+	if err := cmp.Or(err, notLogged); err != nil {
+		return nil, false, err
+	}
+	return released, watching, nil
 }
 
 // locked runs f while no other process uses the store.

@@ -13,6 +13,8 @@ import (
 
 var nobody = flow.Only(flow.Readers{})
 
+func logged(int) error { return nil }
+
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
@@ -44,17 +46,21 @@ func TestAWatchCoversChangesUntilTheyAreReleased(t *testing.T) {
 	write("new")
 	must(t, os.Rename(filepath.Join(work, "dir"), filepath.Join(work, "moved")))
 	expect("during the watch", "new", "moved/file")
-	if released, watching, err := store.Release(work); err != nil || released != nil || !watching {
+	if released, watching, err := store.Release(work, logged); err != nil || released != nil || !watching {
 		t.Errorf("a release during the watch gave %q, %t, %v", released, watching, err)
 	}
 	must(t, done())
 	write("later")
 	expect("after the watch", "new", "moved/file")
 
-	_, _, err = store.Release(t.TempDir())
+	_, _, err = store.Release(t.TempDir(), logged)
 	must(t, err)
 	expect("after the release of another folder", "new", "moved/file")
-	released, _, err := store.Release(work)
+	if _, _, err := store.Release(work, func(int) error { return os.ErrClosed }); err == nil {
+		t.Error("a release that was not logged succeeded")
+	}
+	expect("after a release that was not logged", "new", "moved/file")
+	released, _, err := store.Release(work, logged)
 	if err != nil || len(released) != 2 {
 		t.Errorf("the release gave %q, %v", released, err)
 	}
@@ -72,7 +78,7 @@ func TestVersionOneOpensAndDamageReleasesNothing(t *testing.T) {
 	}
 	labels, err := load(string(sample))
 	must(t, err)
-	for path, want := range map[string]bool{"/srv/shop/notes.txt": true, "/srv/shop/locked/any": true, "/srv/shop/other.txt": false} {
+	for path, want := range map[string]bool{"/tmp/shop/notes.txt": true, "/tmp/shop/locked/any": true, "/tmp/shop/other.txt": false} {
 		if label, _ := labels.Of(path); label.Audience.IsPublic() == want {
 			t.Errorf("%s is restricted: %t", path, !want)
 		}

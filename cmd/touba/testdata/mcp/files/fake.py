@@ -65,6 +65,8 @@ def call(params: dict[str, Any]) -> dict[str, Any]:
         Path("state/relinking").touch()
         time.sleep(1)
         Path("state/public/late").rename("state/public/moved")
+    while not Path(params["arguments"].get("wait_for", "/")).exists():
+        time.sleep(0.02)
     if "move_here" in params["arguments"]:
         Path(params["arguments"]["move_here"]).rename("state/public/late")
     if name == "babble":
