@@ -133,6 +133,9 @@ func (d *Document) errorAt(offset int, format string, args ...any) *diag.Diagnos
 		Line:   bytes.Count(before, []byte("\n")) + 1,
 		Column: utf8.RuneCount(before[start:]) + 1,
 	})
-	problem.Source = string(line)
+	// The line of a UTF-16 or binary file would print as noise.
+	if bytes.IndexByte(line, 0) < 0 {
+		problem.Source = string(line)
+	}
 	return problem
 }
