@@ -244,3 +244,14 @@ func (v *Vault) Mask(text string) string {
 	}
 	return hide(strings.Join(lines, "\n"))
 }
+
+// MaxEncodedLength returns a bound on the length of a secret in the encodings that [Vault.Mask] knows. Whoever
+// had to cut a text before masking it drops this much at the cut afterwards, because a part of a secret is not found.
+func (v *Vault) MaxEncodedLength() (length int) {
+	// The longest forms spend six characters on a byte, as "\u0041" and "0x41, " do. The rest allows for line breaks.
+	const growth = 8
+	for _, p := range v.patterns() {
+		length = max(length, growth*len(p.value.Reveal()))
+	}
+	return length
+}

@@ -27,6 +27,8 @@ type comparison struct {
 	problems diag.List
 	// notInstalled holds the folders of dependencies that are absent altogether, as in a fresh clone.
 	notInstalled []string
+	// onlyServer is set if the rest of the project is not compared.
+	onlyServer *manifest.Binding
 }
 
 // compare checks the part of the lock that is the same on every machine, and this platform's executables.
@@ -209,7 +211,7 @@ func (c *comparison) compareCode() {
 			c.reportFile(errcode.HandlerLockEntryMissing, h.Entrypoint, "the lock does not pin this executable for %s", platform)
 		}
 	}
-	for _, tool := range c.m.ProcessRefs() {
+	for _, tool := range c.processes {
 		code, _ := c.m.Code(tool) // Its problems are reported with the handler.
 		roots = append(roots, code.Roots)
 	}
@@ -295,7 +297,7 @@ func (c *comparison) compareHandlers(filesMatch bool) {
 			c.reportFile(errcode.HandlerPackageRootMissing, h.Package.Root, "it is the package of %s, and is missing", h.Tool.Name())
 		}
 	}
-	for _, tool := range c.m.ProcessRefs() {
+	for _, tool := range c.processes {
 		if content.handler(tool) == nil {
 			c.drift(errcode.HandlerLockEntryMissing, c.lock.name, "it does not pin %s, which the manifest binds", tool)
 		}

@@ -95,7 +95,7 @@ func (s *inventory) pinInstalled(fallbackRoots []string) (pins, diag.List) {
 	found := pins{}
 	var problems diag.List
 	done := map[string]bool{}
-	for _, tool := range s.m.ProcessRefs() {
+	for _, tool := range s.processes {
 		code, err := s.m.Code(tool)
 		if err != nil {
 			code.Installed = fallbackRoots

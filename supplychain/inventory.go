@@ -15,11 +15,13 @@ import (
 // An inventory lists and hashes a project's files as they are now. It lists each set of folders once, and hashes each file
 // once.
 type inventory struct {
-	layout   *manifest.Layout
-	m        *manifest.Manifest
-	progress func(done, total int)
-	listings map[string]listing
-	hashes   map[string]hashResult
+	layout *manifest.Layout
+	m      *manifest.Manifest
+	// processes holds those of the manifest's processes that are compared with a lock. All are, except for [Lock.CheckServer].
+	processes []air.Ref
+	progress  func(done, total int)
+	listings  map[string]listing
+	hashes    map[string]hashResult
 	// keepInstallerRecords keeps the installers' own records among the installed files, as a lock of version 1 does.
 	keepInstallerRecords bool
 }
@@ -30,7 +32,7 @@ type listing struct {
 }
 
 func newInventory(l *manifest.Layout, m *manifest.Manifest, progress func(done, total int)) *inventory {
-	return &inventory{layout: l, m: m, progress: progress, listings: map[string]listing{}, hashes: map[string]hashResult{}}
+	return &inventory{layout: l, m: m, processes: m.ProcessRefs(), progress: progress, listings: map[string]listing{}, hashes: map[string]hashResult{}}
 }
 
 // list returns the files in the roots of a handler's own code, or of its installed dependencies.

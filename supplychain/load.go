@@ -40,6 +40,11 @@ func Load(l *manifest.Layout) (*Lock, error) {
 	return Parse(name, data)
 }
 
+// PinsPolicy reports whether a file is among those of the flow policy that the lock pins.
+func (k *Lock) PinsPolicy(l *manifest.Layout, path string) bool {
+	return k.doc.Content.Policy[l.Name(path)] != ""
+}
+
 // Parse reads the bytes of a lock. The name is used in errors.
 func Parse(name string, data []byte) (*Lock, error) {
 	k := &Lock{name: name, data: data, digest: Digest(data)}

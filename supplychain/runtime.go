@@ -142,7 +142,7 @@ func (c *comparison) compareRuntime(locked *runtimePins, host Host) {
 	before := len(c.problems)
 	var found []string
 	known := map[string]pins{}
-	for _, tool := range c.m.ProcessRefs() {
+	for _, tool := range c.processes {
 		code, err := c.m.Code(tool)
 		if code.Venv != "" && inAny(c.notInstalled, code.Venv) {
 			continue // The venv is already reported, and without it the interpreter is unknown.

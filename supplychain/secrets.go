@@ -130,6 +130,7 @@ func (c *comparison) compareSecrets(others bool) {
 		// review.
 		for _, handle := range sortedKeys(found) {
 			switch want, pinned := content.Secrets[name][handle]; {
+			case c.onlyServer != nil && !slices.Contains(c.onlyServer.Secrets, handle):
 			case pinned && found[handle] != want:
 				c.drift(errcode.SecretOriginChanged, name, "the secret %s was locked as coming from %s, and now comes from %s", handle, want, found[handle])
 			case pinned:

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"touba/cmd/touba/internal/timeline"
 	"touba/flow/appa"
 	"touba/gate/admit"
 	"touba/guard"
@@ -13,6 +14,7 @@ import (
 	"touba/manifest"
 	"touba/runner"
 	"touba/trace"
+	"touba/trace/event"
 )
 
 func init() { register(guardCommand) }
@@ -82,3 +84,6 @@ func (a *app) guardOptions(f *guardFlags) (guard.Options, error) {
 	options.State = a.inProject(f.state)
 	return options, admit.CheckUnshared(options.State, f.state)
 }
+
+// isNotable reports whether a guard prints an event for its operator without -v.
+func isNotable(e trace.Event) bool { return timeline.IsRefusal(e) || e.Kind == string(event.Warning) }

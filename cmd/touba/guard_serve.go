@@ -13,7 +13,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"touba/cmd/touba/internal/timeline"
 	"touba/guard"
 	"touba/guard/host"
 	"touba/internal/access"
@@ -155,7 +154,7 @@ func (s *guardServer) reload(context.Context) error {
 }
 
 func (s *guardServer) print(runID string, e trace.Event) {
-	if s.verbose || timeline.IsRefusal(e) {
+	if s.verbose || isNotable(e) {
 		s.say("%s %s %s", runID, e.Kind, details(e))
 	}
 }

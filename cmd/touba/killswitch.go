@@ -20,7 +20,7 @@ func killSwitchCommand(app *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:       "kill-switch on|off|status",
 		Short:     "End every run of the project, and refuse new ones",
-		Long:      "While the switch is on, no run of the project starts. Turning it on ends every running and paused run.",
+		Long:      "While the switch is on, no run or process of the project starts. Turning it on ends every running and paused run.",
 		Example:   "  touba kill-switch on\n  touba -C /srv/desk kill-switch status --json",
 		ValidArgs: []string{"on", "off", "status"},
 		Args:      cobra.MatchAll(needs("on, off or status"), cobra.OnlyValidArgs),
@@ -71,12 +71,17 @@ func killSwitchCommand(app *app) *cobra.Command {
 
 // requireProject refuses a folder that is not a project. Otherwise the command would seem to work in the wrong folder, and stop nothing.
 func requireProject(l *manifest.Layout) error {
-	for _, path := range []string{l.State(), l.AIR, l.Manifest} {
-		if _, err := os.Lstat(path); err == nil {
-			return nil
+	exists := func(path string) bool { _, err := os.Lstat(path); return err == nil }
+	if exists(l.AIR) || hasSources(l) {
+		return nil
+	}
+	if config, err := admit.LoadPolicy(l, ""); err == nil {
+		if owner, err := admit.FindProject(manifest.Layout{Dir: l.Dir}, config, ""); err == nil && owner.Dir != l.Dir && owner.Locked() {
+			return diag.Errorf(errcode.ProjectInvalid, "the policy here belongs to the locked project %s, so nothing was touched", owner.Dir).In(l.Dir).
+				Hintf("go to that folder, or name it with -C")
 		}
 	}
-	if hasSources(l) {
+	if exists(l.State()) || exists(l.Manifest) {
 		return nil
 	}
 	return diag.Errorf(errcode.ProjectInvalid, "this folder is no project, so no run was touched").In(l.Dir).

@@ -14,6 +14,7 @@ import (
 	"touba/cmd/touba/internal/identity"
 	"touba/cmd/touba/internal/lockgit"
 	"touba/compiler"
+	"touba/gate/admit"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/mcpdef"
@@ -85,7 +86,7 @@ pinned once stays pinned until --forget-secrets names it.`,
 			}}
 			o.MoreSecrets, o.ForgetSecrets = secretsFiles, forgotten
 			o.Host.QueryServer = func(m *manifest.Manifest, server string) (*mcpdef.Server, error) {
-				return surveyServer(cmd.Context(), layout, m, server, showStderr)
+				return surveyServer(cmd.Context(), admit.Options{Purpose: admit.Survey, Layout: *layout, Manifest: m, Server: server}, showStderr)
 			}
 			if pinRuntime {
 				o.Runtime = supplychain.PinRuntime

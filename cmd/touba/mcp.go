@@ -8,7 +8,6 @@ import (
 	"touba/gate"
 	"touba/gate/admit"
 	"touba/internal/mcpdef"
-	"touba/manifest"
 	"touba/trace"
 )
 
@@ -26,9 +25,9 @@ func showStderrFlag(cmd *cobra.Command, show *bool) {
 	cmd.Flags().BoolVar(show, "show-stderr", false, "show the end of a failed MCP server's standard error")
 }
 
-// surveyServer starts an MCP server as it is now, in the sandbox with the manifest's grants, and returns what it offers. No tool is called.
-func surveyServer(ctx context.Context, l *manifest.Layout, m *manifest.Manifest, name string, showStderr bool) (*mcpdef.Server, error) {
-	p, err := admit.Admit(ctx, admit.Options{Purpose: admit.Survey, Layout: *l, Manifest: m})
+// surveyServer starts an MCP server in the sandbox with the manifest's grants, and returns what it offers. No tool is called.
+func surveyServer(ctx context.Context, request admit.Options, showStderr bool) (*mcpdef.Server, error) {
+	p, err := admit.Admit(ctx, request)
 	if err != nil {
 		return nil, err
 	}
@@ -36,9 +35,12 @@ func surveyServer(ctx context.Context, l *manifest.Layout, m *manifest.Manifest,
 	g := &gate.Gate{Launcher: p.Launcher(showStderr), Trace: noTrace{}}
 	defer g.Close()
 	g.UseTemporaryHomes()
-	offer, err := g.Survey(ctx, name)
+	offer, err := g.Survey(ctx, request.Server)
 	if err != nil {
 		return nil, err
+	}
+	if changes := offer.Changes(); changes != nil {
+		return nil, changes
 	}
 	return offer.Pinned, nil
 }

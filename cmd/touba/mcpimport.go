@@ -11,7 +11,7 @@ import (
 )
 
 func mcpImportCommand(app *app) *cobra.Command {
-	var asPolicy, asJSON, showStderr bool
+	var asPolicy, asJSON, showStderr, unlocked bool
 	var only []string
 	cmd := &cobra.Command{
 		Use:   "import SERVER",
@@ -22,7 +22,8 @@ manifest. With --policy, add to the flow policy instead a contract for each tool
 prompt and resource that has none, for ` + "`touba guard mcp`" + `.
 
 Every contract is drafted as blocked, so nothing can be called until you complete
-it. What the files already hold stays byte for byte.`,
+it. What the files already hold stays byte for byte. A server that the lock pins
+must still match it.`,
 		Example: "  touba mcp import files --tool read_text_file --tool write_file\n  touba mcp import files --policy",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -34,7 +35,7 @@ it. What the files already hold stays byte for byte.`,
 			if err != nil {
 				return err
 			}
-			offered, err := surveyServer(cmd.Context(), layout, im.Manifest(), im.Server, showStderr)
+			offered, err := surveyServer(cmd.Context(), im.Admission(unlocked), showStderr)
 			if err != nil {
 				return err
 			}
@@ -57,6 +58,7 @@ it. What the files already hold stays byte for byte.`,
 	cmd.Flags().StringArrayVar(&only, "tool", nil, "import only the tool of this `name`; it may be repeated")
 	cmd.Flags().BoolVar(&asPolicy, "policy", false, "draft contracts in the flow policy, and no .tb tools")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print what was drafted as JSON")
+	cmd.Flags().BoolVar(&unlocked, "unlocked", false, "start the server as it is now, whatever the lock pins")
 	showStderrFlag(cmd, &showStderr)
 	cmd.Flags().StringVar(&app.paths.Manifest, "manifest", "", "the manifest `file` (default touba.manifest.json)")
 	cmd.Flags().StringVar(&app.paths.Policy, "config", "", "the flow policy's `file` (default appa.toml)")

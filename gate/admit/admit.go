@@ -11,7 +11,7 @@
 // changes after its check has no effect on them.
 //
 // The kill switch refuses no admission, because it can be turned on at any later
-// time. Callers ask [KillSwitchOn] before each run or call.
+// time. Callers ask [KillSwitchOn] before each run or call, and [Project.Launcher] starts nothing while it is on.
 package admit
 
 import (
@@ -38,12 +38,15 @@ const (
 	Replay
 	// Survey asks an MCP server for its definitions. It ignores the lock, since a new lock is made from the answer.
 	Survey
+	// Import is a survey for drafting tools or contracts. If the lock pins the server, that server must match it.
+	Import
 	// Describe only reads a policy and the grants of its commands. It starts nothing.
 	Describe
 
 	guards   = Guard | Gateway
 	policies = guards | Replay | Describe
-	starting = Run | guards | Replay | Survey
+	surveys  = Survey | Import
+	starting = Run | guards | Replay | surveys
 )
 
 // A Stage names a part of the admission. The trace of a refusal records it.
@@ -63,12 +66,14 @@ var steps = []struct {
 	{"manifest", Run, (*Project).checkFlowBindings},
 	{"manifest", Gateway, (*Project).checkHasServers},
 	{"manifest", Gateway, (*Project).checkPrivatePaths},
+	{"manifest", guards, (*Project).checkOutsideCode},
 	{"secrets", starting, (*Project).openSecrets},
 	{"secrets", starting, (*Project).prepareSandboxes},
-	{"supply_chain", guards, (*Project).markLocked},
+	{"supply_chain", guards | Import, (*Project).markLocked},
 	{"supply_chain", Run | guards | Replay, (*Project).checkLock},
+	{"supply_chain", Import, (*Project).checkServerLock},
 	{"air", Run, (*Project).restoreApprovals},
-	{"code", Run | guards | Survey, (*Project).makeState},
+	{"code", Run | guards | surveys, (*Project).makeState},
 	{"code", starting, (*Project).takeSnapshots},
 }
 
@@ -81,6 +86,9 @@ type Options struct {
 	Policy *appa.Config
 	// Manifest is the manifest that a survey's caller has already loaded.
 	Manifest *manifest.Manifest
+	// Server names the MCP server of a survey or an import, and ManifestData holds the bytes that Manifest was loaded from.
+	Server       string
+	ManifestData []byte
 
 	// Unlocked ignores the lock. Each of the Demands needs a lock, and so rules out Unlocked.
 	Unlocked bool
@@ -118,6 +126,8 @@ type Project struct {
 	options Options
 	// enforcesLock is decided once, so that all steps agree even if the lock's file appears or disappears meanwhile.
 	enforcesLock bool
+	// startDir is where the search for a policy's project began, before it found a lock further up.
+	startDir string
 	// temporaryDir holds the snapshots of a caller that keeps none in its state folder.
 	temporaryDir string
 }
@@ -145,5 +155,5 @@ func (p *Project) isFor(purposes Purpose) bool { return p.options.Purpose&purpos
 
 // startsProcesses reports whether the caller may start any process of the project.
 func (p *Project) startsProcesses() bool {
-	return p.isFor(Run|Gateway|Survey) || hasCommand(p.options.Policy)
+	return p.isFor(Run|Gateway|surveys) || hasCommand(p.options.Policy)
 }

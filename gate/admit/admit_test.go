@@ -12,6 +12,7 @@ import (
 	"touba/internal/errcode"
 	"touba/manifest"
 	"touba/supplychain"
+	"touba/trace"
 )
 
 const (
@@ -135,4 +136,43 @@ func TestAProjectThatCannotBeUsed(t *testing.T) {
 	if admit.KillSwitchOn(p.Layout) {
 		t.Error("the switch is on in a project that has no state")
 	}
+}
+
+func TestALockAboveThePolicyAppliesWhereverAGuardStarts(t *testing.T) {
+	dir := tree(t, map[string]string{"p/pol/appa.toml": emptyPolicy, "p/loose/appa.toml": emptyPolicy, "p/touba.manifest.json": emptyManifest, "other/.keep": ""})
+	must(supplychain.Create(must(manifest.Layout{Dir: "p", Policy: "pol/appa.toml"}.Resolve()), supplychain.CreateOptions{}))
+	guard := func(working, folder string) admit.Options {
+		return admit.Options{Purpose: admit.Guard, Layout: manifest.Layout{Dir: working}, Policy: must(appa.Load(filepath.Join(dir, folder, "appa.toml"), nil))}
+	}
+	expectEverywhere := func(want diag.Code) {
+		t.Helper()
+		for _, working := range []string{"", ".", "p", "p/pol", "other"} {
+			if p := expect(t, want, guard(working, "p/pol")); p.Layout.Dir != dir+"/p" {
+				t.Errorf("from %q the project is %s", working, p.Layout.Dir)
+			}
+		}
+	}
+	expectEverywhere("")
+	if p := expect(t, "", guard("other", "p/loose")); p.Layout.Dir != dir+"/p/loose" {
+		t.Errorf("a policy that the lock does not pin belongs to %s", p.Layout.Dir)
+	}
+
+	// A store beside the policy may hold its labels, even if the project has a store too.
+	for _, state := range []string{"p/pol/.touba", "p/.touba"} {
+		check(t, must(trace.Open(state)).Close())
+		o := guard("other", "p/pol")
+		expect(t, errcode.ArgumentsInvalid, o)
+		o.State = state
+		expect(t, "", o)
+	}
+	check(t, os.RemoveAll("p/pol/.touba"))
+
+	check(t, os.WriteFile("p/pol/appa.toml", []byte(emptyPolicy+"# edited\n"), 0o644))
+	expectEverywhere(errcode.PolicyChanged)
+	check(t, os.Remove("p/touba.lock.json"))
+	expectEverywhere(errcode.SupplyChainLockMissing)
+
+	// Any account may have put a lock in a folder such as /tmp.
+	check(t, os.Chmod("p", 0o777|os.ModeSticky))
+	expect(t, "", guard("other", "p/pol"))
 }

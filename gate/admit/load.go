@@ -15,7 +15,7 @@ import (
 func (p *Project) locate(context.Context) (err error) {
 	o := &p.options
 	if p.isFor(policies) {
-		p.Layout, err = FindProject(o.Layout, o.Policy, o.State)
+		p.Layout, p.startDir, err = findProject(o.Layout, o.Policy, o.State)
 	} else {
 		p.Layout, err = o.Layout.Resolve()
 	}
@@ -23,7 +23,7 @@ func (p *Project) locate(context.Context) (err error) {
 		return err
 	}
 	p.State = cmp.Or(o.State, p.Layout.State())
-	lockApplies := p.isFor(Run|guards) || p.isFor(Replay) && hasCommand(o.Policy)
+	lockApplies := p.isFor(Run|guards|Import) || p.isFor(Replay) && hasCommand(o.Policy)
 	p.enforcesLock = lockApplies && !o.Unlocked && (o.WasLocked || p.Layout.Locked())
 	return nil
 }
@@ -48,7 +48,7 @@ func (p *Project) readProgram() (err error) {
 
 // loadManifest reads the manifest, if a process needs its grants or the lock pins it.
 func (p *Project) loadManifest(context.Context) (err error) {
-	p.Manifest = p.options.Manifest
+	p.Manifest, p.ManifestData = p.options.Manifest, p.options.ManifestData
 	if p.Manifest != nil || !p.startsProcesses() && !p.enforcesLock {
 		return nil
 	}
@@ -105,7 +105,7 @@ func (p *Project) Warnings() (warnings []*diag.Diagnostic) {
 	case p.options.Policy != nil:
 		warnings = append(warnings, p.options.Policy.Warnings...)
 	}
-	if p.Lock != nil && !p.isFor(Replay) {
+	if p.Lock != nil && p.isFor(Run|guards) {
 		warnings = append(warnings, p.Lock.Checked().UnpinnedWarnings()...)
 	}
 	if p.isFor(Gateway) && p.Snapshots != nil {

@@ -12,7 +12,7 @@ import (
 	"touba/trace/event"
 )
 
-// markLocked records that a guard's project has a lock, so that deleting the lock does not turn its checks off.
+// markLocked records that the project has a lock, so that deleting the lock does not turn its checks off.
 func (p *Project) markLocked(context.Context) error {
 	if p.Layout.Locked() {
 		// A guard's project may be read-only. Then this account cannot delete the lock either.
@@ -51,6 +51,28 @@ func (p *Project) checkLock(ctx context.Context) error {
 	return nil
 }
 
+// checkServerLock compares the server of an import with its pins, because the import starts it with its grants and its
+// secrets. A server that the lock does not have is new, and can be locked only once it has been imported.
+func (p *Project) checkServerLock(ctx context.Context) error {
+	if !p.enforcesLock {
+		return nil
+	}
+	lock, err := supplychain.Load(p.Layout)
+	if err != nil {
+		return p.lockRefusal(p.options.Demands, diag.All(err, errcode.SupplyChainAdmissionRefused))
+	}
+	if !lock.PinsServer(p.options.Server) {
+		return nil
+	}
+	lock.EnforceSecrets(p.Layout, p.Secrets, p.Policies)
+	part, problems := lock.CheckServer(p.asRead(), p.options.Server, p.host(ctx))
+	if problems != nil {
+		return p.lockRefusal(p.options.Demands, problems)
+	}
+	p.Lock = part
+	return nil
+}
+
 // CheckDemands checks further demands against the lock of an admitted project.
 func (p *Project) CheckDemands(ctx context.Context, demands supplychain.Demands) error {
 	if p.Lock == nil {
@@ -59,13 +81,19 @@ func (p *Project) CheckDemands(ctx context.Context, demands supplychain.Demands)
 	return p.compare(ctx, p.Lock, demands)
 }
 
-func (p *Project) compare(ctx context.Context, lock *supplychain.Lock, demands supplychain.Demands) error {
-	project := supplychain.Project{Layout: p.Layout, AIRData: p.AIRData, ManifestData: p.ManifestData, Program: p.Program, Manifest: p.Manifest}
-	// The sandbox policies remember each interpreter, so the one that is checked is the one that is started.
-	host := supplychain.Host{Interpreter: func(_ *manifest.Manifest, process air.Ref) ([]string, error) {
+func (p *Project) asRead() supplychain.Project {
+	return supplychain.Project{Layout: p.Layout, AIRData: p.AIRData, ManifestData: p.ManifestData, Program: p.Program, Manifest: p.Manifest}
+}
+
+// host asks the sandbox policies for each interpreter. They remember it, so the one that is checked is the one that is started.
+func (p *Project) host(ctx context.Context) supplychain.Host {
+	return supplychain.Host{Interpreter: func(_ *manifest.Manifest, process air.Ref) ([]string, error) {
 		return p.Policies.Interpreter(ctx, process)
 	}}
-	report := lock.Check(project, demands, host)
+}
+
+func (p *Project) compare(ctx context.Context, lock *supplychain.Lock, demands supplychain.Demands) error {
+	report := lock.Check(p.asRead(), demands, p.host(ctx))
 	switch {
 	case report.Passed():
 		return nil
@@ -79,8 +107,11 @@ func (p *Project) compare(ctx context.Context, lock *supplychain.Lock, demands s
 func (p *Project) lockRefusal(demands supplychain.Demands, causes diag.List) error {
 	mayIgnoreLock := demands == supplychain.Demands{}
 	if !p.isFor(Run) {
-		if mayIgnoreLock {
-			causes[len(causes)-1].Notef(diag.Place{}, "--unlocked tests the policy as it is now")
+		switch last := causes[len(causes)-1]; {
+		case p.isFor(Import):
+			last.Notef(diag.Place{}, "--unlocked starts the server as it is now")
+		case mayIgnoreLock:
+			last.Notef(diag.Place{}, "--unlocked tests the policy as it is now")
 		}
 		return causes
 	}

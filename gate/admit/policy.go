@@ -12,6 +12,7 @@ import (
 	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/manifest"
+	"touba/supplychain"
 )
 
 // LoadPolicy loads the policy with the given path, which starts in the working folder. Empty means appa.toml.
@@ -41,10 +42,17 @@ func hasCommand(config *appa.Config) bool {
 // the working folder, the project is the policy's own folder. For one inside it, [chooseFolder]
 // decides. If an included file lies outside that folder, the project grows upwards until it
 // holds every file, but never past a folder with a manifest or a lock.
+// Whichever folder that gives, one above it whose lock pins the policy takes its place.
 func FindProject(given manifest.Layout, config *appa.Config, state string) (*manifest.Layout, error) {
+	l, _, err := findProject(given, config, state)
+	return l, err
+}
+
+// findProject also returns the folder that would be the project if no lock above it pinned the policy.
+func findProject(given manifest.Layout, config *appa.Config, state string) (l *manifest.Layout, startDir string, err error) {
 	working, err := given.Resolve()
 	if err != nil || len(config.Files) == 0 {
-		return working, err
+		return working, "", err
 	}
 	root := inRealFolder(config.Files[0].Path)
 	var paths []string
@@ -66,7 +74,33 @@ func FindProject(given manifest.Layout, config *appa.Config, state string) (*man
 		dir = filepath.Dir(dir)
 	}
 	given.Dir, given.Policy = dir, root
-	return given.Resolve()
+	given.Dir = cmp.Or(pinningFolder(given), dir)
+	l, err = given.Resolve()
+	return l, dir, err
+}
+
+// pinningFolder returns the outermost folder above start.Dir whose lock pins start.Policy, or "". Without
+// this search, starting a guard in another folder would skip the policy's lock and its kill switch.
+func pinningFolder(start manifest.Layout) (found string) {
+	here, err := start.Resolve()
+	hasOwnLock := err == nil && here.Locked()
+	for candidate := start; candidate.Dir != "/"; {
+		candidate.Dir = filepath.Dir(candidate.Dir)
+		// Any account can put a lock and a manifest in a folder such as /tmp, and would so choose the grants of the policy's commands.
+		if info, err := os.Stat(candidate.Dir); err != nil || info.Mode()&os.ModeSticky != 0 && info.Mode()&0o002 != 0 {
+			break
+		}
+		l, err := candidate.Resolve()
+		if err != nil || !slices.ContainsFunc([]string{l.Lock, l.Signature(), l.LockMarker()}, exists) {
+			continue
+		}
+		// A lock that is damaged or gone may have pinned the policy. Choosing its folder reports the cause.
+		lock, err := supplychain.Load(l)
+		if err == nil && lock.PinsPolicy(l, l.Policy) || err != nil && found == "" && !hasOwnLock {
+			found = l.Dir
+		}
+	}
+	return found
 }
 
 // chooseFolder picks the project among the folders from the policy's own up to the working folder.

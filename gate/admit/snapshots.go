@@ -20,7 +20,7 @@ func (p *Project) takeSnapshots(context.Context) (err error) {
 	switch {
 	case !p.startsProcesses():
 		return nil
-	case p.isFor(Run | Survey):
+	case p.isFor(Run | surveys):
 		store = filepath.Join(p.State, "code")
 	case p.isFor(Gateway):
 		store = filepath.Join(p.State, "mcp-code")
@@ -43,7 +43,12 @@ func (p *Project) takeSnapshots(context.Context) (err error) {
 
 // Launcher returns what starts the project's processes, from the code and under the policies that were admitted.
 func (p *Project) Launcher(showStderr bool) *launch.Launcher {
-	return &launch.Launcher{Manifest: p.Manifest, Policies: p.Policies, Snapshots: p.Snapshots, Secrets: p.Secrets, ShowStderr: showStderr}
+	launcher := &launch.Launcher{Manifest: p.Manifest, Policies: p.Policies, Snapshots: p.Snapshots, Secrets: p.Secrets, ShowStderr: showStderr}
+	// The runner watches the switch itself, and cancels the whole run. A refused launch would be a failure that the program could catch.
+	if !p.isFor(Run) {
+		launcher.CheckSwitch = p.checkSwitch
+	}
+	return launcher
 }
 
 // Close releases the copy of the code. No process may be started afterwards. A second call does nothing.

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"touba/internal/diag"
 	"touba/internal/errcode"
@@ -36,14 +37,21 @@ func (p *Project) makeState(context.Context) error {
 	return nil
 }
 
-// checkStateChoice refuses to start a new store for a policy below the working folder, if the working folder has one.
-// That store may hold this policy's labels, and every session would start clean without them.
+// checkStateChoice refuses to pass over a store that may hold this policy's labels, because every session would start clean
+// without them. It is in the folder where the search for the project began, or in a working folder above the project.
 func (p *Project) checkStateChoice(context.Context) error {
+	if p.options.State != "" {
+		return nil
+	}
 	working, err := p.options.Layout.Resolve()
 	if err != nil {
 		return err
 	}
-	if p.options.State != "" || !files.Within(p.Layout.Dir, working.Dir) || trace.Exists(p.State) || !trace.Exists(working.State()) {
+	if start, err := (manifest.Layout{Dir: p.startDir}).Resolve(); err == nil && p.startDir != "" && start.Dir != p.Layout.Dir && trace.Exists(start.State()) {
+		return diag.Errorf(errcode.ArgumentsInvalid, "the policy belongs to the locked project %s, and a store below that may hold its labels", p.Layout.Dir).In(working.Name(start.State())).
+			Hintf("keep those labels with --state %s, or use the project's with --state %s", working.Name(start.State()), working.Name(p.State))
+	}
+	if !files.Within(p.Layout.Dir, working.Dir) || trace.Exists(p.State) || !trace.Exists(working.State()) {
 		return nil
 	}
 	return diag.Errorf(errcode.ArgumentsInvalid, "the policy's project has no store yet, and the working folder has one that may hold its labels").
@@ -103,6 +111,31 @@ func (p *Project) checkNotGranted(flag, private string) error {
 	return nil
 }
 
+// checkOutsideCode refuses a state folder or a token among the code of a process. The
+// process would be shown a copy of it, and each write to the state would break the lock.
+func (p *Project) checkOutsideCode(context.Context) error {
+	if p.Manifest == nil {
+		return nil
+	}
+	for _, private := range []string{p.options.State, p.options.TokenFile} {
+		absolute, err := filepath.Abs(private)
+		real, _, _ := files.Resolve(absolute)
+		if private == "" || err != nil || files.Within(real, p.Layout.State()) {
+			continue
+		}
+		for _, process := range p.Manifest.ProcessRefs() {
+			code, _ := p.Manifest.Code(process) // The lock's check or the launch reports any error.
+			for _, root := range slices.Concat(code.Roots, code.Installed) {
+				if files.Within(real, filepath.Join(p.Layout.Dir, root)) {
+					return diag.Errorf(errcode.McpStateExposed, "it lies in %s, which is code of %s", root, process.Name()).In(p.Layout.Name(private)).
+						Hintf("choose a place outside the code, such as one in .touba/, and move there what it already holds")
+				}
+			}
+		}
+	}
+	return nil
+}
+
 // KillSwitchFile returns the file whose presence turns the project's kill switch on.
 func KillSwitchFile(l *manifest.Layout) string { return filepath.Join(l.State(), "kill-switch") }
 
@@ -120,4 +153,13 @@ func KillSwitch(l *manifest.Layout) (bool, error) {
 func KillSwitchOn(l *manifest.Layout) bool {
 	on, err := KillSwitch(l)
 	return on || err != nil
+}
+
+// checkSwitch refuses a launch while the kill switch is on, or cannot be read.
+func (p *Project) checkSwitch() error {
+	on, err := KillSwitch(p.Layout)
+	if on {
+		return diag.Errorf(errcode.GuardKillSwitchOn, "the kill switch is on, so no process of the project starts").Hintf("the operator ends this with `touba kill-switch off`")
+	}
+	return err
 }

@@ -59,6 +59,9 @@ func (c *Client) post(ctx context.Context, b *appa.Binding, q trajectory.Questio
 		return nil, c.tooSlow()
 	case err != nil:
 		return nil, failf(err, "the connection to it failed")
+	case response.StatusCode/100 != 2 && len(body) > c.externals.MaxBodyBytes:
+		// The body is not quoted, because the limit may have cut a secret in two.
+		return nil, failf(c.tooLarge(), "it answered with the status %d", response.StatusCode)
 	case response.StatusCode/100 != 2:
 		return nil, failf(c.lastLine(body), "it answered with the status %d", response.StatusCode)
 	case len(body) > c.externals.MaxBodyBytes:
@@ -98,11 +101,19 @@ func (c *Client) run(ctx context.Context, b *appa.Binding, q trajectory.Question
 	if ending == nil {
 		return openEnvelope(result.Stdout)
 	}
+	if hint := result.RefusalHint(); hint != "" {
+		// The command chose the host's name, so only the operator is told, and not the agent.
+		advice := fmt.Sprintf(`%s, under %q in the manifest's "externals"`, hint, b.Service.Key())
+		recorder.Record(event.Warning.With(event.Problem{Code: ending.Problem.Code, Message: advice}))
+	}
 	cause := ending.Problem.Message
 	if ending.Setting != "" {
 		cause += " (`" + ending.Setting + "`)"
 	}
-	detail := fmt.Sprintf(`%s; %s; it runs in the sandbox, with the grants of %q under "externals" in the manifest`, c.lastLine(result.Stderr), ending.Problem.Hint, b.Service.Key())
+	detail := fmt.Sprintf(`%s; it runs in the sandbox, with the grants of %q under "externals" in the manifest`, ending.Problem.Hint, b.Service.Key())
+	if len(result.Stderr) > 0 {
+		detail = c.lastLine(result.Stderr) + "; " + detail
+	}
 	return nil, &failure{cause, detail, ending.Problem.Code}
 }
 

@@ -8,8 +8,8 @@
 //
 // All five kinds take the same steps:
 //
-//  1. The sandbox policy is computed from the manifest and the snapshot of the code.
-//     Only a shell brings its own policy, because it has no entry in the manifest.
+//  1. Unless the kill switch is on, the sandbox policy is computed from the manifest and the snapshot
+//     of the code. Only a shell brings its own policy, because it has no entry in the manifest.
 //  2. The environment is built from the secrets, and loader variables are refused.
 //  3. The code of an unconfined process is compared with its snapshot again.
 //  4. The sandbox is set up. The start event, with the isolation that is really
@@ -47,6 +47,8 @@ type Launcher struct {
 	Secrets   *secrets.Vault
 	// ShowStderr adds the end of a failed process's standard error to its failure.
 	ShowStderr bool
+	// CheckSwitch, unless nil, is asked before each launch. It returns a refusal while the project's kill switch is on.
+	CheckSwitch func() error
 
 	// policies caches each process's sandbox policy by its reference. The sandbox
 	// resolves the paths of a policy again at each launch.
@@ -233,7 +235,12 @@ func (s *Spec) Run(ctx context.Context, call Call) (*Result, error) {
 	if err != nil {
 		return nil, s.locate(err)
 	}
-	return s.masked(result), nil
+	r := s.masked(result)
+	if len(result.Stderr) >= input.MaxOutput {
+		// The limit may have cut a secret in two, and the mask would miss the first part. The real end is lost anyway.
+		r.Stderr = nil
+	}
+	return r, nil
 }
 
 // Timeout returns how long one call to the process may take.
@@ -244,6 +251,8 @@ type Process struct {
 	*sandbox.Process
 	spec        *Spec
 	enforcement sandbox.Enforcement
+	// margin is how much of standard error is kept before its last stderrTail bytes. Any form of a secret fits in it.
+	margin int
 }
 
 // Start is [Spec.Run] for a process whose input and output are streams. The
@@ -256,6 +265,10 @@ func (s *Spec) Start(ctx context.Context, call Call) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
+	if vault := s.launcher.Secrets; vault != nil {
+		p.margin = vault.MaxEncodedLength()
+	}
+	input.MaxOutput += p.margin
 	p.Process, err = sandbox.Start(ctx, policy, input)
 	if err != nil {
 		return nil, s.locate(err)
@@ -270,12 +283,22 @@ func (p *Process) Wait() (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	return p.spec.masked(result), nil
+	r := p.spec.masked(result)
+	if len(result.Stderr) >= stderrTail+p.margin {
+		// What was kept may start in the middle of a secret, and the mask would miss that part.
+		r.Stderr = r.Stderr[min(p.margin, len(r.Stderr)):]
+	}
+	return r, nil
 }
 
 // prepare does all that comes before the sandbox is set up, and arranges for the
 // trace events. If enforced is not nil, it receives what confines the process.
 func (s *Spec) prepare(ctx context.Context, call Call, enforced *sandbox.Enforcement) (sandbox.Policy, sandbox.Call, error) {
+	if check := s.launcher.CheckSwitch; check != nil {
+		if err := check(); err != nil {
+			return sandbox.Policy{}, sandbox.Call{}, err
+		}
+	}
 	policy, err := s.Policy(ctx)
 	if err != nil {
 		return policy, sandbox.Call{}, err

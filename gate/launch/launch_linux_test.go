@@ -283,3 +283,27 @@ func TestSecretsInTheEnvironment(t *testing.T) {
 		}
 	}
 }
+
+func TestNoPartOfASecretSurvivesTheCutOfStandardError(t *testing.T) {
+	// The script prints the secret again and again after some padding, so that the limits fall within it.
+	p := newProject(t, fmt.Sprintf("pad = '.' * int(sys.stdin.readline())\nsys.stderr.write(pad + %q * 700 + pad)\nsys.exit(3)", secret), settings{})
+	for _, padding := range []string{"3\n", "14\n"} {
+		call := launch.Call{Stdin: []byte(padding), Recorder: launch.RecordWith(func(event.Data) error { return nil })}
+		overflowed, err := p.spec("command").Run(t.Context(), call)
+		check(t, err)
+		server, err := p.spec("server").Start(t.Context(), call)
+		check(t, err)
+		_, err = server.Stdin.Write(call.Stdin)
+		check(t, err)
+		ended, err := server.Wait()
+		check(t, errors.Join(err, server.Stdin.Close(), server.Stdout.Close()))
+		if len(ended.Stderr) == 0 {
+			t.Error("nothing is left of the server's standard error")
+		}
+		for _, result := range []*launch.Result{overflowed, ended} {
+			if text := string(result.Stderr); strings.Contains(text, "cor") || strings.Contains(text, "ple") {
+				t.Errorf("a part of the secret is left in %.40q … %q", text, text[max(0, len(text)-40):])
+			}
+		}
+	}
+}

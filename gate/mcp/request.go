@@ -51,15 +51,17 @@ func (r *Request) Arguments() map[string]any { return r.arguments }
 func (r *Request) SetArguments(offer *Offer, arguments flow.Arguments) error {
 	data, _ := arguments.MarshalJSON()
 	mismatch := decodeExactly(data, &r.arguments)
+	// No pinned name holds a secret. The refusal of an unknown name cuts it, after which the mask would miss a part of one.
+	name := r.vault.Mask(r.name)
 	switch r.method {
 	case CallTool:
-		_, input, err := offer.tool(r.name)
+		_, input, err := offer.tool(name)
 		if err != nil {
 			return err
 		}
 		mismatch = errors.Join(mismatch, input.Complete(r.arguments))
 	case GetPrompt:
-		definition, err := offer.definition(mcpdef.Item{Kind: mcpdef.Prompt, Name: r.name})
+		definition, err := offer.definition(mcpdef.Item{Kind: mcpdef.Prompt, Name: name})
 		if err != nil {
 			return err
 		}

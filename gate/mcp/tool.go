@@ -28,7 +28,7 @@ func (c *Connection) ToolArguments(tool *air.Callable, types value.Types, plain 
 	}
 	if err != nil {
 		return nil, diag.Errorf(errcode.ToolInputSchemaInvalid, "the arguments of %s do not fit the schema of the MCP tool %q", tool.Ref.Name(), name).
-			Notef(diag.Place{}, "%.500s", err.Error()).Hintf("correct the call, or compare the tool with what `touba mcp import` writes for it")
+			Notef(diag.Place{}, "%.500s", c.spec.Launcher().Secrets.Mask(err.Error())).Hintf("correct the call, or compare the tool with what `touba mcp import` writes for it")
 	}
 	return arguments, nil
 }

@@ -130,7 +130,7 @@ func ReadDecision(output []byte) *Reply {
 	}
 	for _, key := range slices.Sorted(maps.Keys(fields)) {
 		if !slices.Contains(known, key) {
-			return reply.fail(invalidReply("has a key that %s does not take", a.Kind).Notef(diag.Place{}, "the key is %.80q", key).Hintf(decisionHint))
+			return reply.fail(invalidReply("has a key that %s does not take", a.Kind).Notef(diag.Place{}, "the key is %q", key).Hintf(decisionHint))
 		}
 	}
 	reply.Actions = []Action{a}

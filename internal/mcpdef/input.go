@@ -77,7 +77,12 @@ func (in *Input) Complete(arguments map[string]any) error {
 	if err != nil {
 		return err
 	}
+	// A server gets every digit of a number, and may keep them or round them, so both readings must be valid.
+	// 5.00000000000000000001 is no integer, and 1e-400 may be read as a 0 that the schema excludes.
 	err = in.compiled.Validate(plain)
+	if err == nil {
+		err = in.compiled.Validate(arguments)
+	}
 	if broken, ok := errors.AsType[*jsonschema.ValidationError](err); ok {
 		// This finds the most specific cause, and stops at alternatives, of which none is more to blame.
 		for len(broken.Causes) == 1 || len(broken.Causes) > 1 && !strings.HasSuffix(broken.KeywordLocation, "Of") {
@@ -99,11 +104,7 @@ func (in *Input) complete(schema, value any, depth int) (_ any, err error) {
 	s, _ := resolve(in.root, schema)
 	switch value := value.(type) {
 	case stdjson.Number:
-		x, err := value.Float64()
-		if err != nil {
-			return nil, errors.New("a number is out of range")
-		}
-		return x, nil
+		return nearestFloat(value)
 	case []any:
 		list := make([]any, len(value))
 		for i, item := range value {
@@ -143,6 +144,20 @@ func (in *Input) complete(schema, value any, depth int) (_ any, err error) {
 		return object, nil
 	}
 	return value, nil
+}
+
+// maxDigits bounds both the length and the exponent of a number. Every float64 can be written within it.
+const maxDigits = 400
+
+// nearestFloat rounds a number. It refuses one that no float64 holds, or that is too costly to compare exactly.
+func nearestFloat(n stdjson.Number) (float64, error) {
+	_, written, _ := strings.Cut(strings.ToLower(string(n)), "e")
+	exponent, _ := strconv.Atoi(written) // No exponent gives 0, and one that overflows gives the nearest int.
+	x, err := n.Float64()
+	if err != nil || len(n) > maxDigits || exponent > maxDigits || exponent < -maxDigits {
+		return 0, fmt.Errorf("a number is out of range, or has more than %d digits", maxDigits)
+	}
+	return x, nil
 }
 
 func clone(value any) (copied any) {
@@ -232,7 +247,7 @@ func CheckPrompt(prompt Definition, arguments map[string]any) error {
 	}
 	for _, key := range slices.Sorted(maps.Keys(arguments)) {
 		if _, isText := arguments[key].(string); !isText || !slices.Contains(names, key) {
-			return fmt.Errorf("%.80q is not a string, or is not one of its arguments", key)
+			return fmt.Errorf("%q is not a string, or is not one of its arguments", key)
 		}
 	}
 	return nil

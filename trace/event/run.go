@@ -54,7 +54,7 @@ type Reason struct {
 // Problem names an error or a warning by its code.
 type Problem struct {
 	Code diag.Code `json:"code"`
-	// Message is a fixed text, for a warning whose code says too little.
+	// Message is touba's own text, for a warning whose code says too little.
 	Message string `json:"message,omitzero"`
 }
 

@@ -151,7 +151,7 @@ func textOf(result map[string]any) string {
 func (s *session) split(kind, name string) (server, own string, err error) {
 	server, own, _ = strings.Cut(name, separator)
 	if s.Gate.Manifest.Servers[server] == nil || own == "" || kind == mcpdef.Tool && Reserved(own) {
-		return "", "", invalid(diag.Errorf(errcode.McpRequestInvalid, "there is no %s %.200q", kind, name).Hintf("use a name from the list of %ss", kind))
+		return "", "", invalid(diag.Errorf(errcode.McpRequestInvalid, "there is no %s %.200q", kind, s.Gate.Secrets.Mask(name)).Hintf("use a name from the list of %ss", kind))
 	}
 	return server, own, nil
 }

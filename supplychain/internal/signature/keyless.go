@@ -64,7 +64,7 @@ func (in Instance) Identity(name, issuer string) (*Identity, error) {
 	}
 	trusted, err := root.NewTrustedRootFromJSON(data)
 	if err != nil {
-		return nil, fmt.Errorf("the trusted root does not load: %w", err)
+		return nil, fmt.Errorf("the trusted root does not load: %w", plainError(err))
 	}
 	return &Identity{name, issuer, trusted}, nil
 }
@@ -141,7 +141,7 @@ func (in Instance) services() (options sign.BundleOptions, err error) {
 	}
 	config, err := root.NewSigningConfigFromJSON(data)
 	if err != nil {
-		return options, fmt.Errorf("the signing configuration does not load: %w", err)
+		return options, fmt.Errorf("the signing configuration does not load: %w", plainError(err))
 	}
 	now := time.Now()
 	authority, err := root.SelectService(config.FulcioCertificateAuthorityURLs(), sign.FulcioAPIVersions, now)

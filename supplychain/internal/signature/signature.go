@@ -17,6 +17,7 @@ import (
 	"github.com/sigstore/sigstore-go/pkg/sign"
 	"github.com/sigstore/sigstore-go/pkg/verify"
 	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
 
 	"touba/internal/files"
 )
@@ -74,9 +75,17 @@ func parse(data []byte) (*bundle.Bundle, error) {
 		err = signed.UnmarshalJSON(text)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("it is not a Sigstore bundle: %w", err)
+		return nil, fmt.Errorf("it is not a Sigstore bundle: %w", plainError(err))
 	}
 	return signed, nil
+}
+
+// plainError replaces an error of the protobuf library, whose words mean nothing to someone who has a JSON file.
+func plainError(err error) error {
+	if errors.Is(err, proto.Error) {
+		return errors.New("it is not a JSON object with the keys of one")
+	}
+	return err
 }
 
 func (s Subject) verify(signed verify.SignedEntity, trusted root.TrustedMaterial, signer verify.PolicyOption, options ...verify.VerifierOption) error {

@@ -61,8 +61,10 @@ func Load(layout *manifest.Layout, server string) (*Import, error) {
 	return &Import{Server: server, layout: layout, manifest: m, document: document}, nil
 }
 
-// Manifest returns the manifest that [Load] read.
-func (im *Import) Manifest() *manifest.Manifest { return im.manifest }
+// Admission returns the request to admit the server, under the manifest that [Load] read.
+func (im *Import) Admission(unlocked bool) admit.Options {
+	return admit.Options{Purpose: admit.Import, Layout: *im.layout, Manifest: im.manifest, ManifestData: im.document, Server: im.Server, Unlocked: unlocked}
+}
 
 // Write adds the drafts for what the server offers to the project: contracts in the flow policy if
 // asPolicy is set, and otherwise a .tb module with its bindings. Unless only is nil, it imports just those tools.
