@@ -48,6 +48,8 @@ func TestMalformedMessagesChangeNothing(t *testing.T) {
 		{409, "wrong type", with(`"a"`, `7`)},
 		{409, "512 bytes", with(`"a"`, `"`+strings.Repeat("x", 600)+`"`)},
 		{409, "printable", with(`"a"`, `"a\u001b"`)},
+		{409, "longer than any path", with(`"a"`, `"a","cwd":"/`+strings.Repeat("x", 5000)+`"`)},
+		{409, "not both", with(`"tool_call"`, `"child_start","spawn_binding":"b","prompt_id":"p"`)},
 		{409, "no use for", with(`"a"`, `"a","text":"hi"`)},
 		{409, "only a call of", with(`"a"`, `"a","ruling":"approve"`)},
 		{409, "mcp/SERVER/TOOL", with("mcp/hr/read", "read")},

@@ -244,6 +244,25 @@ expect allow
 	}
 }
 
+func TestAnExportEndsAtWhatAReplayCannotRepeat(t *testing.T) {
+	odd := call("mcp/mail/send", `{"to":"all@example.com","a b":1}`)
+	for want, steps := range map[string]func(session){
+		"cannot express the argument": func(s session) { s.run(odd) },
+		"a denied call does not":      func(s session) { s.run(pay); s.run(pay) },
+	} {
+		r := start(t, load(t, policy), guard.Options{Observe: true})
+		steps(r.session("a"))
+		r.session("a").run(leak)
+		_, unfinished, err := guard.Export(r.store(), "last")
+		contains(t, fmt.Sprint(unfinished, err), want)
+
+		r.sql(`DELETE FROM events WHERE sequence = 1`)
+		if _, _, err := guard.Export(r.store(), "last"); err == nil {
+			t.Error("a changed trace is exported")
+		}
+	}
+}
+
 func TestAnExportEndsAtWhatNoCallExplains(t *testing.T) {
 	r := start(t, load(t, policy), guard.Options{})
 	s := r.session("a")

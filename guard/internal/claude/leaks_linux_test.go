@@ -133,3 +133,30 @@ policy.tool = [{ name = "Read(file_path:*/pay)", delta.audience = ["`+reader+`"]
 		d.Errorf("the record is %s, %v", record, err)
 	}
 }
+
+// The file tools open nothing of the kernel's or the client's, and no file whose contract is in doubt.
+func specialPaths(d *desk) {
+	d.write("policy/appa.toml", `policy.version = 2
+policy.tool = [
+  { name = "Read(file_path:*/hr)", delta.audience = ["hr@example.com"] },
+  { name = "Read(file_path:*/legal)", delta.audience = ["legal@example.com"] },
+  { name = "Read(file_path:*/once)", requires.effects.excludes = ["sent"] },
+  { name = "Read" }, { name = "Bash" }, { name = "mcp/mail/send", effects = ["sent"] },
+]`)
+	d.flags = []string{"--config", d.path("policy/appa.toml")}
+	d.write("work/hr", secret)
+	d.write("work/once", secret)
+	d.write("home/config/private.txt", secret)
+	d.write("home/config/rules/style.txt", "shared-text")
+	for link, target := range map[string]string{"legal": "hr", "status": "/proc/self/status"} {
+		must(d.T, os.Symlink(target, d.path("work/"+link)))
+	}
+	d.play(map[string][]move{"main": {
+		read("/proc/version").gives("shows the kernel"),
+		read("status").gives("shows the kernel"),
+		read("~/config/private.txt").gives("belongs to the guard").never("hunter2"),
+		read("~/config/rules/style.txt").gives("shared-text"),
+		read("legal").gives("several names").never("hunter2"),
+		bash("cat once").gives("Permission denied").never("hunter2"),
+	}}, "play:main", allowed)
+}

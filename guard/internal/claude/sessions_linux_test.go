@@ -46,6 +46,7 @@ var sessions = map[string]func(*desk){
 	"link swapped in":         linkSwappedIn,
 	"rejected edit":           rejectedEdit,
 	"changed files":           changedFiles,
+	"special paths":           specialPaths,
 	"unicode forms":           unicodeForms,
 	"secret reader":           secretReader,
 	"changes in git":          changesInGit,

@@ -67,6 +67,26 @@ func TestAWatchCoversChangesUntilTheyAreReleased(t *testing.T) {
 	expect("after the release")
 }
 
+func TestAFolderThatCannotBeExaminedCountsAsChanged(t *testing.T) {
+	store, work := In(t.TempDir()), t.TempDir()
+	done, err := store.Watch(work, nobody)
+	must(t, err)
+	// No account can examine a path this long, whereas root could list a folder that has no permissions.
+	deep := strings.Repeat(strings.Repeat("d", 200)+"/", 25)
+	root, err := os.OpenRoot(work)
+	must(t, err)
+	defer root.Close()
+	must(t, root.MkdirAll(deep, 0o700))
+	must(t, done())
+	labels, err := store.Load()
+	must(t, err)
+	for path, want := range map[string]bool{filepath.Join(work, deep, "file"): true, filepath.Join(work, "file"): false, "/elsewhere": false} {
+		if _, folder := labels.Of(path); (folder != "") != want {
+			t.Errorf("%.80s is recorded under %q", path, folder)
+		}
+	}
+}
+
 func TestVersionOneOpensAndDamageReleasesNothing(t *testing.T) {
 	sample, err := os.ReadFile(filepath.Join(testbin.Root(), "conformance", "formats", "changed-files-v1", "record.json"))
 	must(t, err)
