@@ -79,6 +79,8 @@ func TestLoadRefusesBrokenFlow(t *testing.T) {
 		{`"target":"tool:m/Load"`, `"target":"tool:m/Send"`, `needs a value for "box"`},
 		{`["tool:m/Send"]`, `["agent:m/Judge"]`, `wrong kind`},
 		{`["tool:m/Send"]`, `[]`, `covers`},
+		{`authority:m/Any`, `authority:m/Zed`, `repeated`},
+		{`"box.to"`, `"box.absent"`, `no parameter or field of Text`},
 		{`["*"]`, `["blocked"]`, `no authority may approve`},
 	} {
 		if !strings.Contains(flowDocument, c[0]) {

@@ -102,6 +102,7 @@ func TestEditedDocumentIsRefused(t *testing.T) {
 		{`"gives":"builtin:Float",`, `"gives":"builtin:Float","uses":["tool:shop.stock/Dispatch"],`, `has no "uses"`},
 		{`"requires":`, `"body":[{"kind":"stop","node":1,"at":[1,1]}],"requires":`, "have a body"},
 		{`"fallback":"tool:shop.stock/Dispatch"`, `"fallback":"tool:shop.stock/Gone"`, "no callable"},
+		{`"gives":"builtin:Float",`, `"gives":"builtin:Float","on_failure":[{"family":"business","at":[1,1],"fallback":"tool:shop.stock/Dispatch"}],`, "only a skill"},
 		{`"family":"business"`, `"family":"handler"`, `"handler" is repeated`},
 
 		{stop, `{"kind":"exec","node":12`, `no statement "exec"`},
@@ -122,6 +123,8 @@ func TestEditedDocumentIsRefused(t *testing.T) {
 		{`"op":"or"`, `"op":"payload"`, `no operation "payload"`},
 		{`"op":"or"`, `"op":"not"`, "cannot have 2 operands"},
 		{size, `"op":"field",` + parcel + `,"name":"weight"`, `no field "weight"`},
+		{size, size + `,"fields":[{"name":"a","value":{"op":"local","name":"code"}}]`, "has no fields"},
+		{`{"name":"code","value":{"op":"local","name":"code"}},`, strings.Repeat(`{"name":"code","value":{"op":"local","name":"code"}},`, 2), "repeated or out of order"},
 		{size, `"op":"field","name":"size"`, `no field "size"`},
 		{`"op":"record",` + parcel, `"op":"record","type":"builtin:Approval"`, "cannot build"},
 		{`"op":"copy",` + parcel, `"op":"copy","type":"type:shop.stock/Size"`, "cannot build"},

@@ -1,6 +1,7 @@
 package manifest_test
 
 import (
+	"runtime"
 	"strings"
 	"testing"
 
@@ -66,6 +67,17 @@ func TestAPackageManagerCannotStartAServer(t *testing.T) {
 		m := must(load(l, `"mcp_servers": {"files": {"command": "`+command+`", "grants": []}}`))
 		if _, err := m.Code(manifest.ServerRef("files")); codeOf(err) != want {
 			t.Errorf("%s gives %v", command, err)
+		}
+	}
+}
+
+func TestACodeFileNeedsANameThatALockCanHold(t *testing.T) {
+	if runtime.GOOS == "darwin" {
+		t.Skip("the file system refuses such a name")
+	}
+	for name, want := range map[string]diag.Code{"py/é.py": "", "py/\xe9.py": errcode.HandlerPathInvalid} {
+		if _, err := manifest.Empty(newProject(t, map[string]string{name: ""})).ListCode([]string{"py"}); codeOf(err) != want {
+			t.Errorf("%q gives %v", name, err)
 		}
 	}
 }

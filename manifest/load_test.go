@@ -124,6 +124,7 @@ func TestPayloadConstraints(t *testing.T) {
 		{`"max": 1`, 1.0, "1"},
 		{`"max": 1`, 0.0, nil},
 		{`"min_items": 1`, []any{1.0}, []any{}},
+		{`"max_items": 1`, []any{}, "a"},
 		{`"max_items": 1`, []any{1.0}, []any{1.0, 2.0}},
 		{`"allowed_values": ["a", 1]`, 1.0, []any{"a"}},
 	} {

@@ -2,6 +2,7 @@ package manifest_test
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -65,7 +66,7 @@ func TestDefaultsOfTheSandbox(t *testing.T) {
 }
 
 func TestPolicyRefusals(t *testing.T) {
-	l := newProject(t, map[string]string{"handlers/work.sh": "", "away.sh": "-> /bin/sh", ".venv/pyvenv.cfg": ""})
+	l := newProject(t, map[string]string{"handlers/work.sh": "", "handlers/odd": "#!/no/such/interpreter\n", "away.sh": "-> /bin/sh", ".venv/pyvenv.cfg": ""})
 	for keys, want := range map[string]diag.Code{
 		binding(`"grants": []`): "",
 		binding(`"grants": [], "sandbox": {"read_paths": ["in"]}`):          errcode.HandlerSandboxGrantMissing,
@@ -76,6 +77,7 @@ func TestPolicyRefusals(t *testing.T) {
 		bindingTo(`"command": "sh", "args": ["away.sh"]`, `"grants": []`):   errcode.HandlerPathInvalid,
 		bindingTo(`"command": "sh", "cwd": "absent"`, `"grants": []`):       errcode.HandlerMissing,
 		bindingTo(`"command": "sh", "venv": ".venv"`, `"grants": []`):       errcode.ToolHandlerProcessError,
+		bindingTo(`"command": "handlers/odd"`, `"grants": []`):              errcode.ToolHandlerProcessError,
 		bindingTo(`"command": "no-such-command"`, `"grants": []`):           errcode.ToolHandlerProcessError,
 	} {
 		if _, err := policyOf(t, l, keys); codeOf(err) != want {
@@ -106,5 +108,30 @@ func TestTheFirstLineOfAScriptNamesItsInterpreter(t *testing.T) {
 		if want = append(want, l.Dir+"/handlers/work"); !strings.HasSuffix(p.Command, "sh") || !slices.Equal(p.Args, want) {
 			t.Errorf("%s starts as %s %q", line, p.Command, p.Args)
 		}
+	}
+}
+
+func TestAShimMustNameItsInterpreter(t *testing.T) {
+	for script, want := range map[string]diag.Code{
+		"echo /bin/sh":         "",
+		"echo sh":              errcode.ToolHandlerProcessError,
+		"echo /bin/sh; exit 1": errcode.ToolHandlerProcessError,
+	} {
+		l, shims := newProject(t, map[string]string{"handlers/work.py": ""}), t.TempDir()
+		write(shims, map[string]string{"python3": "#!/bin/sh\n" + script})
+		t.Setenv("PATH", shims)
+		if _, err := policyOf(t, l, bindingTo(`"command": "python3", "args": ["handlers/work.py"]`, `"grants": []`)); codeOf(err) != want {
+			t.Errorf("%s gives %v, want %q", script, err, want)
+		}
+	}
+}
+
+// Such a program would run outside the sandbox when it is asked for its interpreter.
+func TestAShimInTheProjectIsNeverRun(t *testing.T) {
+	l := newProject(t, map[string]string{"handlers/work.py": "", "bin/python3": "#!/bin/sh\n: > \"$0.ran\"; echo /bin/sh"})
+	t.Setenv("PATH", l.Dir+"/bin")
+	_, _ = policyOf(t, l, bindingTo(`"command": "python3", "args": ["handlers/work.py"]`, `"grants": []`)) // The system may have no Python.
+	if _, err := os.Stat(l.Dir + "/bin/python3.ran"); err == nil {
+		t.Error("it ran")
 	}
 }

@@ -68,12 +68,12 @@ func (p *project) edit(name, old, replacement string) {
 	p.Helper()
 	text := p.read(name)
 	if !strings.Contains(text, old) {
-		p.Fatalf("%s does not hold %q", name, old)
+		p.Fatalf("%s does not contain %q", name, old)
 	}
 	p.write(name, strings.ReplaceAll(text, old, replacement))
 }
 
-// An output may be read while its process writes.
+// An output is a buffer that is safe to read while a process writes to it.
 type output struct {
 	mu   sync.Mutex
 	text bytes.Buffer
@@ -198,7 +198,7 @@ func (p *project) until(what string, holds func() bool) {
 	p.Helper()
 	for limit := time.Now().Add(2 * time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(limit) {
-			p.Fatalf("waited in vain until %s", what)
+			p.Fatalf("timed out waiting until %s", what)
 		}
 	}
 }

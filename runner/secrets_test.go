@@ -11,7 +11,7 @@ import (
 	"testing"
 )
 
-// spellings returns the middle of the key as it is, and as it stands in each encoding of a longer text.
+// spellings returns the middle of the key, both plain and as it appears in each encoding of a longer text.
 func spellings() []string {
 	all := []string{shopKey[2:20], url.QueryEscape(shopKey)[2:22], hex.EncodeToString([]byte(shopKey))[4:36]}
 	for _, before := range []string{"", "a", "ab"} {

@@ -46,7 +46,7 @@ func (r *rebuildingRunner) Start(ctx context.Context, start serve.Start) serve.O
 	return outcomeOf(result)
 }
 
-func TestAnEventStartsUnderNoTriggerOfAnEarlierProgram(t *testing.T) {
+func TestAnEventDoesNotStartWithAnOutdatedTrigger(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	check := func(err error) {

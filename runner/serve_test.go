@@ -168,13 +168,16 @@ func TestWebhooksAreSignedAndRunOnce(t *testing.T) {
 	p.same("health", s.send("GET", "/health", ""), 200)
 	body := note("one")
 	for name, headers := range map[string][]string{
-		"none":         nil,
-		"another key":  sign("another", 0, "e1", "/notes", body),
-		"another body": sign(hookKey, 0, "e1", "/notes", note("two")),
-		"another path": sign(hookKey, 0, "e1", "/refunds", body),
-		"another id":   append(sign(hookKey, 0, "e1", "/notes", body), "x-touba-event-id", "e2"),
-		"old":          sign(hookKey, 6*time.Minute, "e1", "/notes", body),
-		"early":        sign(hookKey, -6*time.Minute, "e1", "/notes", body),
+		"none":              nil,
+		"another key":       sign("another", 0, "e1", "/notes", body),
+		"another body":      sign(hookKey, 0, "e1", "/notes", note("two")),
+		"another path":      sign(hookKey, 0, "e1", "/refunds", body),
+		"another id":        append(sign(hookKey, 0, "e1", "/notes", body), "x-touba-event-id", "e2"),
+		"a blank in the id": sign(hookKey, 0, "e 1", "/notes", body),
+		"a long id":         sign(hookKey, 0, strings.Repeat("e", 201), "/notes", body),
+		"no version":        append(sign(hookKey, 0, "e1", "/notes", body)[:5], strings.TrimPrefix(sign(hookKey, 0, "e1", "/notes", body)[5], "v1=")),
+		"old":               sign(hookKey, 6*time.Minute, "e1", "/notes", body),
+		"early":             sign(hookKey, -6*time.Minute, "e1", "/notes", body),
 	} {
 		p.same(name, s.send("POST", "/notes", body, headers...), "401 TriggerSignatureInvalid")
 	}
@@ -185,11 +188,14 @@ func TestWebhooksAreSignedAndRunOnce(t *testing.T) {
 	p.same("wrong type", s.post("e1", "/notes", `{"note": {"word": 1}}`), "400 TriggerPayloadInvalid")
 	p.same("a form", s.send("POST", "/notes", body, append(sign(hookKey, 0, "e1", "/notes", body), "Content-Type", "text/plain")...), "415 TriggerPayloadInvalid")
 	p.same("a secret", s.post("e1", "/notes", note(shopKey)), "400 SecretValueInTriggerArgument")
+	p.same("no body", s.post("e1", "/notes", ""), "400 TriggerPayloadInvalid")
+	p.same("a secret as the id", s.post(shopKey, "/notes", body), "400 SecretValueInTriggerArgument")
+	p.same("that secret is in the log", strings.Contains(s.stderr.String(), shopKey), false)
 
 	first := s.post("e1", "/notes?from=shop", note("hold"))
 	p.untilLogged("hold")
 	again := s.post("e1", "/notes", note("hold"))
-	p.same("a repeat under way", []any{first, again, first.Run == again.Run}, "[202 202 true]")
+	p.same("a repeat while it runs", []any{first, again, first.Run == again.Run}, "[202 202 true]")
 	p.write("out/go", "")
 	p.untilRuns("succeeded", 1)
 	p.same("a finished repeat", s.post("e1", "/notes", note("hold")), "409 TriggerReplayRejected")
@@ -240,6 +246,7 @@ func TestTriggersThatCannotBeServed(t *testing.T) {
 		{"touba.manifest.json", `"kind": "request"`, `"kind": "schedule"`, "TriggerSourceMismatch"},
 		{"touba.manifest.json", "hooks/OnNote", "hooks/OnNotes", "TriggerUnknown"},
 		{"src/hooks.tb", "/refunds", "/notes", "TriggerSourceMismatch"},
+		{"src/hooks.tb", "/refunds", "/approvals/refunds", "TriggerSourceMismatch"},
 	} {
 		before := p.read(c[0])
 		p.edit(c[0], c[1], c[2])
@@ -292,7 +299,7 @@ func TestAQueuedEventCannotReplaceALiteral(t *testing.T) {
 	p.same("log", p.read("out/log"), "Write hold\nWrite after hold\nWrite fixed\nWrite after fixed\n")
 }
 
-func TestAnEventOutlivesDrift(t *testing.T) {
+func TestAnEventWaitsWhileAHandlerDiffersFromItsLock(t *testing.T) {
 	p := newServedProject(t)
 	p.must("lock", "create")
 	s := p.serve()
@@ -363,7 +370,7 @@ func TestATimeoutSurvivesARestart(t *testing.T) {
 	p.serve()
 	p.untilRuns("failed", 1)
 	p.same("reason", p.events(run, "run_completed")[0]["reason"], "TriggerLimitExceeded")
-	p.same("turns", len(p.events(run, "run_resumed")), 1)
+	p.same("resumes", len(p.events(run, "run_resumed")), 1)
 }
 
 func TestKilledServersLoseAndRepeatNoEvent(t *testing.T) {
@@ -455,7 +462,7 @@ func TestApproversDecideWithTokens(t *testing.T) {
 	p.same("reason", p.events(run, "run_completed")[0]["reason"], "human_approval_expired")
 }
 
-func TestACancelOutlivesTheProcessThatIgnoredIt(t *testing.T) {
+func TestACancelTakesEffectAfterTheProcessThatIgnoredItDies(t *testing.T) {
 	p := newServedProject(t)
 	s := p.serve()
 	run := s.post("e1", "/notes", note("hold")).Run
@@ -495,7 +502,7 @@ func TestARunThatWaitsForASlotCanBeCancelled(t *testing.T) {
 
 func TestTheNextServerResumesWhatATokenApproved(t *testing.T) {
 	p := newApprovedProject(t)
-	// This one is no server's.
+	// A person started this run, so no server may resume it.
 	c := p.begin("run", "--entry", "Write", "--input", "word=hold mine")
 	p.untilLogged("hold mine")
 	p.check(c.Process.Kill())

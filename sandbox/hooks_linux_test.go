@@ -170,6 +170,19 @@ for i in $(seq 100); do git init -q --template= all/$i; done`)
 	}
 }
 
+func TestAWritePathThatCannotBeProtectedIsRefused(t *testing.T) {
+	t.Parallel()
+	p := ownProject(t)
+	p.shell(`repo broken; printf '[core\nhooksPath = x' >> broken/.git/config
+mkdir many; cd many; mkdir -p $(seq -f %g/.git 130)`)
+	before := p.listing("many")
+	p.fails(writing(p, "broken"), "HandlerSandboxPathInvalid", "cannot be parsed")
+	p.fails(writing(p, "many"), "HandlerSandboxUnsupportedPolicy", "mounts, and the limit is")
+	if p.has("out/started") || p.listing("many") != before {
+		t.Error("a refused handler started, or a placeholder is left")
+	}
+}
+
 func TestAProcessEndsWhenTheHostReplacesAFrozenFile(t *testing.T) {
 	p, policy := direct(t, "input()")
 	p.shell("repo r")

@@ -59,6 +59,13 @@ func TestNoLinkLeadsAGrantAstray(t *testing.T) {
 	must(t, os.Symlink(p.outside+"/beside.txt", p.path("away")))
 	must(t, os.Link(p.path("keys/key.txt"), p.path("hard.txt")))
 
+	p.write("../elsewhere/main.tb", "module more.main\n")
+	must(t, os.Symlink(p.outside+"/elsewhere", p.path("data/hop")))
+	must(t, os.Mkdir(p.path("src"), 0o755))
+	must(t, os.Symlink("../data/hop", p.path("src/more")))
+	p.fails(writing(p, "data"), "HandlerSandboxPathInvalid", "a link to the protected")
+	must(t, os.Remove(p.path("src/more")))
+
 	p.fails(writing(p, "to-sources"), "HandlerSandboxPathInvalid", "is protected")
 	p.fails(writing(p, "out/link"), "HandlerSandboxPathInvalid", "lies in a write path")
 	p.fails(writing(p, "away"), "HandlerSandboxPathInvalid", "leaves the project")
@@ -69,10 +76,11 @@ func TestPathsThatCannotBeRead(t *testing.T) {
 	t.Parallel()
 	p := protectedProject(t)
 	listen(t, "unix", p.path("data/a.sock"))
+	must(t, os.Symlink("loop", p.path("data/loop")))
 	for path, cause := range map[string]string{
 		".touba": "is protected", ".touba/code": "which is protected", "touba.secrets.json": "is protected", "keys/key.txt": "is protected",
 		"/": "covers /tmp", "/tmp": "covers /tmp", "/proc": "lies in /proc", "/sys/kernel": "lies in /sys", "/dev/null": "lies in /dev",
-		"absent": "does not exist", "data/a.sock": "neither a file nor a folder",
+		"data/loop": "cannot be reached", "absent": "does not exist", "data/a.sock": "neither a file nor a folder",
 	} {
 		p.fails(binding{p.probe("native"), []string{"filesystem_read"}, object{"read_paths": []string{path}}}, "HandlerSandboxPathInvalid", cause)
 	}
@@ -81,10 +89,11 @@ func TestPathsThatCannotBeRead(t *testing.T) {
 func TestReadingTheProjectLeavesOutItsSecrets(t *testing.T) {
 	t.Parallel()
 	p := protectedProject(t)
+	p.write("__pycache__/json.pyc", "")
 	for _, path := range []string{".", ".."} {
 		p.tries("python", binding{grants: []string{"filesystem_read"}, sandbox: object{"read_paths": []string{path}}},
 			"read:private/note.txt ok", "read:src/main.tb ok", "names:keys readme.txt",
-			"read:keys/key.txt ENOENT", "read:touba.secrets.json ENOENT", "list:.touba ENOENT")
+			"read:keys/key.txt ENOENT", "read:touba.secrets.json ENOENT", "list:.touba ENOENT", "list:__pycache__ ENOENT")
 	}
 }
 

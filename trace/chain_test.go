@@ -193,3 +193,15 @@ func TestFilesAreKeptOnce(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestAPrefixMustNameOneRun(t *testing.T) {
+	s := newStore(t)
+	pausedRun(t, s, "run-aa")
+	pausedRun(t, s, "run-ab")
+	if run, err := s.Run("run-a"); err == nil || !strings.Contains(err.Error(), "several runs") {
+		t.Errorf("a shared prefix gives %q and %v", run.ID, err)
+	}
+	if run, err := s.Run("run-ab"); run.ID != "run-ab" {
+		t.Errorf("a whole identifier gives %q and %v", run.ID, err)
+	}
+}

@@ -27,6 +27,8 @@ var codes = map[string]int64{
 	`{"jsonrpc":"2.0","id":1,"method":"a","params":{"argumentſ":1}}`: jsonrpc.CodeInvalidParams,
 	`{"jsonrpc":"2.0","id":1,"method":"\ud800"}`:                     jsonrpc.CodeParseError,
 	"{\"jsonrpc\":\"2.0\",\"method\":\"\xff\"}":                      jsonrpc.CodeParseError,
+	`{"jsonrpc":"2.0","id":1,"method":"a","Method":"b"}`:             jsonrpc.CodeInvalidRequest,
+	`{"jsonrpc":"2.0","id":1,"method":"a","extra":1}`:                jsonrpc.CodeInvalidRequest,
 	`null`: jsonrpc.CodeInvalidRequest,
 	`[]`:   jsonrpc.CodeInvalidRequest,
 }

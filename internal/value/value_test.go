@@ -143,3 +143,16 @@ func TestEqualAndFit(t *testing.T) {
 		}
 	}
 }
+
+func TestApprovalsAreFoundAtAnyDepth(t *testing.T) {
+	decl := ApprovalDecl()
+	fields := make([]Value, len(decl.Fields))
+	for i := range fields {
+		fields[i] = Text("")
+	}
+	approval, optional := NewRecord(decl, fields), OptionalOf(TypeApproval)
+	list := NewList(ListOf(optional), []Value{NewOptional(optional, nil), NewOptional(optional, approval)})
+	if found := Approvals(list); len(found) != 1 || found[0] != approval {
+		t.Errorf("got %v", found)
+	}
+}

@@ -72,12 +72,12 @@ func TestAnInterruptedRunTakesNoDecision(t *testing.T) {
 	p.same("log", p.read("out/log"), "Pay hold\nPay b\n")
 }
 
-func TestAnUnnamedDecisionTakesNoRequestThatARivalLeft(t *testing.T) {
+func TestADecisionWithoutAnIDDoesNotApplyToALaterRequest(t *testing.T) {
 	p := newProject(t).withPayments()
 	o := p.begin("run", "--entry", "PayEach", "--input", `words=["a", "b"]`).ends(3, "human_approval_pending")
-	overtaken := &runner.Decision{Reject: true, MadeAt: time.Now()}
+	outdated := &runner.Decision{Reject: true, MadeAt: time.Now()}
 	p.begin("resume", o.Run, "--request", o.Requests[0].ID, "--approve").ends(3, "human_approval_pending")
-	r := runner.Resume(t.Context(), runner.ResumeOptions{Layout: manifest.Layout{Dir: p.dir}, Run: o.Run, Decision: overtaken})
+	r := runner.Resume(t.Context(), runner.ResumeOptions{Layout: manifest.Layout{Dir: p.dir}, Run: o.Run, Decision: outdated})
 	p.same("reason", r.Reason, "HumanApprovalCheckpointAlreadyConsumed")
 	p.begin("resume", o.Run, "--approve").ends(0, "completed")
 }
@@ -92,7 +92,7 @@ func TestNoCallFollowsARejectedOne(t *testing.T) {
 	p.same("log", p.read("out/log"), "Pay hold\n")
 }
 
-func TestABlankRequestNamesNone(t *testing.T) {
+func TestABlankRequestIDIsRefused(t *testing.T) {
 	p := newProject(t)
 	o := p.begin("run", "--entry", "Pay", "--input", "word=ten").ends(3, "human_approval_pending")
 	p.begin("resume", o.Run, "--request", "", "--approve").ends(2, "ArgumentsInvalid")
@@ -160,7 +160,7 @@ strategy TellThenAsk
             into more
 `
 
-func TestAReplayTakesTheSameWayAfterASecretChanges(t *testing.T) {
+func TestAReplayTakesTheSamePathAfterASecretChanges(t *testing.T) {
 	t.Parallel()
 	const show, ask, other = "show\n            with message", "ask\n            into answer\n            with prompt", "another-key-0123"
 	for name, c := range map[string]struct{ statement, before, after, log string }{
