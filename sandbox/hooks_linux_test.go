@@ -42,7 +42,7 @@ rm -r ../group/two/.git/hooks`)
 			"one/.git/watch", "one/scripts/strip", "one/shared.conf", "one/tools/hooks/pre-commit", "one/scripts/linked", "one/.claude/settings.json", "one/.mcp.json",
 			"one/sub/.git", "one/.git/modules/sub/config", "one/.git/modules/sub/hooks/pre-commit",
 			"tree/.git", "tree/tools/hooks/pre-commit", "one/.git/worktrees/tree/commondir", "one/.git/worktrees/tree/config.worktree",
-			"group/two/.git/hooks/pre-commit", "bare.git/config", "bare.git/hooks/update",
+			"group/two/.git/hooks/pre-commit", "group/two/.git/config.worktree", "bare.git/config", "bare.git/hooks/update",
 		} {
 			cases = append(cases, "write:all/"+path+" denied")
 		}

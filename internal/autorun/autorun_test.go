@@ -17,12 +17,13 @@ func TestUnusualRepositories(t *testing.T) {
 		tree               map[string]string
 		protected, refusal string
 	}{
-		"a .git file that names nothing":    {tree: map[string]string{".git": "junk"}, protected: ".git"},
-		"a .git file with a missing target": {tree: map[string]string{".git": "gitdir: gone/repo"}, protected: "gone"},
-		"Husky's scripts":                   {tree: map[string]string{".git/config": "[core]\nhooksPath = .husky/_", ".husky/_/h": ""}, protected: ".husky"},
-		"includes that form a cycle":        {tree: map[string]string{".git/config": "[include]\npath = ../more", "more": "[include]\npath = .git/config"}, protected: "more"},
-		"a work tree elsewhere":             {tree: map[string]string{".git/config": "[core]\nworktree = ../far", "far/.git": "junk"}, protected: "far/.mcp.json"},
-		"a broken configuration":            {tree: map[string]string{".git/config": "[core\nhooksPath = x"}, protected: ".git/hooks", refusal: "cannot be parsed"},
+		"a .git file that names nothing":         {tree: map[string]string{".git": "junk"}, protected: ".git"},
+		"a .git file with a missing target":      {tree: map[string]string{".git": "gitdir: gone/repo"}, protected: "gone"},
+		"a configuration that is not yet in use": {tree: map[string]string{".git/config": ""}, protected: ".git/config.worktree"},
+		"Husky's scripts":                        {tree: map[string]string{".git/config": "[core]\nhooksPath = .husky/_", ".husky/_/h": ""}, protected: ".husky"},
+		"includes that form a cycle":             {tree: map[string]string{".git/config": "[include]\npath = ../more", "more": "[include]\npath = .git/config"}, protected: "more"},
+		"a work tree elsewhere":                  {tree: map[string]string{".git/config": "[core]\nworktree = ../far", "far/.git": "junk"}, protected: "far/.mcp.json"},
+		"a broken configuration":                 {tree: map[string]string{".git/config": "[core\nhooksPath = x"}, protected: ".git/hooks", refusal: "cannot be parsed"},
 	} {
 		root, err := filepath.EvalSymlinks(t.TempDir())
 		if err != nil {

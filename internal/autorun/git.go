@@ -41,8 +41,7 @@ var sectionHeader = sync.OnceValue(func() *regexp.Regexp {
 type gitConfig struct {
 	hooksPaths, workTrees []string
 	// commands holds the command lines that git runs as part of its ordinary work.
-	commands    []string
-	perWorkTree bool
+	commands []string
 }
 
 // isGitDir reports whether a folder is a git directory, such as ".git" or a bare repository. A process
@@ -118,9 +117,9 @@ func (f *finder) addGitDir(dir, workDir string, accountHooks []string) {
 
 	config := gitConfig{hooksPaths: slices.Clone(accountHooks)}
 	f.addConfig(filepath.Join(common, "config"), &config, map[string]bool{})
-	if path := filepath.Join(dir, "config.worktree"); config.perWorkTree || exists(path) {
-		f.addConfig(path, &config, map[string]bool{})
-	}
+	// Git reads this file only with extensions.worktreeConfig. It is protected anyway, because ordinary commands
+	// such as `git sparse-checkout` turn that setting on later.
+	f.addConfig(filepath.Join(dir, "config.worktree"), &config, map[string]bool{})
 	f.addHooks(filepath.Join(common, "hooks"))
 	// Relative paths need the work tree. If that is known and not given here, they are added when it is
 	// examined.
@@ -203,8 +202,6 @@ func (f *finder) addConfig(path string, into *gitConfig, including map[string]bo
 	data = sectionHeader().ReplaceAll(data, []byte("$0\n"))
 	err = gcfg.ReadWithCallback(bytes.NewReader(data), func(section, _, key, value string, _ bool) error {
 		switch name := strings.ToLower(section + "." + key); {
-		case name == "extensions.worktreeconfig":
-			into.perWorkTree = true
 		case value == "":
 		case name == "core.hookspath":
 			into.hooksPaths = append(into.hooksPaths, value)
