@@ -202,3 +202,19 @@ func TestConcurrentSetsLoseNothing(t *testing.T) {
 		t.Error("the vault has not followed the change")
 	}
 }
+
+func TestSetRefusesWhatNoEnvironmentCanCarry(t *testing.T) {
+	dir := t.TempDir()
+	paths := Paths{File: filepath.Join(dir, "secrets.json"), Store: filepath.Join(dir, "store"), Key: filepath.Join(dir, "key")}
+	for _, c := range [][2]string{{"hunter2", "value"}, {"KEY", "hunter2\x00"}, {"KEY", "hunter2\xff"}, {"KEY", strings.Repeat("hunter2", maxValueSize)}} {
+		if err := Set(paths, c[0], NewValue(c[1]), time.Time{}); err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s as %.20q gives %v", c[0], c[1], err)
+		}
+	}
+}
+
+func TestDataThatCannotBeSearchedCountsAsASecret(t *testing.T) {
+	if vaultOf("correct horse").Find(make(chan int)) != "KEY" {
+		t.Error("it passed")
+	}
+}

@@ -94,6 +94,10 @@ func TestEditedLocks(t *testing.T) {
 		{"SupplyChainReviewInvalid", pending, `"status": "approved"`},
 		{"SupplyChainReviewInvalid", pending, `"status": "Approved"`},
 		{"SupplyChainReviewEvidenceInvalid", pending, pending + `, "evidence": [{"kind": "review_note", "path": "/etc/hostname", "digest": "` + main + `"}]`},
+		{"SupplyChainReviewEvidenceInvalid", pending, pending + `, "evidence": [{"kind": "review_note"}]`},
+		{"HandlerPackageInvalid", `"version": "1.0.0"`, `"version": 1`},
+		{"SupplyChainLockInvalid", `"lock_version": 2`, `"lock_version": 1`},
+		{"HandlerInterpreterChanged", `"tool:main/Python": {` + "\n" + `            "interpreter"`, `"tool:main/Other": {"interpreter"`},
 		{"AirChanged", `"air_version": 1`, `"air_version": 2`},
 		{"HandlerEntryDuplicate", `"tool_ref": "tool:main/Node"`, `"tool_ref": "tool:main/Native"`},
 		{"HandlerLockEntryInvalid", `"command": "node"`, `"command": "node", "grants": ["network"]`},
@@ -119,6 +123,38 @@ func TestEditedLocks(t *testing.T) {
 	if got := diag.List(supplychain.Verify(l, supplychain.Demands{Review: true}, supplychain.Host{}).Diagnostics).Error(); !strings.Contains(got, "error[SupplyChainReviewMissing]") ||
 		!strings.Contains(got, "error[HandlerCommandUnavailable]") {
 		t.Errorf("with no review and no way to find an interpreter, got:\n%s", got)
+	}
+}
+
+func TestCreateRefusesWhatItCannotPin(t *testing.T) {
+	l, k := lockProject(t, t.TempDir(), sample(), supplychain.KeepRuntime)
+	write(t, l.Dir, "broken.json", "{")
+	outside := t.TempDir()
+	write(t, outside, "appa.toml", "[policy]\nversion = 2\n")
+	for _, c := range []struct {
+		want, policy string
+		options      supplychain.CreateOptions
+	}{
+		{want: "no such file", options: supplychain.CreateOptions{MoreSecrets: []string{"absent.json"}}},
+		{want: "broken.json", options: supplychain.CreateOptions{MoreSecrets: []string{"broken.json"}}},
+		{want: "nothing to forget", options: supplychain.CreateOptions{ForgetSecrets: []string{"absent.json"}}},
+		{want: "would not load", options: supplychain.CreateOptions{Runtime: supplychain.PinRuntime, Host: host(l), Provenance: new(supplychain.Provenance)}},
+		{want: "outside the project", policy: filepath.Join(outside, "appa.toml")},
+	} {
+		other, err := manifest.Layout{Dir: l.Dir, Policy: c.policy}.Resolve()
+		check(t, err)
+		if _, err := supplychain.Create(other, c.options); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("got %v, want %q", err, c.want)
+		}
+		wantFile(t, l.Dir, "touba.lock.json", string(k.Bytes()))
+	}
+}
+
+func TestSnapshotRefusesAVenvThatChangedAfterTheCheck(t *testing.T) {
+	l, k := lockProject(t, t.TempDir(), sample(), supplychain.KeepRuntime)
+	write(t, l.Dir, ".venv/pyvenv.cfg", "home = /usr/bin\ninclude-system-site-packages = true\n")
+	if _, _, err := snapshot(l, k); err == nil || !strings.Contains(err.Error(), "pyvenv.cfg") {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -42,7 +42,7 @@ func TestMCP(t *testing.T) {
 		p.Setup = func(env *testscript.Env) error {
 			s := &gatewayScript{t: env.T().(testing.TB), dir: env.WorkDir}
 			env.Values[gatewayKey{}] = s
-			env.Defer(s.kill)
+			env.Defer(s.stop)
 			return setup(env)
 		}
 		for name, command := range map[string]func(*gatewayScript, *testscript.TestScript, []string){
@@ -179,6 +179,17 @@ func (s *gatewayScript) start(ts *testscript.TestScript, flags []string) {
 		s.request(ts, []string{"initialize", `{"protocolVersion":"2025-03-26","capabilities":{},"clientInfo":{"name":"test","version":"1"}}`})
 		fmt.Fprintln(s.in, `{"jsonrpc":"2.0","method":"notifications/initialized"}`)
 	}
+}
+
+// stop lets the gateway end by itself, because a killed process writes no record of its coverage.
+func (s *gatewayScript) stop() {
+	if s.runningGateway != nil {
+		process := s.Process
+		defer time.AfterFunc(5*time.Second, func() { _ = process.Kill() }).Stop()
+		_ = process.Signal(syscall.SIGTERM)
+		_ = s.Wait()
+	}
+	s.runningGateway = nil
 }
 
 func (s *gatewayScript) kill() {

@@ -3,6 +3,7 @@ package admit_test
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -175,4 +176,24 @@ func TestALockAboveThePolicyAppliesWhereverAGuardStarts(t *testing.T) {
 	// Any account may have put a lock in a folder such as /tmp.
 	check(t, os.Chmod("p", 0o777|os.ModeSticky))
 	expect(t, "", guard("other", "p/pol"))
+}
+
+func TestAGuardKeepsItsStateAndTokenOutOfCode(t *testing.T) {
+	tree(t, map[string]string{"appa.toml": emptyPolicy, "server/s.py": "", "touba.manifest.json": `{"manifest_version": "touba-manifest-v1",
+		"mcp_servers": {"s": {"command": "python3", "args": ["server/s.py"], "grants": []}}}`})
+	check(t, os.Symlink("server", "link"))
+	policy := must(appa.Load("appa.toml", nil))
+	expect(t, errcode.McpStateExposed, admit.Options{Purpose: admit.Gateway, Policy: policy, State: "link/state"})
+	expect(t, errcode.McpStateExposed, admit.Options{Purpose: admit.Gateway, Policy: policy, TokenFile: "server/token"})
+	expect(t, "", admit.Options{Purpose: admit.Gateway, Policy: policy, State: "server-state", TokenFile: "token"})
+}
+
+func TestAnAgentMayNotWriteTheCodeOfAPolicysCommands(t *testing.T) {
+	tree(t, map[string]string{"plain.toml": emptyPolicy, "command.toml": emptyPolicy + "annotator = [{ name = 'a' }]\n[externals]\nannotators.a.command = ['true']\n"})
+	l := must(manifest.Layout{}.Resolve())
+	for name, want := range map[string]bool{"plain.toml": false, "command.toml": true} {
+		if got := slices.Contains(admit.PolicyFiles(l, must(admit.LoadPolicy(l, name))), l.Dir); got != want {
+			t.Errorf("with %s, the whole project is protected: %t", name, got)
+		}
+	}
 }

@@ -2,7 +2,11 @@ package admit
 
 import (
 	"context"
+	"fmt"
 	"path/filepath"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
 
 	"touba/air"
 	"touba/internal/diag"
@@ -112,6 +116,15 @@ func (p *Project) lockRefusal(demands supplychain.Demands, causes diag.List) err
 			last.Notef(diag.Place{}, "--unlocked starts the server as it is now")
 		case mayIgnoreLock:
 			last.Notef(diag.Place{}, "--unlocked tests the policy as it is now")
+		}
+		// In the working folder, the suggested command would make a second lock, and leave this one as it is.
+		if working, err := p.options.Layout.Resolve(); err == nil && working.Dir != p.Layout.Dir {
+			dir, _ := syntax.Quote(p.Layout.Dir, syntax.LangBash) // Only a NUL byte fails, and no path has one.
+			policy, _ := syntax.Quote(p.Layout.Name(p.Layout.Policy), syntax.LangBash)
+			relock := fmt.Sprintf("`touba lock create --directory %s --config %s`", dir, policy)
+			for _, cause := range causes {
+				cause.Hint = strings.ReplaceAll(cause.Hint, "`touba lock create`", relock)
+			}
 		}
 		return causes
 	}

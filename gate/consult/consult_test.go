@@ -231,6 +231,44 @@ func TestModel(t *testing.T) {
 	}
 }
 
+func TestAModelsUnusableReplyIsNoAnswer(t *testing.T) {
+	const approve = `{"type":"tool_use","id":"1","name":"final_answer","input":{"result":{"ruling":"approve"}}}`
+	chat := func(reason, message string) string {
+		return `{"choices":[{"finish_reason":"` + reason + `","message":` + message + `}]}`
+	}
+	for _, c := range []struct{ kind, setting, reply, cause string }{
+		{"anthropic", "", `{"stop_reason":"tool_use","content":[` + approve + `,` + approve + `]}`, "one answer"},
+		{"anthropic", "max_body_bytes = 8", `{"stop_reason":"tool_use","content":[` + approve + `]}`, "max_body_bytes"},
+		{"anthropic", "", `{"stop_reason":"other","content":[` + approve + `]}`, "unusable"},
+		{"anthropic", "", `{"stop_reason":"end_turn"}`, "has no content"},
+		{"anthropic", "", `null`, "not one of the anthropic API"},
+		{"openai", "", `{"choices":[]}`, "not one of the openai API"},
+		{"openai", "", chat("other", `{"content":"{\"ruling\":\"approve\"}"}`), "unusable"},
+		{"openai", "", chat("stop", `{"refusal":"PRIVATE"}`), "refused"},
+		{"openai", "", chat("stop", `{"content":" "}`), "neither a tool call nor a text"},
+		{"openai", "", chat("tool_calls", `{"tool_calls":[{"function":{"name":"final_answer","arguments":"[]"}},{"function":{"name":"x"}}]}`), "not the JSON object"},
+	} {
+		url := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", "application/json")
+			fmt.Fprint(w, c.reply)
+		})
+		binding := fmt.Sprintf("%s\nauthorities.judge.builtin = 'llm'\nllm = { provider = %q, model = 'm', url = %q, secret = 'PLANTED' }", c.setting, c.kind, url)
+		kind, err := judge(t, binding, Options{})
+		if text := fmt.Sprint(err); kind != "" || !strings.Contains(text, c.cause) || strings.Contains(text, "PRIVATE") {
+			t.Errorf("%s: %q, %v", c.reply, kind, err)
+		}
+	}
+}
+
+func TestAnErrorThatIsCutShowsNoPartOfASecret(t *testing.T) {
+	url := serve(t, func(w http.ResponseWriter, _ *http.Request) { http.Error(w, planted, http.StatusForbidden) })
+	var detail string
+	_, err := judge(t, "max_body_bytes = 15\nauthorities.judge.url = '"+url+"'", Options{Log: func(r Record) error { detail = r.Detail; return nil }})
+	if err == nil || detail == "" || strings.Contains(detail, planted[:10]) {
+		t.Errorf("%v, with the detail %q", err, detail)
+	}
+}
+
 func TestRedaction(t *testing.T) {
 	c, _ := client(t, "", Options{})
 	// The forms are put together here, so that no scanner takes this file for a leak.

@@ -2,6 +2,7 @@ package mcpdef
 
 import (
 	"encoding/json"
+	"errors"
 	"strings"
 	"testing"
 )
@@ -37,6 +38,46 @@ func TestNumbersAreValidatedExactly(t *testing.T) {
 	} {
 		if err := input.Complete(object{c.key: json.Number(c.number)}); (err == nil) != c.valid {
 			t.Errorf("%s as %.40s gives %v", c.key, c.number, err)
+		}
+	}
+}
+
+func TestArgumentsThatAServerCouldMisread(t *testing.T) {
+	for _, c := range []struct{ properties, arguments, want string }{
+		{`{"path": {"type": "string"}}`, `{"PATH": "a"}`, `may read the key "PATH" as "path"`},
+		{`{"id": {"default": 9007199254740993}}`, `{}`, "too large to be sent exactly"},
+		{`{"a": {"$ref": "other.json"}}`, `{}`, "outside itself"},
+		{`{"a": {"pattern": "^b"}}`, `{"a": "c"}`, "does not match"},
+		{`{"a": {"pattern": "^(?!b)", "maxLength": 1}}`, `{"a": "cc"}`, "length"},
+		{`{"a": {"anyOf": [{"properties": {"to": {}}}, {}]}, "b": {"$ref": "#/properties/a/anyOf/0"}}`, `{"b": {"To": 1}}`, "may read the key"},
+	} {
+		var properties, arguments map[string]any
+		if err := errors.Join(json.Unmarshal([]byte(c.properties), &properties), json.Unmarshal([]byte(c.arguments), &arguments)); err != nil {
+			t.Fatal(err)
+		}
+		input, err := NewInput(Definition{"inputSchema": map[string]any{"type": "object", "properties": properties}})
+		if err == nil {
+			err = input.Complete(arguments)
+		}
+		if err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%s for %s gives %v, want %q", c.arguments, c.properties, err, c.want)
+		}
+	}
+}
+
+func TestPromptArguments(t *testing.T) {
+	prompt := Definition{"arguments": []any{map[string]any{"name": "who", "required": true}}}
+	for _, c := range []struct {
+		arguments map[string]any
+		valid     bool
+	}{
+		{map[string]any{"who": "ann"}, true},
+		{map[string]any{}, false},
+		{map[string]any{"who": 1.0}, false},
+		{map[string]any{"who": "ann", "other": "x"}, false},
+	} {
+		if err := CheckPrompt(prompt, c.arguments); (err == nil) != c.valid {
+			t.Errorf("%v gives %v", c.arguments, err)
 		}
 	}
 }

@@ -1,0 +1,17 @@
+package provider
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestMalformedDecisions(t *testing.T) {
+	for output, want := range map[string]string{
+		`{"action": "answer_directly"} {}`:                      "not one JSON value",
+		`{"action": "answer_directly", "result": 1, "to": "x"}`: "does not take",
+	} {
+		if reply := ReadDecision([]byte(output)); reply.Problem == nil || len(reply.Actions) > 0 || !strings.Contains(reply.Problem.Message, want) {
+			t.Errorf("%s gives %+v", output, reply)
+		}
+	}
+}
