@@ -1,8 +1,6 @@
 package air
 
 import (
-	"touba/internal/value"
-
 	_ "embed"
 	"errors"
 	"io/fs"
@@ -13,6 +11,7 @@ import (
 	"touba/internal/errcode"
 	"touba/internal/files"
 	"touba/internal/strictjson"
+	"touba/internal/value"
 )
 
 // maxNesting bounds statements within statements, and expressions within expressions.

@@ -2,13 +2,13 @@ package compiler
 
 import (
 	"bytes"
-	"regexp"
 	"slices"
 	"strings"
 
 	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/lazy"
 	"touba/internal/syntax"
 )
 
@@ -149,7 +149,7 @@ func (c *compilation) newModule(file *syntax.File, in input) *module {
 }
 
 // namingLine matches a line that would bring a name into scope if it were read at the top of a file.
-var namingLine = regexp.MustCompile(`^[^#\w]*((import|define)\s|(memory|type|enum|function|tool|skill|strategy|agent|trigger|authority)\s+\w+\W*(#|$))`)
+var namingLine = lazy.Regexp(`^[^#\w]*((import|define)\s|(memory|type|enum|function|tool|skill|strategy|agent|trigger|authority)\s+\w+\W*(#|$))`)
 
 // mayHideNames reports whether a syntax error may have hidden a name: a top-level line is unreadable, or wrong
 // indentation or an open bracket made it part of another line.
@@ -167,7 +167,7 @@ func mayHideNames(file *syntax.File, text []byte) bool {
 	number := 0
 	for line := range bytes.Lines(text) {
 		number++
-		if !read[number] && namingLine.Match(line) {
+		if !read[number] && namingLine().Match(line) {
 			return true
 		}
 	}
@@ -184,7 +184,7 @@ func (m *module) missingModule() {
 		return
 	}
 	example := "main"
-	if canonicalPath.MatchString(m.out.File) {
+	if canonicalPath().MatchString(m.out.File) {
 		example = moduleAt(m.out.File)
 	}
 	m.errorf(at, errcode.MissingModule, "the file has no `module` line").Hintf("start it with `module %s`", example)

@@ -5,13 +5,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/files"
+	"touba/internal/lazy"
 	"touba/internal/syntax"
 )
 
@@ -153,13 +153,13 @@ func (f finder) file(path string, size int64) {
 	f.inputs = append(f.inputs, input{Source{path, text}, filepath.ToSlash(airPath)})
 }
 
-var canonicalPath = regexp.MustCompile(`^src(/[a-z_]\w*)+\.tb$`)
+var canonicalPath = lazy.Regexp(`^src(/[a-z_]\w*)+\.tb$`)
 
 // checkPath enforces the convention that lets a reader find a module by its name.
 func (m *module) checkPath(name syntax.Word) {
 	want := pathOf(name.Text)
 	switch path := m.out.File; {
-	case !canonicalPath.MatchString(path):
+	case !canonicalPath().MatchString(path):
 		m.errorf(name.Span, errcode.ModulePathNotCanonical, "no module can lie in %s: each part of the path must be a name that starts with a small letter", path).
 			Hintf("move the file to %s", want)
 	case path != want:

@@ -3,17 +3,14 @@ package flow
 import (
 	"crypto/sha256"
 	"encoding/hex"
-
-	"touba/internal/errcode"
-
+	"maps"
+	"slices"
 	"strings"
 	"unicode"
 
-	"maps"
-	"slices"
-
 	"touba/flow/internal/jsonvalue"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 const (

@@ -7,11 +7,10 @@ import (
 	"strconv"
 	"strings"
 
-	"touba/flow/internal/reader"
-
 	"github.com/go-json-experiment/json"
 
 	"touba/flow/internal/jsonvalue"
+	"touba/flow/internal/reader"
 )
 
 // A Level is one of the three built-in audiences. Self is a subset of Internal, which is a subset of

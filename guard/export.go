@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 
 	"github.com/go-json-experiment/json"
@@ -16,6 +15,7 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/jsonenc"
+	"touba/internal/lazy"
 	"touba/trace"
 )
 
@@ -158,7 +158,7 @@ func (x *exporter) block(s *step, last bool) string {
 
 func expectation(plan trajectory.Plan) string {
 	named := func(kind, name string) string {
-		if replayName.MatchString(name) {
+		if replayName().MatchString(name) {
 			return kind + " " + name
 		}
 		return kind
@@ -174,14 +174,14 @@ func expectation(plan trajectory.Plan) string {
 	return "allow"
 }
 
-var replayName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.:-]*$`)
+var replayName = lazy.Regexp(`^[A-Za-z_][A-Za-z0-9_.:-]*$`)
 
 func (x *exporter) write(g expectedCall) string {
 	var arguments map[string]jsontext.Value
 	_ = json.Unmarshal(jsonenc.Must(g.call.Arguments), &arguments) // They are an object.
 	lines := ""
 	for _, key := range slices.Sorted(maps.Keys(arguments)) {
-		if !replayName.MatchString(key) {
+		if !replayName().MatchString(key) {
 			return fmt.Sprintf("a replay cannot express the argument %q of %s", key, g.call.Tool)
 		}
 		lines += fmt.Sprintf("  %s: %s\n", key, arguments[key])

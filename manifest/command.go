@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"syscall"
 	"time"
@@ -19,15 +18,16 @@ import (
 
 	"touba/internal/cmdline"
 	"touba/internal/files"
+	"touba/internal/lazy"
 )
 
 // shimTimeout limits how long a version manager may take to name its interpreter.
 const shimTimeout = 20 * time.Second
 
 var (
-	interpreterName = regexp.MustCompile(`^(python|pypy|node|ruby|perl)`)
-	pythonName      = regexp.MustCompile(`^(python|pypy)[\d.]*t?$`)
-	pythonVersion   = regexp.MustCompile(`^\d+\.\d+`)
+	interpreterName = lazy.Regexp(`^(python|pypy|node|ruby|perl)`)
+	pythonName      = lazy.Regexp(`^(python|pypy)[\d.]*t?$`)
+	pythonVersion   = lazy.Regexp(`^\d+\.\d+`)
 
 	// pathQueries lists the interpreters that are looked up on PATH, with the arguments that make each print its real path.
 	pathQueries = map[string][]string{
@@ -113,7 +113,7 @@ func findCommand(ctx context.Context, command string, untrusted func(path string
 		if err != nil || question != nil && untrusted(real) {
 			continue
 		}
-		isShim := shebang(real) != nil || !interpreterName.MatchString(filepath.Base(real))
+		isShim := shebang(real) != nil || !interpreterName().MatchString(filepath.Base(real))
 		if question == nil || !isShim {
 			return real, nil
 		}
@@ -153,7 +153,7 @@ func venvPython(settingsFile string) (string, error) {
 		settings[strings.TrimSpace(key)] = strings.TrimSpace(value)
 	}
 	// The venv module writes "version". uv and virtualenv write "version_info".
-	version := pythonVersion.FindString(cmp.Or(settings["version"], settings["version_info"]))
+	version := pythonVersion().FindString(cmp.Or(settings["version"], settings["version_info"]))
 	if !filepath.IsAbs(settings["home"]) || version == "" {
 		return "", fmt.Errorf("its %s lacks a home or a version", venvConfig)
 	}
@@ -171,7 +171,7 @@ func BytecodeDir(codeDir string) string { return codeDir + "-bytecode" }
 // withPrivateBytecode returns the arguments of an unconfined command. In a locked project, it tells Python to ignore
 // __pycache__, which no lock pins. PYTHONPYCACHEPREFIX alone is not enough, because -I and -E make Python ignore it.
 func (m *Manifest) withPrivateBytecode(command string, args []string, codeDir string) []string {
-	if !pythonName.MatchString(filepath.Base(command)) || !m.layout.Locked() {
+	if !pythonName().MatchString(filepath.Base(command)) || !m.layout.Locked() {
 		return args
 	}
 	return append([]string{"-X", "pycache_prefix=" + BytecodeDir(codeDir)}, args...)
@@ -181,7 +181,7 @@ func (m *Manifest) withPrivateBytecode(command string, args []string, codeDir st
 func runtimePaths(command string) []string {
 	paths := []string{command}
 	bin := filepath.Dir(command)
-	if filepath.Base(bin) == "bin" && interpreterName.MatchString(filepath.Base(command)) {
+	if filepath.Base(bin) == "bin" && interpreterName().MatchString(filepath.Base(command)) {
 		for _, dir := range []string{"lib", "lib64", "share/nodejs", "share/perl", "share/perl5"} {
 			paths = append(paths, filepath.Join(filepath.Dir(bin), dir))
 		}

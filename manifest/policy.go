@@ -152,7 +152,7 @@ func (ps *Policies) command(ctx context.Context, code *handlerCode, codeDir stri
 	copyOf := func(path string) string { return filepath.Join(codeDir, m.layout.Name(path)) }
 
 	find := func(command string) (err error) {
-		if code.venv != "" && pythonName.MatchString(filepath.Base(command)) {
+		if code.venv != "" && pythonName().MatchString(filepath.Base(command)) {
 			p.Alias = filepath.Join(code.venv, "bin", "python")
 			if command, err = venvPython(copyOf(filepath.Join(code.venv, venvConfig))); err != nil {
 				return m.errorf(errcode.ToolHandlerProcessError, code.tool, []string{"handler", "venv"}, "cannot use the venv of %s: %v", code.tool.Name(), err).

@@ -2,16 +2,16 @@ package secrets
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 
 	"touba/internal/files"
+	"touba/internal/lazy"
 )
 
 // No dotenv library is used here. The common ones expand "$NAME" inside a value, which would change a password that holds a
 // dollar sign, and they quote the text in their errors.
 var (
-	dotenvLine = regexp.MustCompile(`\A[ \t]*(?:(?:export[ \t]+)?([\w.-]+)[ \t]*=` +
+	dotenvLine = lazy.Regexp(`\A[ \t]*(?:(?:export[ \t]+)?([\w.-]+)[ \t]*=` +
 		`(?:[ \t]*'([^']*)'|[ \t]*"((?:[^"\\]|\\(?s:.))*)"|([ \t]*[^\s'"#][^\n]*?|#[^\n]*?|))` +
 		`(?:[ \t]+#[^\n]*|[ \t]*)|#[^\n]*|)(?:\n|\z)`)
 	dotenvEscapes = strings.NewReplacer(`\n`, "\n", `\r`, "\r", `\t`, "\t", `\"`, `"`, `\\`, `\`, `\$`, `$`)
@@ -27,7 +27,7 @@ func parseDotenv(text string) (map[string]string, error) {
 	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
 	values := map[string]string{}
 	for line := 1; text != ""; {
-		m := dotenvLine.FindStringSubmatch(text)
+		m := dotenvLine().FindStringSubmatch(text)
 		if m == nil {
 			return nil, fmt.Errorf("line %d is not NAME=VALUE, or leaves a quote open", line)
 		}

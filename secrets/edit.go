@@ -25,7 +25,7 @@ const maxValueSize = 64 << 10
 func Set(p Paths, handle string, value Value, expiry time.Time) error {
 	text := value.Reveal()
 	switch {
-	case !handlePattern.MatchString(handle):
+	case !handlePattern().MatchString(handle):
 		// The handle is not quoted, because the user may have typed the value in its place.
 		return diag.Errorf(errcode.SecretsInvalid, "a handle has only capitals, digits and `_`, and starts with a capital").Hintf("write, for example, ORDERS_KEY")
 	case strings.TrimSpace(text) == "":

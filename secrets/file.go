@@ -6,13 +6,13 @@ import (
 	"io/fs"
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"time"
 
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/files"
+	"touba/internal/lazy"
 	"touba/internal/strictjson"
 )
 
@@ -25,7 +25,7 @@ const (
 	sourceStore  = "touba_store"
 )
 
-var handlePattern = regexp.MustCompile(`^[A-Z][A-Z0-9_]*$`)
+var handlePattern = lazy.Regexp(`^[A-Z][A-Z0-9_]*$`)
 
 var schema = strictjson.NewSchema("secrets.json", `{
   "$schema": "http://json-schema.org/draft-07/schema#",

@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"fmt"
 	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +13,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"touba/internal/lazy"
 )
 
 // redacted replaces a value in masked text.
@@ -115,13 +116,13 @@ var (
 	// Encoders wrap their lines, and the URL alphabet differs in two letters.
 	plainBase64 = strings.NewReplacer("\n", "", "\r", "", " ", "", "\t", "", "-", "+", "_", "/")
 	plainHex    = strings.NewReplacer("\n", "", "\r", "", " ", "", "\t", "", ":", "", ",", "", "-", "")
-	escape      = regexp.MustCompile(`%[[:xdigit:]]{2}|(?:\\u[[:xdigit:]]{4})+|\\x[[:xdigit:]]{2}|\\[nrt"'/\\]`)
-	wordLike    = regexp.MustCompile(`[\w+/=%.~-]+`)
+	escape      = lazy.Regexp(`%[[:xdigit:]]{2}|(?:\\u[[:xdigit:]]{4})+|\\x[[:xdigit:]]{2}|\\[nrt"'/\\]`)
+	wordLike    = lazy.Regexp(`[\w+/=%.~-]+`)
 )
 
 // unescape undoes one layer of the escapes of URLs, JSON and string literals.
 func unescape(text string, marks string) string {
-	return escape.ReplaceAllStringFunc(text, func(e string) string {
+	return escape().ReplaceAllStringFunc(text, func(e string) string {
 		var decoded string
 		switch {
 		case !strings.Contains(marks, e[:1]):
@@ -239,7 +240,7 @@ func (v *Vault) Mask(text string) string {
 	lines := strings.Split(text, "\n")
 	for i, line := range lines {
 		if search(patterns, line) != nil {
-			lines[i] = hide(wordLike.ReplaceAllStringFunc(line, hide))
+			lines[i] = hide(wordLike().ReplaceAllStringFunc(line, hide))
 		}
 	}
 	return hide(strings.Join(lines, "\n"))

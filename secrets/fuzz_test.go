@@ -29,7 +29,7 @@ func FuzzFile(f *testing.F) {
 			return
 		}
 		for handle, e := range file.Secrets {
-			if !handlePattern.MatchString(handle) || e.Name == "" || (e.ExpiresAt == "") != e.expiry.IsZero() {
+			if !handlePattern().MatchString(handle) || e.Name == "" || (e.ExpiresAt == "") != e.expiry.IsZero() {
 				t.Errorf("%q is %+v", handle, e)
 			}
 		}

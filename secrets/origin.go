@@ -4,8 +4,9 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"slices"
+
+	"touba/internal/lazy"
 )
 
 // An Origin says where a handle's value comes from. A lock pins it, because whoever can change it can give a tool any other
@@ -20,11 +21,11 @@ type Origin struct {
 
 // plainName matches the names that an origin holds as they are. Any other text may be a value that was pasted by mistake,
 // and must not reach the lock, which is committed.
-var plainName = regexp.MustCompile(`^([A-Z_][A-Z0-9_.]*|[a-z_]+)$`)
+var plainName = lazy.Regexp(`^([A-Z_][A-Z0-9_.]*|[a-z_]+)$`)
 
 func (e *entry) origin() Origin {
 	o := Origin{Source: e.Source, Name: e.Name}
-	if !plainName.MatchString(o.Name) {
+	if !plainName().MatchString(o.Name) {
 		o.Name = fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(e.Name)))
 	}
 	if e.Path != "" {
@@ -35,7 +36,7 @@ func (e *entry) origin() Origin {
 
 // InDefaultStore reports whether the origin is one that [Set] can use for a new entry.
 func (o Origin) InDefaultStore() bool {
-	return o.Source == sourceStore && o.Path == "" && plainName.MatchString(o.Name)
+	return o.Source == sourceStore && o.Path == "" && plainName().MatchString(o.Name)
 }
 
 // FreeOrigin returns the first origin in the project's store, of HANDLE, HANDLE.2 and so on, that is not taken.

@@ -10,6 +10,7 @@ import (
 
 	"touba/internal/cmdline"
 	"touba/internal/files"
+	"touba/internal/lazy"
 )
 
 // These patterns find the imports whose path is written out in a source file. They are not a parser, so a
@@ -27,17 +28,17 @@ var (
 		regexp.MustCompile(`from` + nodeGap + nodePath),
 	}
 	// This matches require(path.join(__dirname, "..", "lib")) and require(__dirname + "/../lib").
-	nodeDirnameImport = regexp.MustCompile(`require\s*\((?:[\w.]+\()?\s*__dirname((?:\s*[,+]\s*['"][^'"\n]*['"])+)\s*\)`)
-	quotedText        = regexp.MustCompile(`['"]([^'"]*)['"]`)
+	nodeDirnameImport = lazy.Regexp(`require\s*\((?:[\w.]+\()?\s*__dirname((?:\s*[,+]\s*['"][^'"\n]*['"])+)\s*\)`)
+	quotedText        = lazy.Regexp(`['"]([^'"]*)['"]`)
 
-	pythonImport = regexp.MustCompile(`(?:^|[;:])\s*(?:from\s+(\w+)[\w.]*\s+import\b|import\s+([\w., ]+))|(?:import_module|__import__)\(\s*['"](\w+)`)
-	pythonSearch = regexp.MustCompile(`sys\.path\.(?:insert\(\s*\d+\s*,|append\()\s*['"]([^'"\n]*)['"]\s*\)`)
-	pythonFile   = regexp.MustCompile(`(?:run_path\(|exec\(\s*open\(|spec_from_file_location\([^,\n]*,)\s*['"]([^'"\n]+)['"]`)
+	pythonImport = lazy.Regexp(`(?:^|[;:])\s*(?:from\s+(\w+)[\w.]*\s+import\b|import\s+([\w., ]+))|(?:import_module|__import__)\(\s*['"](\w+)`)
+	pythonSearch = lazy.Regexp(`sys\.path\.(?:insert\(\s*\d+\s*,|append\()\s*['"]([^'"\n]*)['"]\s*\)`)
+	pythonFile   = lazy.Regexp(`(?:run_path\(|exec\(\s*open\(|spec_from_file_location\([^,\n]*,)\s*['"]([^'"\n]+)['"]`)
 
-	nodeShebang  = regexp.MustCompile(`\A#![^\n]*\bnode`)
-	shellShebang = regexp.MustCompile(`\A#![^\n]*\b(ba|da)?sh\b`)
+	nodeShebang  = lazy.Regexp(`\A#![^\n]*\bnode`)
+	shellShebang = lazy.Regexp(`\A#![^\n]*\b(ba|da)?sh\b`)
 	// The finder of an editable install maps each package to an absolute path.
-	quotedPath = regexp.MustCompile(`'(/[^']+)'`)
+	quotedPath = lazy.Regexp(`'(/[^']+)'`)
 )
 
 // importedPlaces returns what a handler's own files, and any code on its command line, import by a path or a
@@ -45,7 +46,7 @@ var (
 func (s *inventory) importedPlaces(h handler, own, searched []string, cwd string) (places []string) {
 	line, _ := cmdline.Read(h.Command, h.Args)
 	startsNode := s.startsNode(h)
-	startsShell := line.Shell || path.Ext(h.Entrypoint) == ".sh" || shellShebang.MatchString(s.readSource(h.Entrypoint))
+	startsShell := line.Shell || path.Ext(h.Entrypoint) == ".sh" || shellShebang().MatchString(s.readSource(h.Entrypoint))
 	switch {
 	case line.Inline && line.Shell:
 		places = s.shellImports(line.Source, cwd, cwd)
@@ -60,10 +61,10 @@ func (s *inventory) importedPlaces(h handler, own, searched []string, cwd string
 		case path.Ext(name) == ".py" || isEntrypoint && line.Python:
 			source := s.readSource(name)
 			modules = append(modules, pythonModules(source)...)
-			for _, match := range pythonSearch.FindAllStringSubmatch(source, -1) {
+			for _, match := range pythonSearch().FindAllStringSubmatch(source, -1) {
 				searched = append(searched, joinPath(cwd, match[1]))
 			}
-			for _, match := range pythonFile.FindAllStringSubmatch(source, -1) {
+			for _, match := range pythonFile().FindAllStringSubmatch(source, -1) {
 				places = append(places, s.firstExisting(joinPath(cwd, match[1])))
 			}
 		case startsShell && (isEntrypoint || path.Ext(name) == ".sh"):
@@ -100,9 +101,9 @@ func (s *inventory) nodeImports(source, dir string) (places []string) {
 			targets = append(targets, joinPath(dir, match[1]))
 		}
 	}
-	for _, match := range nodeDirnameImport.FindAllStringSubmatch(source, -1) {
+	for _, match := range nodeDirnameImport().FindAllStringSubmatch(source, -1) {
 		target := dir
-		for _, part := range quotedText.FindAllStringSubmatch(match[1], -1) {
+		for _, part := range quotedText().FindAllStringSubmatch(match[1], -1) {
 			target = path.Join(target, part[1])
 		}
 		targets = append(targets, target)
@@ -129,7 +130,7 @@ func pythonModules(source string) (modules []string) {
 		if !strings.Contains(line, "import") {
 			continue
 		}
-		for _, match := range pythonImport.FindAllStringSubmatch(line, -1) {
+		for _, match := range pythonImport().FindAllStringSubmatch(line, -1) {
 			for item := range strings.SplitSeq(match[1]+match[2]+match[3], ",") {
 				if words := strings.Fields(strings.ReplaceAll(item, ".", " ")); len(words) > 0 {
 					modules = append(modules, words[0])
@@ -186,7 +187,7 @@ func (s *inventory) startsNode(h handler) bool {
 	if strings.HasPrefix(path.Base(h.Command), "node") || isNode(h.Entrypoint) {
 		return true
 	}
-	return nodeShebang.MatchString(s.readSource(h.Entrypoint))
+	return nodeShebang().MatchString(s.readSource(h.Entrypoint))
 }
 
 // searchPaths returns the folders that a venv adds to Python's search, as `pip install -e` does with a .pth file or a finder.
@@ -206,7 +207,7 @@ func (s *inventory) searchPaths(installed []string) (places []string) {
 				line = strings.TrimSpace(line)
 				switch {
 				case isFinder && strings.HasPrefix(line, "MAPPING"):
-					for _, match := range quotedPath.FindAllStringSubmatch(line, -1) {
+					for _, match := range quotedPath().FindAllStringSubmatch(line, -1) {
 						places = append(places, s.firstExisting(match[1]+".py", match[1]))
 					}
 				case isFinder:

@@ -11,6 +11,7 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/files"
+	"touba/internal/lazy"
 )
 
 const (
@@ -19,7 +20,7 @@ const (
 )
 
 var (
-	installedRoot = regexp.MustCompile(`(?s)^(.*?/)??(node_modules|site-packages|pyvenv\.cfg)(/|$)`)
+	installedRoot = lazy.Regexp(`(?s)^(.*?/)??(node_modules|site-packages|pyvenv\.cfg)(/|$)`)
 
 	// installerRecords matches the files in which pip, uv, npm, pnpm and Yarn record how and where they installed packages,
 	// and the caches of tools. The key is the text in the path just before the name. These files differ between two
@@ -57,7 +58,7 @@ func (p pins) installedRoots() []string {
 		if inAny(roots, name) {
 			continue
 		}
-		if root := installedRoot.FindString(name); root != "" {
+		if root := installedRoot().FindString(name); root != "" {
 			roots = append(roots, strings.TrimSuffix(root, "/"))
 		} else if _, isLink := pinned.link(); isLink {
 			links = append(links, name)

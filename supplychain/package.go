@@ -8,7 +8,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -18,6 +17,7 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/files"
+	"touba/internal/lazy"
 	"touba/manifest"
 )
 
@@ -42,13 +42,13 @@ type packageIdentity struct {
 
 var (
 	// The first line of an SDK's file names it.
-	sdkHeader = regexp.MustCompile(`^(?:#|//) SDK: ([!-~]+) ([!-~]+) ([!-~]+)\r?\n?$`)
+	sdkHeader = lazy.Regexp(`^(?:#|//) SDK: ([!-~]+) ([!-~]+) ([!-~]+)\r?\n?$`)
 	// A version stays in this list for as long as touba can run handlers that use it.
 	knownSDKs = map[string][]string{"touba-sdk": {"0.1.0"}, "@touba/sdk": {"0.1.0"}}
 
-	goModule = regexp.MustCompile(`(?m)^module\s+"?([!#-~]+)`)
+	goModule = lazy.Regexp(`(?m)^module\s+"?([!#-~]+)`)
 	// artifactName matches the dependency artifacts: the files that name a package or fix the versions of its dependencies.
-	artifactName = regexp.MustCompile(`^(go\.(mod|sum)|Cargo\.(toml|lock)|package(-lock)?\.json|npm-shrinkwrap\.json|yarn\.lock|pnpm-lock\.yaml|` +
+	artifactName = lazy.Regexp(`^(go\.(mod|sum)|Cargo\.(toml|lock)|package(-lock)?\.json|npm-shrinkwrap\.json|yarn\.lock|pnpm-lock\.yaml|` +
 		`pyproject\.toml|(uv|poetry|pdm|Pipfile)\.lock|pylock(\..+)?\.toml|.*requirements.*\.txt|constraints\.txt)$`)
 )
 
@@ -80,7 +80,7 @@ func (s *inventory) findSDK(h handler) sdk {
 	}
 	defer f.Close()
 	line, _ := bufio.NewReader(io.LimitReader(f, 256)).ReadString('\n')
-	if mark := sdkHeader.FindStringSubmatch(line); mark != nil {
+	if mark := sdkHeader().FindStringSubmatch(line); mark != nil {
 		return sdk{mark[1], mark[2], mark[3]}
 	}
 	return sdk{}
@@ -130,7 +130,7 @@ func readIdentity(file string, data []byte) (found identity) {
 		_ = toml.Unmarshal(data, &doc)
 		found = cmp.Or(doc.Project, doc.Package)
 	default:
-		if module := goModule.FindSubmatch(data); module != nil {
+		if module := goModule().FindSubmatch(data); module != nil {
 			found.Name = string(module[1])
 		}
 	}
@@ -151,7 +151,7 @@ func (s *inventory) findArtifacts(handlers []handler) (paths []string) {
 			case entry.IsDir() && entry.Name() == "requirements":
 				within, _ := listTree(s.layout.Dir, filepath.Join(s.layout.Dir, name), func(e os.DirEntry) bool { return !e.IsDir() && path.Ext(e.Name()) == ".txt" })
 				paths = append(paths, within...)
-			case !entry.IsDir() && artifactName.MatchString(entry.Name()):
+			case !entry.IsDir() && artifactName().MatchString(entry.Name()):
 				paths = append(paths, name)
 			}
 		}

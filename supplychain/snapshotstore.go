@@ -6,12 +6,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"syscall"
 
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/files"
+	"touba/internal/lazy"
 	"touba/manifest"
 )
 
@@ -149,14 +149,14 @@ func (s *Snapshots) discard(dir string) {
 
 // snapshotFolderName matches the folders that this package makes. Only those are deleted, because the state folder may be a
 // link to a folder that holds other things.
-var snapshotFolderName = regexp.MustCompile(`^([0-9a-f]{64}(-bytecode)?|(draft|trash)-\d+)$`)
+var snapshotFolderName = lazy.Regexp(`^([0-9a-f]{64}(-bytecode)?|(draft|trash)-\d+)$`)
 
 // clearStale deletes the copies that no run has locked.
 func (s *Snapshots) clearStale() {
 	entries, _ := os.ReadDir(s.store)
 	for _, entry := range entries {
 		dir := filepath.Join(s.store, entry.Name())
-		if dir == s.dir || dir == manifest.BytecodeDir(s.dir) || !snapshotFolderName.MatchString(entry.Name()) {
+		if dir == s.dir || dir == manifest.BytecodeDir(s.dir) || !snapshotFolderName().MatchString(entry.Name()) {
 			continue
 		}
 		if unused, err := lockDir(dir, files.Exclusive|files.NoWait); err == nil {

@@ -1,18 +1,19 @@
 package main
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"touba/internal/lazy"
 )
 
 // invoked is the command that the user typed. It is nil until the command line is read.
 var invoked *cobra.Command
 
 // suggestedCommand matches a `touba secret` or `touba lock` command in a hint.
-var suggestedCommand = regexp.MustCompile("`touba (secret|lock) [^`]+`")
+var suggestedCommand = lazy.Regexp("`touba (secret|lock) [^`]+`")
 
 // withFileFlags adds the user's own file flags, such as --secrets, to each command that a hint suggests.
 // Without them the suggested command would act on the default files, and could overwrite another
@@ -21,7 +22,7 @@ func withFileFlags(hint string) string {
 	if invoked == nil {
 		return hint
 	}
-	return suggestedCommand.ReplaceAllStringFunc(hint, func(quoted string) string {
+	return suggestedCommand().ReplaceAllStringFunc(hint, func(quoted string) string {
 		line := strings.Trim(quoted, "`")
 		words := strings.Fields(line)
 		suggested, _, err := invoked.Root().Find(words[1:3])

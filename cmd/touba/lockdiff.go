@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -12,6 +11,7 @@ import (
 	"touba/cmd/touba/internal/lockgit"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/lazy"
 	"touba/supplychain"
 )
 
@@ -72,12 +72,12 @@ func (a *app) loadLocks(names []string) (locks [2]*supplychain.Lock, err error) 
 	return locks, err
 }
 
-var backquotes = regexp.MustCompile("`+")
+var backquotes = lazy.Regexp("`+")
 
 // codeSpan keeps text from the change under review from becoming a link, a mention or HTML.
 func codeSpan(text string) string {
 	fence := "`"
-	for _, run := range backquotes.FindAllString(text, -1) {
+	for _, run := range backquotes().FindAllString(text, -1) {
 		fence = max(fence, run+"`")
 	}
 	return fence + " " + text + " " + fence

@@ -2,18 +2,18 @@ package appa
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"touba/flow"
 	"touba/flow/trajectory"
 	"touba/internal/errcode"
+	"touba/internal/lazy"
 )
 
 var (
 	levels       = map[string]flow.Level{"self": flow.Self, "internal": flow.Internal}
-	templateForm = regexp.MustCompile(`^(<[^<>/]+>|[^<>/$][^<>/]*)(/(<[^<>/]+>|[^<>/$][^<>/]*))*$`)
+	templateForm = lazy.Regexp(`^(<[^<>/]+>|[^<>/$][^<>/]*)(/(<[^<>/]+>|[^<>/$][^<>/]*))*$`)
 )
 
 // rank reads the name of a rank. It returns nil if the key is missing.
@@ -128,7 +128,7 @@ func (l *loader) readSource(n node, name string) {
 		form := template.str()
 		if _, repeated := source.Templates[form]; repeated {
 			template.errorf(errcode.PolicyNameRepeated, "the template %q is listed twice", form).Hintf("remove one")
-		} else if form != "" && !templateForm.MatchString(form) {
+		} else if form != "" && !templateForm().MatchString(form) {
 			template.errorf(errcode.PolicyValueInvalid, "%q is not a template", form).Hintf(`write words and <variables> with one "/" between them`)
 		}
 		source.Templates[form] = level(item.get("feeds"))

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"net/netip"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"touba/flow/trajectory"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/lazy"
 )
 
 // Externals says how a policy's external services are reached.
@@ -84,7 +84,7 @@ var (
 		{"context", trajectory.AskContext, nil},
 	}
 	annotatorBuiltins = []string{"llm", "claude-code", "jev"}
-	variableName      = regexp.MustCompile(`^APPA_[A-Za-z0-9_]+$`)
+	variableName      = lazy.Regexp(`^APPA_[A-Za-z0-9_]+$`)
 )
 
 const providerPrefix = "APPA_PROVIDER_"
@@ -198,9 +198,9 @@ func readToken(n node, forCommand bool) string {
 	name := n.str()
 	switch {
 	case name == "":
-	case forCommand && (!variableName.MatchString(name) || !strings.HasPrefix(name, providerPrefix)):
+	case forCommand && (!variableName().MatchString(name) || !strings.HasPrefix(name, providerPrefix)):
 		n.errorf(errcode.PolicyBindingInvalid, "a command's `token_env` is the name of a variable that starts with %s", providerPrefix).Hintf("rename the variable").Source = ""
-	case !forCommand && (!variableName.MatchString(name) || strings.HasPrefix(name, providerPrefix)):
+	case !forCommand && (!variableName().MatchString(name) || strings.HasPrefix(name, providerPrefix)):
 		n.errorf(errcode.PolicyBindingInvalid, "a URL's `token_env` is the name of a variable that starts with APPA_, and not with %s", providerPrefix).Hintf("rename the variable").Source = ""
 	}
 	return name

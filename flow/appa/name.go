@@ -3,13 +3,13 @@ package appa
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"touba/flow/internal/selector"
 	"touba/flow/trajectory"
 	"touba/internal/errcode"
+	"touba/internal/lazy"
 )
 
 // ControlTool is the canonical id of the tool by which an agent takes an offer.
@@ -17,9 +17,9 @@ const ControlTool = "appa/execute_remedy_plan"
 
 // spaceAtPatternEdge finds a space after an argument's colon, next to an unescaped `|`, or before an
 // unescaped comma.
-var spaceAtPatternEdge = regexp.MustCompile(`(^|[^\\],)[^:,]+: |[^\\]\| | [|,]`)
+var spaceAtPatternEdge = lazy.Regexp(`(^|[^\\],)[^:,]+: |[^\\]\| | [|,]`)
 
-var idSegment = regexp.MustCompile(`^[A-Za-z0-9_.-]+$`)
+var idSegment = lazy.Regexp(`^[A-Za-z0-9_.-]+$`)
 
 // CheckID returns an error if id is not a canonical id of the form `<family>/<namespace>/<tool>`.
 func CheckID(id string) error {
@@ -31,7 +31,7 @@ func CheckID(id string) error {
 		return fmt.Errorf("%q is not `mcp/SERVER/TOOL`, `host/HOST/TOOL` or `agent/NAMESPACE/NAME`", id)
 	case strings.Contains(id, "*"):
 		return fmt.Errorf("%q has a `*`, and names of tools are not patterns", id)
-	case !idSegment.MatchString(parts[1]) || !idSegment.MatchString(parts[2]):
+	case !idSegment().MatchString(parts[1]) || !idSegment().MatchString(parts[2]):
 		return fmt.Errorf("a part of %q is empty, or has more than letters, digits, `_`, `.` and `-`", id)
 	case strings.Contains(parts[1], "__"):
 		return fmt.Errorf("the namespace of %q has `__`", id)
@@ -59,7 +59,7 @@ func (l *loader) readAliases() {
 			l.aliases[name] = entry.stringList()
 		}
 		for _, server := range append([]string{name}, l.aliases[name]...) {
-			if !idSegment.MatchString(server) || strings.Contains(server, "__") {
+			if !idSegment().MatchString(server) || strings.Contains(server, "__") {
 				entry.errorf(errcode.PolicyValueInvalid, "%q is not the name of a server", server).Hintf("use letters, digits, `.`, `-` and single `_`")
 			}
 		}
@@ -92,7 +92,7 @@ func (l *loader) readName(n node, written, server string) (ids []string, parsed 
 		}
 		if err != nil {
 			n.errorf(errcode.PolicyValueInvalid, "the selector of %s is invalid: %v", name, err).Hintf(`write it like "%s(path:/hr/*,mode:read|list)"`, name)
-		} else if spaceAtPatternEdge.MatchString(inner) {
+		} else if spaceAtPatternEdge().MatchString(inner) {
 			n.warningf(errcode.PolicyValueMisleading, "a pattern in the selector of %s starts or ends with a space, which the argument must then have too", name).
 				Hintf("remove the spaces after `:`, around `|` and before `,`; a `|` or `,` that belongs to the pattern takes a backslash")
 		}

@@ -1,7 +1,6 @@
 package appa
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -9,6 +8,7 @@ import (
 	"touba/flow"
 	"touba/flow/trajectory"
 	"touba/internal/errcode"
+	"touba/internal/lazy"
 )
 
 const (
@@ -16,14 +16,14 @@ const (
 	argumentInput = "$tool_call.arguments."
 )
 
-var serviceName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.:-]*$`)
+var serviceName = lazy.Regexp(`^[A-Za-z0-9_][A-Za-z0-9_.:-]*$`)
 
 // declare records an external service under its name, and reports whether the name is valid and new.
 func (l *loader) declare(n node, service Service) bool {
 	first, repeated := l.declared[service]
 	switch {
 	case service.Name == "":
-	case !serviceName.MatchString(service.Name):
+	case !serviceName().MatchString(service.Name):
 		n.get("name").errorf(errcode.PolicyValueInvalid, "%q cannot be the name of a service", service.Name).Hintf("use letters, digits, `_`, `.`, `:` and `-`")
 	case repeated:
 		n.get("name").errorf(errcode.PolicyNameRepeated, "the %s is declared twice", service).Notef(first.get("name").place(), "the first is here").

@@ -9,7 +9,6 @@ import (
 	"touba/flow/internal/schema"
 	"touba/flow/trajectory"
 	"touba/internal/errcode"
-
 	"touba/internal/jsonenc"
 )
 

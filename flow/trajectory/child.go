@@ -1,17 +1,15 @@
 package trajectory
 
 import (
-	"touba/internal/errcode"
-
 	"errors"
 	"fmt"
-
 	"strings"
 
 	"touba/flow"
 	"touba/flow/internal/jsonvalue"
 	"touba/flow/internal/schema"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // A Declaration is what a parent states about a child's answer when it takes an offer to start the

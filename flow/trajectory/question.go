@@ -1,8 +1,6 @@
 package trajectory
 
 import (
-	"touba/internal/errcode"
-
 	"errors"
 	"fmt"
 	"slices"
@@ -13,6 +11,7 @@ import (
 	"touba/flow"
 	"touba/flow/internal/jsonvalue"
 	"touba/internal/diag"
+	"touba/internal/errcode"
 )
 
 // A QuestionKind says which kind of external service a question is for.

@@ -4,15 +4,15 @@ import (
 	"bytes"
 	"context"
 	"path/filepath"
-	"regexp"
 
 	"touba/air"
 	"touba/internal/files"
+	"touba/internal/lazy"
 )
 
 // approvalClause matches a tool's declaration as far as its `human.approve`. The lines
 // between are those that do not start a declaration: indented, blank or a comment.
-var approvalClause = regexp.MustCompile(`(?m)^\x{FEFF}?tool[ \t]+(\w+).*\n(?:[ \t\r#].*\n|\n)*? {4}human\.approve\b`)
+var approvalClause = lazy.Regexp(`(?m)^\x{FEFF}?tool[ \t]+(\w+).*\n(?:[ \t\r#].*\n|\n)*? {4}human\.approve\b`)
 
 // restoreApprovals makes a tool wait for approval if its source has a `human.approve` clause that its AIR lacks.
 // The first release left a clause with no arguments out of the AIR, and a locked run does not compile again.
@@ -25,7 +25,7 @@ func (p *Project) restoreApprovals(context.Context) error {
 		if !bytes.Contains(source, []byte("\n    human.approve")) {
 			continue
 		}
-		for _, match := range approvalClause.FindAllSubmatch(source, -1) {
+		for _, match := range approvalClause().FindAllSubmatch(source, -1) {
 			tool := p.Program.Callable(air.NewRef(air.KindTool, module.Name, string(match[1])))
 			if tool != nil && tool.Approval == nil {
 				tool.Approval = new(air.Approval)

@@ -6,9 +6,9 @@ import (
 	"os"
 	"regexp"
 	"strings"
-	"sync"
 
 	"touba/internal/jsonenc"
+	"touba/internal/lazy"
 )
 
 const (
@@ -19,10 +19,10 @@ const (
 )
 
 var (
-	email = lazyRegexp(`(?:"[^"\r\n@]{1,64}"|[\pL\pN._%+'-]+)(?:@|%40)[\pL\pN-]+(?:\.[\pL\pN-]+)+`)
+	email = lazy.Regexp(`(?:"[^"\r\n@]{1,64}"|[\pL\pN._%+'-]+)(?:@|%40)[\pL\pN-]+(?:\.[\pL\pN-]+)+`)
 
 	// knownCredential matches the forms in which well-known services issue credentials.
-	knownCredential = lazyRegexp(strings.Join([]string{
+	knownCredential = lazy.Regexp(strings.Join([]string{
 		`-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?s:.*?)(?:-----END [A-Z ]*-----|$)`,
 		`\b(?:AKIA|ASIA)[0-9A-Z]{16}\b`,
 		`\b(?:gh[pousr]_|github_pat_|glpat-|npm_|pypi-|hf_|sk-|[sr]k_(?:live|test)_|xox[abeprs]-|xapp-|AIza|AGE-SECRET-KEY-)[\w-]{16,}`,
@@ -31,18 +31,13 @@ var (
 
 	// labelled matches a secret by the text around it. The groups hold that text, which is kept.
 	labelled = []func() *regexp.Regexp{
-		lazyRegexp(`(://[^\s/:@]*:)[^\s/]+(@)`),
-		lazyRegexp(`(?i)(\b(?:bearer|basic) +)[\w.~+/=-]{12,}`),
-		lazyRegexp(`(?i)(` + secretName + `["']?[ \t]*[=:][ \t]*)(?:"(?:[^"\\]|\\.)*"|'[^']*'|[^\r\n]+)`),
+		lazy.Regexp(`(://[^\s/:@]*:)[^\s/]+(@)`),
+		lazy.Regexp(`(?i)(\b(?:bearer|basic) +)[\w.~+/=-]{12,}`),
+		lazy.Regexp(`(?i)(` + secretName + `["']?[ \t]*[=:][ \t]*)(?:"(?:[^"\\]|\\.)*"|'[^']*'|[^\r\n]+)`),
 	}
-	secretKey = lazyRegexp(`(?i)` + secretName + `$`)
-	longWord  = lazyRegexp(`[A-Za-z0-9+/_-]{24,}={0,2}`)
+	secretKey = lazy.Regexp(`(?i)` + secretName + `$`)
+	longWord  = lazy.Regexp(`[A-Za-z0-9+/_-]{24,}={0,2}`)
 )
-
-// lazyRegexp compiles a pattern on first use, so that it does not slow the start of every command.
-func lazyRegexp(pattern string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
-}
 
 // A mask rewrites one text. The key is that of the JSON member that holds it, or "".
 type mask func(key, text string) string

@@ -4,16 +4,15 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 
 	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/lazy"
 	"touba/sandbox"
 )
 
@@ -23,30 +22,25 @@ import (
 
 // These patterns match how Python, Node, Go and C word the errors that the sandbox causes.
 var (
-	moduleMissing = lazyRegexp(`No module named '([^']*)'|Cannot find (?:module|package) '([^']*)'`)
-	sdkName       = lazyRegexp(`touba_sdk|@touba/sdk`)
-	absent        = lazyRegexp(`(?i)no such file or directory|\bENOENT`)
-	readOnly      = lazyRegexp(`(?i)read-only file system|\bEROFS`)
-	forbidden     = lazyRegexp(`(?i)operation not permitted|\bEPERM\b`)
-	denied        = lazyRegexp(`(?i)permission denied|\bEACCES\b`)
-	unresolved    = lazyRegexp(`(?i)failure in name resolution|EAI_AGAIN|name or service not known|network is unreachable|ENETUNREACH`)
-	connectFailed = lazyRegexp(`(?i)connection refused|ECONNREFUSED|name or service not known|\bENOTFOUND|could not translate host name|dial udp`)
-	outOfMemory   = lazyRegexp(`(?m)^\S*MemoryError|(?i:out of memory|cannot allocate memory|\bENOMEM|bad_alloc|buffer allocation failed)`)
-	outOfSpace    = lazyRegexp(`(?i)no space left on device|\bENOSPC`)
-	notOnPath     = lazyRegexp(`executable file not found in \$PATH`)
-	busy          = lazyRegexp(`(?i)resource busy|\bEBUSY`)
-	aboutHooks    = lazyRegexp(`\.git\b|\.claude\b|\.mcp\.json|hooks/`)
-	aboutPrivate  = lazyRegexp(`[/'" ]\.env(rc)?[.'":]|touba\.secrets\.json`)
-	aboutUnix     = lazyRegexp(`AF_UNIX|dial unix|\.sock(['":]|$)|\.s\.PGSQL`)
-	aboutNetwork  = lazyRegexp(`(?i)socket|connect|urlopen|dial |listen`)
-	aboutProcess  = lazyRegexp(`(?i)subprocess|spawn|fork|exec`)
-	pathLike      = lazyRegexp(`'([^']+)'|"([^"]+)"|(\S+): `)
+	moduleMissing = lazy.Regexp(`No module named '([^']*)'|Cannot find (?:module|package) '([^']*)'`)
+	sdkName       = lazy.Regexp(`touba_sdk|@touba/sdk`)
+	absent        = lazy.Regexp(`(?i)no such file or directory|\bENOENT`)
+	readOnly      = lazy.Regexp(`(?i)read-only file system|\bEROFS`)
+	forbidden     = lazy.Regexp(`(?i)operation not permitted|\bEPERM\b`)
+	denied        = lazy.Regexp(`(?i)permission denied|\bEACCES\b`)
+	unresolved    = lazy.Regexp(`(?i)failure in name resolution|EAI_AGAIN|name or service not known|network is unreachable|ENETUNREACH`)
+	connectFailed = lazy.Regexp(`(?i)connection refused|ECONNREFUSED|name or service not known|\bENOTFOUND|could not translate host name|dial udp`)
+	outOfMemory   = lazy.Regexp(`(?m)^\S*MemoryError|(?i:out of memory|cannot allocate memory|\bENOMEM|bad_alloc|buffer allocation failed)`)
+	outOfSpace    = lazy.Regexp(`(?i)no space left on device|\bENOSPC`)
+	notOnPath     = lazy.Regexp(`executable file not found in \$PATH`)
+	busy          = lazy.Regexp(`(?i)resource busy|\bEBUSY`)
+	aboutHooks    = lazy.Regexp(`\.git\b|\.claude\b|\.mcp\.json|hooks/`)
+	aboutPrivate  = lazy.Regexp(`[/'" ]\.env(rc)?[.'":]|touba\.secrets\.json`)
+	aboutUnix     = lazy.Regexp(`AF_UNIX|dial unix|\.sock(['":]|$)|\.s\.PGSQL`)
+	aboutNetwork  = lazy.Regexp(`(?i)socket|connect|urlopen|dial |listen`)
+	aboutProcess  = lazy.Regexp(`(?i)subprocess|spawn|fork|exec`)
+	pathLike      = lazy.Regexp(`'([^']+)'|"([^"]+)"|(\S+): `)
 )
-
-// lazyRegexp compiles a pattern on first use, so that a run with no failure does not pay for it.
-func lazyRegexp(pattern string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
-}
 
 // explainBySandbox returns a failure if the sandbox seems to be the cause, and the index of the line that shows it.
 func (r *Result) explainBySandbox(lines []string) (*Failure, int) {

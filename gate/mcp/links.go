@@ -5,7 +5,6 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -13,6 +12,7 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/files"
+	"touba/internal/lazy"
 	"touba/sandbox"
 )
 
@@ -28,7 +28,7 @@ import (
 const maxNamedFolders = 32
 
 var (
-	uriScheme = regexp.MustCompile(`^(?:[A-Za-z][A-Za-z0-9+.-]*://|(?i:file):)`)
+	uriScheme = lazy.Regexp(`^(?:[A-Za-z][A-Za-z0-9+.-]*://|(?i:file):)`)
 	// These paths lead to other files for the server than for the gateway, which therefore cannot follow them.
 	processPaths = []string{"/proc", "/dev/fd", "/.home"}
 )
@@ -128,7 +128,7 @@ func visitStrings(value any, visit func(string)) {
 
 // describe returns what the policy needs to know of a text.
 func (p *pathFinder) describe(text string) (path flow.Path) {
-	scheme := uriScheme.FindString(text)
+	scheme := uriScheme().FindString(text)
 	// A server's home folder is not the gateway's, and it may hold links of the server's own.
 	user, _, hasSlash := strings.Cut(text, "/")
 	path.Unknown = text == "~" || strings.HasPrefix(user, "~") && hasSlash && !strings.ContainsAny(user, " \n")
@@ -185,7 +185,7 @@ func (p *pathFinder) targetNames(target, start, scheme string) (t flow.Target) {
 // visitTargets visits each place to which a text leads from, or into, the server's
 // grants. The target is empty where the gateway cannot tell which file the server would open.
 func (p *pathFinder) visitTargets(text string, visit func(target, start string, linked bool)) {
-	scheme := uriScheme.FindString(text)
+	scheme := uriScheme().FindString(text)
 	forms := []string{text[len(scheme):]}
 	if uri, err := url.Parse(text); scheme != "" && err == nil {
 		opaque, _ := url.PathUnescape(uri.Opaque)

@@ -2,14 +2,13 @@ package mcp
 
 import (
 	"context"
-	"regexp"
-	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/jsonenc"
+	"touba/internal/lazy"
 	"touba/internal/mcpdef"
 )
 
@@ -20,7 +19,7 @@ const (
 )
 
 // itemName is what MCP allows a tool to be called. It applies to prompts too, so that a policy can name each one.
-var itemName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9_.-]{1,128}$`) })
+var itemName = lazy.Regexp(`^[A-Za-z0-9_.-]{1,128}$`)
 
 // survey asks a server for all that it offers.
 func (s *server) survey(ctx context.Context) (*mcpdef.Server, error) {

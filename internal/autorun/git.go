@@ -7,15 +7,14 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/go-git/gcfg/v2"
 	"mvdan.cc/sh/v3/shell"
 
 	"touba/internal/files"
+	"touba/internal/lazy"
 )
 
 const (
@@ -33,9 +32,7 @@ var commandSettings = []string{
 }
 
 // sectionHeader matches the start of a section. Git allows a setting on the same line, and the parser does not.
-var sectionHeader = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?m)^[ \t]*\[[\w.-]+(?:[ \t]+"(?:[^"\\\n]|\\.)*")?\]`)
-})
+var sectionHeader = lazy.Regexp(`(?m)^[ \t]*\[[\w.-]+(?:[ \t]+"(?:[^"\\\n]|\\.)*")?\]`)
 
 // A gitConfig holds the settings that say where else git finds hooks and configuration.
 type gitConfig struct {

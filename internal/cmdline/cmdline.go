@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"touba/internal/lazy"
 )
 
 // A Line is what an interpreter is told to run: a script, a module, inline code, or nothing.
@@ -65,13 +67,13 @@ var dialects = []*dialect{python, shell, {
 }}
 
 var (
-	scriptName = regexp.MustCompile(`\.(py|[cm]?js|ts|sh|rb|pl)$`)
+	scriptName = lazy.Regexp(`\.(py|[cm]?js|ts|sh|rb|pl)$`)
 	// An interpreter treats a name that does not start like a path as the name of a package.
-	pathStart = regexp.MustCompile(`^\.{0,2}/`)
+	pathStart = lazy.Regexp(`^\.{0,2}/`)
 )
 
 // NamedLikeScript reports whether a file's name ends as a script's does.
-func NamedLikeScript(name string) bool { return scriptName.MatchString(name) }
+func NamedLikeScript(name string) bool { return scriptName().MatchString(name) }
 
 // Read returns what a command runs, and false if it is no interpreter that is known here.
 func Read(command string, args []string) (line Line, known bool) {
@@ -98,7 +100,7 @@ func Read(command string, args []string) (line Line, known bool) {
 		case slices.Contains(d.module, option):
 			line.Module = value
 			return line, true
-		case NamedLikeScript(value), slices.Contains(d.loading, option) && pathStart.MatchString(value):
+		case NamedLikeScript(value), slices.Contains(d.loading, option) && pathStart().MatchString(value):
 			line.Loaded = append(line.Loaded, value)
 		}
 	}

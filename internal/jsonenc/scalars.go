@@ -1,16 +1,16 @@
 package jsonenc
 
 import (
-	"regexp"
 	"strings"
-	"sync"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"touba/internal/lazy"
 )
 
 // scalar matches a string, with the colon after it if it is a key, or a number.
-var scalar = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`"(?:[^"\\]|\\.)*"(?:\s*:)?|-?[0-9][0-9.eE+-]*`) })
+var scalar = lazy.Regexp(`"(?:[^"\\]|\\.)*"(?:\s*:)?|-?[0-9][0-9.eE+-]*`)
 
 // IsDocument reports whether a text is a JSON object, array or string.
 func IsDocument(text string) bool {

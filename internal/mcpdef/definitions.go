@@ -109,7 +109,7 @@ func diffLines(path string, was, now map[string]any) (found []string) {
 		a, had := was[key]
 		b, has := now[key]
 		at := path + key
-		if !identifier.MatchString(key) {
+		if !identifier().MatchString(key) {
 			at = path + strconv.Quote(key)
 		}
 		objectA, _ := a.(map[string]any)

@@ -2,10 +2,11 @@ package mcpdef
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"touba/internal/lazy"
 )
 
 // A Kind is the sort of .tb type that stands for a schema.
@@ -47,9 +48,9 @@ type Field struct {
 }
 
 var (
-	identifier = regexp.MustCompile(`^[A-Za-z_]\w*$`)
-	lowerName  = regexp.MustCompile(`^[a-z_]\w*$`)
-	notInName  = regexp.MustCompile(`\W+`)
+	identifier = lazy.Regexp(`^[A-Za-z_]\w*$`)
+	lowerName  = lazy.Regexp(`^[a-z_]\w*$`)
+	notInName  = lazy.Regexp(`\W+`)
 )
 
 // These bound the type of a schema that is deeply nested or repeats its references.
@@ -89,7 +90,7 @@ func (b *shapeBuilder) shape(schema any, enclosing []string) *Shape {
 	kind, _ := s["type"].(string)
 	properties, _ := s["properties"].(map[string]any)
 	switch {
-	case allText && !slices.ContainsFunc(members, func(m string) bool { return !lowerName.MatchString(m) }):
+	case allText && !slices.ContainsFunc(members, func(m string) bool { return !lowerName().MatchString(m) }):
 		shape.Kind, shape.Members = Enum, members
 	case kind == "string" || allText:
 		shape.Kind = Text
@@ -136,12 +137,12 @@ func (b *shapeBuilder) fields(s, properties map[string]any, enclosing []string) 
 	// A key that is already a valid name keeps it, so those names are reserved first.
 	taken := map[string]bool{}
 	for _, key := range keys {
-		taken[key] = lowerName.MatchString(key) && !slices.Contains(valueKeywords, key)
+		taken[key] = lowerName().MatchString(key) && !slices.Contains(valueKeywords, key)
 	}
 	var optional []Field
 	for _, key := range keys {
 		f := Field{key, key, slices.Contains(required, key), b.shape(properties[key], enclosing)}
-		if !lowerName.MatchString(key) || slices.Contains(valueKeywords, key) {
+		if !lowerName().MatchString(key) || slices.Contains(valueKeywords, key) {
 			f.Name = Unique(lowerNameOf(key), taken)
 		}
 		if f.Required {
@@ -157,11 +158,11 @@ func (b *shapeBuilder) fields(s, properties map[string]any, enclosing []string) 
 var valueKeywords = []string{"true", "false", "text", "date", "some", "none", "record", "copy", "concat", "join", "sum", "sort"}
 
 func lowerNameOf(key string) string {
-	name := notInName.ReplaceAllString(key, "_")
+	name := notInName().ReplaceAllString(key, "_")
 	if name != "" {
 		name = strings.ToLower(name[:1]) + name[1:]
 	}
-	if !lowerName.MatchString(name) {
+	if !lowerName().MatchString(name) {
 		name = "_" + name
 	}
 	if slices.Contains(valueKeywords, name) {

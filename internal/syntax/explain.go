@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/alecthomas/participle/v2"
 
 	"touba/internal/diag"
+	"touba/internal/lazy"
 )
 
 // These are the expected items that the wording of a message depends on.
@@ -26,8 +26,8 @@ const (
 // participle reports what it expected only as the EBNF of the rest of the rule. These patterns extract the keywords that
 // it starts with.
 var (
-	firstExpected = regexp.MustCompile(`\(expected (\([^()]*\)|"[^"]+")[^?]`)
-	quotedKeyword = regexp.MustCompile(`"([^"]+)"`)
+	firstExpected = lazy.Regexp(`\(expected (\([^()]*\)|"[^"]+")[^?]`)
+	quotedKeyword = lazy.Regexp(`"([^"]+)"`)
 )
 
 // explain turns the failure of a rule on a line into a message that names its likely cause.
@@ -40,8 +40,8 @@ func (p *parser) explain(l *Line, r rule, err error) *syntaxError {
 		s = &unexpectedToken{l.End, endOfLine}
 		if unexpected, ok := errors.AsType[*participle.UnexpectedTokenError](err); ok {
 			s.offset = unexpected.Unexpected.Pos.Offset
-			if found := firstExpected.FindStringSubmatch(unexpected.Message()); found != nil {
-				s.expected = cmp.Or(alternatives(quotedKeyword.FindAllString(found[1], -1), `"`), endOfLine)
+			if found := firstExpected().FindStringSubmatch(unexpected.Message()); found != nil {
+				s.expected = cmp.Or(alternatives(quotedKeyword().FindAllString(found[1], -1), `"`), endOfLine)
 			}
 		}
 	}

@@ -1,7 +1,6 @@
 package syntax
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -9,6 +8,7 @@ import (
 	"github.com/alecthomas/participle/v2/lexer"
 
 	"touba/internal/errcode"
+	"touba/internal/lazy"
 )
 
 const (
@@ -118,7 +118,7 @@ func (s *scanner) skipFailedLine(width int) {
 }
 
 // declarationStart matches a line that cannot continue an expression, and so shows that a bracket was left open.
-var declarationStart = regexp.MustCompile(`^(define|memory|type|enum|function|tool|skill|strategy|agent|trigger) +[A-Z]`)
+var declarationStart = lazy.Regexp(`^(define|memory|type|enum|function|tool|skill|strategy|agent|trigger) +[A-Z]`)
 
 // logicalLine scans tokens up to a line end at which no bracket is open.
 func (s *scanner) logicalLine() *syntaxError {
@@ -145,7 +145,7 @@ func (s *scanner) logicalLine() *syntaxError {
 		if len(s.open) == 0 {
 			break
 		}
-		if s.quoted > 0 || s.pos == len(s.text) || declarationStart.MatchString(s.text[s.pos:min(s.pos+32, len(s.text))]) {
+		if s.quoted > 0 || s.pos == len(s.text) || declarationStart().MatchString(s.text[s.pos:min(s.pos+32, len(s.text))]) {
 			return s.unclosed()
 		}
 	}

@@ -13,11 +13,11 @@ package audit
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/lazy"
 	"touba/trace"
 	"touba/trace/event"
 )
@@ -43,7 +43,7 @@ type Options struct {
 	Compile func(sources map[string][]byte) []byte
 }
 
-var digestForm = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
+var digestForm = lazy.Regexp(`^sha256:[0-9a-f]{64}$`)
 
 func (o *Options) check() error {
 	o.Retention, o.Redaction = cmp.Or(o.Retention, RetentionClasses()[0]), cmp.Or(o.Redaction, RedactionPolicies()[0])
@@ -52,7 +52,7 @@ func (o *Options) check() error {
 		return diag.Errorf(errcode.ArgumentsInvalid, "there is no retention class %q", o.Retention).Hintf("the classes are %q", RetentionClasses())
 	case !slices.Contains(RedactionPolicies(), o.Redaction):
 		return diag.Errorf(errcode.ArgumentsInvalid, "there is no redaction policy %q", o.Redaction).Hintf("the policies are %q", RedactionPolicies())
-	case o.Head != "" && !digestForm.MatchString(o.Head):
+	case o.Head != "" && !digestForm().MatchString(o.Head):
 		return diag.Errorf(errcode.ArgumentsInvalid, "%q is not the head of a chain", o.Head).Hintf("give all of it: sha256: and 64 hex digits")
 	}
 	return nil

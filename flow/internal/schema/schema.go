@@ -18,6 +18,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v5"
 
 	"touba/flow/internal/jsonvalue"
+	"touba/internal/lazy"
 )
 
 // A Schema is a parsed schema. Unlike in standard JSON Schema, an object may have only the listed
@@ -50,12 +51,12 @@ var (
 	formats = map[string]func(string) bool{
 		"date": func(s string) bool { return jsonschema.Formats["date"](s) },
 		"date-time": func(s string) bool {
-			return len(s) <= 40 && dateTime.MatchString(s) && jsonschema.Formats["date-time"](s)
+			return len(s) <= 40 && dateTime().MatchString(s) && jsonschema.Formats["date-time"](s)
 		},
 		"uuid": regexp.MustCompile(`^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$`).MatchString,
 	}
 	// dateTime is the grammar of RFC 3339. The library checks each field's range, but would allow a sign before it.
-	dateTime = regexp.MustCompile(`^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d+)?([Zz]|[+-]\d\d:\d\d)$`)
+	dateTime = lazy.Regexp(`^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d+)?([Zz]|[+-]\d\d:\d\d)$`)
 )
 
 // Parse parses a schema. It refuses a keyword that would not be enforced.

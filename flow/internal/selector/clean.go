@@ -2,9 +2,10 @@ package selector
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
+
+	"touba/internal/lazy"
 )
 
 // A policy does not say which arguments are paths, so any string that a selector tests may be one. The
@@ -12,8 +13,8 @@ import (
 var programArguments = []string{"command", "cmd", "script", "code", "query", "sql"}
 
 var (
-	word       = regexp.MustCompile(`[^\s;&|<>()'"]+`)
-	urlParts   = regexp.MustCompile(`(?s)^([A-Za-z][A-Za-z0-9+.-]+://[^/?#]*)([^?#]*)(.*)$`)
+	word       = lazy.Regexp(`[^\s;&|<>()'"]+`)
+	urlParts   = lazy.Regexp(`(?s)^([A-Za-z][A-Za-z0-9+.-]+://[^/?#]*)([^?#]*)(.*)$`)
 	encodedDot = strings.NewReplacer("%2e", ".", "%2E", ".")
 )
 
@@ -33,13 +34,13 @@ func MayBeUnclean(text string) bool {
 // current folder keeps its leading "./".
 func cleanArgument(name, text string, keepDot bool) string {
 	if slices.Contains(programArguments, name) {
-		return word.ReplaceAllStringFunc(text, func(w string) string { return cleanPath(w, keepDot) })
+		return word().ReplaceAllStringFunc(text, func(w string) string { return cleanPath(w, keepDot) })
 	}
 	return cleanPath(text, keepDot)
 }
 
 func cleanPath(text string, keepDot bool) string {
-	if url := urlParts.FindStringSubmatch(text); url != nil {
+	if url := urlParts().FindStringSubmatch(text); url != nil {
 		// A program that opens files reads a URL as a relative path, in which ".." can remove the
 		// host.
 		if whole := path.Clean(text); !strings.HasPrefix(whole, path.Clean(url[1])) {

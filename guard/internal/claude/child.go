@@ -2,12 +2,12 @@ package claude
 
 import (
 	"html"
-	"regexp"
 	"strings"
 
 	"touba/flow"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/lazy"
 )
 
 // checkSpawn refuses the kinds of sub-agent that the guard cannot follow.
@@ -131,15 +131,15 @@ const noticeTag = "<task-notification>"
 
 // The client escapes angle brackets between these tags, so a task cannot forge them.
 var (
-	noticeTask   = regexp.MustCompile(`<task-id>([^<]*)</task-id>`)
-	noticeResult = regexp.MustCompile(`(?s)<result>(.*)</result>`)
+	noticeTask   = lazy.Regexp(`<task-id>([^<]*)</task-id>`)
+	noticeResult = lazy.Regexp(`(?s)<result>(.*)</result>`)
 )
 
 // checkNotice allows a background task's notification if the agent holds the task's label, or if it carries an
 // answer that the guard has checked.
 func (s *step) checkNotice(notice string) error {
 	var id string
-	if match := noticeTask.FindStringSubmatch(notice); match != nil {
+	if match := noticeTask().FindStringSubmatch(notice); match != nil {
 		id = match[1]
 	}
 	// The task has ended, and if the user ended it, no other event says so.
@@ -148,7 +148,7 @@ func (s *step) checkNotice(notice string) error {
 	if problem == nil {
 		return nil
 	}
-	if child, result := s.session.agents[id], noticeResult.FindStringSubmatch(notice); child != nil && child.parent == s.agent && result != nil {
+	if child, result := s.session.agents[id], noticeResult().FindStringSubmatch(notice); child != nil && child.parent == s.agent && result != nil {
 		checked, err := child.Answer(s.ctx)
 		if err != nil || checked != nil && strings.TrimSpace(*checked) == strings.TrimSpace(html.UnescapeString(result[1])) {
 			return err

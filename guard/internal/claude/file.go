@@ -3,7 +3,6 @@ package claude
 import (
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -11,6 +10,7 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/files"
+	"touba/internal/lazy"
 )
 
 // pathKeys names the path argument of each tool that opens files in the client's own process, outside the sandbox.
@@ -156,7 +156,7 @@ func (h *Host) strictestName(names []string, held flow.Label) string {
 // screenshotFallback returns the file that the client would read in place of an absent screenshot, or "". The client tries the
 // other kind of space before AM or PM, and that file has not been checked.
 func screenshotFallback(path string) string {
-	if parts := screenshot.FindStringSubmatch(path); parts != nil {
+	if parts := screenshot().FindStringSubmatch(path); parts != nil {
 		for _, blank := range []string{" ", "\u202f"} {
 			if _, err := os.Stat(parts[1] + blank + parts[2]); err == nil {
 				return parts[1] + blank + parts[2]
@@ -166,7 +166,7 @@ func screenshotFallback(path string) string {
 	return ""
 }
 
-var screenshot = regexp.MustCompile(`(?is)^(.*)[ \x{202f}]([AP]M\.png)$`)
+var screenshot = lazy.Regexp(`(?is)^(.*)[ \x{202f}]([AP]M\.png)$`)
 
 func (p *launchPaths) containsHidden(dir string) bool {
 	return slices.ContainsFunc(p.hidden, func(hidden string) bool { return files.Within(hidden, dir) })

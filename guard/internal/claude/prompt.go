@@ -3,7 +3,6 @@ package claude
 import (
 	"crypto/rand"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -13,6 +12,7 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/files"
+	"touba/internal/lazy"
 )
 
 // prompt handles UserPromptSubmit. It checks the data that arrives with a prompt: the files that the user
@@ -37,7 +37,7 @@ func (s *step) prompt() (reply, error) {
 	return reply{}, s.labelMentions(s.Prompt)
 }
 
-var mention = regexp.MustCompile(`@"([^"]+)"|@((?:\\ |\S)+)`)
+var mention = lazy.Regexp(`@"([^"]+)"|@((?:\\ |\S)+)`)
 
 // mentioned returns every path that the client could read as an `@file` mention in a text. It errs on the side of too many.
 func mentioned(text string) (names []string) {
@@ -45,7 +45,7 @@ func mentioned(text string) (names []string) {
 	for at := strings.IndexByte(text, '@'); at >= 0; at = strings.IndexByte(text, '@') {
 		window := text[at:min(len(text), at+maxPathBytes)]
 		text = text[at+1:]
-		match := mention.FindStringSubmatch(window)
+		match := mention().FindStringSubmatch(window)
 		if match == nil || !strings.HasPrefix(window, match[0]) {
 			continue
 		}

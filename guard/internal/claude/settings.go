@@ -5,7 +5,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/jsonenc"
+	"touba/internal/lazy"
 )
 
 const (
@@ -44,7 +44,7 @@ var refusedFlags = map[string]string{
 }
 
 // worktreeFlag matches -w, also after short flags that take no value.
-var worktreeFlag = regexp.MustCompile(`^-[cp]*w`)
+var worktreeFlag = lazy.Regexp(`^-[cp]*w`)
 
 // sessionCommands are the client's subcommands that start or join sessions in other processes.
 var sessionCommands = []string{"agents", "attach", "respawn", "remote-control", "ultrareview"}
@@ -56,7 +56,7 @@ func (o *Options) CheckArgs() error {
 	}
 	for _, arg := range o.Args {
 		flag, _, _ := strings.Cut(arg, "=")
-		if worktreeFlag.MatchString(flag) {
+		if worktreeFlag().MatchString(flag) {
 			flag = "-w"
 		}
 		if reason := refusedFlags[flag]; reason != "" {

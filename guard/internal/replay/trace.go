@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -18,6 +17,7 @@ import (
 	"touba/flow/appa"
 	"touba/flow/trajectory"
 	"touba/internal/files"
+	"touba/internal/lazy"
 )
 
 const maxTraceSize = 64 << 20
@@ -45,9 +45,9 @@ func (e Expectation) String() string { return strings.TrimSpace(e.Kind + " " + e
 const namePattern = `[A-Za-z_][A-Za-z0-9_.:-]*`
 
 var (
-	openingLine  = regexp.MustCompile(`^([^\s{]+)\s*\{(.*)$`)
-	argumentLine = regexp.MustCompile(`^(` + namePattern + `)\s*:\s*(.*)$`)
-	expectLine   = regexp.MustCompile(`^expect (?:(allow|deny|withhold)|(authority|sanitizer)(?: (` + namePattern + `))?)$`)
+	openingLine  = lazy.Regexp(`^([^\s{]+)\s*\{(.*)$`)
+	argumentLine = lazy.Regexp(`^(` + namePattern + `)\s*:\s*(.*)$`)
+	expectLine   = lazy.Regexp(`^expect (?:(allow|deny|withhold)|(authority|sanitizer)(?: (` + namePattern + `))?)$`)
 )
 
 const expectations = "`expect allow`, `deny`, `withhold`, `authority [NAME]` or `sanitizer [NAME]`"
@@ -150,7 +150,7 @@ func Parse(path, text string) (Trace, error) {
 }
 
 func (p *parser) opening(line string) error {
-	match := openingLine.FindStringSubmatch(line)
+	match := openingLine().FindStringSubmatch(line)
 	if match == nil {
 		return errors.New("a step starts with a tool and `{`, like `mcp/wiki/get_page {`")
 	}
@@ -172,7 +172,7 @@ func (p *parser) argument(line string) error {
 		p.step.Arguments, p.next = append(p.step.Arguments, '}'), p.expectation
 		return nil
 	}
-	match := argumentLine.FindStringSubmatch(line)
+	match := argumentLine().FindStringSubmatch(line)
 	switch {
 	case match == nil:
 		return errors.New("an argument is `key: value`, and `}` on a line of its own ends them")
@@ -188,7 +188,7 @@ func (p *parser) argument(line string) error {
 }
 
 func (p *parser) expectation(line string) error {
-	match := expectLine.FindStringSubmatch(strings.Join(strings.Fields(line), " "))
+	match := expectLine().FindStringSubmatch(strings.Join(strings.Fields(line), " "))
 	if match == nil {
 		return errors.New("a call is followed by " + expectations)
 	}

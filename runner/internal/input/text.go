@@ -8,6 +8,7 @@ import (
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/files"
+	"touba/internal/lazy"
 	"touba/internal/strictjson"
 	"touba/internal/value"
 )
@@ -19,7 +20,7 @@ var (
 		value.TypeInt: regexp.MustCompile(`^[+-]?\d+(\.00?)?([eE]\+?\d+)?$`),
 	}
 	// explicitOptional matches an optional in its JSON form. Any other text is the optional's value.
-	explicitOptional = regexp.MustCompile(`^\{\s*"(present|value)"\s*:`)
+	explicitOptional = lazy.Regexp(`^\{\s*"(present|value)"\s*:`)
 )
 
 // FromText reads what a person typed as a value of type t. It never guesses,
@@ -44,7 +45,7 @@ func textToJSON(text string, t value.Type, types value.Types) (any, *value.Misma
 	switch {
 	case t == value.TypeText:
 		return text, nil
-	case isOptional && !explicitOptional.MatchString(trimmed):
+	case isOptional && !explicitOptional().MatchString(trimmed):
 		value, mismatch := textToJSON(text, elem, types)
 		if mismatch != nil {
 			mismatch.Hint = "for example, " + Example(t, types)

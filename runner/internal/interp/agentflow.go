@@ -1,7 +1,6 @@
 package interp
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
@@ -9,6 +8,7 @@ import (
 	"touba/gate"
 	"touba/internal/diag"
 	"touba/internal/jsonenc"
+	"touba/internal/lazy"
 	"touba/trace/event"
 )
 
@@ -57,7 +57,7 @@ func (a *invocation) mayUseResult(callee *procedure) bool {
 	return callee.Gives != "" || !a.flowChecked
 }
 
-var quotedText = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+var quotedText = lazy.Regexp(`"(?:[^"\\]|\\.)*"`)
 
 // explainRefusal tells the model why a call was not made, and what it can still do.
 //
@@ -77,7 +77,7 @@ func (a *invocation) explainRefusal(problem *diag.Diagnostic, arguments any) str
 	knownText := jsonenc.Text(known)
 	reasons := []string{problem.Message}
 	for _, note := range problem.Notes {
-		reasons = append(reasons, quotedText.ReplaceAllStringFunc(note.Message, func(name string) string {
+		reasons = append(reasons, quotedText().ReplaceAllStringFunc(note.Message, func(name string) string {
 			if a.request.Opaque || !strings.Contains(knownText, name) {
 				return "a hidden name"
 			}

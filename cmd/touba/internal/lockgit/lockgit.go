@@ -9,12 +9,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"touba/internal/diag"
 	"touba/internal/errcode"
 	"touba/internal/files"
+	"touba/internal/lazy"
 	"touba/manifest"
 	"touba/supplychain"
 )
@@ -62,7 +62,7 @@ func Source(l *manifest.Layout) supplychain.Source {
 const maxFileSize = 256 << 20
 
 // filePattern matches a name that is clearly meant as a file, and not as a revision.
-var filePattern = regexp.MustCompile(`^(/|\.\.?(/|$))|\.(json|lock)$`)
+var filePattern = lazy.Regexp(`^(/|\.\.?(/|$))|\.(json|lock)$`)
 
 // Read returns the lock that a name stands for: a file, REVISION:PATH, or the project's lock at a revision.
 // The result is nil if that revision has no lock. file is where the name leads if it is taken as a path.
@@ -80,7 +80,7 @@ func Read(l *manifest.Layout, name, file string) ([]byte, error) {
 	case strings.TrimSpace(name) == "":
 		// It would stand for the project's own folder, and so compare a lock with itself.
 		return nil, diag.Errorf(errcode.SupplyChainLockNotFound, "an argument is blank").Hintf("name a lock's file or a git revision; a variable may be unset")
-	case err == nil && commit == "" && !filePattern.MatchString(name) && gitLine(l.Dir, "rev-parse", "--git-dir") != "":
+	case err == nil && commit == "" && !filePattern().MatchString(name) && gitLine(l.Dir, "rev-parse", "--git-dir") != "":
 		// A shallow clone may lack the revision that was meant.
 		return nil, notFound("it is no git revision here, and is not written as a path").Hintf("fetch the revision; or write ./%s for the file", name)
 	case err == nil && commit != "" && !info.IsDir():

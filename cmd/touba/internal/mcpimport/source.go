@@ -7,7 +7,6 @@ package mcpimport
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -15,6 +14,7 @@ import (
 
 	"touba/air"
 	"touba/internal/jsonenc"
+	"touba/internal/lazy"
 	"touba/internal/mcpdef"
 	"touba/manifest"
 )
@@ -172,12 +172,12 @@ func (w *writer) typeOf(s *mcpdef.Shape, name, path string) (typeName string) {
 	return typeName
 }
 
-var word = regexp.MustCompile(`[A-Za-z0-9]+`)
+var word = lazy.Regexp(`[A-Za-z0-9]+`)
 
 // capitalName turns "get-sum" into "GetSum".
 func capitalName(text string) string {
 	var name string
-	for _, w := range word.FindAllString(text, -1) {
+	for _, w := range word().FindAllString(text, -1) {
 		name += strings.ToUpper(w[:1]) + w[1:]
 	}
 	if name == "" || name[0] < 'A' {

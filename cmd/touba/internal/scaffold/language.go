@@ -8,11 +8,11 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"touba/air"
+	"touba/internal/lazy"
 	"touba/manifest"
 	"touba/sdk"
 )
@@ -85,9 +85,9 @@ func Script(h manifest.Handler) (string, *Language) {
 	return "", nil
 }
 
-var wordStart = regexp.MustCompile(`([a-z0-9])([A-Z])|([A-Z])([A-Z][a-z])`)
+var wordStart = lazy.Regexp(`([a-z0-9])([A-Z])|([A-Z])([A-Z][a-z])`)
 
 // snake turns FetchHTTPPage into fetch_http_page.
 func snake(name string) string {
-	return strings.ToLower(wordStart.ReplaceAllString(name, "${1}${3}_${2}${4}"))
+	return strings.ToLower(wordStart().ReplaceAllString(name, "${1}${3}_${2}${4}"))
 }

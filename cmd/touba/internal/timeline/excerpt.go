@@ -2,7 +2,6 @@ package timeline
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -10,6 +9,7 @@ import (
 	"touba/cmd/touba/internal/webpage"
 	"touba/flow/trajectory"
 	"touba/internal/diag"
+	"touba/internal/lazy"
 	"touba/trace/event"
 )
 
@@ -87,10 +87,10 @@ func (o Origin) excerpts(events []shownEvent) (all []excerpt) {
 	return all
 }
 
-var placeForm = regexp.MustCompile(`^(.+?):(\d+)(:\d+)?$`)
+var placeForm = lazy.Regexp(`^(.+?):(\d+)(:\d+)?$`)
 
 func placeOf(source string) (diag.Place, bool) {
-	match := placeForm.FindStringSubmatch(source)
+	match := placeForm().FindStringSubmatch(source)
 	if match == nil {
 		return diag.Place{}, false
 	}

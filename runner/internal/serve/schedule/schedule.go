@@ -5,12 +5,13 @@ package schedule
 
 import (
 	"errors"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/robfig/cron/v3"
+
+	"touba/internal/lazy"
 )
 
 // A Schedule returns the first time after the given one at which a trigger fires.
@@ -18,14 +19,14 @@ import (
 type Schedule func(after time.Time) time.Time
 
 var (
-	interval = regexp.MustCompile(`^every\s+(\d{1,9})\s*([smh])$`)
+	interval = lazy.Regexp(`^every\s+(\d{1,9})\s*([smh])$`)
 	units    = map[string]int64{"s": 1, "m": 60, "h": 3600}
 )
 
 // Parse reads an interval such as "every 5m", which counts from the Unix epoch,
 // or a cron line of five fields, whose times are in the given zone.
 func Parse(text string, zone *time.Location) (Schedule, error) {
-	if m := interval.FindStringSubmatch(text); m != nil {
+	if m := interval().FindStringSubmatch(text); m != nil {
 		n, _ := strconv.ParseInt(m[1], 10, 64)
 		seconds := n * units[m[2]]
 		if seconds == 0 {
