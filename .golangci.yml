@@ -136,7 +136,7 @@ linters:
         # The three files give the jsonschema library its numbers, which must have the type of encoding/json.
         one-json:
           list-mode: lax
-          files: ["${config-path}/**", "!${config-path}/{sdk,bench}/**", "!**/{schema/validate,mcp/numbers,mcpdef/input}.go"]
+          files: ["${config-path}/**", "!${config-path}/{sdk,bench}/**", "!**/{schema/number,mcp/numbers,mcpdef/input}.go"]
           deny: [{pkg: encoding/json, desc: "use github.com/go-json-experiment/json, which refuses repeated keys and matches case"}]
 
 issues:

@@ -22,11 +22,12 @@ func TestFlowGuide(t *testing.T) {
 			err = os.Mkdir(filepath.Join(dir, "policy-tests"), 0o755)
 		}
 		for i, m := range block.FindAllStringSubmatch(string(text), -1) {
-			if m[1] == "toml" {
+			switch {
+			case m[1] == "toml":
 				policy += m[2]
-			} else if m[1] == "python" {
+			case m[1] == "python":
 				err = errors.Join(err, os.Mkdir(filepath.Join(dir, "rate"), 0o755), os.WriteFile(filepath.Join(dir, "rate/main.py"), []byte(m[2]), 0o644))
-			} else if err == nil {
+			case err == nil:
 				err = os.WriteFile(filepath.Join(dir, "policy-tests", fmt.Sprint(i, ".appa")), []byte(m[2]), 0o644)
 			}
 		}

@@ -186,7 +186,7 @@ func (c *handlerCode) findInstalled(b *Binding) {
 	for _, lib := range []string{"lib", "lib64"} {
 		versions, _ := os.ReadDir(filepath.Join(venv, lib))
 		for _, version := range versions {
-			if packages := filepath.Join(venv, lib, version.Name(), "site-packages"); exists(packages) {
+			if packages := filepath.Join(venv, lib, version.Name(), "site-packages"); files.Exists(packages) {
 				c.resolve(packages, errcode.HandlerPathInvalid, true, "handler", "venv")
 			}
 		}
@@ -199,16 +199,11 @@ func (c *handlerCode) nodeLookups(b *Binding, name string) (paths []string) {
 		return nil
 	}
 	for dir := filepath.Dir(c.script); files.Within(dir, c.m.layout.Dir) && dir != "/"; dir = filepath.Dir(dir) {
-		if exists(filepath.Join(dir, name)) {
+		if files.Exists(filepath.Join(dir, name)) {
 			paths = append(paths, filepath.Join(dir, name))
 		}
 	}
 	return paths
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
 }
 
 func (m *Manifest) inProject(path string) bool {

@@ -66,7 +66,7 @@ func dotenvFilesBelow(dir string) []string {
 // secrets files, the files that they name, and the given private paths. It does nothing for a folder that is not a project.
 // It ignores a list that cannot be written, because many accounts have a read-only home or none.
 func (l *Layout) Remember(private ...string) {
-	if len(private) == 0 && !slices.ContainsFunc([]string{l.State(), l.Secrets, l.Manifest, l.Policy}, exists) {
+	if len(private) == 0 && !slices.ContainsFunc([]string{l.State(), l.Secrets, l.Manifest, l.Policy}, files.Exists) {
 		return
 	}
 	var p projects.Project

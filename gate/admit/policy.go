@@ -91,7 +91,7 @@ func pinningFolder(start manifest.Layout) (found string) {
 			break
 		}
 		l, err := candidate.Resolve()
-		if err != nil || !slices.ContainsFunc([]string{l.Lock, l.Signature(), l.LockMarker()}, exists) {
+		if err != nil || !slices.ContainsFunc([]string{l.Lock, l.Signature(), l.LockMarker()}, files.Exists) {
 			continue
 		}
 		// A lock that is damaged or gone may have pinned the policy. Choosing its folder reports the cause.
@@ -123,7 +123,7 @@ func chooseFolder(given manifest.Layout, workingDir, policyDir, state string) st
 		// A folder that cannot be examined may be locked. Choosing it reports the cause.
 		if err != nil || l.Locked() {
 			locked = dir
-		} else if nearest == "" && (exists(l.Manifest) || exists(l.Secrets) || l.State() == state) {
+		} else if nearest == "" && (files.Exists(l.Manifest) || files.Exists(l.Secrets) || l.State() == state) {
 			nearest = dir
 		}
 		if dir == workingDir {
@@ -138,12 +138,7 @@ func chooseFolder(given manifest.Layout, workingDir, policyDir, state string) st
 
 func hasManifestOrLock(dir string) bool {
 	l, err := manifest.Layout{Dir: dir}.Resolve()
-	return err != nil || exists(l.Manifest) || l.Locked()
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
+	return err != nil || files.Exists(l.Manifest) || l.Locked()
 }
 
 // checkSamePolicy refuses a caller's policy that has other bytes than the one that the manifest has just read.

@@ -2,7 +2,6 @@ package launch
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -12,6 +11,7 @@ import (
 	"touba/air"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/files"
 	"touba/internal/lazy"
 	"touba/sandbox"
 )
@@ -152,7 +152,7 @@ func (s *Spec) namesHiddenFile(line string) bool {
 		granted := slices.ContainsFunc(slices.Concat(s.policy.Read, s.policy.Write), func(dir string) bool {
 			return strings.HasPrefix(path, dir+"/")
 		})
-		return !granted && (exists(path) || inFolder && filepath.Dir(path) != "/tmp" && exists(filepath.Dir(path)))
+		return !granted && (files.Exists(path) || inFolder && filepath.Dir(path) != "/tmp" && files.Exists(filepath.Dir(path)))
 	})
 }
 
@@ -160,11 +160,6 @@ func (s *Spec) namesHiddenFile(line string) bool {
 func namesProgram(line string) bool {
 	return slices.ContainsFunc(pathsIn(line), func(path string) bool {
 		dir, name := filepath.Split(path)
-		return (dir == "" || strings.HasSuffix(dir, "/bin/")) && name != "" && exists("/usr/bin/"+name)
+		return (dir == "" || strings.HasSuffix(dir, "/bin/")) && name != "" && files.Exists("/usr/bin/"+name)
 	})
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
 }

@@ -3,7 +3,6 @@ package mcp
 import (
 	"maps"
 	"net/url"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -87,7 +86,7 @@ func (r *Request) FindPaths() (map[string]flow.Path, error) {
 	for _, value := range r.arguments {
 		if text, ok := value.(string); ok {
 			p.visitTargets(text, func(target, _ string, _ bool) {
-				if isDir(target) {
+				if files.IsDir(target) {
 					named = append(named, target)
 				}
 			})
@@ -158,7 +157,7 @@ func hasNeedlessEscape(uri string) bool {
 func (p *pathFinder) targetNames(target, start, scheme string) (t flow.Target) {
 	names := func(path string) []string {
 		// A folder stands for what it holds, so a pattern for its files matches it too.
-		if isDir(target) {
+		if files.IsDir(target) {
 			return []string{path, path + "/"}
 		}
 		return []string{path}
@@ -202,13 +201,13 @@ func (p *pathFinder) visitTargets(text string, visit func(target, start string, 
 	}
 	try := func(path, start string) {
 		target, links := follow(path)
-		throughProcess := func(l files.Link) bool { return withinAny(l.Path, processPaths) }
+		throughProcess := func(l files.Link) bool { return files.WithinAny(l.Path, processPaths) }
 		granted := func(l files.Link) bool { return p.isGranted(l.Path) }
 		switch {
-		case withinAny(target, processPaths) || slices.ContainsFunc(links, throughProcess) || throughSharedMemory(path, links):
+		case files.WithinAny(target, processPaths) || slices.ContainsFunc(links, throughProcess) || throughSharedMemory(path, links):
 			visit("", start, false)
 		case !p.isGranted(target) && !slices.ContainsFunc(links, granted):
-		case !exists(target) && !isASCII(target) && hasUnicodeVariant(target):
+		case !files.Exists(target) && !isASCII(target) && hasUnicodeVariant(target):
 			visit("", start, false)
 		default:
 			visit(target, start, slices.ContainsFunc(links, granted))
@@ -226,7 +225,7 @@ func (p *pathFinder) visitTargets(text string, visit func(target, start string, 
 		first, _, _ := strings.Cut(form, "/")
 		for _, start := range p.starts {
 			// Any word could name a new file. A missing file therefore counts only in a folder where a server is likely to start.
-			if form != "" && (exists(start+"/"+first) || scheme == "" && slices.Contains(p.likely, start)) {
+			if form != "" && (files.Exists(start+"/"+first) || scheme == "" && slices.Contains(p.likely, start)) {
 				try(start+"/"+form, start)
 			}
 		}
@@ -242,7 +241,7 @@ func throughSharedMemory(path string, links []files.Link) bool {
 	return slices.Contains(names, "dev") && slices.Contains(names, "shm")
 }
 
-func (p *pathFinder) isGranted(path string) bool { return withinAny(path, p.granted) }
+func (p *pathFinder) isGranted(path string) bool { return files.WithinAny(path, p.granted) }
 
 // follow returns where a path leads for a server, whether or not a file is there, and the links on the way.
 func follow(path string) (target string, links []files.Link) {
@@ -257,20 +256,6 @@ func follow(path string) (target string, links []files.Link) {
 		path = target
 	}
 	return target, links
-}
-
-func withinAny(path string, dirs []string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return files.Within(path, dir) })
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
-}
-
-func isDir(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
 }
 
 func isASCII(text string) bool {

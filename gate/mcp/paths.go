@@ -88,7 +88,7 @@ func (r *Request) realPath(path string) (real string, granted bool) {
 // Unicode form. Some servers would open that file, whose contract the policy has not applied.
 func hasUnicodeVariant(path string) bool {
 	dir := filepath.Dir(path)
-	if !exists(dir) {
+	if !files.Exists(dir) {
 		return dir != path && hasUnicodeVariant(dir)
 	}
 	name := norm.NFC.String(filepath.Base(path))

@@ -90,7 +90,7 @@ func Find(writable []string) ([]File, error) {
 			})
 			// The root is always examined, since only a part of a huge folder is listed.
 			isGitDir := (marked || dir == root) && f.examineFolder(dir, accountHooks)
-			if dir != root && (isGitDir || marked && exists(filepath.Join(dir, ".git"))) {
+			if dir != root && (isGitDir || marked && files.Exists(filepath.Join(dir, ".git"))) {
 				repositories = append(repositories, dir)
 			}
 			return !isGitDir
@@ -172,10 +172,10 @@ func (f *finder) examineFolder(dir string, accountHooks []string) bool {
 // addClaudeFiles adds the settings and the list of MCP servers that Claude Code reads when it is started in
 // a folder. The placeholders of missing ones are folders, because git would add an empty file to a commit.
 func (f *finder) addClaudeFiles(dir string, alsoMissing bool) {
-	if path := filepath.Join(dir, ClaudeDir); alsoMissing || exists(path) {
+	if path := filepath.Join(dir, ClaudeDir); alsoMissing || files.Exists(path) {
 		f.addClaudeDir(path)
 	}
-	if path := filepath.Join(dir, mcpList); alsoMissing || exists(path) {
+	if path := filepath.Join(dir, mcpList); alsoMissing || files.Exists(path) {
 		f.add(File{Path: path, Dir: true})
 	}
 }
@@ -183,7 +183,7 @@ func (f *finder) addClaudeFiles(dir string, alsoMissing bool) {
 func (f *finder) addClaudeDir(dir string) {
 	f.add(File{Path: dir, Dir: true})
 	for _, name := range definitions {
-		if path := filepath.Join(dir, name); exists(path) {
+		if path := filepath.Join(dir, name); files.Exists(path) {
 			f.addLinked(path, name == "skills")
 		}
 	}
@@ -207,7 +207,7 @@ func (f *finder) addLinked(path string, skills bool) {
 	}
 	entries, _ := os.ReadDir(real) // A file has none.
 	// The other files of a skill define nothing.
-	if skills && filepath.Base(path) != "skills" && exists(filepath.Join(real, "SKILL.md")) {
+	if skills && filepath.Base(path) != "skills" && files.Exists(filepath.Join(real, "SKILL.md")) {
 		f.addLinked(filepath.Join(path, "SKILL.md"), false)
 		return
 	}
@@ -246,21 +246,11 @@ func (f *finder) add(file File) {
 	var err error
 	file.Path, err = f.resolve(file.Path)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
-		for !isDir(filepath.Dir(file.Path)) {
+		for !files.IsDir(filepath.Dir(file.Path)) {
 			file = File{Path: filepath.Dir(file.Path), Dir: true}
 		}
 	}
 	if f.isWritable(file.Path) && !slices.Contains(f.writable, file.Path) && !f.isCovered(file.Path) {
 		f.found[file.Path] = file
 	}
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
-}
-
-func isDir(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
 }

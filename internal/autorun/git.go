@@ -44,7 +44,7 @@ type gitConfig struct {
 // isGitDir reports whether a folder is a git directory, such as ".git" or a bare repository. A process
 // could remove HEAD for a while to hide one, so the files that it cannot change are tested too.
 func isGitDir(dir string) bool {
-	has := func(name string) bool { return exists(filepath.Join(dir, name)) }
+	has := func(name string) bool { return files.Exists(filepath.Join(dir, name)) }
 	return has("HEAD") && has("objects") && has("refs") || has("commondir") ||
 		strings.Contains(readText(filepath.Join(dir, "config")), "repositoryformatversion")
 }
@@ -57,7 +57,7 @@ func (f *finder) addAccountConfig() []string {
 		"/etc/gitconfig", os.Getenv("GIT_CONFIG_SYSTEM"), os.Getenv("GIT_CONFIG_GLOBAL"),
 		filepath.Join(home, ".gitconfig"), filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")), "git", "config"),
 	} {
-		if filepath.IsAbs(path) && exists(path) {
+		if filepath.IsAbs(path) && files.Exists(path) {
 			f.addConfig(path, &config, map[string]bool{})
 		}
 	}
@@ -74,14 +74,14 @@ func (f *finder) addAccountConfig() []string {
 // addWorkTree adds the repository whose ".git" lies in a folder, and reports whether there is one.
 func (f *finder) addWorkTree(dir string, accountHooks []string) bool {
 	path := filepath.Join(dir, ".git")
-	if !exists(path) {
+	if !files.Exists(path) {
 		return false
 	}
 	// Claude Code is usually started at the top of a work tree, so its files are protected there even if they
 	// do not exist yet.
 	f.addClaudeFiles(dir, true)
 	// A linked work tree and a submodule have a file there, which names the real folder.
-	if !isDir(path) {
+	if !files.IsDir(path) {
 		f.add(File{Path: path})
 		target, found := strings.CutPrefix(readText(path), "gitdir: ")
 		if !found {

@@ -45,7 +45,7 @@ func (s *step) checkPath(path string, write bool) (string, error) {
 	}
 	// A link in /proc leads to another place for the client than for the guard, so it cannot be checked.
 	kernel := []string{"/proc", "/sys", "/dev"}
-	if withinAny(real, kernel) || slices.ContainsFunc(links, func(l files.Link) bool { return withinAny(l.Path, kernel) }) {
+	if files.WithinAny(real, kernel) || slices.ContainsFunc(links, func(l files.Link) bool { return files.WithinAny(l.Path, kernel) }) {
 		return refuse("shows the kernel, or the inside of a process", "use Bash, which has a /proc of its own")
 	}
 	p := &s.paths
@@ -62,11 +62,11 @@ func (s *step) checkPath(path string, write bool) (string, error) {
 		if problem := s.checkLabel("the output in "+path, label); problem != nil {
 			return "", problem.Hintf("make the call that gave it yourself, with less output")
 		}
-	case withinAny(real, p.hidden) || hasComponent(real, func(part string) bool { return strings.HasPrefix(part, launchPrefix) }):
+	case files.WithinAny(real, p.hidden) || hasComponent(real, func(part string) bool { return strings.HasPrefix(part, launchPrefix) }):
 		return refuse("belongs to the guard or to Claude Code", "work without it")
-	case write && !withinAny(real, p.writable):
+	case write && !files.WithinAny(real, p.writable):
 		return refuse("lies outside the working folders", "write in "+p.writable[0]+", or have the user add a folder with --write")
-	case write && (withinAny(real, p.autorunPaths()) || slices.ContainsFunc(p.writable, func(dir string) bool {
+	case write && (files.WithinAny(real, p.autorunPaths()) || slices.ContainsFunc(p.writable, func(dir string) bool {
 		return files.Within(real, dir) && hasComponent(real[len(dir):], func(part string) bool { return part == ".claude" || part == ".git" })
 	})):
 		return refuse("can make Claude Code or git run a command outside the sandbox", "ask the user to change it")

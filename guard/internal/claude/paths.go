@@ -50,10 +50,6 @@ func resolved(paths ...string) (real []string) {
 	return real
 }
 
-func withinAny(path string, dirs []string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return files.Within(path, dir) })
-}
-
 // checkPaths refuses a launch in which the agent could change the guard, or the client.
 func (o *Options) checkPaths() error {
 	self, _ := os.Executable()

@@ -9,6 +9,7 @@ import (
 	"touba/flow"
 	"touba/flow/appa"
 	"touba/flow/trajectory"
+	"touba/internal/files"
 )
 
 // readContract returns the contract that a Read of the path gets, or nil.
@@ -72,7 +73,7 @@ func (h *Host) restrictedPaths(roots []string, held flow.Label) (restricted []st
 			return false
 		case kind&fs.ModeSymlink != 0:
 			// A link needs no mask of its own. But if the policy restricts the link's name, its target is restricted too.
-			if target, err := filepath.EvalSymlinks(path); err == nil && h.recordLink(path, target, held) && withinAny(target, roots) {
+			if target, err := filepath.EvalSymlinks(path); err == nil && h.recordLink(path, target, held) && files.WithinAny(target, roots) {
 				restricted = append(restricted, target)
 			}
 			return !h.readable(path, held)
@@ -100,7 +101,7 @@ func (h *Host) restrictedPaths(roots []string, held flow.Label) (restricted []st
 			if err == nil && (slices.Contains(roots, path) || !whole && !crowded) {
 				return false
 			}
-			restricted = append(restricted[:before], slices.DeleteFunc(restricted[before:], func(inner string) bool { return withinAny(inner, []string{path}) })...)
+			restricted = append(restricted[:before], slices.DeleteFunc(restricted[before:], func(inner string) bool { return files.WithinAny(inner, []string{path}) })...)
 		}
 		restricted = append(restricted, path)
 		return true

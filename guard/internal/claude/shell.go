@@ -18,6 +18,7 @@ import (
 	"touba/guard"
 	"touba/internal/diag"
 	"touba/internal/errcode"
+	"touba/internal/files"
 	"touba/sandbox"
 	"touba/trace/event"
 )
@@ -112,7 +113,7 @@ func (h *Host) serveShell(w http.ResponseWriter, r *http.Request) {
 				dir = "/tmp/" + rest
 			}
 			dir = resolved(dir)[0]
-			if withinAny(dir, h.paths.writable) {
+			if files.WithinAny(dir, h.paths.writable) {
 				w.Header().Set(dirTrailer, url.PathEscape(dir))
 			}
 		}

@@ -39,7 +39,7 @@ func (p *launchPaths) snapshot(path, real string) pathSnapshot {
 	}
 	t := pathSnapshot{}
 	for _, path := range paths {
-		for ; withinAny(path, p.writable) && !slices.Contains(p.writable, path); path = filepath.Dir(path) {
+		for ; files.WithinAny(path, p.writable) && !slices.Contains(p.writable, path); path = filepath.Dir(path) {
 			t[path] = stampOf(path)
 		}
 	}

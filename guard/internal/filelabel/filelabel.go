@@ -179,7 +179,7 @@ func (s Store) Release(folder string, log func(count int) error) (released []str
 		released = slices.Compact(slices.Sorted(slices.Values(released)))
 		notLogged = log(len(released))
 		if notLogged != nil {
-			return nil
+			return nil //nolint:nilerr // It is returned below, as the trace's failure and not as this store's.
 		}
 		for _, r := range closed {
 			if err := os.Remove(s.pathOf(r)); err != nil {
